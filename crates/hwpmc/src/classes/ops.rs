@@ -1,0 +1,102 @@
+//! What a class of counters does for the engine.
+
+use pmc_abi::op::Allocate;
+use pmc_abi::{Caps, Class};
+
+use crate::{IrqOff, Nmi, Result, Ring, Sleepable};
+
+/// What does not change about a class.
+#[derive(Clone, Copy, Debug)]
+pub struct ClassInfo {
+    /// Its number.
+    pub class: Class,
+    /// What it can do.
+    pub caps: Caps,
+    /// The bits in a counter.
+    pub width: u32,
+    /// How many rows it has.
+    pub rows: u32,
+    /// Whether a system-mode counter is the register's own value, which any number of owners may
+    /// read and none may stop or write.
+    pub shareable: bool,
+}
+
+/// A row's name.
+#[derive(Clone, Copy, Debug)]
+pub enum RowName {
+    /// This text alone.
+    Plain(&'static str),
+    /// This text, then the row's number in its class.
+    Numbered(&'static str),
+}
+
+/// An event as its class encodes it. The engine stores it, and reads only `width` and `is_clock`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Config {
+    /// What to count.
+    pub selector: u64,
+    /// Whatever else the class needs.
+    pub extra: u64,
+    /// The bits after which this event's count wraps.
+    pub width: u32,
+    /// Whether the event's rate is bounded, so that any sampling period is safe.
+    pub is_clock: bool,
+}
+
+/// The operations of a class. Rows are numbered from 0 within the class, and an operation that
+/// takes an [`IrqOff`] acts on that CPU.
+///
+/// To count, the engine calls `configure`, `read`, `start`, then `stop`, `read` and `configure`
+/// with no event. The count is the difference between the reads.
+pub trait ClassOps: Send + Sync {
+    /// Describes the class.
+    fn info(&self) -> ClassInfo;
+    /// Names its rows.
+    fn describe(&self) -> RowName;
+
+    /// Takes over this CPU's counters, at load.
+    fn cpu_init(&self, _irq: &IrqOff) {}
+    /// Puts this CPU's registers back as they were, at unload.
+    fn cpu_fini(&self, _irq: &IrqOff) {}
+
+    /// Accepts a request on one of the set of `rows`, and returns that row and the encoding.
+    fn allocate(&self, cx: &mut Sleepable, request: &Allocate, rows: u64) -> Result<(u32, Config)>;
+    /// Undoes `allocate`. No CPU has the event configured any more.
+    fn release(&self, _cx: &mut Sleepable, _config: &Config) {}
+
+    /// Programs a stopped row with an event, or clears it.
+    fn configure(&self, irq: &IrqOff, row: u32, config: Option<&Config>);
+    /// The event that a row is programmed with.
+    fn configuration(&self, irq: &IrqOff, row: u32) -> Option<Config>;
+    /// The row's register.
+    fn read(&self, irq: &IrqOff, row: u32) -> u64;
+    /// Sets the row's register, where that is possible.
+    fn write(&self, _irq: &IrqOff, _row: u32, _value: u64) {}
+    /// Lets a set of configured rows count, from the same instant if the hardware can.
+    fn start(&self, _irq: &IrqOff, _rows: u64) {}
+    /// Stops a set of rows, likewise.
+    fn stop(&self, _irq: &IrqOff, _rows: u64) {}
+    /// The number by which a program can read the row's register.
+    fn msr(&self, _row: u32) -> Option<u32> {
+        None
+    }
+
+    /// A target's thread has come onto this CPU, and these rows are about to start for it.
+    fn switch_in(&self, _irq: &IrqOff, _rows: u64) {}
+    /// It is leaving, and these rows have stopped.
+    fn switch_out(&self, _irq: &IrqOff, _rows: u64) {}
+    /// Takes a software event. Returns `None` if such events are another class's business, and
+    /// otherwise whether a row counted it.
+    fn software_event(&self, _irq: &IrqOff, _code: u32, _ring: Ring) -> Option<bool> {
+        None
+    }
+    /// Handles an NMI, and returns whether one of this class's counters raised it.
+    fn interrupt(&self, _nmi: &Nmi) -> bool {
+        false
+    }
+}
+
+/// The lowest of a set of rows.
+pub(super) fn first_row(rows: u64) -> Result<u32> {
+    pmc_abi::rules::members(rows).next().ok_or(pmc_abi::rules::Refusal::NoFreeRow)
+}

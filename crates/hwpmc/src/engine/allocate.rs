@@ -1,0 +1,174 @@
+//! Taking and giving back rows: allocate, release, enable and disable.
+
+use core::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use pmc_abi::op::{Admin, Allocate, STATE_DISABLED, STATE_FREE};
+use pmc_abi::rules::{Progress, Refusal, Rows, check_allocate, check_caps, row_bit};
+use pmc_abi::{Class, CounterId};
+
+use super::control::period;
+use super::counter::{Control, Counter};
+use super::process::Process;
+use super::targets::Held;
+use super::{Driver, Registry, machine_cpus};
+use crate::support::{List, Shared, SpinLock, on_cpus};
+use crate::{CpuSet, Kernel, Privilege, Result, Sleepable};
+
+impl<K: Kernel> Registry<K> {
+    /// The rows' use as seen from `cpu`, by `caller` if it matters who asks.
+    pub(super) fn rows(
+        &self,
+        cx: &mut Sleepable,
+        cpu: Option<u32>,
+        caller: Option<&Process<K>>,
+    ) -> Rows {
+        let mut rows = Rows::seen_from(cpu);
+        for counter in self.counters.iter() {
+            let is_callers = caller.is_some_and(|caller| {
+                counter.owner.is(caller) || (cpu.is_none() && caller.is_target_of(cx, counter))
+            });
+            rows.add_counter(counter.id, is_callers);
+        }
+        (0..)
+            .zip(self.disabled.iter())
+            .for_each(|(cpu, &disabled)| rows.add_disabled(cpu, disabled));
+        rows
+    }
+}
+
+impl<K: Kernel> Driver<K> {
+    pub(super) fn allocate(&self, cx: &mut Sleepable, request: &Allocate) -> Result<CounterId> {
+        let (mode, flags) = check_allocate(request, &machine_cpus::<K>())?;
+        if mode.is_system() && !K::caller_has(cx, Privilege::SystemMode) {
+            return Err(Refusal::SystemModeDenied);
+        }
+        let (index, class) = self.classes.find(Class(request.class)).ok_or(Refusal::NoSuchEvent)?;
+        check_caps(request.caps, mode, class.info.caps)?;
+
+        self.registry.with(cx, |cx, registry| {
+            let caller = Held::<K>::find(cx, 0)?;
+            let owner = self.processes.get_or_add(cx, registry, &caller)?;
+            let rows = registry.rows(cx, mode.is_system().then_some(request.cpu), Some(&owner));
+            let available = class.own_rows(rows.available(class.info.shareable));
+            let (row, config) = class.ops.allocate(cx, request, available)?;
+
+            let (value, period) = if mode.is_sampling() {
+                (0, period::<K>(request.count, config.is_clock))
+            } else {
+                (request.count, 0)
+            };
+            let counter = Counter {
+                id: CounterId::new(request.cpu, mode, class.info.class, class.first_row + row),
+                event: request.event,
+                flags,
+                owner,
+                class: index,
+                config,
+                is_raw: mode.is_system() && class.info.shareable,
+                total: AtomicU64::new(value),
+                period: AtomicU64::new(period),
+                running: AtomicBool::new(false),
+                incomplete: AtomicBool::new(false),
+                control: SpinLock::new(Control {
+                    progress: Progress::default(),
+                    targets: List::new(),
+                }),
+            };
+            let counter =
+                Shared::new(cx, counter).inspect_err(|_| class.ops.release(cx, &config))?;
+            self.register(cx, registry, &counter)
+                .inspect_err(|_| self.destroy(cx, registry, &counter))?;
+            Ok(counter.id)
+        })
+    }
+
+    fn register(
+        &self,
+        cx: &mut Sleepable,
+        registry: &mut Registry<K>,
+        counter: &Shared<K, Counter<K>>,
+    ) -> Result<()> {
+        registry.counters.push(cx, counter.clone())?;
+        if let Some(cpu) = counter.id.cpu() {
+            on_cpus::<K>(cx, &CpuSet::only(cpu), &|irq| self.bind_system(irq, counter));
+        }
+        // An owner is watched so that its exec is seen.
+        K::watch(cx, counter.owner.handle(registry));
+        counter.owner.owned.push(cx, |owned| owned, counter.clone())
+    }
+
+    /// One of the caller's counters.
+    pub(super) fn callers_counter(
+        &self,
+        cx: &mut Sleepable,
+        id: CounterId,
+    ) -> Result<Shared<K, Counter<K>>> {
+        K::irq_off(cx, |irq| {
+            self.processes.current(irq).ok_or(Refusal::NotAnOwner)?.counter(irq, id)
+        })
+    }
+
+    pub(super) fn release(&self, cx: &mut Sleepable, id: CounterId) -> Result<()> {
+        self.registry.with(cx, |cx, registry| {
+            let counter = self.callers_counter(cx, id)?;
+            self.destroy(cx, registry, &counter);
+            Ok(())
+        })
+    }
+
+    pub(super) fn release_all(
+        &self,
+        cx: &mut Sleepable,
+        registry: &mut Registry<K>,
+        owner: &Process<K>,
+    ) {
+        while let Some(counter) = owner.owned.with(cx, |owned| owned.last().cloned()) {
+            self.destroy(cx, registry, &counter);
+        }
+    }
+
+    /// Takes `counter` out of everything that holds it. This allocates nothing, so it cannot fail.
+    fn destroy(&self, cx: &mut Sleepable, registry: &mut Registry<K>, counter: &Counter<K>) {
+        drop(counter.owner.owned.with(cx, |owned| owned.take(|owned| owned.is(counter))));
+        counter.control.with(cx, |control| {
+            control.progress.release();
+            counter.running.store(false, Ordering::Relaxed);
+        });
+        while let Some(target) = counter.control.with(cx, |control| control.targets.last().cloned())
+        {
+            self.unlink(cx, registry, counter, &target);
+        }
+        if let Some(cpu) = counter.id.cpu() {
+            on_cpus::<K>(cx, &CpuSet::only(cpu), &|irq| self.unbind_system(irq, counter));
+        }
+        if let Some(class) = self.classes.entries().get(counter.class) {
+            class.ops.release(cx, &counter.config);
+        }
+        counter.owner.unwatch_if_idle(cx, registry);
+        drop(registry.counters.take(|registered| registered.is(counter)));
+    }
+
+    pub(super) fn admin(&self, cx: &mut Sleepable, request: &Admin) -> Result<()> {
+        if !K::caller_has(cx, Privilege::Admin) {
+            return Err(Refusal::AdminDenied);
+        }
+        machine_cpus::<K>().check(request.cpu)?;
+        if request.row >= self.classes.rows() {
+            return Err(Refusal::NoSuchRow);
+        }
+        self.registry.with(cx, |cx, registry| {
+            let rows = registry.rows(cx, Some(request.cpu), None);
+            let disabled =
+                registry.disabled.get_mut(request.cpu as usize).ok_or(Refusal::NoSuchCpu)?;
+            match request.state {
+                STATE_FREE => *disabled &= !row_bit(request.row),
+                STATE_DISABLED => {
+                    rows.check_disable(request.row)?;
+                    *disabled |= row_bit(request.row);
+                }
+                _ => return Err(Refusal::BadArgument),
+            }
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,101 @@
+//! The engine: rows, owners and targets. It names no class.
+//!
+//! Locks, outermost first: the registry (sleepable, and never taken by a hot path), an owner's list
+//! of counters, a counter's control, a target's attachments.
+
+mod allocate;
+mod control;
+mod counter;
+mod cpu;
+mod hooks;
+mod info;
+mod process;
+mod stats;
+mod syscall;
+mod targets;
+
+use pmc_abi::rules::{Cpus, Refusal};
+use pmc_abi::{CpuId, CpuType};
+pub use stats::Statistic;
+
+use self::counter::Counter;
+use self::cpu::Cpu;
+use self::process::Processes;
+use self::stats::Stats;
+use crate::classes::Classes;
+use crate::support::{List, Mutex, PerCpu, Shared, active_cpus, on_cpus};
+use crate::{Kernel, MAX_CPUS, Machine, Result, Signal, Sleepable};
+
+/// What the driver's lock guards. A reference to it proves that the lock is held.
+struct Registry<K: Kernel> {
+    counters: List<K, Shared<K, Counter<K>>>,
+    /// For each CPU, its disabled rows.
+    disabled: List<K, u64>,
+}
+
+/// A loaded driver.
+///
+/// To unload it: end all system calls, call [`shut_down`](Self::shut_down), end all hook calls, and
+/// drop it with interrupts on.
+pub struct Driver<K: Kernel> {
+    classes: Classes<K>,
+    cpus: PerCpu<K, Cpu<K>>,
+    processes: Processes<K>,
+    registry: Mutex<K, Registry<K>>,
+    stats: Stats<K>,
+    cpu_id: Option<CpuId>,
+}
+
+impl<M: Machine> Driver<M> {
+    /// Probes the machine and takes over its counters.
+    pub fn load(cx: &mut Sleepable) -> Result<Self> {
+        if M::cpu_count() > MAX_CPUS {
+            return Err(Refusal::NoSuchCpu);
+        }
+        let disabled = List::filled(cx, M::cpu_count() as usize, |_| Ok(0))?;
+        let driver = Self {
+            classes: Classes::probe(cx)?,
+            cpus: PerCpu::new(cx, Cpu::new)?,
+            processes: Processes::new(cx)?,
+            registry: Mutex::new(Registry { counters: List::new(), disabled }),
+            stats: Stats::new(cx)?,
+            cpu_id: M::irq_off(cx, |irq| {
+                let [_, ebx, ecx, edx] = M::cpuid(irq, 0, 0)?;
+                let [signature, ..] = M::cpuid(irq, 1, 0)?;
+                Some(CpuId::decode([ebx, edx, ecx], signature))
+            }),
+        };
+        on_cpus::<M>(cx, &active_cpus::<M>(), &|irq| {
+            driver.classes.entries().iter().for_each(|class| class.ops.cpu_init(irq));
+        });
+        Ok(driver)
+    }
+}
+
+impl<K: Kernel> Driver<K> {
+    /// Releases every counter, sends SIGBUS to its owner, and gives the hardware back.
+    pub fn shut_down(&self, cx: &mut Sleepable) {
+        self.registry.with(cx, |cx, registry| {
+            while let Some(owner) = registry.counters.last().map(|counter| counter.owner.clone()) {
+                self.release_all(cx, registry, &owner);
+                K::signal(cx, owner.handle(registry), Signal::Bus);
+            }
+        });
+        on_cpus::<K>(cx, &active_cpus::<K>(), &|irq| {
+            self.classes.entries().iter().rev().for_each(|class| class.ops.cpu_fini(irq));
+        });
+    }
+
+    /// The CPU's model, if it is an x86.
+    pub fn cpu_id(&self) -> Option<CpuId> {
+        self.cpu_id
+    }
+
+    fn cpu_type(&self) -> CpuType {
+        self.cpu_id.map_or(CpuType::GENERIC, |id| id.cpu_type())
+    }
+}
+
+fn machine_cpus<K: Kernel>() -> Cpus<impl Fn(u32) -> bool> {
+    Cpus { count: K::cpu_count(), is_active: K::cpu_is_active }
+}

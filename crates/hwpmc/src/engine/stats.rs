@@ -1,0 +1,67 @@
+//! The driver's own statistics, kept per CPU.
+
+use core::sync::atomic::{AtomicU64, Ordering};
+
+use super::Driver;
+use crate::support::PerCpu;
+use crate::{IrqOff, Kernel, Nmi, Result, Sleepable};
+
+/// Something that the driver counts about itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Statistic {
+    /// NMIs that no counter raised.
+    InterruptsIgnored,
+    /// Overflows, and software events that were counted.
+    InterruptsProcessed,
+    /// System calls.
+    Syscalls,
+    /// System calls that failed.
+    SyscallErrors,
+}
+
+impl Statistic {
+    /// Each one, in the order of its number.
+    pub const ALL: [Self; 4] =
+        [Self::InterruptsIgnored, Self::InterruptsProcessed, Self::Syscalls, Self::SyscallErrors];
+}
+
+type Tally = [AtomicU64; Statistic::ALL.len()];
+
+/// An NMI has a tally of its own. So each word has one writer, and needs no locked instruction.
+#[derive(Default)]
+struct Tallies {
+    irq_off: Tally,
+    nmi: Tally,
+}
+
+pub(super) struct Stats<K: Kernel>(PerCpu<K, Tallies>);
+
+fn bump(tally: Option<&Tally>, statistic: Statistic) {
+    if let Some(word) = tally.and_then(|tally| tally.get(statistic as usize)) {
+        word.store(word.load(Ordering::Relaxed).wrapping_add(1), Ordering::Relaxed);
+    }
+}
+
+impl<K: Kernel> Stats<K> {
+    pub fn new(cx: &mut Sleepable) -> Result<Self> {
+        PerCpu::new(cx, |_| Ok(Tallies::default())).map(Self)
+    }
+
+    #[inline]
+    pub fn count(&self, irq: &IrqOff, statistic: Statistic) {
+        bump(self.0.get(irq).map(|tallies| &tallies.irq_off), statistic);
+    }
+
+    pub fn count_in_nmi(&self, nmi: &Nmi, statistic: Statistic) {
+        bump(self.0.of(nmi.cpu()).map(|tallies| &tallies.nmi), statistic);
+    }
+}
+
+impl<K: Kernel> Driver<K> {
+    /// A statistic's sum over all CPUs.
+    pub fn statistic(&self, statistic: Statistic) -> u64 {
+        let tallies = self.stats.0.all().flat_map(|tallies| [&tallies.irq_off, &tallies.nmi]);
+        let words = tallies.filter_map(|tally| tally.get(statistic as usize));
+        words.fold(0, |sum, word| sum.wrapping_add(word.load(Ordering::Relaxed)))
+    }
+}

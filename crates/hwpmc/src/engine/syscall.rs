@@ -1,0 +1,146 @@
+//! The system call: copies each operation's arguments in and its results out.
+
+use core::mem::offset_of;
+
+use pmc_abi::op::{self, Allocate, Attach, EventsHeader, GetMsr, ReadWrite, RowsHeader, SetCount};
+use pmc_abi::rules::Refusal;
+use pmc_abi::{Class, VERSION};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use super::info::soft_events;
+use super::{Driver, Statistic};
+use crate::{Kernel, Result, Sleepable};
+
+/// An address in the caller's memory.
+#[derive(Clone, Copy)]
+struct Argument(usize);
+
+impl Argument {
+    fn at(self, offset: usize) -> Self {
+        Self(self.0.saturating_add(offset))
+    }
+
+    fn get<K: Kernel, T: FromBytes + IntoBytes>(self, cx: &mut Sleepable) -> Result<T> {
+        let mut value = T::new_zeroed();
+        K::copy_in(cx, self.0, value.as_mut_bytes())?;
+        Ok(value)
+    }
+
+    fn put<K: Kernel>(
+        self,
+        cx: &mut Sleepable,
+        value: &(impl IntoBytes + Immutable + ?Sized),
+    ) -> Result<()> {
+        K::copy_out(cx, value.as_bytes(), self.0)
+    }
+}
+
+impl<K: Kernel> Driver<K> {
+    /// The system call, for the calling thread.
+    pub fn syscall(&self, cx: &mut Sleepable, operation: u32, address: usize) -> Result<()> {
+        K::irq_off(cx, |irq| self.stats.count(irq, Statistic::Syscalls));
+        let argument = Argument(address);
+        let result = match operation {
+            op::PMCRW => self.read_write(cx, argument),
+            op::PMCSTART => argument.get::<K, _>(cx).and_then(|id| self.start(cx, id)),
+            op::PMCSTOP => argument.get::<K, _>(cx).and_then(|id| self.stop(cx, id)),
+            op::READ => self.read_with_status(cx, argument),
+            _ => self.other_operation(cx, operation, argument),
+        };
+        if result.is_err() {
+            K::irq_off(cx, |irq| self.stats.count(irq, Statistic::SyscallErrors));
+        }
+        result
+    }
+
+    fn read_write(&self, cx: &mut Sleepable, argument: Argument) -> Result<()> {
+        let request: ReadWrite = argument.get::<K, _>(cx)?;
+        let old = if request.flags & op::NEW_VALUE != 0 {
+            self.write(cx, request.id, request.value)?
+        } else if request.flags & op::OLD_VALUE != 0 {
+            self.read(cx, request.id)?.value
+        } else {
+            return Err(Refusal::BadFlags);
+        };
+        if request.flags & op::OLD_VALUE != 0 {
+            argument.at(offset_of!(ReadWrite, value)).put::<K>(cx, &old)?;
+        }
+        Ok(())
+    }
+
+    fn read_with_status(&self, cx: &mut Sleepable, argument: Argument) -> Result<()> {
+        let id = argument.get::<K, _>(cx)?;
+        let reading = self.read(cx, id)?;
+        argument.put::<K>(cx, &reading)
+    }
+
+    #[inline(never)]
+    fn other_operation(
+        &self,
+        cx: &mut Sleepable,
+        operation: u32,
+        argument: Argument,
+    ) -> Result<()> {
+        match operation {
+            op::GETMODULEVERSION => {
+                let callers: u32 = argument.get::<K, _>(cx)?;
+                if callers >> 16 > VERSION >> 16 {
+                    return Err(Refusal::BadVersion);
+                }
+                argument.put::<K>(cx, &VERSION)
+            }
+            op::GETEXTENSIONS => argument.put::<K>(cx, &op::EXTENSION_LEVEL),
+            op::GETCPUINFO => argument.put::<K>(cx, &self.cpu_info()),
+            op::GETDRIVERSTATS => argument.put::<K>(cx, &self.driver_stats()),
+            op::GETPMCINFO => {
+                let cpu = argument.get::<K, _>(cx)?;
+                let rows = self.row_info(cx, cpu)?;
+                argument.at(size_of::<RowsHeader>()).put::<K>(cx, &*rows)
+            }
+            op::GETDYNEVENTINFO => list_events::<K>(cx, argument),
+            op::PMCADMIN => argument.get::<K, _>(cx).and_then(|request| self.admin(cx, &request)),
+            op::PMCALLOCATE => {
+                let request: Allocate = argument.get::<K, _>(cx)?;
+                let id = self.allocate(cx, &request)?;
+                // A counter whose id the caller never learns would hold its row for nothing.
+                argument
+                    .at(offset_of!(Allocate, id))
+                    .put::<K>(cx, &id)
+                    .or_else(|fault| self.release(cx, id).and(Err(fault)))
+            }
+            op::PMCRELEASE => argument.get::<K, _>(cx).and_then(|id| self.release(cx, id)),
+            op::PMCATTACH | op::ATTACHONEXEC => {
+                let Attach { id, pid } = argument.get::<K, _>(cx)?;
+                self.attach(cx, id, pid, operation == op::ATTACHONEXEC)
+            }
+            op::PMCDETACH => {
+                let Attach { id, pid } = argument.get::<K, _>(cx)?;
+                self.detach(cx, id, pid)
+            }
+            op::PMCGETMSR => {
+                let GetMsr { id, .. } = argument.get::<K, _>(cx)?;
+                let msr = self.msr(cx, id)?;
+                argument.put::<K>(cx, &GetMsr { msr, id })
+            }
+            op::PMCSETCOUNT => {
+                let SetCount { id, count, .. } = argument.get::<K, _>(cx)?;
+                self.set_count(cx, id, count)
+            }
+            op::CONFIGURELOG => Err(Refusal::LogsUnsupported),
+            _ => Err(Refusal::BadArgument),
+        }
+    }
+}
+
+fn list_events<K: Kernel>(cx: &mut Sleepable, argument: Argument) -> Result<()> {
+    if Class(argument.get::<K, _>(cx)?) != Class::SOFT {
+        return Err(Refusal::BadArgument);
+    }
+    let (mut count, mut next) = (0u32, argument.at(size_of::<EventsHeader>()));
+    soft_events::<K>(cx, |cx, event| {
+        next.put::<K>(cx, event)?;
+        (count, next) = (count + 1, next.at(size_of_val(event)));
+        Ok(())
+    })?;
+    argument.at(offset_of!(EventsHeader, count)).put::<K>(cx, &count)
+}

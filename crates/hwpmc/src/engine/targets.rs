@@ -1,0 +1,203 @@
+//! Attaching counters to processes and their descendants, and detaching them.
+
+use core::ops::Deref;
+use core::ptr::NonNull;
+use core::sync::atomic::Ordering;
+
+use pmc_abi::rules::{Refusal, check_target};
+use pmc_abi::{CounterId, Flags};
+
+use super::counter::Counter;
+use super::process::{Attachment, Process};
+use super::{Driver, Registry};
+use crate::support::{List, Shared, active_cpus, on_cpus};
+use crate::{Kernel, Pid, Result, Signal, Sleepable};
+
+/// A process that cannot reach its exit hook.
+///
+/// Invariant: this has one of the kernel's holds on it.
+pub(super) struct Held<K: Kernel>(NonNull<K::Process>);
+
+impl<K: Kernel> Held<K> {
+    /// Holds process `pid`, or the caller for 0.
+    pub fn find(cx: &mut Sleepable, pid: Pid) -> Result<Self> {
+        let pid = if pid == 0 { K::current_pid() } else { pid };
+        K::hold(cx, pid).map(Self).ok_or(Refusal::NoSuchProcess)
+    }
+
+    /// Visits this process and, if `counter` covers them, its descendants. The second argument of
+    /// `visit` says whether it has the first.
+    ///
+    /// A process is visited before its children are listed. So a child that is forked meanwhile is
+    /// either on that list, or goes through the fork hook after the visit.
+    fn walk(
+        self,
+        cx: &mut Sleepable,
+        counter: &Counter<K>,
+        mut visit: impl FnMut(&mut Sleepable, &K::Process, bool) -> Result<()>,
+    ) -> Result<()> {
+        visit(cx, &self, true)?;
+        let mut waiting = List::<K, Self>::new();
+        let mut next = counter.flags.contains(Flags::DESCENDANTS).then_some(self);
+        while let Some(parent) = next {
+            let mut result = Ok(());
+            K::hold_children(cx, &parent, &mut |cx, child| {
+                result = result.and(waiting.push(cx, Self(child)));
+            });
+            result?;
+            next = waiting.take(|_| true);
+            if let Some(child) = &next {
+                visit(cx, child, false)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<K: Kernel> Deref for Held<K> {
+    type Target = K::Process;
+
+    fn deref(&self) -> &K::Process {
+        // SAFETY: by the invariant, the process is held, so its record stays put.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+impl<K: Kernel> Drop for Held<K> {
+    fn drop(&mut self) {
+        // SAFETY: by the invariant, this has a hold.
+        unsafe { K::unhold(self.0) };
+    }
+}
+
+impl<K: Kernel> Driver<K> {
+    pub(super) fn attach(
+        &self,
+        cx: &mut Sleepable,
+        id: CounterId,
+        pid: Pid,
+        awaits_exec: bool,
+    ) -> Result<()> {
+        check_target(id.mode(), pid)?;
+        self.registry.with(cx, |cx, registry| {
+            let counter = self.callers_counter(cx, id)?;
+            counter.control.with(cx, |control| control.progress.check_idle())?;
+            let (mut linked, mut missed) = (List::<K, _>::new(), false);
+            let result = Held::<K>::find(cx, pid)?.walk(cx, &counter, |cx, process, is_first| {
+                linked.reserve(cx)?;
+                match self.link_if_permitted(cx, registry, &counter, process, awaits_exec) {
+                    Ok(target) => return linked.push(cx, target),
+                    Err(Refusal::AlreadyAttached) if !is_first => {}
+                    Err(Refusal::TargetDenied) if !is_first => missed = true,
+                    Err(refusal) => return Err(refusal),
+                }
+                Ok(())
+            });
+            if result.is_err() {
+                linked.iter().for_each(|target| self.unlink(cx, registry, &counter, target));
+                return result;
+            }
+            counter.incomplete.fetch_or(missed, Ordering::Relaxed);
+            let is_owner = linked.iter().all(|target| target.is(&counter.owner));
+            counter.control.with(cx, |control| control.progress.attach(is_owner));
+            // A target that is running now has had no switch-in, and could be anywhere.
+            on_cpus::<K>(cx, &active_cpus::<K>(), &|irq| self.switch_in(irq));
+            Ok(())
+        })
+    }
+
+    fn link_if_permitted(
+        &self,
+        cx: &mut Sleepable,
+        registry: &mut Registry<K>,
+        counter: &Shared<K, Counter<K>>,
+        process: &K::Process,
+        awaits_exec: bool,
+    ) -> Result<Shared<K, Process<K>>> {
+        K::watch_if_permitted(cx, process)?;
+        self.link(cx, registry, counter, process, awaits_exec)
+    }
+
+    /// Makes a watched process a target. If that fails, it stays watched only if it was in use.
+    pub(super) fn link(
+        &self,
+        cx: &mut Sleepable,
+        registry: &mut Registry<K>,
+        counter: &Shared<K, Counter<K>>,
+        process: &K::Process,
+        awaits_exec: bool,
+    ) -> Result<Shared<K, Process<K>>> {
+        let target = self
+            .processes
+            .get_or_add(cx, registry, process)
+            .inspect_err(|_| K::unwatch(cx, process))?;
+        target.as_target.with(cx, |target| {
+            match target.attachments.iter().find(|a| a.counter.id.row() == counter.id.row()) {
+                Some(same) if same.counter.is(counter) => Err(Refusal::AlreadyAttached),
+                Some(_) => Err(Refusal::TargetRowTaken),
+                None => Ok(()),
+            }
+        })?;
+        // The counter learns of the target first, so that a stop finds every CPU that counts for it.
+        let attachment = Attachment { counter: counter.clone(), awaits_exec };
+        counter
+            .control
+            .push(cx, |control| &mut control.targets, target.clone())
+            .and_then(|()| target.as_target.push(cx, |target| &mut target.attachments, attachment))
+            .inspect_err(|_| self.unlink(cx, registry, counter, &target))?;
+        Ok(target)
+    }
+
+    /// Undoes [`link`](Self::link), folding in what the target has counted.
+    pub(super) fn unlink(
+        &self,
+        cx: &mut Sleepable,
+        registry: &Registry<K>,
+        counter: &Counter<K>,
+        target: &Process<K>,
+    ) {
+        let (attachment, cpus) = target.as_target.with(cx, |target| {
+            (target.attachments.take(|a| a.counter.is(counter)), target.cpus.clone())
+        });
+        on_cpus::<K>(cx, &cpus, &|irq| self.switch_in(irq));
+        drop(attachment);
+        drop(counter.control.with(cx, |control| control.targets.take(|found| found.is(target))));
+        target.unwatch_if_idle(cx, registry);
+    }
+
+    /// Unlinks, and tells the owner if that was the last target.
+    pub(super) fn lose_target(
+        &self,
+        cx: &mut Sleepable,
+        registry: &Registry<K>,
+        counter: &Counter<K>,
+        target: &Process<K>,
+    ) {
+        self.unlink(cx, registry, counter, target);
+        if counter.control.with(cx, |control| control.targets.is_empty()) {
+            K::signal(cx, counter.owner.handle(registry), Signal::Io);
+        }
+    }
+
+    pub(super) fn detach(&self, cx: &mut Sleepable, id: CounterId, pid: Pid) -> Result<()> {
+        check_target(id.mode(), pid)?;
+        self.registry.with(cx, |cx, registry| {
+            let counter = self.callers_counter(cx, id)?;
+            Held::<K>::find(cx, pid)?.walk(cx, &counter, |cx, process, _| {
+                match self
+                    .processes
+                    .get(registry, K::pid(process))
+                    .filter(|found| found.is_target(cx))
+                {
+                    Some(target) if target.is_target_of(cx, &counter) => {
+                        self.lose_target(cx, registry, &counter, &target);
+                        Ok(())
+                    }
+                    _ if counter.flags.contains(Flags::DESCENDANTS) => Ok(()),
+                    Some(_) => Err(Refusal::NotAttached),
+                    None => Err(Refusal::NotATarget),
+                }
+            })
+        })
+    }
+}

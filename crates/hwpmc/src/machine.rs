@@ -1,0 +1,138 @@
+//! What the driver needs of the machine under it.
+
+use core::alloc::Layout;
+use core::ptr::NonNull;
+
+use pmc_abi::NAME_MAX;
+
+use crate::{CpuSet, IrqOff, Result, Sleepable};
+
+/// A process id.
+pub type Pid = i32;
+
+/// The privilege level at which an event happened.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ring {
+    /// In a program.
+    User,
+    /// In the kernel.
+    Kernel,
+}
+
+/// Something that not every caller may do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Privilege {
+    /// Allocate system-mode counters.
+    SystemMode,
+    /// Enable and disable rows.
+    Admin,
+}
+
+/// A signal that the driver sends to an owner.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Signal {
+    /// A counter has lost its last target.
+    Io,
+    /// The driver is being unloaded.
+    Bus,
+}
+
+/// A kernel and its CPUs' registers.
+pub trait Machine: Kernel + Registers {}
+
+impl<M: Kernel + Registers> Machine for M {}
+
+/// The registers of the current CPU.
+pub trait Registers {
+    /// EAX, EBX, ECX and EDX of a CPUID leaf, or `None` on a CPU that is not an x86.
+    fn cpuid(irq: &IrqOff, leaf: u32, subleaf: u32) -> Option<[u32; 4]>;
+    /// The time-stamp counter.
+    fn rdtsc(irq: &IrqOff) -> u64;
+}
+
+/// The kernel's services.
+///
+/// # Safety
+/// The driver frees memory on the strength of these promises, so an implementation must keep them:
+/// `alloc` returns fresh memory that fits the layout; `lock` excludes every other thread;
+/// `irq_off` and `cross_call` do as they say; and each [`Driver`](crate::Driver) hook is called
+/// when, and only when, its documentation says.
+pub unsafe trait Kernel: Sized + 'static {
+    /// The kernel's own record of a process. It stays put until the exit hook has returned.
+    type Process;
+
+    /// Allocates memory of a size that is not zero.
+    fn alloc(cx: &mut Sleepable, layout: Layout) -> Option<NonNull<u8>>;
+    /// Frees memory.
+    ///
+    /// # Safety
+    /// It must have come from `alloc` with the same layout, and interrupts must be on.
+    unsafe fn free(memory: NonNull<u8>, layout: Layout);
+
+    /// Takes the driver's one sleepable lock.
+    fn lock(cx: &mut Sleepable);
+    /// Drops that lock.
+    ///
+    /// # Safety
+    /// This thread must hold it.
+    unsafe fn unlock();
+    /// Passes a moment while another CPU holds a spin lock.
+    fn spin_wait(irq: &IrqOff);
+    /// Runs `work` with interrupts off.
+    fn irq_off<R>(cx: &mut Sleepable, work: impl FnOnce(&IrqOff) -> R) -> R;
+    /// Runs `work` on each of `cpus`, with interrupts off, and waits for all of them.
+    /// The set is not empty and holds only active CPUs.
+    fn cross_call(cx: &mut Sleepable, cpus: &CpuSet, work: &(dyn Fn(&IrqOff) + Sync));
+    /// One more than the highest CPU number.
+    fn cpu_count() -> u32;
+    /// Whether `cpu` runs threads. This does not change while the driver is loaded.
+    fn cpu_is_active(cpu: u32) -> bool;
+
+    /// Copies from the caller's memory.
+    fn copy_in(cx: &mut Sleepable, address: usize, to: &mut [u8]) -> Result<()>;
+    /// Copies to the caller's memory.
+    fn copy_out(cx: &mut Sleepable, from: &[u8], address: usize) -> Result<()>;
+
+    /// The process whose thread is on this CPU.
+    fn current_pid() -> Pid;
+    /// The id of `process`.
+    fn pid(process: &Self::Process) -> Pid;
+    /// Finds a process that is not exiting, and keeps it from the exit hook until `unhold`.
+    fn hold(cx: &mut Sleepable, pid: Pid) -> Option<NonNull<Self::Process>>;
+    /// Holds each child that is not exiting, even one that is still being forked, and hands it over.
+    fn hold_children(
+        cx: &mut Sleepable,
+        parent: &Self::Process,
+        take: &mut dyn FnMut(&mut Sleepable, NonNull<Self::Process>),
+    );
+    /// Ends one hold.
+    ///
+    /// # Safety
+    /// The caller must have that hold.
+    unsafe fn unhold(process: NonNull<Self::Process>);
+    /// Turns on the switch, exec and first-run hooks for `process`.
+    fn watch(cx: &mut Sleepable, process: &Self::Process);
+    /// Does so only if the caller may debug `process`. No exec ends between the check and the change.
+    fn watch_if_permitted(cx: &mut Sleepable, process: &Self::Process) -> Result<()>;
+    /// Turns those hooks off.
+    fn unwatch(cx: &mut Sleepable, process: &Self::Process);
+    /// Sends a signal.
+    fn signal(cx: &mut Sleepable, process: &Self::Process, signal: Signal);
+
+    /// Whether the caller has `privilege`.
+    fn caller_has(cx: &mut Sleepable, privilege: Privilege) -> bool;
+    /// Whether the caller may know that `process` exists.
+    fn caller_sees(cx: &mut Sleepable, process: &Self::Process) -> bool;
+    /// Whether `process` may debug a process that has gained privilege by exec.
+    fn may_debug_privileged(cx: &mut Sleepable, process: &Self::Process) -> bool;
+    /// The shortest sampling period, for an event that is not a clock.
+    fn min_period() -> u64;
+
+    /// The name of the software event with this code, padded with NULs.
+    fn soft_event_name(cx: &mut Sleepable, code: u32) -> Option<[u8; NAME_MAX]>;
+    /// Adds a user of a software event. While it has any, it calls the hook and stays defined.
+    /// Returns whether there is such an event.
+    fn soft_event_open(cx: &mut Sleepable, code: u32) -> bool;
+    /// Removes a user that `soft_event_open` added.
+    fn soft_event_close(cx: &mut Sleepable, code: u32);
+}

@@ -1,0 +1,12 @@
+//! Containers and locks whose every allocation is fallible and needs a [`Sleepable`](crate::Sleepable).
+
+mod boxed;
+mod cpus;
+mod list;
+mod lock;
+
+pub(crate) use boxed::{Boxed, Shared};
+pub use cpus::{CpuSet, MAX_CPUS};
+pub(crate) use cpus::{PerCpu, active_cpus, on_cpus};
+pub(crate) use list::List;
+pub(crate) use lock::{Mutex, SpinLock};

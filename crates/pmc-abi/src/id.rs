@@ -1,0 +1,156 @@
+//! Modes, classes, dispositions, and the counter id that packs them.
+
+use core::fmt;
+
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
+/// Whose events a counter sees, and what it does with them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// Samples everything on one CPU (SS).
+    SystemSampling = 0,
+    /// Counts everything on one CPU (SC).
+    SystemCounting = 1,
+    /// Samples its target processes (TS).
+    ProcessSampling = 2,
+    /// Counts its target processes (TC).
+    ProcessCounting = 3,
+}
+
+impl Mode {
+    /// The mode with this number, if there is one.
+    #[must_use]
+    pub const fn from_raw(raw: u32) -> Option<Self> {
+        match raw {
+            0 => Some(Self::SystemSampling),
+            1 => Some(Self::SystemCounting),
+            2 => Some(Self::ProcessSampling),
+            3 => Some(Self::ProcessCounting),
+            _ => None,
+        }
+    }
+
+    /// Whether the counter belongs to a CPU rather than to processes.
+    #[must_use]
+    pub const fn is_system(self) -> bool {
+        matches!(self, Self::SystemSampling | Self::SystemCounting)
+    }
+
+    /// Whether the counter samples.
+    #[must_use]
+    pub const fn is_sampling(self) -> bool {
+        matches!(self, Self::SystemSampling | Self::ProcessSampling)
+    }
+}
+
+/// A kind of counter. It displays as FreeBSD names it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Class(pub u32);
+
+impl Class {
+    /// The time-stamp counter.
+    pub const TSC: Self = Self(0x00);
+    /// AMD's core counters.
+    pub const K8: Self = Self(0x02);
+    /// Intel's fixed counters.
+    pub const IAF: Self = Self(0x06);
+    /// Intel's programmable counters.
+    pub const IAP: Self = Self(0x07);
+    /// Intel's fixed uncore counters, which only FreeBSD's own module has.
+    pub const UCF: Self = Self(0x08);
+    /// Intel's programmable uncore counters, which only FreeBSD's own module has.
+    pub const UCP: Self = Self(0x09);
+    /// Software events.
+    pub const SOFT: Self = Self(0x0F);
+}
+
+impl fmt::Display for Class {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match *self {
+            Self::TSC => "TSC",
+            Self::K8 => "K8",
+            Self::IAF => "IAF",
+            Self::IAP => "IAP",
+            Self::UCF => "UCF",
+            Self::UCP => "UCP",
+            Self::SOFT => "SOFT",
+            Self(other) => return write!(f, "{other:#x}"),
+        })
+    }
+}
+
+/// What a row is being used for, on all CPUs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Disposition {
+    /// Used by system-mode counters, or disabled on some CPU.
+    Standalone = 0,
+    /// Unused.
+    Free = 1,
+    /// Used by process-mode counters.
+    Thread = 2,
+}
+
+impl Disposition {
+    /// The disposition with this number, if there is one.
+    #[must_use]
+    pub const fn from_raw(raw: u32) -> Option<Self> {
+        match raw {
+            0 => Some(Self::Standalone),
+            1 => Some(Self::Free),
+            2 => Some(Self::Thread),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Disposition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Standalone => "STANDALONE",
+            Self::Free => "FREE",
+            Self::Thread => "THREAD",
+        })
+    }
+}
+
+/// Names a counter to its owner: 12 bits of CPU, 4 of mode, 8 of class and 8 of row.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout,
+)]
+#[repr(transparent)]
+pub struct CounterId(pub u32);
+
+impl CounterId {
+    /// Packs an id. A process-mode counter's CPU is [`CPU_ANY`](crate::CPU_ANY).
+    #[must_use]
+    pub const fn new(cpu: u32, mode: Mode, class: Class, row: u32) -> Self {
+        Self((cpu & 0xFFF) << 20 | (mode as u32) << 16 | (class.0 & 0xFF) << 8 | row & 0xFF)
+    }
+
+    /// The counter's CPU, if it is in system mode.
+    #[must_use]
+    pub const fn cpu(self) -> Option<u32> {
+        if self.mode().is_system() { Some(self.0 >> 20) } else { None }
+    }
+
+    /// The counter's mode.
+    #[must_use]
+    pub const fn mode(self) -> Mode {
+        match Mode::from_raw(self.0 >> 16 & 0x3) {
+            Some(mode) => mode,
+            None => Mode::ProcessCounting,
+        }
+    }
+
+    /// The counter's class.
+    #[must_use]
+    pub const fn class(self) -> Class {
+        Class(self.0 >> 8 & 0xFF)
+    }
+
+    /// The counter's row.
+    #[must_use]
+    pub const fn row(self) -> u32 {
+        self.0 & 0xFF
+    }
+}

@@ -1,0 +1,41 @@
+//! The numbers, layouts and request rules of the `hwpmc` system call on FreeBSD 14, amd64.
+//!
+//! The system call itself is stable. This crate is how the driver and `libpmc` share it, and
+//! changes with them: programs should depend on `libpmc`.
+
+#![no_std]
+#![forbid(unsafe_code)]
+
+mod cpu;
+mod errno;
+mod flags;
+mod id;
+pub mod op;
+pub mod rules;
+
+pub use cpu::{CpuId, CpuType};
+pub use errno::Errno;
+pub use flags::{Caps, Flags};
+pub use id::{Class, CounterId, Disposition, Mode};
+
+/// The name under which `modfind(2)` finds the module.
+pub const MODULE_NAME: &core::ffi::CStr = c"hwpmc";
+/// The interface version, as `0xMMmmpppp`.
+pub const VERSION: u32 = 0x0A00_0000;
+/// The CPU number of a process-mode counter.
+pub const CPU_ANY: u32 = u32::MAX;
+/// The size of a row's or an event's name, with its terminating NUL.
+pub const NAME_MAX: usize = 64;
+/// The most classes that a machine can have.
+pub const CLASS_MAX: usize = 8;
+/// The most rows that a machine can have, so that a set of rows fits a `u64`.
+pub const ROW_MAX: usize = 64;
+
+/// The TSC class's only event.
+pub const EVENT_TSC: u32 = 0x1000;
+/// The code of the first software event.
+pub const EVENT_SOFT_FIRST: u32 = 0x20000;
+/// How many codes software events have.
+pub const EVENT_SOFT_COUNT: u32 = 0x1000;
+/// The rows of the SOFT class, which come first.
+pub const SOFT_ROWS: u32 = 16;

@@ -1,0 +1,200 @@
+//! The operations of the system call, and the structure that each one's pointer names.
+//!
+//! Padding is spelled out, so every byte that the driver copies out has been initialised.
+
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
+use crate::{CLASS_MAX, CounterId, NAME_MAX};
+
+/// Sets the owner's log.
+pub const CONFIGURELOG: u32 = 0;
+/// Flushes the owner's log.
+pub const FLUSHLOG: u32 = 1;
+/// Fills a [`CpuInfo`].
+pub const GETCPUINFO: u32 = 2;
+/// Fills a [`DriverStats`].
+pub const GETDRIVERSTATS: u32 = 3;
+/// Exchanges the caller's `u32` version for the module's.
+pub const GETMODULEVERSION: u32 = 4;
+/// Takes a [`RowsHeader`], and fills one [`RowInfo`] per row after it.
+pub const GETPMCINFO: u32 = 5;
+/// Takes an [`Admin`].
+pub const PMCADMIN: u32 = 6;
+/// Takes an [`Allocate`], and sets its id.
+pub const PMCALLOCATE: u32 = 7;
+/// Takes an [`Attach`].
+pub const PMCATTACH: u32 = 8;
+/// Takes an [`Attach`].
+pub const PMCDETACH: u32 = 9;
+/// Takes a [`GetMsr`], and sets its register.
+pub const PMCGETMSR: u32 = 10;
+/// Takes a [`CounterId`].
+pub const PMCRELEASE: u32 = 11;
+/// Takes a [`ReadWrite`], and sets its value.
+pub const PMCRW: u32 = 12;
+/// Takes a [`SetCount`].
+pub const PMCSETCOUNT: u32 = 13;
+/// Takes a [`CounterId`].
+pub const PMCSTART: u32 = 14;
+/// Takes a [`CounterId`].
+pub const PMCSTOP: u32 = 15;
+/// Writes a word to the owner's log.
+pub const WRITELOG: u32 = 16;
+/// Closes the owner's log.
+pub const CLOSELOG: u32 = 17;
+/// Takes an [`EventsHeader`], sets its count, and fills one [`EventInfo`] per event after it.
+pub const GETDYNEVENTINFO: u32 = 18;
+
+/// Sets a `u32` to [`EXTENSION_LEVEL`]. FreeBSD's own module answers `EINVAL`.
+pub const GETEXTENSIONS: u32 = 0x100;
+/// Takes an [`Attach`]. Attaches a target that is not counted until its next exec.
+pub const ATTACHONEXEC: u32 = 0x101;
+/// Takes a [`Reading`] with its id set, and fills the rest.
+pub const READ: u32 = 0x102;
+
+/// Rises with each release that adds operations from `0x100`.
+pub const EXTENSION_LEVEL: u32 = 1;
+
+/// In [`ReadWrite::flags`]: store the value.
+pub const NEW_VALUE: u32 = 0x10;
+/// In [`ReadWrite::flags`]: return the value.
+pub const OLD_VALUE: u32 = 0x20;
+/// In [`Admin::state`]: disable the row.
+pub const STATE_DISABLED: u32 = 0;
+/// In [`Admin::state`]: enable the row.
+pub const STATE_FREE: u32 = 1;
+/// In [`Reading::status`]: some process that the counter should cover was not counted.
+pub const INCOMPLETE: u32 = 0x1;
+
+macro_rules! layouts {
+    ($($item:item)*) => {$(
+        #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout)]
+        #[repr(C)]
+        #[allow(missing_docs, reason = "the fields are those of <sys/pmc.h>")]
+        $item
+    )*};
+}
+
+layouts! {
+    /// `struct pmc_op_pmcallocate`.
+    #[derive(Default)]
+    pub struct Allocate {
+        pub caps: u32,
+        pub cpu: u32,
+        pub class: u32,
+        pub event: u32,
+        pub flags: u32,
+        pub mode: u32,
+        pub id: CounterId,
+        pub padding: u32,
+        /// A counting counter's first value, or a sampling counter's period.
+        pub count: u64,
+        /// The class's own fields.
+        pub md: [u64; 4],
+    }
+
+    /// `struct pmc_op_pmcadmin`.
+    pub struct Admin {
+        pub cpu: u32,
+        pub flags: u32,
+        pub row: u32,
+        pub state: u32,
+    }
+
+    /// `struct pmc_op_pmcattach`. Pid 0 is the caller.
+    pub struct Attach {
+        pub id: CounterId,
+        pub pid: i32,
+    }
+
+    /// `struct pmc_op_pmcsetcount`.
+    pub struct SetCount {
+        pub count: u64,
+        pub id: CounterId,
+        pub padding: u32,
+    }
+
+    /// `struct pmc_op_pmcrw`.
+    pub struct ReadWrite {
+        pub flags: u32,
+        pub id: CounterId,
+        pub value: u64,
+    }
+
+    /// `struct pmc_op_getmsr`.
+    pub struct GetMsr {
+        pub msr: u32,
+        pub id: CounterId,
+    }
+
+    /// `struct pmc_op_getpmcinfo`, without its array.
+    pub struct RowsHeader {
+        pub cpu: u32,
+        pub padding: u32,
+    }
+
+    /// `struct pmc_info`.
+    pub struct RowInfo {
+        pub name: [u8; NAME_MAX],
+        pub class: u32,
+        pub enabled: u32,
+        pub disposition: u32,
+        /// The owner's pid, or -1. The fields below are set only with an owner.
+        pub owner: i32,
+        pub mode: u32,
+        pub event: u32,
+        pub flags: u32,
+        pub padding: u32,
+        pub period: u64,
+    }
+
+    /// `struct pmc_classinfo`.
+    pub struct ClassInfo {
+        pub class: u32,
+        pub caps: u32,
+        pub width: u32,
+        pub rows: u32,
+    }
+
+    /// `struct pmc_op_getcpuinfo`.
+    pub struct CpuInfo {
+        pub cpu_type: u32,
+        pub cpus: u32,
+        pub rows: u32,
+        pub class_count: u32,
+        pub classes: [ClassInfo; CLASS_MAX],
+    }
+
+    /// `struct pmc_op_getdriverstats`.
+    #[derive(Default)]
+    pub struct DriverStats {
+        pub intr_ignored: u32,
+        pub intr_processed: u32,
+        pub intr_bufferfull: u32,
+        pub syscalls: u32,
+        pub syscall_errors: u32,
+        pub buffer_requests: u32,
+        pub buffer_requests_failed: u32,
+        pub log_sweeps: u32,
+    }
+
+    /// `struct pmc_op_getdyneventinfo`, without its array.
+    pub struct EventsHeader {
+        pub class: u32,
+        pub count: u32,
+    }
+
+    /// `struct pmc_dyn_event_descr`.
+    pub struct EventInfo {
+        pub name: [u8; NAME_MAX],
+        pub code: u32,
+    }
+
+    /// A counter's value, with what is known of its quality.
+    #[derive(Default)]
+    pub struct Reading {
+        pub id: CounterId,
+        pub status: u32,
+        pub value: u64,
+    }
+}

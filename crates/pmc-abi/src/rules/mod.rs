@@ -1,0 +1,11 @@
+//! Which requests are refused, as pure functions that the driver and the Linux back end share.
+
+mod progress;
+mod refusal;
+mod request;
+mod rows;
+
+pub use progress::{Progress, Start};
+pub use refusal::Refusal;
+pub use request::{Cpus, check_allocate, check_caps, check_target};
+pub use rows::{Rows, members, row_bit};

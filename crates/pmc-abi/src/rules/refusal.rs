@@ -1,0 +1,114 @@
+//! Every reason to refuse a request, with its error number and its remedy.
+
+use crate::Errno;
+
+/// Why a request was refused. Its text says what to do about it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs, reason = "each variant's message is its description")]
+pub enum Refusal {
+    #[error("the operation or one of its arguments is unknown")]
+    BadArgument,
+    #[error("the argument is not in the caller's memory")]
+    BadAddress,
+    #[error("the program was built for a later version of hwpmc; update the module")]
+    BadVersion,
+    #[error("a flag is unknown, or does not go with this mode")]
+    BadFlags,
+    #[error("the driver has no such class or event; `pmccontrol -L` lists what it has")]
+    NoSuchEvent,
+    #[error("a process-mode counter follows its targets, and cannot be tied to a CPU")]
+    CpuInProcessMode,
+    #[error("a system-mode counter needs a CPU; allocate one counter for each")]
+    NoCpuInSystemMode,
+    #[error("there is no such CPU; `pmccontrol -l` lists them")]
+    NoSuchCpu,
+    #[error("the CPU is halted or offline")]
+    CpuOffline,
+    #[error("there is no such row; `pmccontrol -l` lists them")]
+    NoSuchRow,
+    #[error("the class lacks a capability that the request needs")]
+    MissingCapability,
+    #[error("no row is free; count fewer events, or see with `pmccontrol -l` what holds the rows")]
+    NoFreeRow,
+    #[error("the row is in use; `pmccontrol -l` shows by which process")]
+    RowInUse,
+    #[error("another counter has this row on the target; `pmccontrol -l` shows whose")]
+    TargetRowTaken,
+    #[error("the counter has been released, or is not this process's")]
+    NoSuchCounter,
+    #[error("this process owns no counter")]
+    NotAnOwner,
+    #[error("a process id cannot be negative")]
+    NegativePid,
+    #[error("a system-mode counter has no targets; allocate it in process mode")]
+    NoTargetsInSystemMode,
+    #[error("there is no such process")]
+    NoSuchProcess,
+    #[error("the counter is already attached to that process")]
+    AlreadyAttached,
+    #[error("the counter is not attached to that process")]
+    NotAttached,
+    #[error("no counter is attached to that process")]
+    NotATarget,
+    #[error("every target has exited or been detached; attach another first")]
+    TargetsGone,
+    #[error("the counter is running; stop it first")]
+    Running,
+    #[error("the counter has never been started")]
+    NeverStarted,
+    #[error("the counter writes to a log, and its owner has none")]
+    NoLog,
+    #[error("this version keeps no logs")]
+    LogsUnsupported,
+    #[error("only a counter whose one target is its owner has a register to read")]
+    NotPrivate,
+    #[error("the class has no register that a program can read")]
+    NoRegister,
+    #[error(
+        "counting a whole CPU needs privilege, outside a jail; run as root, \
+         or set security.bsd.unprivileged_syspmcs=1"
+    )]
+    SystemModeDenied,
+    #[error("enabling and disabling rows needs privilege; run as root")]
+    AdminDenied,
+    #[error("only someone who may debug a process may count it; run as its user, or as root")]
+    TargetDenied,
+    #[error("the kernel is out of memory")]
+    NoMemory,
+}
+
+impl Refusal {
+    /// The error number that the system call returns for it.
+    #[must_use]
+    pub const fn errno(self) -> Errno {
+        match self {
+            Self::BadArgument
+            | Self::BadFlags
+            | Self::NoSuchEvent
+            | Self::CpuInProcessMode
+            | Self::NoCpuInSystemMode
+            | Self::NoSuchCpu
+            | Self::NoSuchRow
+            | Self::NoFreeRow
+            | Self::NoSuchCounter
+            | Self::NegativePid
+            | Self::NoTargetsInSystemMode
+            | Self::NotAttached
+            | Self::NeverStarted
+            | Self::NotPrivate => Errno::EINVAL,
+            Self::NotAnOwner | Self::NoSuchProcess | Self::NotATarget | Self::TargetsGone => {
+                Errno::ESRCH
+            }
+            Self::RowInUse | Self::TargetRowTaken | Self::Running => Errno::EBUSY,
+            Self::SystemModeDenied | Self::AdminDenied | Self::TargetDenied => Errno::EPERM,
+            Self::MissingCapability | Self::LogsUnsupported => Errno::EOPNOTSUPP,
+            Self::BadAddress => Errno::EFAULT,
+            Self::BadVersion => Errno::EPROGMISMATCH,
+            Self::CpuOffline => Errno::ENXIO,
+            Self::AlreadyAttached => Errno::EEXIST,
+            Self::NoLog => Errno::EDOOFUS,
+            Self::NoRegister => Errno::ENOSYS,
+            Self::NoMemory => Errno::ENOMEM,
+        }
+    }
+}
