@@ -1,0 +1,208 @@
+/* The module's registrations: itself, its system call, its hooks and its sysctls. */
+
+#include "shim.h"
+
+#include <sys/epoch.h>
+#include <sys/eventhandler.h>
+#include <sys/linker.h>
+#include <sys/module.h>
+#include <sys/smp.h>
+#include <sys/sysctl.h>
+#include <sys/sysent.h>
+
+#include <machine/cpu.h>
+
+char hwpmc_cpuid[PMC_CPUID_LEN];
+u_int hwpmc_mincount = 1000;
+int hwpmc_unprivileged_syspmcs;
+
+SYSCTL_DECL(_kern_hwpmc);
+SYSCTL_STRING(_kern_hwpmc, OID_AUTO, cpuid, CTLFLAG_RD, hwpmc_cpuid, 0,
+    "The CPU's vendor, family, model and stepping");
+SYSCTL_UINT(_kern_hwpmc, OID_AUTO, mincount, CTLFLAG_RWTUN, &hwpmc_mincount, 0,
+    "The shortest sampling period, except for clocks");
+SYSCTL_INT(_security_bsd, OID_AUTO, unprivileged_syspmcs, CTLFLAG_RWTUN,
+    &hwpmc_unprivileged_syspmcs, 0,
+    "Any user outside a jail may count whole CPUs");
+
+static module_t self;
+static int syscall_number;
+static struct sysent displaced;
+static struct sysctl_ctx_list sysctls;
+static eventhandler_tag fork_tag, exit_tag, unload_tag;
+
+static int
+on_syscall(struct thread *td __unused, void *arguments)
+{
+	struct pmc_syscall_args *call = arguments;
+
+	return (hwpmc_rs_syscall(call->pmop_code, (uintptr_t)call->pmop_data));
+}
+
+int
+hwpmc_syscall_add(void)
+{
+	struct sysent entry = { .sy_narg = 2, .sy_call = on_syscall };
+	modspecific_t published = { 0 };
+	int error;
+
+	syscall_number = NO_SYSCALL;
+	error = kern_syscall_register(sysent, &syscall_number, &entry,
+	    &displaced, 0);
+	published.intval = syscall_number;
+	MOD_XLOCK;
+	module_setspecific(self, &published);
+	MOD_XUNLOCK;
+	return (error);
+}
+
+/* Returns once no thread is in the call. */
+void
+hwpmc_syscall_remove(void)
+{
+	kern_syscall_deregister(sysent, syscall_number, &displaced);
+}
+
+/*
+ * ULE reports no switch-in for a thread's first run, so td_pmcpend asks for a
+ * call on its way to user mode.  Unlike an AST's, that call is made inside an
+ * epoch, which lets an unload wait for it.
+ */
+static int
+on_hook(struct thread *td, int function, void *argument)
+{
+	struct pmckern_procexec *exec = argument;
+	struct pmckern_soft *event = argument;
+
+	switch (function) {
+	case PMC_FN_CSW_IN:
+		hwpmc_rs_switch_in(curcpu);
+		break;
+	case PMC_FN_CSW_OUT:
+		hwpmc_rs_switch_out(curcpu);
+		break;
+	case PMC_FN_SOFT_SAMPLING:
+		hwpmc_rs_software_event(curcpu, event->pm_ev,
+		    TRAPF_USERMODE(event->pm_tf));
+		break;
+	case PMC_FN_THR_CREATE:
+		atomic_store_int(&td->td_pmcpend, 1);
+		break;
+	case PMC_FN_THR_USERRET:
+		atomic_store_int(&td->td_pmcpend, 0);
+		hwpmc_rs_first_run();
+		break;
+	case PMC_FN_THR_EXIT:
+		atomic_store_int(&td->td_pmcpend, 0);
+		break;
+	case PMC_FN_PROCESS_EXEC:
+		hwpmc_rs_exec(exec->pm_credentialschanged != 0,
+		    (td->td_proc->p_flag & P_SUGID) != 0);
+		break;
+	}
+	return (0);
+}
+
+static int
+on_nmi(struct trapframe *frame __unused)
+{
+	return (hwpmc_rs_interrupt(curcpu));
+}
+
+static void
+on_fork(void *context __unused, struct proc *parent __unused,
+    struct proc *child, int flags __unused)
+{
+	hwpmc_rs_fork(child);
+}
+
+static void
+on_exit(void *context __unused, struct proc *p __unused)
+{
+	hwpmc_rs_exit();
+}
+
+static void
+on_unload_try(void *context __unused, struct linker_file *file, int *error)
+{
+	if (!hwpmc_rs_may_unload((uintptr_t)file->address, file->size))
+		*error = EBUSY;
+}
+
+static int
+on_statistic(SYSCTL_HANDLER_ARGS)
+{
+	uint64_t value = hwpmc_rs_statistic(arg2);
+
+	return (sysctl_handle_64(oidp, &value, 0, req));
+}
+
+void
+hwpmc_hooks_add(void)
+{
+	/* In the order of hwpmc::Statistic. */
+	static const char *const statistics[][2] = {
+		{ "intr_ignored", "NMIs that no counter raised" },
+		{ "intr_processed", "Overflows and counted software events" },
+		{ "syscalls", "System calls" },
+		{ "syscall_errors", "System calls that failed" },
+	};
+	struct sysctl_oid *node;
+
+	sysctl_ctx_init(&sysctls);
+	node = SYSCTL_ADD_NODE(&sysctls, SYSCTL_STATIC_CHILDREN(_kern_hwpmc),
+	    OID_AUTO, "stats", CTLFLAG_RD | CTLFLAG_MPSAFE, NULL,
+	    "The driver's statistics");
+	for (size_t i = 0; node != NULL && i < nitems(statistics); i++)
+		SYSCTL_ADD_PROC(&sysctls, SYSCTL_CHILDREN(node), OID_AUTO,
+		    statistics[i][0], CTLTYPE_U64 | CTLFLAG_RD | CTLFLAG_MPSAFE,
+		    NULL, i, on_statistic, "QU", statistics[i][1]);
+
+	fork_tag = EVENTHANDLER_REGISTER(process_fork, on_fork, NULL,
+	    EVENTHANDLER_PRI_ANY);
+	exit_tag = EVENTHANDLER_REGISTER(process_exit, on_exit, NULL,
+	    EVENTHANDLER_PRI_ANY);
+	unload_tag = EVENTHANDLER_REGISTER(kld_unload_try, on_unload_try, NULL,
+	    EVENTHANDLER_PRI_ANY);
+	sx_xlock(&pmc_sx);
+	pmc_hook = on_hook;
+	pmc_intr = on_nmi;
+	sx_xunlock(&pmc_sx);
+}
+
+/* Returns once no thread is in a hook that the kernel lets us wait for. */
+void
+hwpmc_hooks_remove(void)
+{
+	sx_xlock(&pmc_sx);
+	pmc_hook = NULL;
+	pmc_intr = NULL;
+	sx_xunlock(&pmc_sx);
+	EVENTHANDLER_DEREGISTER(process_fork, fork_tag);
+	EVENTHANDLER_DEREGISTER(process_exit, exit_tag);
+	EVENTHANDLER_DEREGISTER(kld_unload_try, unload_tag);
+	sysctl_ctx_free(&sysctls);
+	epoch_wait_preempt(global_epoch_preempt);
+	smp_rendezvous(NULL, NULL, NULL, NULL);
+}
+
+static int
+on_module_event(module_t module, int event, void *context __unused)
+{
+	switch (event) {
+	case MOD_LOAD:
+		self = module;
+		return (hwpmc_rs_load());
+	case MOD_UNLOAD:
+		hwpmc_rs_unload();
+		return (0);
+	default:
+		return (EOPNOTSUPP);
+	}
+}
+
+static moduledata_t module_data = { PMC_MODULE_NAME, on_module_event, NULL };
+
+/* Stock's name for the linker, so that it refuses to load both. */
+DECLARE_MODULE(pmc, module_data, SI_SUB_SMP, SI_ORDER_ANY);
+MODULE_VERSION(pmc, PMC_VERSION);

@@ -1,0 +1,69 @@
+/* Memory, the driver's lock, CPUs and time. */
+
+#include "shim.h"
+
+#include <sys/malloc.h>
+#include <sys/smp.h>
+
+/* Rust passes its own set of CPUs, and mirrors these two structures. */
+_Static_assert(sizeof(cpuset_t) == 128, "hwpmc::CpuSet is a cpuset_t");
+_Static_assert(offsetof(struct pmc_soft, ps_running) == 0 &&
+    offsetof(struct pmc_soft, ps_alloc) == 8 &&
+    offsetof(struct pmc_soft, ps_release) == 16 &&
+    offsetof(struct pmc_soft, ps_ev) == 24, "shim::SoftEvent is a pmc_soft");
+
+static MALLOC_DEFINE(M_HWPMC, "hwpmc", "Performance counters");
+
+static struct sx registry_lock;
+SX_SYSINIT(hwpmc_registry, &registry_lock, "hwpmc registry");
+
+void *
+hwpmc_alloc(size_t size, size_t align)
+{
+	return (malloc_aligned(size, align, M_HWPMC, M_WAITOK));
+}
+
+void
+hwpmc_free(void *memory)
+{
+	free(memory, M_HWPMC);
+}
+
+void
+hwpmc_lock(void)
+{
+	sx_xlock(&registry_lock);
+}
+
+void
+hwpmc_unlock(void)
+{
+	sx_xunlock(&registry_lock);
+}
+
+uint32_t
+hwpmc_current_cpu(void)
+{
+	return (curcpu);
+}
+
+void
+hwpmc_cross_call(const cpuset_t *cpus, void (*work)(void *), void *context)
+{
+	smp_rendezvous_cpus(*cpus, smp_no_rendezvous_barrier, work,
+	    smp_no_rendezvous_barrier, context);
+}
+
+/* Sleeps until the next tick, and returns its number. */
+int
+hwpmc_sleep_tick(void)
+{
+	pause("pmcend", 1);
+	return (ticks);
+}
+
+int
+hwpmc_hz(void)
+{
+	return (hz);
+}

@@ -1,0 +1,73 @@
+/*
+ * The boundary between the Rust driver and the kernel.  The C side holds only
+ * what needs the kernel's macros, inline functions and structure layouts.
+ * src/shim.rs declares the same functions, and src/entry.rs defines the
+ * hwpmc_rs_ ones.
+ */
+
+#ifndef HWPMC_SHIM_H
+#define HWPMC_SHIM_H
+
+#include <sys/param.h>
+#include <sys/systm.h>
+#include <sys/kernel.h>
+#include <sys/lock.h>
+#include <sys/mutex.h>
+#include <sys/proc.h>
+#include <sys/pmckern.h>
+#include <sys/sx.h>
+
+int	hwpmc_rs_load(void);
+void	hwpmc_rs_unload(void);
+int	hwpmc_rs_syscall(uint32_t operation, uintptr_t argument);
+void	hwpmc_rs_switch_in(uint32_t cpu);
+void	hwpmc_rs_switch_out(uint32_t cpu);
+void	hwpmc_rs_first_run(void);
+void	hwpmc_rs_software_event(uint32_t cpu, uint32_t code, bool user);
+bool	hwpmc_rs_interrupt(uint32_t cpu);
+void	hwpmc_rs_fork(struct proc *child);
+void	hwpmc_rs_exec(bool credentials_changed, bool set_id);
+void	hwpmc_rs_exit(void);
+bool	hwpmc_rs_may_unload(uintptr_t start, size_t size);
+uint64_t hwpmc_rs_statistic(uint32_t number);
+
+/* module.c */
+extern char	hwpmc_cpuid[PMC_CPUID_LEN];
+extern u_int	hwpmc_mincount;
+extern int	hwpmc_unprivileged_syspmcs;
+int	hwpmc_syscall_add(void);
+void	hwpmc_syscall_remove(void);
+void	hwpmc_hooks_add(void);
+void	hwpmc_hooks_remove(void);
+
+/* process.c */
+pid_t	hwpmc_current_pid(void);
+pid_t	hwpmc_pid(struct proc *p);
+struct proc *hwpmc_hold(pid_t pid);
+void	hwpmc_hold_children(struct proc *parent,
+	    void (*take)(void *, struct proc *), void *context);
+void	hwpmc_unhold(struct proc *p);
+void	hwpmc_proc_lock(struct proc *p);
+void	hwpmc_proc_unlock(struct proc *p);
+void	hwpmc_set_watched(struct proc *p, bool watched);
+int	hwpmc_can_debug(struct proc *p);
+int	hwpmc_can_see(struct proc *p);
+bool	hwpmc_forbids_tracing(struct proc *p);
+bool	hwpmc_may_debug_set_id(struct proc *p);
+bool	hwpmc_caller_is_jailed(void);
+bool	hwpmc_caller_may_count_system(void);
+bool	hwpmc_caller_may_manage(void);
+bool	hwpmc_any_preempted_since(int tick);
+
+/* services.c */
+void	*hwpmc_alloc(size_t size, size_t align);
+void	hwpmc_free(void *memory);
+void	hwpmc_lock(void);
+void	hwpmc_unlock(void);
+uint32_t hwpmc_current_cpu(void);
+void	hwpmc_cross_call(const cpuset_t *cpus, void (*work)(void *),
+	    void *context);
+int	hwpmc_sleep_tick(void);
+int	hwpmc_hz(void);
+
+#endif

@@ -1,0 +1,184 @@
+//! The functions that the shim calls: load, unload, the system call and the hooks.
+
+use core::cell::UnsafeCell;
+use core::ffi::c_int;
+
+use hwpmc::{Driver, IrqOff, MAX_CPUS, Nmi, Ring, Sleepable, Statistic};
+use pmc_abi::{CpuId, Errno};
+
+use crate::kernel::without_interrupts;
+use crate::shim::{self, Proc};
+use crate::{FreeBsd, soft_events};
+
+/// Invariant: only load and unload write it, while no system call and no hook is registered.
+struct Loaded(UnsafeCell<Option<Driver<FreeBsd>>>);
+
+// SAFETY: by the invariant, other threads only read it, and the driver is `Sync`.
+unsafe impl Sync for Loaded where Driver<FreeBsd>: Sync {}
+
+static LOADED: Loaded = Loaded(UnsafeCell::new(None));
+
+#[inline]
+fn with_driver<R: Default>(work: impl FnOnce(&Driver<FreeBsd>) -> R) -> R {
+    // SAFETY: by `Loaded`'s invariant, nothing writes it while an entry point runs.
+    unsafe { &*LOADED.0.get() }.as_ref().map(work).unwrap_or_default()
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn hwpmc_rs_load() -> c_int {
+    // SAFETY: a module's event handler may sleep.
+    let cx = &mut unsafe { Sleepable::new() };
+    // A cross-call passes the kernel a set of CPUs by value. Up to 128 bits go in registers.
+    if !(129..=MAX_CPUS).contains(&shim::mp_maxcpus) {
+        // SAFETY: the format is a C string that takes no arguments.
+        unsafe {
+            shim::printf(c"hwpmc: needs an SMP kernel whose MAXCPU is 256 to 1024\n".as_ptr())
+        };
+        return Errno::ENXIO.0;
+    }
+    soft_events::reset(cx);
+    let driver = match Driver::load(cx) {
+        Ok(driver) => driver,
+        Err(refusal) => return refusal.errno().0,
+    };
+    if let Some(id) = driver.cpu_id() {
+        publish(&id);
+    }
+    // SAFETY: nothing is registered yet, as `Loaded`'s invariant asks. The hooks come first, so
+    // that no process can be recorded without its exit being seen.
+    unsafe {
+        *LOADED.0.get() = Some(driver);
+        shim::hwpmc_hooks_add();
+        let error = shim::hwpmc_syscall_add();
+        if error != 0 {
+            tear_down(cx);
+        }
+        error
+    }
+}
+
+/// Sets `kern.hwpmc.cpuid`.
+fn publish(id: &CpuId) {
+    let (to, format) = (&raw mut shim::hwpmc_cpuid, c"%.12s-%u-%02X-%X".as_ptr());
+    // SAFETY: the arguments match the format, and the size is the array's.
+    unsafe {
+        shim::snprintf(to.cast(), 64, format, id.vendor.as_ptr(), id.family, id.model, id.stepping)
+    };
+}
+
+/// The kernel also calls this after a load that failed.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn hwpmc_rs_unload() {
+    if with_driver(|_| true) {
+        // SAFETY: a module's event handler may sleep, and the load registered everything.
+        unsafe {
+            shim::hwpmc_syscall_remove();
+            tear_down(&mut Sleepable::new());
+        }
+    }
+}
+
+/// # Safety
+/// The hooks must be registered, and the system call must not be.
+unsafe fn tear_down(cx: &mut Sleepable) {
+    with_driver(|driver| driver.shut_down(cx));
+    // SAFETY: the caller says that the hooks are registered. Once they are gone, `Loaded`'s
+    // invariant allows the write.
+    unsafe {
+        shim::hwpmc_hooks_remove();
+        outlast_preempted_threads(cx);
+        *LOADED.0.get() = None;
+    }
+}
+
+/// The kernel calls the hook from mmap(2) and thr_set_name(2) with no lock and no epoch. A thread
+/// that was preempted in those few instructions must get a CPU before the module's code goes.
+fn outlast_preempted_threads(_: &mut Sleepable) {
+    const MOST_SECONDS: c_int = 2;
+    // SAFETY: the thread may sleep.
+    unsafe {
+        let since = shim::hwpmc_sleep_tick();
+        while shim::hwpmc_sleep_tick().wrapping_sub(since) < MOST_SECONDS * shim::hwpmc_hz()
+            && shim::hwpmc_any_preempted_since(since)
+        {}
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn hwpmc_rs_syscall(operation: u32, argument: usize) -> c_int {
+    // SAFETY: a system call may sleep.
+    let cx = &mut unsafe { Sleepable::new() };
+    with_driver(|driver| {
+        driver.syscall(cx, operation, argument).map_or_else(|why| why.errno().0, |()| 0)
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn hwpmc_rs_switch_in(cpu: u32) {
+    // SAFETY: the scheduler calls this in a spin-lock section.
+    with_driver(|driver| driver.switch_in(&unsafe { IrqOff::new(cpu) }));
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn hwpmc_rs_switch_out(cpu: u32) {
+    // SAFETY: the scheduler and thread_exit() call this in a spin-lock section.
+    with_driver(|driver| driver.switch_out(&unsafe { IrqOff::new(cpu) }));
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn hwpmc_rs_first_run() {
+    with_driver(|driver| without_interrupts(|irq| driver.switch_in(irq)));
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn hwpmc_rs_software_event(cpu: u32, code: u32, user: bool) {
+    let ring = if user { Ring::User } else { Ring::Kernel };
+    // SAFETY: PMC_SOFT_CALL turns interrupts off around the hook.
+    with_driver(|driver| driver.software_event(&unsafe { IrqOff::new(cpu) }, code, ring));
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn hwpmc_rs_interrupt(cpu: u32) -> bool {
+    // SAFETY: the kernel calls `pmc_intr` from its NMI handler.
+    with_driver(|driver| driver.interrupt(&unsafe { Nmi::new(cpu) }))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn hwpmc_rs_fork(child: &Proc) {
+    // SAFETY: a fork handler may sleep.
+    with_driver(|driver| driver.fork(&mut unsafe { Sleepable::new() }, child));
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn hwpmc_rs_exec(credentials_changed: bool, set_id: bool) {
+    // SAFETY: the exec hook is called with only an sx lock held.
+    with_driver(|driver| {
+        driver.exec(&mut unsafe { Sleepable::new() }, credentials_changed && set_id)
+    });
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn hwpmc_rs_exit() {
+    // SAFETY: an exit handler may sleep.
+    with_driver(|driver| driver.exit(&mut unsafe { Sleepable::new() }));
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn hwpmc_rs_may_unload(start: usize, size: usize) -> bool {
+    // SAFETY: the linker holds only an sx lock.
+    let cx = &mut unsafe { Sleepable::new() };
+    let Some(name) = soft_events::name_in_use_within(cx, start..start.saturating_add(size)) else {
+        return true;
+    };
+    let format = c"hwpmc: cannot unload the module that defines %s: release its counters first\n";
+    // SAFETY: the format takes one C string, and a name ends with a NUL.
+    unsafe { shim::printf(format.as_ptr(), name.as_ptr()) };
+    false
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hwpmc_rs_statistic(number: u32) -> u64 {
+    with_driver(|driver| {
+        Statistic::ALL.get(number as usize).map_or(0, |&which| driver.statistic(which))
+    })
+}

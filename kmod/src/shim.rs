@@ -1,0 +1,80 @@
+//! The C shim's functions (`shim/shim.h`), and the few of the kernel's own that Rust calls directly.
+
+use core::ffi::{c_char, c_int, c_void};
+use core::ptr::NonNull;
+use core::sync::atomic::{AtomicI32, AtomicU32};
+
+use hwpmc::{CpuSet, Pid};
+use pmc_abi::op::EventInfo;
+
+pub const SIGBUS: c_int = 10;
+pub const SIGIO: c_int = 23;
+
+/// `struct proc`, which Rust never looks into. A reference is to a process that has not exited.
+#[repr(C)]
+pub struct Proc([u8; 0]);
+
+/// `struct pmc_soft`.
+#[repr(C)]
+pub struct SoftEvent {
+    /// The kernel calls the hook for this event while this is not 0.
+    pub running: AtomicI32,
+    pub on_first_use: Option<unsafe extern "C" fn()>,
+    pub on_last_release: Option<unsafe extern "C" fn()>,
+    pub info: EventInfo,
+}
+
+unsafe extern "C" {
+    pub static mut hwpmc_cpuid: [u8; 64];
+    pub safe static hwpmc_mincount: AtomicU32;
+    pub safe static hwpmc_unprivileged_syspmcs: AtomicI32;
+    pub fn hwpmc_syscall_add() -> c_int;
+    pub fn hwpmc_syscall_remove();
+    pub fn hwpmc_hooks_add();
+    pub fn hwpmc_hooks_remove();
+
+    pub safe fn hwpmc_current_pid() -> Pid;
+    pub safe fn hwpmc_pid(process: &Proc) -> Pid;
+    pub fn hwpmc_hold(pid: Pid) -> Option<NonNull<Proc>>;
+    pub fn hwpmc_hold_children(
+        parent: &Proc,
+        take: unsafe extern "C" fn(*mut c_void, NonNull<Proc>),
+        context: *mut c_void,
+    );
+    pub fn hwpmc_unhold(process: NonNull<Proc>);
+    pub fn hwpmc_proc_lock(process: &Proc);
+    pub fn hwpmc_proc_unlock(process: &Proc);
+    pub fn hwpmc_set_watched(locked: &Proc, watched: bool);
+    pub fn hwpmc_can_debug(locked: &Proc) -> c_int;
+    pub fn hwpmc_can_see(locked: &Proc) -> c_int;
+    pub fn hwpmc_forbids_tracing(locked: &Proc) -> bool;
+    pub fn hwpmc_may_debug_set_id(locked: &Proc) -> bool;
+    pub safe fn hwpmc_caller_is_jailed() -> bool;
+    pub safe fn hwpmc_caller_may_count_system() -> bool;
+    pub safe fn hwpmc_caller_may_manage() -> bool;
+    pub fn hwpmc_any_preempted_since(tick: c_int) -> bool;
+
+    pub fn hwpmc_alloc(size: usize, align: usize) -> Option<NonNull<u8>>;
+    pub fn hwpmc_free(memory: NonNull<u8>);
+    pub fn hwpmc_lock();
+    pub fn hwpmc_unlock();
+    pub safe fn hwpmc_current_cpu() -> u32;
+    pub fn hwpmc_cross_call(
+        cpus: &CpuSet,
+        work: unsafe extern "C" fn(*mut c_void),
+        context: *mut c_void,
+    );
+    pub fn hwpmc_sleep_tick() -> c_int;
+    pub safe fn hwpmc_hz() -> c_int;
+
+    pub safe static mp_maxcpus: u32;
+    pub fn copyin(from: usize, to: *mut u8, length: usize) -> c_int;
+    pub fn copyout(from: *const u8, to: usize, length: usize) -> c_int;
+    pub fn kern_psignal(locked: &Proc, signal: c_int);
+    pub fn printf(format: *const c_char, ...) -> c_int;
+    pub fn snprintf(to: *mut u8, size: usize, format: *const c_char, ...) -> c_int;
+    pub safe fn pmc_cpu_max() -> u32;
+    pub fn pmc_cpu_is_active(cpu: u32) -> c_int;
+    pub fn pmc_soft_ev_acquire(code: u32) -> Option<NonNull<SoftEvent>>;
+    pub fn pmc_soft_ev_release(event: NonNull<SoftEvent>);
+}
