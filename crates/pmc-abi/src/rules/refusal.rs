@@ -32,7 +32,7 @@ pub enum Refusal {
     NoFreeRow,
     #[error("the row is in use; `pmccontrol -l` shows by which process")]
     RowInUse,
-    #[error("another counter has this row on the target; `pmccontrol -l` shows whose")]
+    #[error("the counter is running, or another has its row on the target; see `pmccontrol -l`")]
     TargetRowTaken,
     #[error("the counter has been released, or is not this process's")]
     NoSuchCounter,

@@ -1,0 +1,67 @@
+//! What FreeBSD's and Linux's back ends have in common.
+
+use std::process::Command;
+
+use pmc_abi::CounterId;
+use pmc_abi::op::{Allocate, RowInfo};
+use pmc_events::Event;
+
+use crate::{Machine, Reading, Result, Statistics};
+
+/// The operations of the system call. Counters belong to the process, not to this value.
+pub(crate) trait Backend: Send + Sync {
+    fn machine(&self) -> &Machine;
+    /// The name and code of each software event that the kernel has now.
+    fn soft_events(&self) -> Result<Vec<(String, u32)>>;
+    /// Whether this user could count `event` in a process.
+    fn can_count(&self, _event: &Event) -> bool {
+        true
+    }
+    fn rows(&self, cpu: u32) -> Result<Vec<RowInfo>>;
+    fn set_row_enabled(&self, cpu: u32, row: u32, enabled: bool) -> Result<()>;
+    fn statistics(&self) -> Result<Statistics>;
+
+    fn allocate(&self, event: &Event, request: &Allocate) -> Result<CounterId>;
+    fn release(&self, id: CounterId) -> Result<()>;
+    fn attach(&self, id: CounterId, pid: i32) -> Result<()>;
+    /// Attaches a child that is about to exec `command`. It counts from the exec, where possible.
+    fn attach_on_exec(&self, id: CounterId, pid: i32, command: &Launch) -> Result<()>;
+    fn detach(&self, id: CounterId, pid: i32) -> Result<()>;
+    /// A child has exited, and is about to be reaped.
+    fn before_reaping(&self, _pid: i32) {}
+
+    fn start(&self, id: CounterId) -> Result<()>;
+    fn stop(&self, id: CounterId) -> Result<()>;
+    fn read(&self, id: CounterId) -> Result<Reading>;
+    /// Returns the old value.
+    fn write(&self, id: CounterId, value: u64) -> Result<u64>;
+    fn set_count(&self, id: CounterId, count: u64) -> Result<()>;
+}
+
+/// What is known of a command before it runs.
+pub(crate) struct Launch {
+    /// Whether its program is set-user-ID or set-group-ID to someone else.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "the driver sees the exec"))]
+    pub changes_credentials: bool,
+}
+
+impl Launch {
+    pub fn of(command: &Command) -> Self {
+        use std::os::unix::fs::MetadataExt;
+
+        let program = std::path::Path::new(command.get_program());
+        let file = if program.components().count() > 1 {
+            program.metadata().ok()
+        } else {
+            let path = std::env::var_os("PATH").unwrap_or_default();
+            let mut files =
+                std::env::split_paths(&path).filter_map(|dir| dir.join(program).metadata().ok());
+            files.find(|file| file.is_file() && file.mode() & 0o111 != 0)
+        };
+        let changes_credentials = file.is_some_and(|file| {
+            (file.mode() & 0o4000 != 0 && file.uid() != nix::unistd::geteuid().as_raw())
+                || (file.mode() & 0o2000 != 0 && file.gid() != nix::unistd::getegid().as_raw())
+        });
+        Self { changes_credentials }
+    }
+}

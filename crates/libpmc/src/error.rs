@@ -1,0 +1,149 @@
+//! What went wrong, and what to do about it.
+
+use std::{fmt, io};
+
+use pmc_abi::Errno;
+use pmc_abi::rules::Refusal;
+
+/// What the library's fallible functions return.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// The sort of an [`Error`], for programs to branch on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// No driver is loaded, or it has another major version (`ENOENT`).
+    NoDriver,
+    /// The specifier is malformed, or names no event (`EINVAL`).
+    UnknownEvent,
+    /// The event exists, but not on this machine (`EINVAL`).
+    Unavailable,
+    /// The class or the driver cannot honour a qualifier, a mode or an operation (`EOPNOTSUPP`).
+    Unsupported,
+    /// Every row that could count the event is taken (`EINVAL`).
+    NoFreeRow,
+    /// An argument makes no sense (`EINVAL`).
+    Invalid,
+    /// The process does not exist, no target is left, or the caller owns no counter (`ESRCH`).
+    NoProcess,
+    /// The counter already has that target (`EEXIST`).
+    AlreadyAttached,
+    /// The CPU is halted or offline (`ENXIO`).
+    CpuOffline,
+    /// The counter is running, or the row is in use (`EBUSY`).
+    Busy,
+    /// The counter needs a log (`EDOOFUS`, and `EINVAL` on Linux).
+    NoLog,
+    /// The caller lacks a privilege (`EPERM`).
+    Denied,
+    /// The command could not be started. [`Error::errno`] says why.
+    Command,
+    /// The system refused for another reason, which [`Error::errno`] gives.
+    System,
+}
+
+/// A refusal. It displays as its cause, then its remedy where one is known.
+#[derive(Clone, Debug)]
+pub struct Error {
+    kind: ErrorKind,
+    errno: i32,
+    message: String,
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
+        let errno = match kind {
+            ErrorKind::NoDriver => libc::ENOENT,
+            ErrorKind::Unsupported => libc::EOPNOTSUPP,
+            ErrorKind::NoProcess => libc::ESRCH,
+            ErrorKind::AlreadyAttached => libc::EEXIST,
+            ErrorKind::CpuOffline => libc::ENXIO,
+            ErrorKind::Busy => libc::EBUSY,
+            ErrorKind::Denied => libc::EPERM,
+            ErrorKind::NoLog if cfg!(target_os = "freebsd") => Errno::EDOOFUS.0,
+            _ => libc::EINVAL,
+        };
+        Self { kind, errno, message: message.to_string() }
+    }
+
+    /// An error of the operating system's, met while `doing` something.
+    pub(crate) fn system(doing: impl fmt::Display, cause: impl Into<io::Error>) -> Self {
+        let mut error = Self::os(ErrorKind::System, &cause.into());
+        let remedy =
+            if error.errno == libc::EMFILE { "; raise the limit with `ulimit -n`" } else { "" };
+        error.message = format!("{doing}: {}{remedy}", error.message);
+        error
+    }
+
+    pub(crate) fn os(kind: ErrorKind, cause: &io::Error) -> Self {
+        let errno = cause.raw_os_error();
+        let message = errno
+            .map_or_else(|| cause.to_string(), |n| nix::errno::Errno::from_raw(n).desc().into());
+        Self { kind, errno: errno.unwrap_or(libc::EIO), message }
+    }
+
+    /// The sort of error.
+    #[must_use]
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// The error number that pmc(3) gives for it, as this system numbers them.
+    #[must_use]
+    pub fn errno(&self) -> i32 {
+        self.errno
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Turns the errors of the crates below into ours, without making those part of the public API.
+pub(crate) trait IntoError {
+    fn into_error(self) -> Error;
+}
+
+/// [`IntoError`] for a result.
+pub(crate) trait OrRefuse<T> {
+    fn or_refuse(self) -> Result<T>;
+}
+
+impl<T, E: IntoError> OrRefuse<T> for std::result::Result<T, E> {
+    fn or_refuse(self) -> Result<T> {
+        self.map_err(E::into_error)
+    }
+}
+
+impl IntoError for Refusal {
+    fn into_error(self) -> Error {
+        let kind = match self.errno() {
+            _ if self == Self::NoFreeRow => ErrorKind::NoFreeRow,
+            Errno::EPERM => ErrorKind::Denied,
+            Errno::ESRCH => ErrorKind::NoProcess,
+            Errno::ENXIO => ErrorKind::CpuOffline,
+            Errno::EBUSY => ErrorKind::Busy,
+            Errno::EEXIST => ErrorKind::AlreadyAttached,
+            Errno::EOPNOTSUPP => ErrorKind::Unsupported,
+            Errno::EDOOFUS => ErrorKind::NoLog,
+            Errno::EPROGMISMATCH => ErrorKind::NoDriver,
+            _ => ErrorKind::Invalid,
+        };
+        Error::new(kind, self)
+    }
+}
+
+impl IntoError for pmc_events::Error {
+    fn into_error(self) -> Error {
+        let kind = match self {
+            Self::Unknown { .. } | Self::Syntax(_) => ErrorKind::UnknownEvent,
+            Self::Qualifier { .. } => ErrorKind::Unsupported,
+            _ => ErrorKind::Unavailable,
+        };
+        Error::new(kind, self)
+    }
+}

@@ -1,0 +1,214 @@
+//! The back end that speaks the `hwpmc` system call, to our module or to stock's.
+
+mod explain;
+#[cfg(target_os = "freebsd")]
+mod module;
+
+use pmc_abi::op::{self, Allocate, EventInfo, EventsHeader, RowInfo, RowsHeader};
+use pmc_abi::{Caps, Class, CounterId, CpuType, EVENT_SOFT_COUNT, Errno, Mode, VERSION};
+use pmc_events::Event;
+use zerocopy::{FromBytes, FromZeros, IntoBytes};
+
+use self::explain::explain;
+#[cfg(target_os = "freebsd")]
+pub(crate) use self::module::Module;
+use crate::backend::{Backend, Launch};
+use crate::pmc::text_of;
+use crate::{ClassInfo, Error, ErrorKind, Machine, Reading, Result, Source, Statistics};
+
+/// The `hwpmc` system call.
+pub trait Syscall: Send + Sync {
+    /// Makes the call, with a pointer to `argument`.
+    ///
+    /// # Safety
+    /// `argument` must be as long as the structure of `operation`, with any array after it.
+    unsafe fn call(&self, operation: u32, argument: &mut [u8]) -> std::result::Result<(), Errno>;
+}
+
+pub(crate) struct FreeBsd<S> {
+    syscall: S,
+    machine: Machine,
+    /// Whether the module has our operations.
+    is_ours: bool,
+}
+
+impl<S: Syscall> FreeBsd<S> {
+    pub fn open(syscall: S) -> Result<Self> {
+        let machine = Machine {
+            cpu_type: String::new(),
+            cpu_count: 0,
+            active_cpus: Vec::new(),
+            classes: Vec::new(),
+        };
+        let mut this = Self { syscall, machine, is_ours: false };
+        let version = this.call(op::GETMODULEVERSION, VERSION)?;
+        if version >> 24 != VERSION >> 24 {
+            let message = format!(
+                "hwpmc has interface version {}, and this needs {}",
+                version >> 24,
+                VERSION >> 24
+            );
+            return Err(Error::new(ErrorKind::NoDriver, message));
+        }
+        this.is_ours = this.call(op::GETEXTENSIONS, 0u32).is_ok();
+
+        let info = this.call(op::GETCPUINFO, op::CpuInfo::new_zeroed())?;
+        this.machine.cpu_type = CpuType(info.cpu_type).to_string();
+        this.machine.cpu_count = info.cpus;
+        this.machine.classes = (info.classes.iter().take(info.class_count as usize))
+            .map(|class| ClassInfo {
+                class: Class(class.class),
+                caps: Caps::from_bits_retain(class.caps),
+                width: class.width,
+                rows: class.rows,
+            })
+            .collect();
+        if this.machine.row_count() != info.rows {
+            return Err(Error::new(
+                ErrorKind::NoDriver,
+                "hwpmc's classes do not add up to its rows",
+            ));
+        }
+        this.machine.active_cpus = (0..info.cpus).filter(|&cpu| this.rows(cpu).is_ok()).collect();
+        Ok(this)
+    }
+
+    /// Makes a call whose argument is one structure, and returns that as the call left it.
+    fn call<T: FromBytes + IntoBytes>(&self, operation: u32, mut argument: T) -> Result<T> {
+        // SAFETY: each caller in this file passes the structure that `op` documents.
+        match unsafe { self.syscall.call(operation, argument.as_mut_bytes()) } {
+            Ok(()) => Ok(argument),
+            Err(errno) => Err(explain(&self.machine, operation, argument.as_mut_bytes(), errno)),
+        }
+    }
+
+    /// Makes a call whose argument is a header and `len` items, and returns its bytes.
+    fn call_with_array<H, T>(&self, operation: u32, first_word: u32, len: u32) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; size_of::<H>() + len as usize * size_of::<T>()];
+        bytes[..4].copy_from_slice(first_word.as_bytes());
+        // SAFETY: each caller in this file passes the header, item and length that `op` documents.
+        match unsafe { self.syscall.call(operation, &mut bytes) } {
+            Ok(()) => Ok(bytes),
+            Err(errno) => Err(explain(&self.machine, operation, &bytes, errno)),
+        }
+    }
+
+    /// Refuses what stock's module would get wrong, or would refuse without a reason.
+    fn check_stock_can(event: &Event, request: &Allocate) -> Result<()> {
+        let what = if event.class == Class::TSC && request.mode == Mode::ProcessCounting as u32 {
+            "count the TSC in process mode"
+        } else if event.class == Class::SOFT
+            && !event.caps.rings().contains(Caps::USER | Caps::SYSTEM)
+        {
+            "honour \"usr\" or \"os\" for a software event"
+        } else {
+            return Ok(());
+        };
+        let message =
+            format!("FreeBSD's own hwpmc cannot {what}; load this project's hwpmc.ko instead");
+        Err(Error::new(ErrorKind::Unsupported, message))
+    }
+}
+
+/// The items that follow a header of type `H`.
+fn items<H, T: FromBytes>(bytes: &[u8]) -> impl Iterator<Item = T> {
+    bytes[size_of::<H>()..]
+        .chunks_exact(size_of::<T>())
+        .filter_map(|item| T::read_from_bytes(item).ok())
+}
+
+impl<S: Syscall> Backend for FreeBsd<S> {
+    fn machine(&self) -> &Machine {
+        &self.machine
+    }
+
+    fn soft_events(&self) -> Result<Vec<(String, u32)>> {
+        let bytes = self.call_with_array::<EventsHeader, EventInfo>(
+            op::GETDYNEVENTINFO,
+            Class::SOFT.0,
+            EVENT_SOFT_COUNT,
+        )?;
+        let count = EventsHeader::read_from_prefix(&bytes).map_or(0, |(header, _)| header.count);
+        let events = items::<EventsHeader, EventInfo>(&bytes).take(count as usize);
+        Ok(events.map(|event| (text_of(&event.name), event.code)).collect())
+    }
+
+    fn rows(&self, cpu: u32) -> Result<Vec<RowInfo>> {
+        let bytes = self.call_with_array::<RowsHeader, RowInfo>(
+            op::GETPMCINFO,
+            cpu,
+            self.machine.row_count(),
+        )?;
+        Ok(items::<RowsHeader, _>(&bytes).collect())
+    }
+
+    fn set_row_enabled(&self, cpu: u32, row: u32, enabled: bool) -> Result<()> {
+        let state = if enabled { op::STATE_FREE } else { op::STATE_DISABLED };
+        self.call(op::PMCADMIN, op::Admin { cpu, flags: 0, row, state }).map(drop)
+    }
+
+    fn statistics(&self) -> Result<Statistics> {
+        let stats = self.call(op::GETDRIVERSTATS, op::DriverStats::default())?;
+        Ok(Statistics {
+            interrupts_processed: stats.intr_processed,
+            interrupts_ignored: stats.intr_ignored,
+            sampling_stalls: stats.intr_bufferfull,
+            syscalls: stats.syscalls,
+            syscall_errors: stats.syscall_errors,
+            buffer_requests: stats.buffer_requests,
+            buffer_requests_failed: stats.buffer_requests_failed,
+            log_sweeps: stats.log_sweeps,
+        })
+    }
+
+    fn allocate(&self, event: &Event, request: &Allocate) -> Result<CounterId> {
+        if !self.is_ours {
+            Self::check_stock_can(event, request)?;
+        }
+        Ok(self.call(op::PMCALLOCATE, *request)?.id)
+    }
+
+    fn release(&self, id: CounterId) -> Result<()> {
+        self.call(op::PMCRELEASE, id).map(drop)
+    }
+
+    fn attach(&self, id: CounterId, pid: i32) -> Result<()> {
+        self.call(op::PMCATTACH, op::Attach { id, pid }).map(drop)
+    }
+
+    fn attach_on_exec(&self, id: CounterId, pid: i32, _: &Launch) -> Result<()> {
+        let operation = if self.is_ours { op::ATTACHONEXEC } else { op::PMCATTACH };
+        self.call(operation, op::Attach { id, pid }).map(drop)
+    }
+
+    fn detach(&self, id: CounterId, pid: i32) -> Result<()> {
+        self.call(op::PMCDETACH, op::Attach { id, pid }).map(drop)
+    }
+
+    fn start(&self, id: CounterId) -> Result<()> {
+        self.call(op::PMCSTART, id).map(drop)
+    }
+
+    fn stop(&self, id: CounterId) -> Result<()> {
+        self.call(op::PMCSTOP, id).map(drop)
+    }
+
+    fn read(&self, id: CounterId) -> Result<Reading> {
+        let (value, status) = if self.is_ours {
+            let reading = self.call(op::READ, op::Reading { id, ..op::Reading::default() })?;
+            (reading.value, reading.status)
+        } else {
+            (self.call(op::PMCRW, op::ReadWrite { flags: op::OLD_VALUE, id, value: 0 })?.value, 0)
+        };
+        Ok(Reading { value, source: Source::Counter, incomplete: status & op::INCOMPLETE != 0 })
+    }
+
+    fn write(&self, id: CounterId, value: u64) -> Result<u64> {
+        let flags = op::OLD_VALUE | op::NEW_VALUE;
+        Ok(self.call(op::PMCRW, op::ReadWrite { flags, id, value })?.value)
+    }
+
+    fn set_count(&self, id: CounterId, count: u64) -> Result<()> {
+        self.call(op::PMCSETCOUNT, op::SetCount { count, id, padding: 0 }).map(drop)
+    }
+}

@@ -1,0 +1,55 @@
+//! The real system call, whose number the loaded module publishes.
+
+use std::ffi::{c_char, c_int};
+
+use pmc_abi::{Errno, MODULE_NAME};
+
+use super::Syscall;
+use crate::{Error, ErrorKind, Result};
+
+/// `struct module_stat` in its second version, which has the module's own data.
+#[repr(C)]
+struct ModuleStat {
+    version: c_int,
+    name: [c_char; 32],
+    references: c_int,
+    id: c_int,
+    data: u64,
+}
+
+unsafe extern "C" {
+    fn modfind(name: *const c_char) -> c_int;
+    fn modstat(id: c_int, stat: *mut ModuleStat) -> c_int;
+}
+
+pub(crate) struct Module(c_int);
+
+impl Module {
+    pub fn find() -> Result<Self> {
+        let version = size_of::<ModuleStat>() as c_int;
+        let mut stat = ModuleStat { version, name: [0; 32], references: 0, id: 0, data: 0 };
+        // SAFETY: the name is a C string, and `version` gives the size of the structure.
+        let found = unsafe {
+            let id = modfind(MODULE_NAME.as_ptr());
+            id >= 0 && modstat(id, &raw mut stat) == 0
+        };
+        if found {
+            Ok(Self(stat.data as c_int))
+        } else {
+            Err(Error::new(
+                ErrorKind::NoDriver,
+                "the hwpmc driver is not loaded; run `kldload hwpmc` as root",
+            ))
+        }
+    }
+}
+
+impl Syscall for Module {
+    unsafe fn call(&self, operation: u32, argument: &mut [u8]) -> std::result::Result<(), Errno> {
+        // SAFETY: the caller vouches for the argument's length.
+        match unsafe { libc::syscall(self.0, u64::from(operation), argument.as_mut_ptr()) } {
+            -1 => Err(Errno(nix::errno::Errno::last_raw())),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! Descriptions of the machine, its rows and its events.
+
+use pmc_abi::rules::Cpus;
+use pmc_abi::{Caps, Class, Disposition, Mode};
+
+/// A machine's CPUs and classes of counters.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Machine {
+    /// FreeBSD's name for the kind of CPU, such as `INTEL_SKYLAKE`.
+    pub cpu_type: String,
+    /// One more than the highest CPU number.
+    pub cpu_count: u32,
+    /// The CPUs that are neither halted nor offline.
+    pub active_cpus: Vec<u32>,
+    /// The classes, in the order of their rows.
+    pub classes: Vec<ClassInfo>,
+}
+
+impl Machine {
+    /// How many rows each CPU has.
+    #[must_use]
+    pub fn row_count(&self) -> u32 {
+        self.classes.iter().map(|class| class.rows).sum()
+    }
+
+    pub(crate) fn class(&self, class: Class) -> Option<&ClassInfo> {
+        self.classes.iter().find(|info| info.class == class)
+    }
+
+    pub(crate) fn cpus(&self) -> Cpus<impl Fn(u32) -> bool> {
+        Cpus { count: self.cpu_count, is_active: |cpu| self.active_cpus.contains(&cpu) }
+    }
+}
+
+/// One class of counters.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct ClassInfo {
+    /// Which it is.
+    pub class: Class,
+    /// What it can do.
+    pub caps: Caps,
+    /// The bits in its hardware counters. Every count has 64.
+    pub width: u32,
+    /// How many rows it has.
+    pub rows: u32,
+}
+
+/// An event.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct EventInfo {
+    /// Its own name.
+    pub name: String,
+    /// Its class.
+    pub class: Class,
+    /// What it counts.
+    pub description: String,
+}
+
+/// A counter position, as one CPU has it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Row {
+    /// Its name, such as `SOFT3`.
+    pub name: String,
+    /// Its class.
+    pub class: Class,
+    /// Whether it may be allocated on this CPU.
+    pub enabled: bool,
+    /// What it is used for, on all CPUs.
+    pub disposition: Disposition,
+    /// One of the counters that have it.
+    pub user: Option<RowUser>,
+}
+
+/// A counter that has a row.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct RowUser {
+    /// Its owner.
+    pub pid: i32,
+    /// Its mode.
+    pub mode: Mode,
+    /// Its event's name, or its class and number if the name is not known.
+    pub event: String,
+    /// Its period, if it samples.
+    pub period: u64,
+}
+
+/// What the driver has done since it was loaded. Each figure wraps at 2^32.
+///
+/// Linux has no driver, so there the calls are those that this user's programs made to the library.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Statistics {
+    /// Counter interrupts, and software events that were counted.
+    pub interrupts_processed: u32,
+    /// Interrupts that no counter raised.
+    pub interrupts_ignored: u32,
+    /// Samples that found their buffer full.
+    pub sampling_stalls: u32,
+    /// System calls.
+    pub syscalls: u32,
+    /// System calls that failed.
+    pub syscall_errors: u32,
+    /// Requests for a log buffer.
+    pub buffer_requests: u32,
+    /// Those that found none.
+    pub buffer_requests_failed: u32,
+    /// Passes over the sample buffers.
+    pub log_sweeps: u32,
+}

@@ -1,0 +1,126 @@
+//! The back end over `perf_event_open(2)`. It does in the library what the driver does in FreeBSD.
+
+mod counter;
+mod events;
+mod ledger;
+mod machine;
+mod owner;
+mod perf;
+mod target;
+mod usage;
+
+use pmc_abi::op::{Allocate, RowInfo};
+use pmc_abi::rules::{Refusal, Start, check_target};
+use pmc_abi::{CounterId, Mode};
+use pmc_events::Event;
+
+use self::events::Meter;
+use self::owner::with_owner;
+use crate::backend::{Backend, Launch};
+use crate::error::{IntoError, OrRefuse};
+use crate::{Machine, Reading, Result, Statistics};
+
+pub(crate) struct Linux {
+    machine: Machine,
+}
+
+impl Linux {
+    pub fn open() -> Result<Self> {
+        Ok(Self { machine: machine::probe()? })
+    }
+}
+
+impl Backend for Linux {
+    fn machine(&self) -> &Machine {
+        &self.machine
+    }
+
+    fn soft_events(&self) -> Result<Vec<(String, u32)>> {
+        Ok(events::soft_events())
+    }
+
+    fn can_count(&self, event: &Event) -> bool {
+        Meter::choose(event, None).is_ok()
+    }
+
+    fn rows(&self, cpu: u32) -> Result<Vec<RowInfo>> {
+        with_owner(|owner| {
+            self.machine.cpus().check(cpu).or_refuse()?;
+            Ok(machine::describe_rows(&self.machine, &owner.ledger(), cpu))
+        })
+    }
+
+    fn set_row_enabled(&self, cpu: u32, row: u32, enabled: bool) -> Result<()> {
+        with_owner(|owner| {
+            self.machine.cpus().check(cpu).or_refuse()?;
+            if row >= self.machine.row_count() {
+                return Err(Refusal::NoSuchRow.into_error());
+            }
+            owner.ledger().set_row_enabled(cpu, row, enabled)
+        })
+    }
+
+    fn statistics(&self) -> Result<Statistics> {
+        with_owner(|owner| {
+            let (syscalls, syscall_errors) = owner.flush_calls(&owner.ledger());
+            Ok(Statistics { syscalls, syscall_errors, ..Statistics::default() })
+        })
+    }
+
+    fn allocate(&self, event: &Event, request: &Allocate) -> Result<CounterId> {
+        with_owner(|owner| owner.allocate(&self.machine, event, request))
+    }
+
+    fn release(&self, id: CounterId) -> Result<()> {
+        with_owner(|owner| owner.release(id))
+    }
+
+    fn attach(&self, id: CounterId, pid: i32) -> Result<()> {
+        with_owner(|owner| owner.attach(id, pid, None))
+    }
+
+    fn attach_on_exec(&self, id: CounterId, pid: i32, command: &Launch) -> Result<()> {
+        with_owner(|owner| owner.attach(id, pid, Some(command)))
+    }
+
+    fn detach(&self, id: CounterId, pid: i32) -> Result<()> {
+        with_owner(|owner| {
+            check_target(id.mode(), pid).or_refuse()?;
+            owner.detach(id, pid)
+        })
+    }
+
+    fn before_reaping(&self, pid: i32) {
+        owner::lock().counters.iter_mut().for_each(|counter| counter.settle(pid));
+    }
+
+    fn start(&self, id: CounterId) -> Result<()> {
+        with_owner(|owner| {
+            if owner.counter(id)?.check_start()? == Start::AttachOwner {
+                owner.attach(id, 0, None)?;
+            }
+            owner.counter(id)?.start()
+        })
+    }
+
+    fn stop(&self, id: CounterId) -> Result<()> {
+        with_owner(|owner| owner.counter(id)?.stop())
+    }
+
+    fn read(&self, id: CounterId) -> Result<Reading> {
+        with_owner(|owner| owner.counter(id)?.read())
+    }
+
+    fn write(&self, id: CounterId, value: u64) -> Result<u64> {
+        with_owner(|owner| owner.counter(id)?.write(value))
+    }
+
+    fn set_count(&self, id: CounterId, count: u64) -> Result<()> {
+        match id.mode() {
+            Mode::SystemCounting | Mode::ProcessCounting => self.write(id, count).map(drop),
+            Mode::SystemSampling | Mode::ProcessSampling => {
+                with_owner(|owner| owner.set_period(id, count))
+            }
+        }
+    }
+}

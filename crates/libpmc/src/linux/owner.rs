@@ -1,0 +1,164 @@
+//! This process's counters, which on FreeBSD the kernel would keep.
+
+use std::fs::File;
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+
+use pmc_abi::op::Allocate;
+use pmc_abi::rules::{Refusal, check_allocate, check_caps, check_target, members};
+use pmc_abi::{Caps, Class, CounterId};
+use pmc_events::Event;
+
+use super::counter::Counter;
+use super::events::Meter;
+use super::ledger::Ledger;
+use super::machine::rows_of;
+use super::target::Process;
+use crate::backend::Launch;
+use crate::error::{IntoError, OrRefuse};
+use crate::{Machine, Result};
+
+pub(super) struct Owner {
+    pid: i32,
+    pub counters: Vec<Counter>,
+    /// Our file in the runtime directory, whose lock shows that we are alive.
+    file: Option<File>,
+    /// Calls, and failed calls, that the runtime directory does not have yet.
+    calls: (u32, u32),
+}
+
+/// Invariant: it is null or leaked from a box. A forked child owns no counter, so there it is
+/// reset, which also leaves behind a lock that another thread held.
+static OWNER: AtomicPtr<Mutex<Owner>> = AtomicPtr::new(null_mut());
+
+pub(super) fn lock() -> MutexGuard<'static, Owner> {
+    let mut owner = OWNER.load(Ordering::Acquire);
+    if owner.is_null() {
+        owner = first_use();
+    }
+    // SAFETY: by the invariant, it is never freed.
+    unsafe { &*owner }.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[cold]
+fn first_use() -> *mut Mutex<Owner> {
+    extern "C" fn forget() {
+        OWNER.store(null_mut(), Ordering::Release);
+    }
+    static AT_FORK: Once = Once::new();
+    // SAFETY: the handler only stores to an atomic, which is safe after a fork.
+    AT_FORK.call_once(|| unsafe {
+        libc::pthread_atfork(None, None, Some(forget));
+    });
+
+    let owner = Owner {
+        pid: std::process::id().cast_signed(),
+        counters: Vec::new(),
+        file: None,
+        calls: (0, 0),
+    };
+    let new = Box::into_raw(Box::new(Mutex::new(owner)));
+    OWNER
+        .compare_exchange(null_mut(), new, Ordering::AcqRel, Ordering::Acquire)
+        .map_or_else(|first| first, |_| new)
+}
+
+/// Makes one call, and counts it in the statistics.
+pub(super) fn with_owner<T>(call: impl FnOnce(&mut Owner) -> Result<T>) -> Result<T> {
+    let mut owner = lock();
+    owner.calls.0 = owner.calls.0.wrapping_add(1);
+    call(&mut owner).inspect_err(|_| owner.calls.1 = owner.calls.1.wrapping_add(1))
+}
+
+impl Owner {
+    pub fn counter(&mut self, id: CounterId) -> Result<&mut Counter> {
+        let missing =
+            if self.counters.is_empty() { Refusal::NotAnOwner } else { Refusal::NoSuchCounter };
+        self.counters.iter_mut().find(|counter| counter.id == id).ok_or(missing).or_refuse()
+    }
+
+    /// Locks the runtime directory, and reads every owner's counters.
+    pub fn ledger(&self) -> Ledger {
+        Ledger::lock(
+            self.pid,
+            self.counters.iter().map(|counter| counter.entry(self.pid)).collect(),
+        )
+    }
+
+    fn publish(&mut self, ledger: &Ledger) {
+        let entries: Vec<_> = self.counters.iter().map(|counter| counter.entry(self.pid)).collect();
+        ledger.publish(&mut self.file, &entries);
+    }
+
+    /// Adds our calls to the user's totals, and returns those.
+    pub fn flush_calls(&mut self, ledger: &Ledger) -> (u32, u32) {
+        ledger.add_calls(&mut self.calls)
+    }
+
+    pub fn allocate(
+        &mut self,
+        machine: &Machine,
+        event: &Event,
+        request: &Allocate,
+    ) -> Result<CounterId> {
+        let (mode, flags) = check_allocate(request, &machine.cpus()).or_refuse()?;
+        let caps = machine.class(event.class).map_or(Caps::empty(), |class| class.caps);
+        check_caps(request.caps, mode, caps).or_refuse()?;
+        let cpu = mode.is_system().then_some(request.cpu);
+        let meter = Meter::choose(event, cpu)?;
+
+        let ledger = self.ledger();
+        let available =
+            ledger.rows(cpu).available(event.class == Class::TSC) & rows_of(machine, event.class);
+        let row = members(available).next().ok_or(Refusal::NoFreeRow).or_refuse()?;
+        let id = CounterId::new(request.cpu, mode, event.class, row);
+        self.counters.push(Counter::new(id, event.code, flags, meter, request.count)?);
+        self.publish(&ledger);
+        Ok(id)
+    }
+
+    pub fn release(&mut self, id: CounterId) -> Result<()> {
+        self.counter(id)?;
+        self.counters.retain(|counter| counter.id != id);
+        let ledger = self.ledger();
+        self.publish(&ledger);
+        if self.counters.is_empty() {
+            self.flush_calls(&ledger);
+        }
+        Ok(())
+    }
+
+    pub fn attach(&mut self, id: CounterId, pid: i32, launch: Option<&Launch>) -> Result<()> {
+        check_target(id.mode(), pid).or_refuse()?;
+        let (owner, ledger) = (self.pid, self.ledger());
+        let is_taken =
+            |pid| ledger.entries.iter().any(|e| e.id.row() == id.row() && e.targets.contains(&pid));
+        self.counter(id)?.attach(if pid == 0 { owner } else { pid }, owner, launch, is_taken)?;
+        self.publish(&ledger);
+        Ok(())
+    }
+
+    pub fn detach(&mut self, id: CounterId, pid: i32) -> Result<()> {
+        let pid = if pid == 0 { self.pid } else { pid };
+        let ledger = self.ledger();
+        let counter = self.counter(id)?;
+        Process::open(pid)?;
+        if !counter.detach(pid)? {
+            let is_target = ledger.entries.iter().any(|entry| entry.targets.contains(&pid));
+            return Err(
+                if is_target { Refusal::NotAttached } else { Refusal::NotATarget }.into_error()
+            );
+        }
+        self.publish(&ledger);
+        Ok(())
+    }
+
+    pub fn set_period(&mut self, id: CounterId, period: u64) -> Result<()> {
+        let counter = self.counter(id)?;
+        counter.progress.check_idle().or_refuse()?;
+        counter.period = period.max(1);
+        self.publish(&self.ledger());
+        Ok(())
+    }
+}

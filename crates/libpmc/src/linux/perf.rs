@@ -1,0 +1,114 @@
+//! Opening and reading one perf event.
+
+use std::ffi::CString;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::fd::{AsRawFd, FromRawFd};
+
+use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, perf_event_attr};
+use pmc_abi::Caps;
+use zerocopy::IntoBytes;
+
+/// What a perf event counts.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Config {
+    pub pmu: u32,
+    pub config: u64,
+    pub rings: Caps,
+    /// A tracepoint's filter.
+    pub filter: Option<&'static str>,
+}
+
+/// Whose events it counts.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Scope {
+    Cpu(u32),
+    /// A thread and the threads that it creates, and perhaps the processes too.
+    Thread {
+        tid: i32,
+        descendants: bool,
+        from_exec: bool,
+    },
+}
+
+impl Config {
+    pub fn new(pmu: u32, config: u64) -> Self {
+        Self { pmu, config, rings: Caps::USER | Caps::SYSTEM, filter: None }
+    }
+
+    fn attributes(&self, scope: Scope) -> perf_event_attr {
+        let mut attributes = perf_event_attr {
+            size: size_of::<perf_event_attr>() as u32,
+            type_: self.pmu,
+            config: self.config,
+            ..perf_event_attr::default()
+        };
+        attributes.set_exclude_user((!self.rings.contains(Caps::USER)).into());
+        attributes.set_exclude_kernel((!self.rings.contains(Caps::SYSTEM)).into());
+        if let Scope::Thread { descendants, from_exec, .. } = scope {
+            attributes.set_inherit(1);
+            attributes.set_inherit_thread((!descendants).into());
+            attributes.set_disabled(from_exec.into());
+            attributes.set_enable_on_exec(from_exec.into());
+        }
+        attributes
+    }
+
+    /// Opens the event. It counts from now or from the exec, and is never stopped: the library takes
+    /// differences, which cannot race with a fork as a disabling ioctl can.
+    pub fn open(&self, scope: Scope) -> io::Result<Perf> {
+        let (tid, cpu) = match scope {
+            Scope::Cpu(cpu) => (-1, cpu.cast_signed()),
+            Scope::Thread { tid, .. } => (tid, -1),
+        };
+        let mut attributes = self.attributes(scope);
+        // SAFETY: the attributes give their own size, and a descriptor that comes back is new.
+        let file = unsafe {
+            let flags = PERF_FLAG_FD_CLOEXEC.into();
+            let fd = perf_event_open_sys::perf_event_open(&raw mut attributes, tid, cpu, -1, flags);
+            File::from_raw_fd(nix::errno::Errno::result(fd)?)
+        };
+        if let Some(filter) = self.filter {
+            let filter = CString::new(filter)?;
+            // SAFETY: the kernel only reads the string.
+            let result = unsafe {
+                perf_event_open_sys::ioctls::SET_FILTER(
+                    file.as_raw_fd(),
+                    filter.as_ptr().cast_mut(),
+                )
+            };
+            nix::errno::Errno::result(result)?;
+        }
+        Ok(Perf(file))
+    }
+}
+
+/// An open perf event.
+pub(super) struct Perf(File);
+
+impl Perf {
+    /// Its count, with that of every thread that has inherited it.
+    pub fn read(&self) -> io::Result<u64> {
+        let mut value = 0u64;
+        (&self.0).read_exact(value.as_mut_bytes())?;
+        Ok(value)
+    }
+}
+
+/// Whether the kernel, or a container's filter, has refused for want of privilege.
+pub(super) fn is_denial(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::EACCES | libc::EPERM | libc::ENOSYS))
+}
+
+/// What to do about a denial, given the highest setting that would allow the request.
+pub(super) fn remedy(needed: i32) -> String {
+    let setting = fs::read_to_string("/proc/sys/kernel/perf_event_paranoid");
+    match setting.ok().and_then(|text| text.trim().parse::<i32>().ok()) {
+        Some(now) if now > needed && !nix::unistd::geteuid().is_root() => {
+            format!("run as root, or lower kernel.perf_event_paranoid from {now} to {needed}")
+        }
+        _ => format!(
+            "allow perf_event_open (in a container, CAP_PERFMON), with kernel.perf_event_paranoid at {needed} or less"
+        ),
+    }
+}

@@ -1,0 +1,120 @@
+//! Opening a counter's events on a process, all its threads and its descendants.
+
+use std::collections::BTreeSet;
+use std::os::fd::{AsFd, FromRawFd, OwnedFd};
+use std::{fs, io};
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use pmc_abi::rules::Refusal;
+
+use super::perf::{Config, Perf, Scope, is_denial};
+use crate::error::IntoError;
+use crate::{Error, ErrorKind, Result};
+
+/// How often to try a process that keeps creating threads or children.
+const ATTEMPTS: u32 = 1000;
+
+pub(super) fn threads(pid: i32) -> impl Iterator<Item = i32> {
+    let entries = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten();
+    entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+}
+
+fn children(pid: i32, threads: &BTreeSet<i32>) -> BTreeSet<i32> {
+    let of =
+        |tid| fs::read_to_string(format!("/proc/{pid}/task/{tid}/children")).unwrap_or_default();
+    let lists: Vec<String> = threads.iter().map(of).collect();
+    lists
+        .iter()
+        .flat_map(|list| list.split_whitespace())
+        .filter_map(|child| child.parse().ok())
+        .collect()
+}
+
+/// The fields of `/proc/PID/stat` after the name, from the state on.
+pub(super) fn stat(pid: i32) -> io::Result<Vec<String>> {
+    let line = String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/stat"))?).into_owned();
+    Ok(line.rsplit(')').next().unwrap_or_default().split_whitespace().map(str::to_owned).collect())
+}
+
+/// The parent of `pid`, then its parent, and so on.
+pub(super) fn ancestors(pid: i32) -> impl Iterator<Item = i32> {
+    let parent = |&pid: &i32| stat(pid).ok()?.get(1)?.parse().ok().filter(|&parent| parent > 0);
+    std::iter::successors(Some(pid), parent).skip(1)
+}
+
+/// A process, which stays the same one if its pid is used again.
+pub(super) struct Process(OwnedFd);
+
+impl Process {
+    pub fn open(pid: i32) -> Result<Self> {
+        // SAFETY: the call takes two numbers, and a descriptor that comes back is new.
+        let fd = unsafe {
+            nix::errno::Errno::result(libc::syscall(libc::SYS_pidfd_open, pid, 0))
+                .map(|fd| OwnedFd::from_raw_fd(fd as i32))
+        };
+        match fd.map(Self) {
+            Ok(process) if process.is_alive() => Ok(process),
+            // The last two are for a thread's id.
+            Ok(_) | Err(nix::Error::ESRCH | nix::Error::EINVAL | nix::Error::ENOENT) => {
+                Err(Refusal::NoSuchProcess.into_error())
+            }
+            Err(cause) => Err(Error::system("pidfd_open", cause)),
+        }
+    }
+
+    pub fn is_alive(&self) -> bool {
+        poll(&mut [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) != Ok(1)
+    }
+}
+
+/// Opens `configs` on one thread. A thread that has ended gives none.
+pub(super) fn open_thread(configs: &[Config], scope: Scope) -> Result<Vec<Perf>> {
+    configs.iter().map(|config| config.open(scope)).collect::<io::Result<_>>().or_else(|cause| {
+        match cause.raw_os_error() {
+            Some(libc::ESRCH) => Ok(Vec::new()),
+            _ if is_denial(&cause) => Err(Refusal::TargetDenied.into_error()),
+            _ => Err(Error::system("perf_event_open", cause)),
+        }
+    })
+}
+
+/// Opens `configs` on each thread of a running process. With `descendants`, also returns the
+/// children that were born too early to inherit them.
+///
+/// A thread or child that appears meanwhile may or may not have inherited, so it could be counted
+/// twice or never. Then this starts again.
+pub(super) fn open_process(
+    configs: &[Config],
+    pid: i32,
+    descendants: bool,
+) -> Result<(Vec<Perf>, BTreeSet<i32>)> {
+    if descendants && !fs::exists("/proc/thread-self/children").unwrap_or(false) {
+        let message = "finding a running process's descendants needs /proc, and a kernel with CONFIG_PROC_CHILDREN";
+        return Err(Error::new(ErrorKind::Unsupported, message));
+    }
+    let look = || {
+        let threads: BTreeSet<i32> = threads(pid).collect();
+        (if descendants { children(pid, &threads) } else { BTreeSet::new() }, threads)
+    };
+    for _ in 0..ATTEMPTS {
+        let (children, threads) = look();
+        let mut events = Vec::new();
+        for &tid in &threads {
+            events.append(&mut open_thread(
+                configs,
+                Scope::Thread { tid, descendants, from_exec: false },
+            )?);
+        }
+        let (children_now, threads_now) = look();
+        if threads_now.is_subset(&threads) && children_now.is_subset(&children) {
+            return if events.is_empty() {
+                Err(Refusal::NoSuchProcess.into_error())
+            } else {
+                Ok((events, children))
+            };
+        }
+    }
+    let message = "the process creates threads or children too fast to be attached exactly; \
+                   stop it with SIGSTOP for the moment of attaching";
+    Err(Error::new(ErrorKind::Busy, message))
+}

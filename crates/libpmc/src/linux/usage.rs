@@ -1,0 +1,105 @@
+//! Figures from the kernel's resource usage, for a user who may not open a counter for them.
+
+use std::{fs, io};
+
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::unistd::Pid;
+
+use super::events::NANOSECONDS;
+use super::target::threads;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Figure {
+    Faults,
+    MinorFaults,
+    MajorFaults,
+    Switches,
+    /// In nanoseconds.
+    CpuTime,
+}
+
+/// One figure of the caller, or of a child that it has not reaped.
+#[derive(Clone, Copy)]
+pub(super) struct Usage {
+    pub figure: Figure,
+    pub pid: i32,
+    /// Whether to add the children that the process has waited for.
+    pub descendants: bool,
+}
+
+impl Usage {
+    /// The figure so far. For a child it can fall short until [`at_exit`](Self::at_exit).
+    pub fn now(self) -> io::Result<u64> {
+        if self.pid == Pid::this().as_raw() {
+            let of = |who| getrusage(who).map(|usage| self.pick(usage.as_ref()));
+            let children = if self.descendants { of(UsageWho::RUSAGE_CHILDREN)? } else { 0 };
+            return Ok(of(UsageWho::RUSAGE_SELF)? + children);
+        }
+        match self.figure {
+            Figure::CpuTime => {
+                let time = nix::time::clock_getcpuclockid(Pid::from_raw(self.pid))?.now()?;
+                Ok(std::time::Duration::from(time).as_nanos() as u64)
+            }
+            Figure::Switches => Ok(threads(self.pid).map(|tid| self.switches_of(tid)).sum()),
+            _ => {
+                let stat = super::target::stat(self.pid)?;
+                let field = |index: usize| {
+                    stat.get(index).and_then(|text| text.parse().ok()).unwrap_or(0u64)
+                };
+                let with_children =
+                    |index| field(index) + if self.descendants { field(index + 1) } else { 0 };
+                Ok(self.faults(with_children(7), with_children(9)))
+            }
+        }
+    }
+
+    /// The figure of a child that has exited.
+    pub fn at_exit(self) -> io::Result<u64> {
+        // Only the wait status has the switches of threads that have ended, and it always includes
+        // the children.
+        if !self.descendants && self.figure != Figure::Switches {
+            return self.now();
+        }
+        // SAFETY: all zeros is a valid value of both structures, which are all that the call writes.
+        // The C library's waitid has no argument for the usage.
+        unsafe {
+            let (mut info, mut usage): (libc::siginfo_t, libc::rusage) = std::mem::zeroed();
+            let options = libc::WEXITED | libc::WNOWAIT;
+            let result = libc::syscall(
+                libc::SYS_waitid,
+                libc::P_PID,
+                self.pid,
+                &raw mut info,
+                options,
+                &raw mut usage,
+            );
+            nix::errno::Errno::result(result)?;
+            Ok(self.pick(&usage))
+        }
+    }
+
+    fn faults(self, minor: u64, major: u64) -> u64 {
+        match self.figure {
+            Figure::MinorFaults => minor,
+            Figure::MajorFaults => major,
+            _ => minor + major,
+        }
+    }
+
+    fn pick(self, usage: &libc::rusage) -> u64 {
+        let nanoseconds =
+            |time: libc::timeval| time.tv_sec as u64 * NANOSECONDS + time.tv_usec as u64 * 1000;
+        match self.figure {
+            Figure::Switches => (usage.ru_nvcsw + usage.ru_nivcsw) as u64,
+            Figure::CpuTime => nanoseconds(usage.ru_utime) + nanoseconds(usage.ru_stime),
+            _ => self.faults(usage.ru_minflt as u64, usage.ru_majflt as u64),
+        }
+    }
+
+    fn switches_of(self, tid: i32) -> u64 {
+        let status =
+            fs::read_to_string(format!("/proc/{}/task/{tid}/status", self.pid)).unwrap_or_default();
+        let counts = status.lines().filter_map(|line| line.split_once("voluntary_ctxt_switches:"));
+        counts.filter_map(|(_, count)| count.trim().parse::<u64>().ok()).sum()
+    }
+}

@@ -1,0 +1,62 @@
+//! What to allocate.
+
+use pmc_abi::{Flags, Mode};
+
+/// An event, and how to count it.
+///
+/// ```
+/// use libpmc::Request;
+///
+/// let build = Request::process("page-faults,usr").descendants(true);
+/// let cpu0 = Request::system("tsc", 0);
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Request {
+    pub(crate) event: String,
+    pub(crate) mode: Mode,
+    pub(crate) cpu: Option<u32>,
+    pub(crate) flags: Flags,
+    pub(crate) count: u64,
+}
+
+impl Request {
+    /// A counter in any mode. A system mode needs a [`cpu`](Self::cpu).
+    pub fn new(event: impl Into<String>, mode: Mode) -> Self {
+        Self { event: event.into(), mode, cpu: None, flags: Flags::empty(), count: 0 }
+    }
+
+    /// Counts `event` in all threads of the counter's targets.
+    pub fn process(event: impl Into<String>) -> Self {
+        Self::new(event, Mode::ProcessCounting)
+    }
+
+    /// Counts `event` on one CPU, whatever runs there.
+    pub fn system(event: impl Into<String>, cpu: u32) -> Self {
+        Self::new(event, Mode::SystemCounting).cpu(cpu)
+    }
+
+    /// Sets the CPU.
+    pub fn cpu(mut self, cpu: u32) -> Self {
+        self.cpu = Some(cpu);
+        self
+    }
+
+    /// Sets whether a target's present and future descendants count too.
+    pub fn descendants(mut self, on: bool) -> Self {
+        self.flags.set(Flags::DESCENDANTS, on);
+        self
+    }
+
+    /// Adds flags.
+    pub fn flags(mut self, flags: Flags) -> Self {
+        self.flags |= flags;
+        self
+    }
+
+    /// Sets a counting counter's first value, or a sampling counter's period.
+    pub fn count(mut self, count: u64) -> Self {
+        self.count = count;
+        self
+    }
+}

@@ -1,0 +1,138 @@
+//! Running a command under counters, from its exec on.
+
+use std::io::{self, Read, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{ChildStderr, ChildStdin, ChildStdout, Command, ExitStatus};
+use std::sync::Arc;
+
+use nix::errno::Errno;
+
+use crate::backend::{Backend, Launch};
+use crate::{Counter, Error, ErrorKind, Pmc, Result};
+
+/// A command that [`Pmc::spawn`] has started.
+#[non_exhaustive]
+pub struct Child {
+    /// Its input, if that is a pipe.
+    pub stdin: Option<ChildStdin>,
+    /// Its output, if that is a pipe.
+    pub stdout: Option<ChildStdout>,
+    /// Its error output, if that is a pipe.
+    pub stderr: Option<ChildStderr>,
+    process: std::process::Child,
+    status: Option<ExitStatus>,
+    backend: Arc<dyn Backend>,
+}
+
+impl Pmc {
+    /// Runs `command` and starts `counters`, which must be stopped. Those in process mode count the
+    /// command from its exec, and so none of the work of launching it. On stock's module, and in
+    /// system mode, counting starts just before the exec.
+    ///
+    /// If a counter cannot be attached or started, the command does not run.
+    ///
+    /// ```
+    /// use libpmc::{Pmc, Request};
+    ///
+    /// let pmc = Pmc::open()?;
+    /// let faults = pmc.allocate(&Request::process("page-faults").descendants(true))?;
+    /// let status = pmc.spawn(std::process::Command::new("true"), &[&faults])?.wait()?;
+    /// assert!(status.success() && faults.read()?.value > 0);
+    /// # Ok::<(), libpmc::Error>(())
+    /// ```
+    pub fn spawn(&self, mut command: Command, counters: &[&Counter]) -> Result<Child> {
+        let launch = Launch::of(&command);
+        let (ours, theirs) =
+            UnixStream::pair().map_err(|cause| Error::system("socketpair", cause))?;
+        let our_fd = ours.as_raw_fd();
+        // SAFETY: between fork and exec, the closure only makes system calls. The descriptor that it
+        // closes is the child's own copy, so that it sees the end of the stream if we die.
+        unsafe {
+            command.pre_exec(move || {
+                libc::close(our_fd);
+                (&theirs).write_all(&libc::getpid().to_ne_bytes())?;
+                (&theirs).read_exact(&mut [0]).map_err(|_| Errno::ECANCELED.into())
+            });
+        }
+
+        // `Command::spawn` returns only after the exec, so another thread serves the child.
+        let (spawned, armed) = std::thread::scope(|scope| {
+            let arming = std::thread::Builder::new()
+                .spawn_scoped(scope, || arm(ours, counters, &launch))
+                .map_err(|cause| Error::system("cannot start a thread", cause))?;
+            let spawned = command.spawn();
+            drop(command);
+            Ok((spawned, arming.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))))
+        })?;
+        armed?;
+        let mut process = spawned.map_err(|cause| Error::os(ErrorKind::Command, &cause))?;
+        Ok(Child {
+            stdin: process.stdin.take(),
+            stdout: process.stdout.take(),
+            stderr: process.stderr.take(),
+            process,
+            status: None,
+            backend: Arc::clone(&self.backend),
+        })
+    }
+}
+
+/// Waits for the child's pid, readies the counters, and lets it go on. If the child has failed
+/// before that, `Command::spawn` reports it.
+fn arm(mut child: UnixStream, counters: &[&Counter], launch: &Launch) -> Result<()> {
+    let mut pid = [0; 4];
+    if child.read_exact(&mut pid).is_ok() {
+        for counter in counters.iter().filter(|counter| !counter.id().mode().is_system()) {
+            counter.backend.attach_on_exec(counter.id(), i32::from_ne_bytes(pid), launch)?;
+        }
+        counters.iter().try_for_each(|counter| counter.start())?;
+        let _ = child.write_all(&[1]);
+    }
+    Ok(())
+}
+
+impl Child {
+    /// Its process id.
+    #[must_use]
+    pub fn pid(&self) -> i32 {
+        self.process.id().cast_signed()
+    }
+
+    /// Closes its input, and waits for it to exit.
+    pub fn wait(&mut self) -> Result<ExitStatus> {
+        self.stdin = None;
+        loop {
+            if let Some(status) = self.reap(0)? {
+                return Ok(status);
+            }
+        }
+    }
+
+    /// Its status, if it has exited.
+    pub fn try_wait(&mut self) -> Result<Option<ExitStatus>> {
+        self.reap(libc::WNOHANG)
+    }
+
+    fn reap(&mut self, options: i32) -> Result<Option<ExitStatus>> {
+        let failed = |cause: io::Error| Error::system("cannot wait for the command", cause);
+        if self.status.is_none() && has_exited(self.pid(), options).map_err(failed)? {
+            self.backend.before_reaping(self.pid());
+            self.status = Some(self.process.wait().map_err(failed)?);
+        }
+        Ok(self.status)
+    }
+}
+
+/// Looks for a child's exit without reaping it.
+fn has_exited(pid: i32, options: i32) -> io::Result<bool> {
+    // SAFETY: all zeros is a valid `siginfo_t`, which the call fills only if the child has exited.
+    let result = unsafe {
+        let mut info: libc::siginfo_t = std::mem::zeroed();
+        let options = options | libc::WEXITED | libc::WNOWAIT;
+        Errno::result(libc::waitid(libc::P_PID, pid as libc::id_t, &raw mut info, options))
+            .map(|_| info.si_pid() != 0)
+    };
+    if result == Err(Errno::EINTR) { Ok(false) } else { Ok(result?) }
+}

@@ -1,0 +1,130 @@
+//! How a tool fails: one line on standard error, and a status from sysexits(3).
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use libpmc::ErrorKind;
+
+/// An exit status.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    /// Nothing is wrong.
+    Ok = 0,
+    /// Wrong usage, or an unknown event.
+    Usage = 64,
+    /// A bad CPU, row or process.
+    Data = 65,
+    /// No driver, or something that this machine cannot count.
+    Unavailable = 69,
+    /// The system refused an operation.
+    System = 71,
+    /// No permission.
+    Denied = 77,
+    /// No counters at all.
+    Config = 78,
+    /// The command cannot be run.
+    CannotRun = 126,
+    /// The command was not found.
+    NotFound = 127,
+}
+
+/// Why a tool ends early.
+#[derive(Debug)]
+pub struct Failure {
+    status: Status,
+    message: String,
+}
+
+/// What a tool's fallible functions return.
+pub type Result<T> = std::result::Result<T, Failure>;
+
+impl Failure {
+    /// A failure whose message is `what failed: why`, then what to do.
+    pub fn new(status: Status, message: impl Display) -> Self {
+        Self { status, message: message.to_string() }
+    }
+
+    /// Wrong usage.
+    pub fn usage(message: impl Display) -> Self {
+        Self::new(Status::Usage, message)
+    }
+
+    /// An end with nothing more to say.
+    #[must_use]
+    pub fn quiet(status: Status) -> Self {
+        Self::new(status, "")
+    }
+}
+
+/// An error that is given no context comes from writing the output.
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::BrokenPipe => Self::quiet(Status::Ok),
+            _ => io_failure("cannot write the output", &error),
+        }
+    }
+}
+
+fn io_failure(what: impl Display, error: &io::Error) -> Failure {
+    let denied = error.kind() == io::ErrorKind::PermissionDenied;
+    Failure::new(if denied { Status::Denied } else { Status::System }, format!("{what}: {error}"))
+}
+
+/// Says what was being done when an error came.
+pub trait Context<T> {
+    /// Makes the error a [`Failure`] whose message starts with `what`.
+    fn context(self, what: impl Display) -> Result<T>;
+}
+
+impl<T> Context<T> for io::Result<T> {
+    fn context(self, what: impl Display) -> Result<T> {
+        self.map_err(|error| io_failure(what, &error))
+    }
+}
+
+impl<T> Context<T> for libpmc::Result<T> {
+    fn context(self, what: impl Display) -> Result<T> {
+        self.map_err(|error| {
+            let not_found =
+                io::Error::from_raw_os_error(error.errno()).kind() == io::ErrorKind::NotFound;
+            let status = match error.kind() {
+                ErrorKind::UnknownEvent => Status::Usage,
+                ErrorKind::CpuOffline | ErrorKind::NoProcess => Status::Data,
+                ErrorKind::NoDriver | ErrorKind::Unavailable | ErrorKind::Unsupported => {
+                    Status::Unavailable
+                }
+                ErrorKind::Denied => Status::Denied,
+                ErrorKind::Command if not_found => Status::NotFound,
+                ErrorKind::Command => Status::CannotRun,
+                _ => Status::System,
+            };
+            Failure::new(status, format!("{what}: {error}"))
+        })
+    }
+}
+
+/// `text` with its control characters spelled out, so that a terminal shows them.
+#[must_use]
+pub fn as_text(text: &str) -> String {
+    text.chars()
+        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() })
+        .collect()
+}
+
+/// Prints `tool: message` on standard error, as one line.
+pub fn warn(tool: &str, message: impl Display) {
+    let _ =
+        io::stderr().write_all(format!("{tool}: {}\n", as_text(&message.to_string())).as_bytes());
+}
+
+/// Runs a tool's `main`, and reports its failure.
+pub fn run(tool: &str, main: impl FnOnce() -> Result<ExitCode>) -> ExitCode {
+    main().unwrap_or_else(|failure| {
+        if !failure.message.is_empty() {
+            warn(tool, failure.message);
+        }
+        ExitCode::from(failure.status as u8)
+    })
+}

@@ -1,0 +1,109 @@
+//! The command line's grammar and help.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::{Arg, ArgAction, Command, value_parser};
+
+/// Stock's options for sampling, tracing and analysis, each with whether it takes a value.
+pub const SAMPLING_OPTIONS: &[(&str, bool)] = &[
+    ("P", true),
+    ("S", true),
+    ("n", true),
+    ("N", false),
+    ("U", false),
+    ("O", true),
+    ("E", false),
+    ("W", false),
+    ("R", true),
+    ("r", true),
+    ("G", true),
+    ("F", true),
+    ("g", false),
+    ("D", true),
+    ("M", true),
+    ("e", false),
+    ("m", true),
+    ("a", true),
+    ("T", false),
+    ("z", true),
+    ("i", true),
+    ("A", false),
+    ("I", false),
+    ("f", true),
+];
+
+const EXAMPLES: &str = "\
+-c, -d and -C apply to the events that follow them. Counts go to standard error.
+
+Examples:
+  pmcstat -p page-faults ./prog          count a program
+  pmcstat -d -p page-faults make         and all that it starts
+  pmcstat -s page-faults -w 1 -l 10      each CPU, every second, for ten seconds
+  pmcstat -p page-faults -t 1234         a running process, until it exits";
+
+/// An option that is named by its letter.
+fn option(letter: &'static str) -> Arg {
+    Arg::new(letter).short(letter.chars().next())
+}
+
+fn valued(letter: &'static str, value: &'static str, help: &'static str) -> Arg {
+    option(letter).value_name(value).allow_negative_numbers(true).help(help)
+}
+
+/// An option that takes no value, and whose every place on the line is kept.
+fn toggle(letter: &'static str) -> Arg {
+    option(letter).num_args(0).default_missing_value("").action(ArgAction::Append)
+}
+
+pub fn command() -> Command {
+    let sampling = SAMPLING_OPTIONS.iter().map(|&(letter, takes_value)| {
+        if takes_value { option(letter).action(ArgAction::Append) } else { toggle(letter) }
+            .hide(true)
+    });
+    Command::new("pmcstat")
+        .version(env!("CARGO_PKG_VERSION"))
+        .about(env!("CARGO_PKG_DESCRIPTION"))
+        .after_help(EXAMPLES)
+        .arg(
+            valued("p", "EVENT", "Count EVENT in the command or the -t processes")
+                .action(ArgAction::Append),
+        )
+        .arg(
+            valued("s", "EVENT", "Count EVENT on each CPU, whatever runs there")
+                .action(ArgAction::Append),
+        )
+        .arg(
+            valued("c", "CPUS", "CPUs for -s, as in 0,2-3 (default: *, all)")
+                .action(ArgAction::Append),
+        )
+        .arg(toggle("d").help("Toggle counting descendants too (default: off)"))
+        .arg(toggle("C").help("Toggle cumulative counts (default: each interval's own)"))
+        .arg(
+            valued(
+                "t",
+                "PID|PATTERN",
+                "Count running processes, by pid or by a regular expression for the name",
+            )
+            .action(ArgAction::Append),
+        )
+        .arg(valued("w", "SECONDS", "Print the counts at this interval").default_value("5"))
+        .arg(valued("l", "SECONDS", "Stop counting after this long"))
+        .arg(valued("o", "FILE", "Write the counts to FILE").value_parser(value_parser!(PathBuf)))
+        .arg(option("q").action(ArgAction::SetTrue).help("Leave out hints and warnings"))
+        .arg(option("v").action(ArgAction::SetTrue).help("Say which event and row each column has"))
+        .arg(
+            option("L").action(ArgAction::SetTrue).help("List the events that can be counted here"),
+        )
+        .arg(valued("u", "TEXT", "Describe each event whose name contains TEXT"))
+        // Stock takes this one and ignores it.
+        .arg(option("k").hide(true))
+        .args(sampling)
+        .arg(
+            Arg::new("COMMAND")
+                .help("A command to run and count, with its arguments")
+                .num_args(1..)
+                .trailing_var_arg(true)
+                .value_parser(value_parser!(OsString)),
+        )
+}

@@ -1,0 +1,122 @@
+//! One counter for each column of the table.
+
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
+
+use libpmc::{Counter, ErrorKind, Machine, Pmc, Reading, Request};
+use pmc_cli::{Context, Failure, Result, Status, check_cpu};
+
+use crate::options::{Scope, Wanted};
+
+pub struct Column {
+    /// `p/EVENT` or `s/00/EVENT`.
+    pub heading: String,
+    pub event: String,
+    pub counter: Counter,
+    cumulative: bool,
+    /// The value that the next figure is measured from.
+    base: u64,
+}
+
+impl Column {
+    /// Makes the present value the zero, since the TSC in system mode has none of its own.
+    pub fn zero(&mut self) -> Result<()> {
+        self.base = self.read()?.value;
+        Ok(())
+    }
+
+    /// The figure for the next line.
+    pub fn next_figure(&mut self) -> Result<Reading> {
+        let mut reading = self.read()?;
+        reading.value = reading.value.wrapping_sub(self.base);
+        if !self.cumulative {
+            self.base = self.base.wrapping_add(reading.value);
+        }
+        Ok(reading)
+    }
+
+    fn read(&self) -> Result<Reading> {
+        self.counter.read().context(format_args!("cannot read {}", self.heading))
+    }
+}
+
+/// Allocates the counters, and attaches those in process mode to `pids`.
+pub fn allocate(pmc: &Pmc, events: &[Wanted], pids: &[i32]) -> Result<Vec<Column>> {
+    let mut columns = Vec::new();
+    for wanted in events {
+        let what = format!("cannot count \"{}\"", wanted.event);
+        // A space would make one heading look like two.
+        let name = wanted.event.split(',').next().unwrap_or_default();
+        let name = name.split_whitespace().collect::<Vec<_>>().join("_");
+        let mut add = |heading, counter| {
+            columns.push(Column {
+                heading,
+                event: wanted.event.clone(),
+                counter,
+                cumulative: wanted.cumulative,
+                base: 0,
+            });
+        };
+        match &wanted.scope {
+            &Scope::Process { descendants } => {
+                let request = Request::process(&wanted.event).descendants(descendants);
+                add(format!("p/{name}"), allocate_attached(pmc, &request, pids, &what)?);
+            }
+            Scope::System(ranges) => {
+                for cpu in cpus(pmc.machine(), ranges.as_deref())? {
+                    let counter =
+                        pmc.allocate(&Request::system(&wanted.event, cpu)).context(&what)?;
+                    add(format!("s/{cpu:02}/{name}"), counter);
+                }
+            }
+        }
+    }
+    Ok(columns)
+}
+
+fn cpus(machine: &Machine, ranges: Option<&[RangeInclusive<u32>]>) -> Result<BTreeSet<u32>> {
+    match ranges {
+        None => Ok(machine.active_cpus.iter().copied().collect()),
+        Some(ranges) => ranges
+            .iter()
+            .cloned()
+            .flatten()
+            .map(|cpu| check_cpu(machine, cpu).map(|()| cpu))
+            .collect(),
+    }
+}
+
+/// If someone else counts one of `pids` on the row that we get, this holds that row and takes the next.
+fn allocate_attached(pmc: &Pmc, request: &Request, pids: &[i32], what: &str) -> Result<Counter> {
+    let (mut held, mut counter) = (Vec::new(), pmc.allocate(request).context(what)?);
+    'row: loop {
+        let mut attached = false;
+        for &pid in pids {
+            match counter.attach(pid) {
+                Ok(()) => attached = true,
+                // It has exited since it was found, or came along as another's descendant.
+                Err(error)
+                    if matches!(
+                        error.kind(),
+                        ErrorKind::NoProcess | ErrorKind::AlreadyAttached
+                    ) => {}
+                Err(error) => {
+                    if error.kind() == ErrorKind::Busy
+                        && let Ok(next) = pmc.allocate(request)
+                    {
+                        held.push(std::mem::replace(&mut counter, next));
+                        continue 'row;
+                    }
+                    return Err(error).context(format_args!("{what} in process {pid}"));
+                }
+            }
+        }
+        return match pids {
+            [pid, ..] if !attached => Err(Failure::new(
+                Status::Data,
+                format!("{what} in process {pid}: there is no such process"),
+            )),
+            _ => Ok(counter),
+        };
+    }
+}

@@ -1,0 +1,105 @@
+//! The running processes that `-t` names.
+
+use std::collections::BTreeSet;
+use std::io;
+
+use pmc_cli::{Context, Failure, Result, Status};
+use regex_lite::Regex;
+
+/// The pids that the arguments of `-t` name. A pattern never matches this process.
+pub fn find(arguments: &[String]) -> Result<Vec<i32>> {
+    let mut pids = BTreeSet::new();
+    for argument in arguments {
+        let bad =
+            |why: &str| Failure::new(Status::Data, format!("bad process \"{argument}\": {why}"));
+        let is_negative = argument.strip_prefix('-').and_then(pmc_events::parse_number).is_some();
+        if is_negative || pmc_events::parse_number(argument).is_some() {
+            let pid = pmc_events::parse_number(argument).and_then(|pid| i32::try_from(pid).ok());
+            pids.insert(pid.filter(|&pid| pid > 0).ok_or_else(|| bad("there is no such pid"))?);
+            continue;
+        }
+        let pattern = Regex::new(argument)
+            .map_err(|error| bad(&format!("it is not a regular expression: {error}")))?;
+        let mut named = all().context("cannot list the processes")?;
+        named.retain(|(pid, name)| {
+            pattern.is_match(name) && pid.cast_unsigned() != std::process::id()
+        });
+        if named.is_empty() {
+            return Err(bad("no running process has a name that matches"));
+        }
+        pids.extend(named.into_iter().map(|(pid, _)| pid));
+    }
+    Ok(pids.into_iter().collect())
+}
+
+/// Each process's pid and name.
+#[cfg(target_os = "linux")]
+fn all() -> io::Result<Vec<(i32, String)>> {
+    let process = |entry: std::fs::DirEntry| {
+        let pid = entry.file_name().to_str()?.parse().ok()?;
+        let name = std::fs::read(entry.path().join("comm")).ok()?;
+        Some((pid, String::from_utf8_lossy(&name).trim_end_matches('\n').to_owned()))
+    };
+    Ok(std::fs::read_dir("/proc")?.flatten().filter_map(process).collect())
+}
+
+/// Each process's pid and name.
+#[cfg(target_os = "freebsd")]
+fn all() -> io::Result<Vec<(i32, String)>> {
+    const SIZE: usize = size_of::<libc::kinfo_proc>();
+    let query = |to: *mut libc::kinfo_proc, mut bytes: usize| {
+        let name = [libc::CTL_KERN, libc::KERN_PROC, libc::KERN_PROC_PROC];
+        // SAFETY: both calls below pass a buffer of that many bytes.
+        let result = unsafe {
+            libc::sysctl(name.as_ptr(), 3, to.cast(), &raw mut bytes, std::ptr::null(), 0)
+        };
+        nix::errno::Errno::result(result).map(|_| bytes / SIZE)
+    };
+    // There may be more by the second call.
+    let mut list = Vec::<libc::kinfo_proc>::with_capacity(query(std::ptr::null_mut(), 0)? * 2);
+    let count = query(list.as_mut_ptr(), list.capacity() * SIZE)?;
+    // SAFETY: the kernel has filled that many.
+    unsafe { list.set_len(count) };
+    let name = |process: &libc::kinfo_proc| {
+        let bytes: Vec<u8> =
+            process.ki_comm.iter().map(|&c| c as u8).take_while(|&c| c != 0).collect();
+        String::from_utf8_lossy(&bytes).into_owned()
+    };
+    // To the driver, the kernel's pid 0 would mean the caller.
+    Ok(list
+        .iter()
+        .filter(|process| process.ki_pid > 0)
+        .map(|process| (process.ki_pid, name(process)))
+        .collect())
+}
+
+/// Raises SIGIO once all of `pids` have exited, as FreeBSD's driver does by itself.
+#[cfg(target_os = "linux")]
+pub fn signal_when_gone(pids: &[i32]) -> io::Result<()> {
+    use std::os::fd::{AsFd, FromRawFd, OwnedFd};
+
+    use nix::errno::Errno;
+    use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+
+    let mut processes = Vec::new();
+    for &pid in pids {
+        // SAFETY: the call takes two numbers, and a descriptor that comes back is new.
+        match unsafe {
+            Errno::result(libc::syscall(libc::SYS_pidfd_open, pid, 0))
+                .map(|fd| OwnedFd::from_raw_fd(fd as i32))
+        } {
+            Ok(process) => processes.push(process),
+            Err(Errno::ESRCH | Errno::EINVAL | Errno::ENOENT) => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+    let watch = move || {
+        for process in &processes {
+            while poll(&mut [PollFd::new(process.as_fd(), PollFlags::POLLIN)], PollTimeout::NONE)
+                == Err(Errno::EINTR)
+            {}
+        }
+        nix::sys::signal::kill(nix::unistd::Pid::this(), nix::sys::signal::SIGIO)
+    };
+    std::thread::Builder::new().spawn(watch).map(drop)
+}

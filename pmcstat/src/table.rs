@@ -1,0 +1,112 @@
+//! The table of counts, in stock's layout, and the lines that mark its figures.
+
+use std::fs::File;
+use std::io::{self, IsTerminal, Write};
+use std::os::fd::{AsFd, AsRawFd};
+use std::path::Path;
+
+use libpmc::{Reading, Source};
+use pmc_cli::{Context, Result};
+
+use crate::columns::Column;
+
+/// The digits of the largest count.
+const WIDTH_MIN: usize = 20;
+
+pub struct Table {
+    out: File,
+    /// Whether the file still has an earlier run's contents, which a run that fails to start keeps.
+    is_stale: bool,
+    lines_since_heading: Option<u16>,
+    marks: Vec<String>,
+}
+
+impl Table {
+    pub fn open(path: Option<&Path>) -> Result<Self> {
+        let out = match path {
+            None => io::stderr().as_fd().try_clone_to_owned()?.into(),
+            Some(path) => (File::options().append(true).create(true).open(path))
+                .context(format_args!("cannot write to \"{}\"", path.display()))?,
+        };
+        // /dev/stdout and the like are someone else's to empty.
+        let is_stale =
+            path.is_some_and(|path| !path.starts_with("/dev")) && out.metadata()?.is_file();
+        Ok(Self { out, is_stale, lines_since_heading: None, marks: Vec::new() })
+    }
+
+    /// Empties the file, now that counting has started.
+    pub fn begin(&mut self) -> Result<()> {
+        if self.is_stale {
+            self.out.set_len(0)?;
+        }
+        Ok(())
+    }
+
+    /// Prints one line of counts. Marks follow it if they are new, and follow the last line.
+    pub fn print(&mut self, columns: &mut [Column], is_last: bool) -> Result<()> {
+        let figures: Vec<Reading> =
+            columns.iter_mut().map(Column::next_figure).collect::<Result<_>>()?;
+        let line = |prefix: char, cell: &dyn Fn(usize) -> String| {
+            let cells = columns.iter().enumerate().map(|(index, column)| {
+                format!(
+                    " {:>width$}",
+                    cell(index),
+                    width = column.heading.chars().count().max(WIDTH_MIN)
+                )
+            });
+            format!("{prefix}{}\n", cells.collect::<String>())
+        };
+
+        let mut text = String::new();
+        if self
+            .lines_since_heading
+            .is_none_or(|lines| self.height().is_some_and(|height| lines >= height - 2))
+        {
+            text += &line('#', &|index| columns[index].heading.clone());
+            self.lines_since_heading = Some(0);
+        }
+        text += &line(' ', &|index| figures[index].value.to_string());
+        self.lines_since_heading = self.lines_since_heading.map(|lines| lines.saturating_add(1));
+
+        let marks = marks(columns, &figures);
+        if is_last || marks != self.marks {
+            text += &marks.concat();
+        }
+        self.marks = marks;
+        Ok(self.out.write_all(text.as_bytes())?)
+    }
+
+    /// The lines of the terminal, if the output is one.
+    fn height(&self) -> Option<u16> {
+        let mut size = libc::winsize { ws_row: 0, ws_col: 0, ws_xpixel: 0, ws_ypixel: 0 };
+        if self.out.is_terminal() {
+            // SAFETY: the request writes one `winsize`.
+            unsafe { libc::ioctl(self.out.as_raw_fd(), libc::TIOCGWINSZ, &raw mut size) };
+        }
+        (size.ws_row > 2).then_some(size.ws_row)
+    }
+}
+
+/// One line for each kind of mark, which names the columns that have it.
+fn marks(columns: &[Column], figures: &[Reading]) -> Vec<String> {
+    let line = |applies: fn(&Reading) -> bool, text: &str| {
+        let marked = columns.iter().zip(figures).filter(|(_, figure)| applies(figure));
+        let headings: Vec<_> = marked.map(|(column, _)| column.heading.as_str()).collect();
+        (!headings.is_empty()).then(|| format!("# {}: {text}\n", headings.join(", ")))
+    };
+    let lines = [
+        line(
+            |figure| figure.source == Source::UserModeOnly,
+            "user mode only; to count the kernel too, run as root or set kernel.perf_event_paranoid=1",
+        ),
+        line(
+            |figure| figure.source == Source::ResourceUsage,
+            "from resource usage, as perf_event_open is denied for it; run as root or set kernel.perf_event_paranoid=1",
+        ),
+        line(
+            |figure| figure.incomplete,
+            "incomplete: a set-user-ID or set-group-ID program, or another user's process, was not counted",
+        ),
+    ];
+    lines.into_iter().flatten().collect()
+}
