@@ -1,1 +1,114 @@
-//! x
+//! A deterministic kernel that runs the driver under `cargo test`.
+//!
+//! It calls the hooks that FreeBSD calls, behind the same gates, and panics where a kernel with
+//! INVARIANTS would. At each point where the driver could be preempted, a seeded scheduler may move
+//! any thread, the caller included. Time passes only when a test says so, so every count is known.
+//!
+//! A host thread has one machine at a time.
+
+mod kernel;
+mod scheduler;
+mod state;
+mod thread;
+
+use std::marker::PhantomData;
+use std::rc::Rc;
+
+use hwpmc::{Driver, Nmi, Sleepable};
+pub use kernel::SimKernel;
+pub use state::{Credentials, Tally};
+use state::{State, with};
+pub use thread::Thread;
+
+/// The shape of a machine.
+#[derive(Clone, Debug)]
+pub struct Shape {
+    /// How many CPUs it has.
+    pub cpus: u32,
+    /// Those that are halted.
+    pub halted: Vec<u32>,
+    /// The seed of the scheduler's choices, or `None` for a scheduler that never preempts.
+    pub seed: Option<u64>,
+}
+
+impl Shape {
+    /// A machine whose scheduler never preempts.
+    #[must_use]
+    pub fn quiet(cpus: u32) -> Self {
+        Self { cpus, halted: Vec::new(), seed: None }
+    }
+}
+
+/// A machine with the driver loaded. Dropping it unloads the driver.
+pub struct Sim(PhantomData<*const ()>);
+
+impl Sim {
+    /// Starts a machine and loads the driver.
+    #[must_use]
+    pub fn boot(shape: &Shape) -> Self {
+        state::install(State::new(shape));
+        let driver = in_kernel_thread(Driver::load).expect("the driver loads");
+        with(|state| state.driver = Some(Rc::new(driver)));
+        Self(PhantomData)
+    }
+
+    /// Starts a process that has no parent, and returns its thread.
+    #[must_use]
+    pub fn spawn(&self, credentials: Credentials) -> Thread {
+        with(|state| state.add_process(None, credentials))
+    }
+
+    /// Defines a software event, as a module would, and returns its code.
+    pub fn define_event(&self, name: &str) -> u32 {
+        with(|state| state.define_event(name))
+    }
+
+    /// The code of a software event.
+    #[must_use]
+    pub fn event(&self, name: &str) -> u32 {
+        with(|state| state.event_code(name))
+    }
+
+    /// Raises an NMI on `cpu`, and returns whether the driver claimed it.
+    #[must_use]
+    pub fn nmi(&self, cpu: u32) -> bool {
+        // SAFETY: the simulated CPU is the one that the token names.
+        scheduler::on_cpu(cpu, |_| state::driver().interrupt(&unsafe { Nmi::new(cpu) }))
+    }
+
+    /// Makes the allocation after the next `successes` fail. `None` calls that off, and returns
+    /// whether it had yet to happen.
+    pub fn fail_allocation(&self, successes: Option<u32>) -> bool {
+        with(|state| std::mem::replace(&mut state.allocations_until_failure, successes).is_some())
+    }
+
+    /// How much the driver has asked of the kernel so far.
+    #[must_use]
+    pub fn tally(&self) -> Tally {
+        with(|state| state.tally)
+    }
+
+    /// Unloads the driver, and checks that it has left nothing behind.
+    pub fn unload(&self) {
+        let Some(driver) = with(|state| state.driver.clone()) else { return };
+        in_kernel_thread(|cx| {
+            driver.shut_down(cx);
+            with(|state| state.driver = None);
+            drop(driver);
+        });
+        with(|state| state.assert_clean());
+    }
+}
+
+impl Drop for Sim {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            self.unload();
+        }
+    }
+}
+
+/// Runs `work` as kldload(8) would.
+fn in_kernel_thread<R>(work: impl FnOnce(&mut Sleepable) -> R) -> R {
+    with(|state| state.loader).in_kernel(work)
+}

@@ -1,0 +1,242 @@
+//! Everything that the simulated kernel knows.
+
+use std::alloc::Layout;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashMap};
+use std::mem::ManuallyDrop;
+use std::rc::Rc;
+
+use hwpmc::{Driver, Pid, Signal};
+use pmc_abi::EVENT_SOFT_FIRST;
+
+use crate::{Shape, SimKernel, Thread};
+
+/// Who a process is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Credentials {
+    /// Its user. Root is 0.
+    pub uid: u32,
+    /// Whether it is in the jail.
+    pub jailed: bool,
+    /// Whether it has gained privilege by exec.
+    pub set_id: bool,
+}
+
+impl Credentials {
+    /// The superuser, outside the jail.
+    pub const ROOT: Self = Self::user(0);
+
+    /// An ordinary process of this user's.
+    #[must_use]
+    pub const fn user(uid: u32) -> Self {
+        Self { uid, jailed: false, set_id: false }
+    }
+}
+
+/// The driver's use of the kernel's costly services.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    /// Allocations.
+    pub allocations: u64,
+    /// Acquisitions of the global lock.
+    pub locks: u64,
+    /// CPUs that a cross-call reached.
+    pub cross_calls: u64,
+}
+
+pub(crate) struct Process {
+    /// What the driver holds pointers to. It outlives the process, so that a late use can be caught.
+    pub handle: Box<Pid>,
+    pub parent: Option<Pid>,
+    pub credentials: Credentials,
+    pub alive: bool,
+    pub holds: u32,
+    /// `P_HWPMC`.
+    pub watched: bool,
+    pub signals: Vec<Signal>,
+}
+
+pub(crate) struct ThreadState {
+    pub pid: Pid,
+    /// False until the fork that makes it has ended.
+    pub runnable: bool,
+    pub has_run: bool,
+    /// `td_pmcpend`.
+    pub wants_return_hook: bool,
+    /// The CPU that it is bound to.
+    pub pinned: Option<u32>,
+    /// Whether it keeps its CPU for good.
+    pub hogs: bool,
+}
+
+pub(crate) struct Cpu {
+    pub active: bool,
+    pub thread: Option<Thread>,
+    pub tsc: u64,
+}
+
+pub(crate) struct SoftEvent {
+    pub name: String,
+    /// `ps_running`.
+    pub users: u32,
+}
+
+pub(crate) struct State {
+    pub driver: Option<Rc<Driver<SimKernel>>>,
+    pub cpus: Vec<Cpu>,
+    pub processes: BTreeMap<Pid, Process>,
+    pub threads: BTreeMap<Thread, ThreadState>,
+    next_thread: u32,
+    pub loader: Thread,
+    pub events: Vec<SoftEvent>,
+    pub random: Option<fastrand::Rng>,
+
+    /// The CPU whose code is executing.
+    pub here: u32,
+    pub interrupts_off: bool,
+    pub locked: bool,
+    /// The address and length of all the memory that the calling program has.
+    pub user_memory: (usize, usize),
+
+    pub heap: HashMap<usize, Layout>,
+    pub allocations_until_failure: Option<u32>,
+    pub tally: Tally,
+}
+
+thread_local! {
+    // A test that fails leaves the driver loaded, and dropping it then would need this very state.
+    static STATE: RefCell<Option<ManuallyDrop<State>>> = const { RefCell::new(None) };
+}
+
+pub(crate) fn install(state: State) {
+    let earlier = STATE.replace(Some(ManuallyDrop::new(state)));
+    drop(earlier.filter(|earlier| earlier.driver.is_none()).map(ManuallyDrop::into_inner));
+}
+
+/// Borrows the state. `work` must not call the driver.
+pub(crate) fn with<R>(work: impl FnOnce(&mut State) -> R) -> R {
+    STATE.with_borrow_mut(|state| work(state.as_mut().expect("this thread has booted a machine")))
+}
+
+pub(crate) fn driver() -> Rc<Driver<SimKernel>> {
+    with(|state| state.driver.clone()).expect("the driver is loaded")
+}
+
+impl State {
+    pub fn new(shape: &Shape) -> Self {
+        // The TSCs disagree, so a difference across two CPUs is plainly wrong.
+        let cpu = |cpu| Cpu {
+            active: !shape.halted.contains(&cpu),
+            thread: None,
+            tsc: u64::from(cpu + 1) << 40,
+        };
+        let mut state = Self {
+            driver: None,
+            cpus: (0..shape.cpus).map(cpu).collect(),
+            processes: BTreeMap::new(),
+            threads: BTreeMap::new(),
+            next_thread: 0,
+            loader: Thread(0),
+            events: Vec::new(),
+            random: shape.seed.map(fastrand::Rng::with_seed),
+            here: 0,
+            interrupts_off: false,
+            locked: false,
+            user_memory: (0, 0),
+            heap: HashMap::new(),
+            allocations_until_failure: None,
+            tally: Tally::default(),
+        };
+        state.loader = state.add_process(None, Credentials::ROOT);
+        for name in
+            ["CLOCK.PROF", "LOCK.FAILED", "PAGE_FAULT.ALL", "PAGE_FAULT.READ", "PAGE_FAULT.WRITE"]
+        {
+            state.define_event(name);
+        }
+        state
+    }
+
+    pub fn add_process(&mut self, parent: Option<Pid>, credentials: Credentials) -> Thread {
+        let pid = self.processes.last_key_value().map_or(100, |(last, _)| last + 37);
+        let process = Process {
+            handle: Box::new(pid),
+            parent,
+            credentials,
+            alive: true,
+            holds: 0,
+            watched: false,
+            signals: Vec::new(),
+        };
+        self.processes.insert(pid, process);
+        self.add_thread(pid)
+    }
+
+    pub fn add_thread(&mut self, pid: Pid) -> Thread {
+        self.next_thread += 1;
+        let wants_return_hook = self.process(pid).watched;
+        let thread = ThreadState {
+            pid,
+            runnable: true,
+            has_run: false,
+            wants_return_hook,
+            pinned: None,
+            hogs: false,
+        };
+        self.threads.insert(Thread(self.next_thread), thread);
+        Thread(self.next_thread)
+    }
+
+    pub fn process(&mut self, pid: Pid) -> &mut Process {
+        self.processes
+            .get_mut(&pid)
+            .filter(|process| process.alive)
+            .expect("the process has not exited")
+    }
+
+    pub fn thread(&mut self, thread: Thread) -> &mut ThreadState {
+        self.threads.get_mut(&thread).expect("the thread has not exited")
+    }
+
+    /// The thread whose code is executing, unless this CPU is idle.
+    pub fn current(&self) -> Option<Thread> {
+        self.cpus[self.here as usize].thread
+    }
+
+    pub fn caller(&mut self) -> &mut Process {
+        let pid = self.thread(self.current().expect("a thread is calling")).pid;
+        self.process(pid)
+    }
+
+    pub fn set_watched(&mut self, pid: Pid, watched: bool) {
+        self.process(pid).watched = watched;
+        let threads = self.threads.values_mut().filter(|thread| thread.pid == pid);
+        threads.for_each(|thread| thread.wants_return_hook = watched);
+    }
+
+    pub fn define_event(&mut self, name: &str) -> u32 {
+        self.events.push(SoftEvent { name: name.to_owned(), users: 0 });
+        self.event_code(name)
+    }
+
+    pub fn event_code(&self, name: &str) -> u32 {
+        EVENT_SOFT_FIRST
+            + self.events.iter().position(|event| event.name == name).expect(name) as u32
+    }
+
+    pub fn event(&mut self, code: u32) -> Option<&mut SoftEvent> {
+        self.events.get_mut(code.checked_sub(EVENT_SOFT_FIRST)? as usize)
+    }
+
+    pub fn assert_clean(&self) {
+        assert!(self.heap.is_empty(), "{} allocations leaked", self.heap.len());
+        for (pid, process) in &self.processes {
+            assert!(
+                !process.watched && process.holds == 0,
+                "process {pid} is still watched or held"
+            );
+        }
+        for event in &self.events {
+            assert_eq!(event.users, 0, "{} is still in use", event.name);
+        }
+    }
+}

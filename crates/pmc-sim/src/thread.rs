@@ -1,0 +1,212 @@
+//! What a simulated thread can do.
+
+use hwpmc::{Pid, Ring, Signal, Sleepable};
+use pmc_abi::Errno;
+use zerocopy::{FromBytes, IntoBytes};
+
+use crate::Credentials;
+use crate::scheduler::{on_cpu, preempt, resume, switch};
+use crate::state::{driver, with};
+
+/// A thread of the machine that this host thread has booted. Each action first gives it a CPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Thread(pub(crate) u32);
+
+impl Thread {
+    /// Its process.
+    #[must_use]
+    pub fn pid(self) -> Pid {
+        with(|state| state.thread(self).pid)
+    }
+
+    /// Brings it to user mode, and returns its CPU.
+    pub fn run(self) -> u32 {
+        let cpu = resume(self);
+        if with(|state| std::mem::take(&mut state.thread(self).wants_return_hook)) {
+            on_cpu(cpu, |irq| driver().switch_in(irq));
+        }
+        cpu
+    }
+
+    pub(crate) fn in_kernel<R>(self, work: impl FnOnce(&mut Sleepable) -> R) -> R {
+        self.run();
+        // SAFETY: interrupts are on, and each service that could sleep checks that again.
+        let result = work(&mut unsafe { Sleepable::new() });
+        with(|state| {
+            assert!(!state.locked && !state.interrupts_off, "the driver returned with a lock")
+        });
+        result
+    }
+
+    /// Puts it on `cpu`, in the kernel, in place of whatever runs there.
+    pub fn move_to(self, cpu: u32) {
+        switch(cpu, Some(self));
+    }
+
+    /// Takes it off its CPU.
+    pub fn sleep(self) {
+        if let Some(cpu) = with(|state| state.cpu_of(self)) {
+            switch(cpu, None);
+        }
+    }
+
+    /// Binds it to `cpu`.
+    pub fn pin(self, cpu: u32) {
+        with(|state| state.thread(self).pinned = Some(cpu));
+        self.move_to(cpu);
+    }
+
+    /// Binds it to `cpu`, which it then never gives up.
+    pub fn hog(self, cpu: u32) {
+        self.pin(cpu);
+        self.run();
+        with(|state| state.thread(self).hogs = true);
+    }
+
+    /// Lets the scheduler move any thread.
+    pub fn allow_preemption(self) {
+        self.run();
+        preempt();
+    }
+
+    /// Causes a software event this many times, and returns the CPU on which it did.
+    pub fn cause(self, code: u32, ring: Ring, times: u64) -> u32 {
+        let cpu = self.run();
+        if with(|state| state.event(code).is_some_and(|event| event.users > 0)) {
+            on_cpu(cpu, |irq| (0..times).for_each(|_| driver().software_event(irq, code, ring)));
+        }
+        cpu
+    }
+
+    /// Writes to this many fresh pages.
+    pub fn touch(self, pages: u64) {
+        for name in ["PAGE_FAULT.ALL", "PAGE_FAULT.WRITE"] {
+            self.cause(with(|state| state.event_code(name)), Ring::User, pages);
+        }
+    }
+
+    /// Runs for this many ticks of the TSC, while the other CPUs stand still. Returns its CPU.
+    pub fn spin(self, ticks: u64) -> u32 {
+        let cpu = self.run();
+        with(|state| state.cpus[cpu as usize].tsc += ticks);
+        cpu
+    }
+
+    /// Makes the system call with one structure, and returns that as the call left it.
+    pub fn call<T: FromBytes + IntoBytes>(
+        self,
+        operation: u32,
+        mut argument: T,
+    ) -> Result<T, Errno> {
+        self.syscall(operation, argument.as_mut_bytes()).map(|()| argument)
+    }
+
+    /// Makes the system call. `memory` is all that the program has, and the argument is its start.
+    pub fn syscall(self, operation: u32, memory: &mut [u8]) -> Result<(), Errno> {
+        let driver = with(|state| state.driver.clone()).ok_or(Errno::ENOSYS)?;
+        let address = memory.as_mut_ptr().expose_provenance();
+        with(|state| state.user_memory = (address, memory.len()));
+        let result = self.in_kernel(|cx| driver.syscall(cx, operation, address));
+        with(|state| state.user_memory = (0, 0));
+        result.map_err(|refusal| refusal.errno())
+    }
+
+    /// Creates a thread in its process. The new one has not run yet.
+    #[must_use]
+    pub fn create_thread(self) -> Self {
+        let pid = self.pid();
+        with(|state| state.add_thread(pid))
+    }
+
+    /// Creates a process, and returns its thread, which has not run yet.
+    #[must_use]
+    pub fn fork(self) -> Self {
+        let pid = self.pid();
+        let child = with(|state| {
+            let credentials = state.process(pid).credentials;
+            let child = state.add_process(Some(pid), credentials);
+            state.thread(child).runnable = false;
+            child
+        });
+        let child_pid = child.pid();
+        let handle: *const Pid = with(|state| &raw const *state.process(child_pid).handle);
+        // SAFETY: a handle lives as long as the machine.
+        self.in_kernel(|cx| driver().fork(cx, unsafe { &*handle }));
+        with(|state| state.thread(child).runnable = true);
+        child
+    }
+
+    /// Changes its process's credentials, as setuid(2) or jail(2) would.
+    pub fn set_credentials(self, credentials: Credentials) {
+        let pid = self.pid();
+        with(|state| state.process(pid).credentials = credentials);
+    }
+
+    /// Replaces its process's program, with a set-ID one if `gains_privilege`.
+    pub fn exec(self, gains_privilege: bool) {
+        self.end_other_threads();
+        self.in_kernel(|cx| {
+            let watched = with(|state| {
+                state.caller().credentials.set_id = gains_privilege;
+                state.caller().watched
+            });
+            if watched {
+                driver().exec(cx, gains_privilege);
+            }
+        });
+    }
+
+    /// Ends its process.
+    pub fn exit(self) {
+        self.end_other_threads();
+        self.in_kernel(|cx| driver().exit(cx));
+        let pid = self.pid();
+        self.exit_thread();
+        with(|state| {
+            let process = state.process(pid);
+            assert!(!process.watched && process.holds == 0, "an exited process is watched or held");
+            process.alive = false;
+            let orphans = state.processes.values_mut().filter(|child| child.parent == Some(pid));
+            orphans.for_each(|orphan| orphan.parent = None);
+        });
+    }
+
+    /// Ends this thread alone.
+    pub fn exit_thread(self) {
+        switch(resume(self), None);
+        with(|state| state.threads.remove(&self));
+    }
+
+    fn end_other_threads(self) {
+        let pid = self.pid();
+        let others = with(|state| -> Vec<Self> {
+            state
+                .threads
+                .iter()
+                .filter(|&(&other, it)| other != self && it.pid == pid)
+                .map(|(&other, _)| other)
+                .collect()
+        });
+        others.into_iter().for_each(Self::exit_thread);
+    }
+
+    /// The signals that its process has had since the last call.
+    #[must_use]
+    pub fn take_signals(self) -> Vec<Signal> {
+        let pid = self.pid();
+        with(|state| std::mem::take(&mut state.process(pid).signals))
+    }
+
+    /// Whether the kernel calls the driver for its process.
+    #[must_use]
+    pub fn is_watched(self) -> bool {
+        let pid = self.pid();
+        with(|state| state.process(pid).watched)
+    }
+}
+
+impl libpmc::Syscall for Thread {
+    unsafe fn call(&self, operation: u32, argument: &mut [u8]) -> Result<(), Errno> {
+        self.syscall(operation, argument)
+    }
+}
