@@ -1,0 +1,67 @@
+/*
+ * A module for the guest tests.  It defines a software event of its own, as
+ * any kernel code may, and can mark CPU 1 as halted.
+ */
+
+#include <sys/param.h>
+#include <sys/systm.h>
+#include <sys/kernel.h>
+#include <sys/module.h>
+#include <sys/pmckern.h>
+#include <sys/smp.h>
+#include <sys/sysctl.h>
+
+static int users;
+
+static void
+first_use(void)
+{
+	users++;
+}
+
+static void
+last_release(void)
+{
+	users--;
+}
+
+PMC_SOFT_DEFINE_EX(pmctest, , demo, tick, first_use, last_release);
+
+static int
+on_fire(SYSCTL_HANDLER_ARGS)
+{
+	int times = 0;
+	int error = sysctl_handle_int(oidp, &times, 0, req);
+
+	while (error == 0 && times-- > 0)
+		PMC_SOFT_CALL(pmctest, , demo, tick);
+	return (error);
+}
+
+/* Only hwpmc's view changes: the scheduler goes on using the CPU. */
+static int
+on_halted(SYSCTL_HANDLER_ARGS)
+{
+	int halted = CPU_ISSET(1, &hlt_cpus_mask);
+	int error = sysctl_handle_int(oidp, &halted, 0, req);
+
+	if (halted)
+		CPU_SET(1, &hlt_cpus_mask);
+	else
+		CPU_CLR(1, &hlt_cpus_mask);
+	return (error);
+}
+
+static SYSCTL_NODE(_debug, OID_AUTO, pmctest, CTLFLAG_RW | CTLFLAG_MPSAFE, NULL,
+    "Helpers for hwpmc's tests");
+SYSCTL_PROC(_debug_pmctest, OID_AUTO, fire,
+    CTLTYPE_INT | CTLFLAG_RW | CTLFLAG_MPSAFE, NULL, 0, on_fire, "I",
+    "Cause the event this many times");
+SYSCTL_PROC(_debug_pmctest, OID_AUTO, halted,
+    CTLTYPE_INT | CTLFLAG_RW | CTLFLAG_MPSAFE, NULL, 0, on_halted, "I",
+    "Whether CPU 1 is marked as halted");
+SYSCTL_INT(_debug_pmctest, OID_AUTO, users, CTLFLAG_RD, &users, 0,
+    "First uses of the event, less last releases");
+
+static moduledata_t module_data = { "pmctest", NULL, NULL };
+DECLARE_MODULE(pmctest, module_data, SI_SUB_DRIVERS, SI_ORDER_ANY);

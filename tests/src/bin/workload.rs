@@ -1,0 +1,50 @@
+//! A program whose page faults, beyond those of starting it, are known. It takes a list of steps:
+//!
+//! - `faults N`: touches N fresh pages.
+//! - `threads N`: four threads touch N pages each.
+//! - `child N`: a child touches N pages, and is waited for.
+//! - `paced N`: for each line of input, touches N pages and prints the line.
+//! - `naps N`: sleeps N times, for a millisecond.
+//! - `spin N`: uses N milliseconds of CPU time.
+//! - `exit N`: exits with status N.
+
+use std::time::Duration;
+
+use nix::time::ClockId;
+use nix::unistd::{ForkResult, fork};
+use pmc_tests::pages::touch;
+
+fn main() {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    for step in arguments.chunks(2) {
+        let n: u64 = step[1].parse().expect("a number follows each step");
+        match step[0].as_str() {
+            "faults" => touch(n),
+            "threads" => (0..4).for_each(|_| std::thread::spawn(move || touch(n)).join().unwrap()),
+            "child" => in_child(n),
+            "paced" => std::io::stdin().lines().for_each(|line| {
+                touch(n);
+                println!("{}", line.unwrap());
+            }),
+            "naps" => (0..n).for_each(|_| std::thread::sleep(Duration::from_millis(1))),
+            "spin" => {
+                let used = || Duration::from(ClockId::CLOCK_PROCESS_CPUTIME_ID.now().unwrap());
+                let end = used() + Duration::from_millis(n);
+                while used() < end {}
+            }
+            "exit" => std::process::exit(n as i32),
+            other => panic!("unknown step {other}"),
+        }
+    }
+}
+
+fn in_child(pages: u64) {
+    // SAFETY: no other thread is running between steps.
+    match unsafe { fork() }.unwrap() {
+        ForkResult::Child => {
+            touch(pages);
+            pmc_tests::os::exit_now(0)
+        }
+        ForkResult::Parent { child } => drop(nix::sys::wait::waitpid(child, None).unwrap()),
+    }
+}

@@ -1,0 +1,10 @@
+//! The conformance suite, written once against `libpmc`, and the worlds that it runs in.
+
+pub mod cases;
+pub mod harness;
+pub mod os;
+pub mod pages;
+pub mod real;
+pub mod simulated;
+pub mod tool;
+pub mod world;

@@ -1,0 +1,53 @@
+//! FreeBSD.
+
+use std::ffi::CStr;
+use std::ptr::null_mut;
+
+use nix::sys::mman::{MlockAllFlags, mlockall, munlockall};
+use nix::sys::resource::{RLIM_INFINITY, Resource, setrlimit};
+
+use crate::world::{Outcome, Skip};
+
+/// Readies a process that runs one test, and undoes what an earlier one may have left.
+pub fn prepare() {
+    let _ = setrlimit(Resource::RLIMIT_MEMLOCK, RLIM_INFINITY, RLIM_INFINITY);
+    let _ = set_sysctl(c"debug.pmctest.halted", 0);
+}
+
+/// Takes every page fault that this process's present mappings could have.
+pub fn populate_memory() {
+    mlockall(MlockAllFlags::MCL_CURRENT).and_then(|()| munlockall()).unwrap();
+    // The kernel's own page holds the clock.
+    std::hint::black_box(std::time::Instant::now());
+}
+
+/// Sets a sysctl that is an `int`.
+pub fn set_sysctl(name: &CStr, value: i32) -> nix::Result<()> {
+    // SAFETY: the kernel reads a C string, and as many bytes as the value has.
+    let result = unsafe {
+        libc::sysctlbyname(name.as_ptr(), null_mut(), null_mut(), (&raw const value).cast(), 4)
+    };
+    nix::errno::Errno::result(result).map(drop)
+}
+
+/// Has the test module mark CPU 1 as halted, until the next test.
+pub fn offline_cpu() -> Outcome<u32> {
+    set_sysctl(c"debug.pmctest.halted", 1)
+        .map(|()| 1)
+        .map_err(|_| Skip("it needs pmctest.ko".into()))
+}
+
+/// Enters a jail that has the whole file system.
+pub fn enter_jail() {
+    // SAFETY: all zeros is a valid `jail`, and the kernel only reads its strings.
+    unsafe {
+        let path = c"/".as_ptr().cast_mut();
+        let mut jail = libc::jail {
+            version: 2,
+            path,
+            hostname: c"test".as_ptr().cast_mut(),
+            ..std::mem::zeroed()
+        };
+        assert!(libc::jail(&raw mut jail) >= 0, "{}", std::io::Error::last_os_error());
+    }
+}

@@ -1,0 +1,32 @@
+//! What can be tested only in a FreeBSD guest: loading and unloading, and working with stock's tools.
+//! Each test starts and ends with no driver loaded.
+
+#[cfg(target_os = "freebsd")]
+mod module;
+#[cfg(target_os = "freebsd")]
+mod stock_tools;
+#[cfg(target_os = "freebsd")]
+mod tsc;
+
+use pmc_tests::harness::{self, trial};
+use pmc_tests::world::skip;
+
+fn main() {
+    // These tests load modules, so they run only where the guest runner has asked for them.
+    #[cfg(target_os = "freebsd")]
+    if std::env::var_os("PMC_TEST_GUEST").is_some() {
+        pmc_tests::tool::locate(env!("CARGO_BIN_EXE_workload"));
+        let groups = [
+            ("module", module::TESTS),
+            ("stock_tools", stock_tools::TESTS),
+            ("icount", tsc::TESTS),
+        ];
+        let trials = groups.iter().flat_map(|(group, tests)| {
+            tests.iter().map(move |&(name, test)| trial(group, name, &[], test))
+        });
+        harness::main(trials.collect());
+    }
+    harness::main(vec![trial("guest", "all", &[], || {
+        skip("it needs a guest: run `cargo xtask vm`")
+    })]);
+}

@@ -1,0 +1,90 @@
+//! FreeBSD's own tools and library, on our module.
+
+use std::io::Write;
+use std::process::Stdio;
+
+use pmc_tests::harness::{Tests, eventually};
+use pmc_tests::named;
+use pmc_tests::tool::{Ran, assert_scales, command, run};
+use pmc_tests::world::Outcome;
+
+use crate::module::Loaded;
+
+pub const TESTS: Tests = named![
+    stocks_pmcstat_counts_a_command,
+    stocks_pmcstat_counts_cpus,
+    stocks_pmcstat_follows_a_process,
+    stocks_pmccontrol_agrees_with_ours,
+];
+
+const PMCSTAT: &str = "/usr/sbin/pmcstat";
+const PMCCONTROL: &str = "/usr/sbin/pmccontrol";
+
+fn stocks_pmcstat_counts_a_command() -> Outcome {
+    let _driver = Loaded::new("hwpmc");
+    for (flag, factor) in [("", 5), ("-d", 6)] {
+        let line = |n| {
+            format!("{PMCSTAT} {flag} -p PAGE_FAULT.ALL workload faults {n} threads {n} child {n}")
+        };
+        assert_scales(factor, |n| run(&line(n)).ok().total(0));
+    }
+    Ok(())
+}
+
+fn stocks_pmcstat_counts_cpus() -> Outcome {
+    let _driver = Loaded::new("hwpmc");
+    let line = |n| format!("{PMCSTAT} -s page_fault.write cpuset -l 1 workload faults {n}");
+    assert_scales(1, |n| {
+        let ran = run(&line(n)).ok();
+        assert!(
+            ran.headings() == ["s/00/page_fault.write", "s/01/page_fault.write"]
+                && ran.total(1) >= n,
+            "{ran:?}"
+        );
+        ran.total(0) + ran.total(1)
+    });
+    assert!(run(&format!("{PMCSTAT} -c 0 -s tsc workload")).ok().total(0) > 1 << 24);
+    Ok(())
+}
+
+fn stocks_pmcstat_follows_a_process() -> Outcome {
+    let _driver = Loaded::new("hwpmc");
+    assert_scales(1, |n| {
+        let mut target =
+            command(&format!("workload paced {n}")).stdin(Stdio::piped()).spawn().unwrap();
+        std::thread::sleep(std::time::Duration::from_millis(500));
+        let pmcstat =
+            command(&format!("{PMCSTAT} -p PAGE_FAULT.ALL -t {}", target.id())).spawn().unwrap();
+        eventually("stock's pmcstat has a row", || run("pmccontrol -l").out.contains("THREAD"));
+        std::thread::sleep(std::time::Duration::from_millis(500));
+        target.stdin.take().unwrap().write_all(b"go\n").unwrap();
+        Ran::wait(target).ok();
+        Ran::wait(pmcstat).ok().total(0)
+    });
+    Ok(())
+}
+
+fn stocks_pmccontrol_agrees_with_ours() -> Outcome {
+    let _driver = Loaded::new("hwpmc");
+    run(&format!("{PMCCONTROL} -c 1 -d 0")).ok();
+    let _counter =
+        libpmc::Pmc::open().unwrap().allocate(&libpmc::Request::system("page-faults", 1)).unwrap();
+    let listing = run(&format!("{PMCCONTROL} -l")).ok().out;
+    assert!(
+        listing.contains(" 0  SOFT0            SOFT   DISABLED STANDALONE")
+            && listing.contains("PAGE_FAULT.ALL")
+    );
+    assert_eq!(run("pmccontrol -l").ok().out, listing);
+    assert_eq!(run("pmccontrol -L").ok().out, run(&format!("{PMCCONTROL} -L")).ok().out);
+
+    let labels = |tool| {
+        run(&format!("{tool} -s"))
+            .ok()
+            .out
+            .lines()
+            .map(|line| line[..41].to_owned())
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(labels("pmccontrol"), labels(PMCCONTROL));
+    Ok(())
+}

@@ -1,0 +1,105 @@
+//! Each mistake gives one clear line and its status.
+
+use pmc_tests::harness::Tests;
+use pmc_tests::named;
+use pmc_tests::tool::{Ran, command, command_as_nobody, run};
+use pmc_tests::world::Outcome;
+
+use crate::need_root;
+
+pub const TESTS: Tests = named![
+    mistakes_on_the_command_line,
+    a_command_that_cannot_run,
+    a_denied_permission,
+    no_arguments_bring_the_usage,
+    a_users_text_stays_text,
+    a_toggle_that_comes_too_late_is_pointed_out,
+];
+
+fn mistakes_on_the_command_line() -> Outcome {
+    for (line, status, words) in [
+        ("pmcstat -p PAGE_FAULT.AL workload", 64, "did you mean \"PAGE_FAULT.ALL\"?"),
+        ("pmcstat -p page-faults,usrr workload", 64, "\"usrr\" is not a qualifier"),
+        ("pmcstat -u zzzzzz", 64, "no event has that name"),
+        ("pmcstat -p page-faults", 64, "needs a command"),
+        ("pmcstat -p", 64, "a value is required"),
+        ("pmcstat workload", 64, "no event"),
+        ("pmcstat --frobnicate", 64, "--frobnicate"),
+        ("pmcstat -w 1s -p page-faults workload", 64, "bad time \"1s\""),
+        ("pmcstat -w 0 -p page-faults workload", 64, "bad time"),
+        ("pmcstat -l -1 -p page-faults workload", 64, "bad time"),
+        ("pmcstat -l nan -p page-faults workload", 64, "bad time"),
+        ("pmcstat -l 1e30 -p page-faults workload", 64, "bad time"),
+        ("pmcstat -c 0 -p page-faults workload", 64, "-c applies to -s"),
+        ("pmcstat -c x -s page-faults", 65, "bad CPU \"x\""),
+        ("pmcstat -c 99999 -s page-faults", 65, "bad CPU 99999"),
+        ("pmcstat -c 0-4000000000 -s page-faults", 65, "bad CPU"),
+        ("pmcstat -c 1-0 -s page-faults", 65, "bad CPU list"),
+        ("pmcstat -p page-faults -t 2147483647", 65, "no such process"),
+        ("pmcstat -p page-faults -t 0", 65, "no such pid"),
+        ("pmcstat -p page-faults -t ^nothing-has-this$", 65, "no running process"),
+        ("pmcstat -p page-faults -t (", 65, "not a regular expression"),
+        ("pmcstat -p page-faults,edge workload", 69, "\"edge\""),
+        ("pmcstat -P page-faults workload", 69, "does not sample"),
+        ("pmcstat -o /no/such/file -p page-faults workload", 71, "/no/such/file"),
+        ("pmccontrol -l -s", 64, "cannot be used with"),
+        ("pmccontrol -L -d 0", 64, "cannot be used with"),
+        ("pmccontrol -c 0", 64, "give -d"),
+        ("pmccontrol -d 1x", 65, "bad row \"1x\""),
+        ("pmccontrol -d -1", 65, "bad row \"-1\""),
+    ] {
+        run(line).fails(status, words);
+    }
+    Ok(())
+}
+
+fn a_command_that_cannot_run() -> Outcome {
+    std::fs::write("data", "").unwrap();
+    run("pmcstat -p page-faults no-such-program")
+        .fails(127, "cannot run \"no-such-program\": No such file");
+    run("pmcstat -p page-faults ./data").fails(126, "Permission denied");
+    Ok(())
+}
+
+fn a_denied_permission() -> Outcome {
+    need_root()?;
+    let as_nobody = |line: &str| Ran::of(&mut command_as_nobody(line));
+    as_nobody(&format!("./pmcstat -p page-faults -t {}", std::process::id())).fails(77, "root");
+    if cfg!(target_os = "freebsd") {
+        as_nobody("./pmcstat -s page-faults ./workload")
+            .fails(77, "security.bsd.unprivileged_syspmcs");
+        as_nobody("./pmccontrol -d 0").fails(77, "run as root");
+    }
+    Ok(())
+}
+
+fn no_arguments_bring_the_usage() -> Outcome {
+    for tool in ["pmcstat", "pmccontrol"] {
+        let ran = run(tool);
+        assert!(ran.status == Some(64) && ran.err.contains(&format!("Usage: {tool}")), "{ran:?}");
+        assert_eq!(run(&format!("{tool} --help")).ok().out, ran.err);
+    }
+    Ok(())
+}
+
+fn a_users_text_stays_text() -> Outcome {
+    let hostile = "x\x1b[2J\ny";
+    for arguments in
+        [["-p", hostile, "true"], ["-p", "faults", hostile], ["-pfaults", "-t", hostile]]
+    {
+        let ran = Ran::of(command("pmcstat").args(arguments));
+        assert!(ran.err.lines().count() == 1 && ran.err.contains("x\\u{1b}[2J\\ny"), "{ran:?}");
+    }
+    Ok(())
+}
+
+fn a_toggle_that_comes_too_late_is_pointed_out() -> Outcome {
+    assert!(
+        run("pmcstat -p page-faults -d workload")
+            .ok()
+            .err
+            .starts_with("pmcstat: the last -d has no effect")
+    );
+    assert!(run("pmcstat -q -p page-faults -d workload").ok().err.starts_with('#'));
+    Ok(())
+}
