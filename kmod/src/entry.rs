@@ -30,10 +30,10 @@ unsafe extern "C" fn hwpmc_rs_load() -> c_int {
     let cx = &mut unsafe { Sleepable::new() };
     // A cross-call passes the kernel a set of CPUs by value. Up to 128 bits go in registers.
     if !(129..=MAX_CPUS).contains(&shim::mp_maxcpus) {
-        // SAFETY: the format is a C string that takes no arguments.
-        unsafe {
-            shim::printf(c"hwpmc: needs an SMP kernel whose MAXCPU is 256 to 1024\n".as_ptr())
-        };
+        let format =
+            c"hwpmc: this kernel's MAXCPU is %u; it must be an SMP kernel with 256 to 1024\n";
+        // SAFETY: the argument matches the format.
+        unsafe { shim::printf(format.as_ptr(), shim::mp_maxcpus) };
         return Errno::ENXIO.0;
     }
     soft_events::reset(cx);

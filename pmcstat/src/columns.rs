@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
-use libpmc::{Counter, ErrorKind, Machine, Pmc, Reading, Request};
+use libpmc::{Class, Counter, ErrorKind, Machine, Pmc, Reading, Request};
 use pmc_cli::{Context, Failure, Result, Status, check_cpu};
 
 use crate::options::{Scope, Wanted};
@@ -19,9 +19,11 @@ pub struct Column {
 }
 
 impl Column {
-    /// Makes the present value the zero, since the TSC in system mode has none of its own.
+    /// Gives the TSC in system mode a zero, since it has none of its own.
     pub fn zero(&mut self) -> Result<()> {
-        self.base = self.read()?.value;
+        if self.counter.id().class() == Class::TSC {
+            self.base = self.read()?.value;
+        }
         Ok(())
     }
 

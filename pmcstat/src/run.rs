@@ -66,6 +66,12 @@ fn advise(pmc: &Pmc, options: &Options, columns: &[Column]) {
             "\"cycles\" is the time-stamp counter, which ticks at a constant rate; core cycles are \"unhalted-cycles\"",
         );
     }
+    let counts_processes = columns.iter().any(|column| !column.counter.id().mode().is_system());
+    if io::stderr().is_terminal() && pmc.machine().is_stock && counts_processes {
+        warn(
+            "the loaded hwpmc is FreeBSD's own, which can miss threads and children; load this project's for exact counts",
+        );
+    }
     for column in columns.iter().filter(|_| options.verbose) {
         if let Ok(event) = pmc.event(&column.event) {
             let id = column.counter.id();

@@ -63,5 +63,11 @@ SYSCTL_PROC(_debug_pmctest, OID_AUTO, halted,
 SYSCTL_INT(_debug_pmctest, OID_AUTO, users, CTLFLAG_RD, &users, 0,
     "First uses of the event, less last releases");
 
-static moduledata_t module_data = { "pmctest", NULL, NULL };
+static int
+on_module_event(module_t module, int event, void *context)
+{
+	return (event == MOD_LOAD || event == MOD_UNLOAD ? 0 : EOPNOTSUPP);
+}
+
+static moduledata_t module_data = { "pmctest", on_module_event, NULL };
 DECLARE_MODULE(pmctest, module_data, SI_SUB_DRIVERS, SI_ORDER_ANY);

@@ -15,6 +15,9 @@ pub struct Machine {
     pub active_cpus: Vec<u32>,
     /// The classes, in the order of their rows.
     pub classes: Vec<ClassInfo>,
+    /// Whether the driver is FreeBSD's own, whose process-mode counts can be stale, and can miss
+    /// threads and children.
+    pub is_stock: bool,
 }
 
 impl Machine {

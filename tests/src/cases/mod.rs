@@ -18,7 +18,27 @@ pub fn all() -> impl Iterator<Item = &'static (&'static str, fn(&dyn World) -> O
 }
 
 /// The cases that FreeBSD 14.2's own module can fail, and what it does wrong.
-pub const STOCK_FAULTS: &[(&str, &str)] = &[];
+pub const STOCK_FAULTS: &[(&str, &str)] = &[
+    ("a_bracket_counts_exactly", STALE),
+    ("a_stopped_counter_stands_still", STALE),
+    ("counters_of_one_event_are_independent", STALE),
+    ("a_value_passes_2_to_the_48", STALE),
+    ("a_counter_starts_from_its_first_value", "ignores a process-mode counter's first value"),
+    ("a_ring_qualifier_is_honoured", "counts software events in both rings"),
+    ("a_target_that_never_yields_is_exact", "acts on a target only at its next context switch"),
+    ("a_row_in_use_shows_its_owner", NO_OWNER),
+    ("a_disabled_row_is_shown_and_passed_over", "refuses a system-mode counter at a disabled row"),
+    ("attaching_twice_exists", "detaches a whole family when it refuses a second attach"),
+    ("four_threads_of_the_owner_count_once", THREADS),
+    ("threads_from_before_and_after_the_attach_count", THREADS),
+    ("an_ended_threads_count_stays", THREADS),
+];
+
+const STALE: &str = "gives a stale value to a process that has stopped its own counter";
+/// A fault of stock's that the tools' tests meet too.
+pub const NO_OWNER: &str = "shows no owner for a process-mode row";
+/// Likewise.
+pub const THREADS: &str = "misses a new thread's first run, and can count threads twice";
 
 fn allocate(world: &dyn World) -> Counter {
     world.pmc().allocate(&Request::process(world.event())).unwrap()

@@ -16,7 +16,9 @@ pub fn prepare() {
 
 /// Takes every page fault that this process's present mappings could have.
 pub fn populate_memory() {
-    mlockall(MlockAllFlags::MCL_CURRENT).and_then(|()| munlockall()).unwrap();
+    // A jail may not, and no case counts in one.
+    let locked = mlockall(MlockAllFlags::MCL_CURRENT).and_then(|()| munlockall());
+    assert!(matches!(locked, Ok(()) | Err(nix::Error::EPERM)), "{locked:?}");
     // The kernel's own page holds the clock.
     std::hint::black_box(std::time::Instant::now());
 }

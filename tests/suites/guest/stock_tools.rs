@@ -43,7 +43,7 @@ fn stocks_pmcstat_counts_cpus() -> Outcome {
         );
         ran.total(0) + ran.total(1)
     });
-    assert!(run(&format!("{PMCSTAT} -c 0 -s tsc workload")).ok().total(0) > 1 << 24);
+    assert!(run(&format!("{PMCSTAT} -c 0 -s tsc-cycles workload")).ok().total(0) > 1 << 24);
     Ok(())
 }
 
@@ -75,7 +75,8 @@ fn stocks_pmccontrol_agrees_with_ours() -> Outcome {
             && listing.contains("PAGE_FAULT.ALL")
     );
     assert_eq!(run("pmccontrol -l").ok().out, listing);
-    assert_eq!(run("pmccontrol -L").ok().out, run(&format!("{PMCCONTROL} -L")).ok().out);
+    let stocks_events = run(&format!("{PMCCONTROL} -L")).ok().out;
+    assert_eq!(run("pmccontrol -L").ok().out, stocks_events.replace("\tcycles\n", "\tTSC\n"));
 
     let labels = |tool| {
         run(&format!("{tool} -s"))

@@ -7,10 +7,16 @@ mod linux;
 mod refusals;
 mod running;
 
+use pmc_tests::cases::{NO_OWNER, THREADS};
 use pmc_tests::harness::{self, trial};
 
 /// The tests that FreeBSD 14.2's own module can fail, and what it does wrong.
-const STOCK_FAULTS: &[(&str, &str)] = &[];
+const STOCK_FAULTS: &[(&str, &str)] = &[
+    ("a_commands_threads_count", THREADS),
+    ("descendants_count_for_the_events_after_d", "misses a child's first run"),
+    ("a_set_id_command_is_marked_as_not_counted", "lets a user count a set-group-ID program"),
+    ("rows_are_listed_in_stocks_format", NO_OWNER),
+];
 
 fn main() {
     pmc_tests::tool::locate(env!("CARGO_BIN_EXE_workload"));

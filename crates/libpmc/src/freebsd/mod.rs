@@ -28,8 +28,6 @@ pub trait Syscall: Send + Sync {
 pub(crate) struct FreeBsd<S> {
     syscall: S,
     machine: Machine,
-    /// Whether the module has our operations.
-    is_ours: bool,
 }
 
 impl<S: Syscall> FreeBsd<S> {
@@ -39,8 +37,9 @@ impl<S: Syscall> FreeBsd<S> {
             cpu_count: 0,
             active_cpus: Vec::new(),
             classes: Vec::new(),
+            is_stock: true,
         };
-        let mut this = Self { syscall, machine, is_ours: false };
+        let mut this = Self { syscall, machine };
         let version = this.call(op::GETMODULEVERSION, VERSION)?;
         if version >> 24 != VERSION >> 24 {
             let message = format!(
@@ -50,7 +49,7 @@ impl<S: Syscall> FreeBsd<S> {
             );
             return Err(Error::new(ErrorKind::NoDriver, message));
         }
-        this.is_ours = this.call(op::GETEXTENSIONS, 0u32).is_ok();
+        this.machine.is_stock = this.call(op::GETEXTENSIONS, 0u32).is_err();
 
         let info = this.call(op::GETCPUINFO, op::CpuInfo::new_zeroed())?;
         this.machine.cpu_type = CpuType(info.cpu_type).to_string();
@@ -162,7 +161,7 @@ impl<S: Syscall> Backend for FreeBsd<S> {
     }
 
     fn allocate(&self, event: &Event, request: &Allocate) -> Result<CounterId> {
-        if !self.is_ours {
+        if self.machine.is_stock {
             Self::check_stock_can(event, request)?;
         }
         Ok(self.call(op::PMCALLOCATE, *request)?.id)
@@ -177,7 +176,7 @@ impl<S: Syscall> Backend for FreeBsd<S> {
     }
 
     fn attach_on_exec(&self, id: CounterId, pid: i32, _: &Launch) -> Result<()> {
-        let operation = if self.is_ours { op::ATTACHONEXEC } else { op::PMCATTACH };
+        let operation = if self.machine.is_stock { op::PMCATTACH } else { op::ATTACHONEXEC };
         self.call(operation, op::Attach { id, pid }).map(drop)
     }
 
@@ -194,7 +193,7 @@ impl<S: Syscall> Backend for FreeBsd<S> {
     }
 
     fn read(&self, id: CounterId) -> Result<Reading> {
-        let (value, status) = if self.is_ours {
+        let (value, status) = if !self.machine.is_stock {
             let reading = self.call(op::READ, op::Reading { id, ..op::Reading::default() })?;
             (reading.value, reading.status)
         } else {

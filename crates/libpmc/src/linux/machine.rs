@@ -22,6 +22,7 @@ pub(super) fn probe() -> Result<Machine> {
         cpu_count: cpu_list("present")?.last().map_or(0, |last| last + 1),
         active_cpus: cpu_list("online")?,
         classes,
+        is_stock: false,
     })
 }
 

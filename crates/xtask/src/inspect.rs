@@ -1,0 +1,110 @@
+//! Checks on a built module: that it will load, that it cannot panic, and that it spares the stack.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use object::elf::{R_X86_64_32S, R_X86_64_64, R_X86_64_PC32, R_X86_64_PLT32};
+use object::{
+    File, Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTarget, SymbolKind,
+};
+
+const FRAME_MAX: u64 = 2048;
+
+pub fn check(module: &Path, allowed_symbols: &Path) -> Result<()> {
+    let bytes = fs::read(module)?;
+    let file = File::parse(&*bytes)?;
+    let relocations = check_relocations(&file)?;
+    let symbols = check_symbols(&file, allowed_symbols)?;
+    let (frame, function) = largest_frame(&file)?;
+    ensure!(
+        frame < FRAME_MAX,
+        "{function} has a stack frame of {frame} bytes; keep it under {FRAME_MAX}"
+    );
+    println!(
+        "{}: {relocations} relocations that kldload takes, {symbols} kernel symbols, no panic, largest stack frame {frame} bytes",
+        module.file_name().unwrap_or_default().display()
+    );
+    Ok(())
+}
+
+fn check_relocations(file: &File<'_>) -> Result<usize> {
+    let mut count = 0;
+    for section in file.sections() {
+        for (_, relocation) in section.relocations() {
+            let flags = relocation.flags();
+            let loads = matches!(
+                flags,
+                RelocationFlags::Elf {
+                    r_type: R_X86_64_64 | R_X86_64_32S | R_X86_64_PC32 | R_X86_64_PLT32
+                }
+            );
+            ensure!(loads, "kldload would reject a relocation in {}: {flags:?}", section.name()?);
+            count += 1;
+        }
+    }
+    Ok(count)
+}
+
+fn check_symbols(file: &File<'_>, list: &Path) -> Result<usize> {
+    let text = fs::read_to_string(list)?;
+    let allowed: BTreeSet<&str> = text
+        .lines()
+        .filter(|line| !line.starts_with('#'))
+        .flat_map(str::split_whitespace)
+        .collect();
+    let undefined: Vec<&str> = file
+        .symbols()
+        .filter(ObjectSymbol::is_undefined)
+        .filter_map(|symbol| symbol.name().ok())
+        .collect();
+    ensure!(
+        !undefined.contains(&"panic"),
+        "some path in the driver can panic; return an error there instead"
+    );
+    let unknown: Vec<_> = undefined.iter().filter(|name| !allowed.contains(*name)).collect();
+    ensure!(
+        unknown.is_empty(),
+        "the module needs {unknown:?}; if FreeBSD's GENERIC kernel has them, add them to {}",
+        list.display()
+    );
+    Ok(undefined.len())
+}
+
+/// Reads `.stack_sizes`, whose entries are a function's address and a ULEB128 size.
+fn largest_frame(file: &File<'_>) -> Result<(u64, String)> {
+    let mut frames = BTreeMap::new();
+    for section in file.sections().filter(|section| section.name() == Ok(".stack_sizes")) {
+        for (offset, relocation) in section.relocations() {
+            let RelocationTarget::Symbol(index) = relocation.target() else { continue };
+            let base = file.symbol_by_index(index)?;
+            let place = (
+                base.section_index().map(|index| index.0),
+                base.address().wrapping_add_signed(relocation.addend()),
+            );
+            let digits = section.data()?[offset as usize + 8..]
+                .split_inclusive(|byte| byte & 0x80 == 0)
+                .next();
+            let size = digits
+                .unwrap_or_default()
+                .iter()
+                .rev()
+                .fold(0, |size, byte| size << 7 | u64::from(byte & 0x7F));
+            frames.insert(place, size);
+        }
+    }
+    let mut largest = (0, String::new());
+    for function in
+        file.symbols().filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.is_definition())
+    {
+        let name = function.name()?;
+        let frame =
+            frames.get(&(function.section_index().map(|index| index.0), function.address()));
+        largest = largest.max((
+            *frame.with_context(|| format!("{name} has a stack frame of no fixed size"))?,
+            name.to_owned(),
+        ));
+    }
+    Ok(largest)
+}

@@ -1,0 +1,50 @@
+//! `cargo xtask`: cross-builds the project for FreeBSD, and tests it in a guest.
+
+mod abi;
+mod inspect;
+mod module;
+mod programs;
+mod toolchain;
+mod vm;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Command;
+
+use crate::toolchain::Toolchain;
+
+fn freebsd(tools: &Toolchain) -> Result<()> {
+    abi::check(tools)?;
+    module::build_driver(tools)?;
+    programs::build_tools(tools)?;
+    println!("built hwpmc.ko, pmcstat and pmccontrol in {}", tools.out.display());
+    Ok(())
+}
+
+fn main() -> ExitCode {
+    run().map_or_else(
+        |error| {
+            eprintln!("xtask: {error:#}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+fn run() -> Result<()> {
+    let matches = Command::new("cargo xtask")
+        .about(env!("CARGO_PKG_DESCRIPTION"))
+        .subcommand_required(true)
+        .arg_required_else_help(true)
+        .subcommand(
+            Command::new("freebsd")
+                .about("Build and check hwpmc.ko and the tools, in target/freebsd"),
+        )
+        .subcommand(vm::command())
+        .get_matches();
+    let guest = matches.subcommand_matches("vm").map(vm::Guest::from_matches).transpose()?;
+    let tools = Toolchain::find()?;
+    freebsd(&tools)?;
+    guest.map_or(Ok(()), |guest| guest.test(&tools))
+}

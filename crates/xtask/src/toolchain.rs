@@ -1,0 +1,78 @@
+//! The programs and headers that a cross build needs.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+
+pub struct Toolchain {
+    /// The workspace.
+    pub root: PathBuf,
+    /// `target/freebsd`.
+    pub out: PathBuf,
+    /// Where intermediate files go.
+    pub work: PathBuf,
+    headers: PathBuf,
+}
+
+/// Runs a command, and returns its output. Its error output goes to ours.
+pub fn run(command: &mut Command, remedy: &str) -> Result<String> {
+    let program = command.get_program().display().to_string();
+    let output = command
+        .stderr(Stdio::inherit())
+        .output()
+        .with_context(|| format!("cannot run {program}: {remedy}"))?;
+    ensure!(output.status.success(), "{program} failed ({}): {remedy}", output.status);
+    Ok(String::from_utf8(output.stdout)?)
+}
+
+/// An LLVM tool: the one that `variable` names, or else Debian's.
+pub fn llvm(variable: &str, name: &str) -> Command {
+    Command::new(env::var_os(variable).unwrap_or_else(|| format!("{name}-19").into()))
+}
+
+pub const CLANG_REMEDY: &str = "it needs Debian's clang-19 (or CLANG set) and libck-dev";
+
+impl Toolchain {
+    pub fn find() -> Result<Self> {
+        let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize()?;
+        let (out, work) = (root.join("target/freebsd"), root.join("target/freebsd-work"));
+        fs::create_dir_all(&out).and_then(|()| fs::create_dir_all(&work))?;
+        let zig = run(
+            Command::new("python3").args(["-c", "import ziglang; print(ziglang.__path__[0])"]),
+            "FreeBSD's headers come from `pip install ziglang==0.15.2`",
+        )?;
+        Ok(Self { root, out, work, headers: Path::new(zig.trim()).join("lib/libc/include") })
+    }
+
+    /// Clang, with FreeBSD 14's headers.
+    pub fn clang(&self) -> Command {
+        let mut clang = llvm("CLANG", "clang");
+        clang.args([
+            "--target=x86_64-unknown-freebsd14",
+            "-nostdinc",
+            "-Wall",
+            "-Wextra",
+            "-Werror",
+        ]);
+        // A module loads into a kernel of its own version or any later 14.
+        clang.args(["-Wno-unused-parameter", "-D__FreeBSD_version=1402000"]);
+        for directory in ["x86_64-freebsd-none", "generic-freebsd"] {
+            clang.arg("-isystem").arg(self.headers.join(directory));
+        }
+        clang
+    }
+
+    /// Cargo, allowed to build the standard library from its source.
+    pub fn cargo(&self, program: &str) -> Command {
+        let mut cargo = Command::new(program);
+        cargo
+            .current_dir(&self.root)
+            .env("RUSTC_BOOTSTRAP", "1")
+            .env("CARGO_TARGET_DIR", &self.work);
+        // These would replace the flags that the kernel needs.
+        cargo.env_remove("RUSTFLAGS").env_remove("CARGO_ENCODED_RUSTFLAGS");
+        cargo
+    }
+}

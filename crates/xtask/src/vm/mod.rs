@@ -1,0 +1,164 @@
+//! Runs the tests in a FreeBSD guest.
+
+mod console;
+mod qemu;
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use clap::{Arg, ArgAction, ArgGroup, ArgMatches, Command, value_parser};
+
+use self::qemu::{Cpus, System};
+use crate::toolchain::Toolchain;
+use crate::{module, programs};
+
+/// A boot of the guest, and the shell commands to run in it.
+struct Run {
+    name: &'static str,
+    cpus: Cpus,
+    commands: &'static [&'static str],
+    /// Whether the kernel's complaints are ours to answer for.
+    is_ours: bool,
+}
+
+const RUNS: &[Run] = &[
+    Run {
+        name: "module",
+        cpus: Cpus::Two,
+        commands: &[
+            "kldload ./hwpmc.ko ./pmctest.ko",
+            "./conformance kernel::",
+            "./tools",
+            "kldunload pmctest hwpmc",
+            "./guest --skip icount::",
+        ],
+        is_ours: true,
+    },
+    Run {
+        name: "icount",
+        cpus: Cpus::OneCountingInstructions,
+        commands: &["./guest icount::"],
+        is_ours: true,
+    },
+    Run {
+        name: "stock",
+        cpus: Cpus::Two,
+        commands: &[
+            "kldload hwpmc ./pmctest.ko",
+            "export PMC_TEST_STOCK=1",
+            "./conformance kernel::",
+            "./tools",
+        ],
+        is_ours: false,
+    },
+];
+
+pub fn command() -> Command {
+    let path = |name: &'static str, help| {
+        Arg::new(name).long(name).value_name("PATH").value_parser(value_parser!(PathBuf)).help(help)
+    };
+    Command::new("vm")
+        .about("Boot a FreeBSD 14 under QEMU, and test our module and stock's in it")
+        .arg(path("image", "A bootable disk image, raw or qcow2. It is not changed"))
+        .arg(path("kernel", "A kernel that QEMU can boot directly").requires("root"))
+        .arg(path("root", "The directory tree to give that kernel as its root").requires("kernel"))
+        .group(ArgGroup::new("system").args(["image", "kernel"]).required(true))
+        .arg(
+            Arg::new("only")
+                .long("only")
+                .action(ArgAction::Append)
+                .value_parser(RUNS.iter().map(|run| run.name).collect::<Vec<_>>())
+                .help("Do only this run"),
+        )
+        .arg(
+            Arg::new("shell")
+                .long("shell")
+                .value_name("COMMAND")
+                .conflicts_with("only")
+                .help("Run this in place of the tests, beside the built files"),
+        )
+}
+
+pub struct Guest {
+    system: System,
+    only: Vec<String>,
+    shell: Option<String>,
+}
+
+impl Guest {
+    pub fn from_matches(matches: &ArgMatches) -> Result<Self> {
+        let path = |name| {
+            let path: Option<&PathBuf> = matches.get_one(name);
+            ensure!(path.is_none_or(|path| path.exists()), "--{name}: {path:?} does not exist");
+            Ok(path.cloned().unwrap_or_default())
+        };
+        let system = if matches.contains_id("image") {
+            System::Image(path("image")?)
+        } else {
+            System::Direct { kernel: path("kernel")?, root: path("root")? }
+        };
+        let only = matches.get_many("only").into_iter().flatten().cloned().collect();
+        Ok(Self { system, only, shell: matches.get_one("shell").cloned() })
+    }
+
+    pub fn test(&self, tools: &Toolchain) -> Result<()> {
+        let payload = tools.work.join("payload.tar");
+        pack(tools, &payload)?;
+        let disk = self.system.disk(&tools.work)?;
+        let session = |cpus, commands: &[&str], is_ours: bool| {
+            let mut console = self.system.boot(&disk, &payload, cpus)?;
+            console.shell(
+                "mount -t tmpfs tmpfs /tmp && mkdir /tmp/bin && cd /tmp/bin && tar -xf /dev/vtbd1",
+            )?;
+            console.shell(
+                "export PATH=/sbin:/bin:/usr/sbin:/usr/bin PMC_TEST_BIN=/tmp/bin PMC_TEST_GUEST=1",
+            )?;
+            console.shell("sysctl kern.version kern.elf64.aslr.enable=0; sysctl debug.witness.watch kern.features.invariants; :")?;
+            console.take_complaints();
+            let failed: Vec<_> =
+                commands.iter().filter_map(|command| console.shell(command).err()).collect();
+            let complaints = console.take_complaints();
+            ensure!(
+                failed.is_empty(),
+                "{}",
+                failed.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ")
+            );
+            ensure!(complaints.is_empty() || !is_ours, "the kernel complained: {complaints:?}");
+            Ok(())
+        };
+        if let Some(command) = &self.shell {
+            return session(Cpus::Two, &[command], true);
+        }
+        let runs = RUNS
+            .iter()
+            .filter(|run| self.only.is_empty() || self.only.iter().any(|name| name == run.name));
+        let results: Vec<_> =
+            runs.map(|run| (run.name, session(run.cpus, run.commands, run.is_ours))).collect();
+        for (name, result) in &results {
+            println!(
+                "guest run {name}: {}",
+                result.as_ref().map_or_else(|error| format!("FAILED: {error:#}"), |()| "ok".into())
+            );
+        }
+        ensure!(results.iter().all(|(_, result)| result.is_ok()), "a guest run failed");
+        Ok(())
+    }
+}
+
+/// Builds the tests, and puts all that the guest needs into an archive that it reads as a disk.
+fn pack(tools: &Toolchain, payload: &Path) -> Result<()> {
+    let mut files = programs::build_tests(tools)?;
+    files.push(("pmctest.ko".into(), module::build_test_module(tools)?));
+    files.extend(
+        ["hwpmc.ko", "pmcstat", "pmccontrol"].map(|name| (name.into(), tools.out.join(name))),
+    );
+    let mut archive = tar::Builder::new(File::create(payload)?);
+    archive.mode(tar::HeaderMode::Deterministic);
+    for (name, path) in files {
+        archive.append_path_with_name(path, name)?;
+    }
+    // The guest's tar reads whole blocks.
+    let file = archive.into_inner()?;
+    Ok(file.set_len(file.metadata()?.len().next_multiple_of(1 << 20))?)
+}

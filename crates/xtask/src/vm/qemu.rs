@@ -1,0 +1,77 @@
+//! Booting a guest to a single-user shell. It has no network, and its disks keep no change.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+
+use super::console::Console;
+use crate::toolchain::run;
+
+pub enum System {
+    Image(PathBuf),
+    Direct { kernel: PathBuf, root: PathBuf },
+}
+
+#[derive(Clone, Copy)]
+pub enum Cpus {
+    Two,
+    /// One CPU, whose TSC counts instructions and so repeats from run to run.
+    OneCountingInstructions,
+}
+
+fn drive(path: &Path) -> Result<String> {
+    let mut magic = [0; 4];
+    std::fs::File::open(path)?.read_exact(&mut magic)?;
+    let format = if &magic == b"QFI\xFB" { "qcow2" } else { "raw" };
+    Ok(format!(
+        "if=virtio,snapshot=on,format={format},file={}",
+        path.display().to_string().replace(',', ",,")
+    ))
+}
+
+impl System {
+    /// The disk to boot from, made from the root directory if need be.
+    pub fn disk(&self, work: &Path) -> Result<PathBuf> {
+        match self {
+            Self::Image(image) => Ok(image.clone()),
+            Self::Direct { root, .. } => {
+                let disk = work.join("root.img");
+                let mut makefs = Command::new("makefs");
+                makefs.args(["-t", "cd9660", "-o", "rockridge"]).arg(&disk).arg(root);
+                run(&mut makefs, "it needs Debian's makefs").map(|_| disk)
+            }
+        }
+    }
+
+    pub fn boot(&self, disk: &Path, payload: &Path, cpus: Cpus) -> Result<Console> {
+        let mut qemu = Command::new("qemu-system-x86_64");
+        qemu.args("-accel tcg -m 2G -nic none -no-reboot -nographic -monitor none".split(' '));
+        qemu.args(match cpus {
+            Cpus::Two => ["-smp", "2"],
+            Cpus::OneCountingInstructions => ["-icount", "shift=0,sleep=off"],
+        });
+        qemu.args(["-drive", &drive(disk)?, "-drive", &drive(payload)?]);
+        if let Self::Direct { kernel, .. } = self {
+            qemu.arg("-kernel")
+                .arg(kernel)
+                .args(["-append", "-s vfs.root.mountfrom=cd9660:/dev/vtbd0"]);
+        }
+
+        let mut console = Console::start(&mut qemu)?;
+        if let Self::Image(_) = self {
+            // The firmware copies the loader's menu to the serial port. Escape leaves it.
+            console.expect("Autoboot in")?;
+            console.send("\x1b")?;
+            for command in ["set console=comconsole\r", "boot -s\r"] {
+                console.expect("OK ")?;
+                console.send(command)?;
+            }
+        }
+        console.expect("RETURN for /bin/sh:")?;
+        console.send("\r")?;
+        console.expect("# ")?;
+        Ok(console)
+    }
+}
