@@ -69,6 +69,8 @@ pub struct CpuType(pub u32);
 impl CpuType {
     /// Every 64-bit AMD CPU.
     pub const AMD_K8: Self = Self(0x01);
+    /// The BERI and CHERI MIPS processors.
+    pub const BERI: Self = Self(0x203);
     /// A CPU that has no number of its own.
     pub const GENERIC: Self = Self(0x400);
 }
@@ -78,6 +80,7 @@ impl fmt::Display for CpuType {
         f.pad(match INTEL_TYPES.iter().find(|entry| entry.0 == self.0) {
             Some((_, name, _)) => name,
             None if *self == Self::AMD_K8 => "AMD_K8",
+            None if *self == Self::BERI => "BERI",
             None => "GENERIC",
         })
     }

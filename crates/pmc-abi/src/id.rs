@@ -62,6 +62,8 @@ impl Class {
     pub const UCP: Self = Self(0x09);
     /// Software events.
     pub const SOFT: Self = Self(0x0F);
+    /// The statistics counters of the BERI and CHERI MIPS processors.
+    pub const BERI: Self = Self(0x14);
 }
 
 impl fmt::Display for Class {
@@ -74,6 +76,7 @@ impl fmt::Display for Class {
             Self::UCF => "UCF",
             Self::UCP => "UCP",
             Self::SOFT => "SOFT",
+            Self::BERI => "BERI",
             Self(other) => return write!(f, "{other:#x}"),
         })
     }

@@ -33,6 +33,8 @@ pub const ROW_MAX: usize = 64;
 
 /// The TSC class's only event.
 pub const EVENT_TSC: u32 = 0x1000;
+/// The code of the BERI class's first event.
+pub const EVENT_BERI_FIRST: u32 = 0x11600;
 /// The code of the first software event.
 pub const EVENT_SOFT_FIRST: u32 = 0x20000;
 /// How many codes software events have.
