@@ -1,67 +1,59 @@
 //! The events of one machine, by name.
 
-use pmc_abi::{Caps, Class, EVENT_TSC, Flags};
+use std::path::PathBuf;
 
-use crate::Error;
+use pmc_abi::{Class, EVENT_TSC};
+
+use crate::hardware::Hardware;
 use crate::soft::KNOWN;
 use crate::spec::{Spec, key};
+use crate::{Cpu, Error, Event, Listed, alias};
 
 const TSC_NAMES: &[&str] = &["TSC", "cycles"];
 const TSC_DESCRIPTION: &str =
     "Ticks of the time-stamp counter, at a constant rate: not core cycles";
 
-/// Names that mean the same hardware event on any CPU.
-const PORTABLE: &[&str] = &[
-    "instructions",
-    "unhalted-cycles",
-    "cpu-cycles",
-    "branches",
-    "branch-mispredicts",
-    "branch-misses",
-    "llc-reference",
-    "cache-references",
-    "llc-misses",
-    "cache-misses",
-    "dc-misses",
-    "ic-misses",
-    "interrupts",
-];
+/// How alike two names must be for one to be suggested, and for it to be taken for a typing error.
+const LIKE: f64 = 0.4;
+const VERY_LIKE: f64 = 0.8;
 
-/// An event, as an allocation asks for it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Event {
-    /// Its own name, which an alias stands for.
-    pub name: String,
-    /// What it counts.
-    pub description: String,
-    /// Its class.
-    pub class: Class,
-    /// Its number in that class.
-    pub code: u32,
-    /// What its qualifiers need of the class. Naming neither ring means both.
-    pub caps: Caps,
-    /// Flags that the encoding needs.
-    pub flags: Flags,
-    /// The class's own fields.
-    pub md: [u64; 4],
-}
-
-/// An event in a listing.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Listed {
-    /// Its name.
-    pub name: String,
-    /// What it counts.
-    pub description: String,
-}
-
-/// The events that one machine can name.
+/// The events that one machine can name. The default has no hardware events.
+///
+/// ```
+/// use pmc_events::Catalog;
+///
+/// let catalog = Catalog::for_cpu("GenuineIntel-6-5E".parse()?);
+/// let event = catalog.resolve("mem_load_retired.l3_miss,usr")?;
+/// assert_eq!(event.selector(), Some(0x41_20D1));
+/// # Ok::<(), pmc_events::Error>(())
+/// ```
 #[derive(Debug, Default)]
 pub struct Catalog {
     soft: Vec<(String, u32)>,
+    hardware: Option<Hardware>,
 }
 
 impl Catalog {
+    /// The catalog of a machine with this CPU. No table is read until a hardware event is wanted.
+    #[must_use]
+    pub fn for_cpu(cpu: Cpu) -> Self {
+        Self { soft: Vec::new(), hardware: Hardware::of(cpu) }
+    }
+
+    /// Looks for event tables in these directories, in order, in place of `PMC_EVENTS_DIR`,
+    /// `share/pmc/events` under the install prefix, and FreeBSD's source tree.
+    #[must_use]
+    pub fn with_table_dirs(self, directories: Vec<PathBuf>) -> Self {
+        Self { hardware: self.hardware.map(|hardware| hardware.searching(directories)), ..self }
+    }
+
+    /// One message for each damaged table, with its file and place. This loads nothing: it is
+    /// empty until a hardware event has been resolved, listed or named.
+    #[must_use]
+    pub fn table_problems(&self) -> Vec<String> {
+        self.hardware.as_ref().map_or_else(Vec::new, Hardware::problems)
+    }
+
     /// Sets the software events that the kernel has now, each with its code.
     pub fn set_soft_events(&mut self, events: Vec<(String, u32)>) {
         self.soft = events;
@@ -70,14 +62,8 @@ impl Catalog {
     /// Finds the event that `specifier` names. Whether the machine has its class is not checked.
     pub fn resolve(&self, specifier: &str) -> Result<Event, Error> {
         let spec = Spec::parse(specifier)?;
-        let plain = |class, name: &str, code, description: &str| Event {
-            name: name.to_owned(),
-            description: description.to_owned(),
-            class,
-            code,
-            caps: spec.rings(),
-            flags: Flags::empty(),
-            md: [0; 4],
+        let plain = |class, name: &str, code, description: &str| {
+            Event::plain(class, name, code, description, spec.rings())
         };
 
         if TSC_NAMES.iter().any(|name| spec.names(Class::TSC, name)) {
@@ -99,10 +85,10 @@ impl Catalog {
         if known.is_some() {
             return Err(Error::NotInThisKernel);
         }
-        if PORTABLE.contains(&spec.name.as_str()) {
-            return Err(Error::NotOnThisCpu);
+        if let Some(event) = self.hardware.as_ref().and_then(|hardware| hardware.resolve(&spec)) {
+            return event;
         }
-        Err(Error::Unknown { nearest: self.nearest(&spec.name) })
+        Err(self.not_found(&spec))
     }
 
     /// The events of `class`.
@@ -117,7 +103,7 @@ impl Catalog {
                 self.soft.iter().map(|(name, _)| listed(name, soft_description(name))).collect()
             }
             Class::TSC => vec![listed("TSC", TSC_DESCRIPTION)],
-            _ => Vec::new(),
+            _ => self.hardware.as_ref().map_or_else(Vec::new, |hardware| hardware.list(class)),
         }
     }
 
@@ -129,7 +115,7 @@ impl Catalog {
                 self.soft.iter().find(|event| event.1 == code).map(|event| event.0.clone())
             }
             Class::TSC if code == EVENT_TSC => Some("TSC".into()),
-            _ => None,
+            _ => self.hardware.as_ref()?.name_of(class, code),
         }
     }
 
@@ -139,18 +125,51 @@ impl Catalog {
         key(name).contains(&key(text))
     }
 
-    fn nearest(&self, wanted: &str) -> Option<String> {
+    /// Why nothing answers to `spec`.
+    fn not_found(&self, spec: &Spec) -> Error {
+        let (class, name) = spec.hardware_name();
+        let hardware = self.hardware.as_ref();
+        let has = |class| hardware.is_some_and(|hardware| hardware.has(class));
+        if spec.get("event").is_some() || class.is_some_and(|class| !has(class)) {
+            return Error::NotOnThisCpu;
+        }
+        let problems = self.table_problems();
+        if alias::find(name).is_some() {
+            return match problems.is_empty() {
+                true => Error::NotOnThisCpu,
+                false => Error::DamagedTable { problems, nearest: None },
+            };
+        }
+        let (likeness, nearest) = self.nearest(name).unzip();
+        if !problems.is_empty() {
+            return Error::DamagedTable { problems, nearest };
+        }
+        // A slip in a name such as "page-faults" is no reason to go and find a table.
+        let is_slip = likeness.is_some_and(|likeness| likeness >= VERY_LIKE)
+            && self.general_names().any(|name| Some(name) == nearest.as_deref());
+        match hardware.and_then(Hardware::missing_table) {
+            Some((cpu, searched)) if !is_slip => Error::NoTable { cpu, searched, nearest },
+            _ => Error::Unknown { nearest },
+        }
+    }
+
+    /// The names that are in no vendor's table.
+    fn general_names(&self) -> impl Iterator<Item = &str> {
         let aliases = KNOWN
             .iter()
             .filter(|known| self.soft.iter().any(|(name, _)| name == known.name))
             .flat_map(|known| known.aliases);
-        let fixed = aliases.chain(TSC_NAMES).chain(PORTABLE).copied();
-        let names = self.soft.iter().map(|(name, _)| name.as_str()).chain(fixed);
-        names
+        let fixed = aliases.chain(TSC_NAMES).chain(alias::names()).copied();
+        self.soft.iter().map(|(name, _)| name.as_str()).chain(fixed.map(|name| -> &str { name }))
+    }
+
+    fn nearest(&self, wanted: &str) -> Option<(f64, String)> {
+        self.general_names()
+            .chain(self.hardware.iter().flat_map(Hardware::names))
             .map(|name| (strsim::normalized_damerau_levenshtein(wanted, &key(name)), name))
-            .filter(|&(likeness, _)| likeness >= 0.4)
+            .filter(|&(likeness, _)| likeness >= LIKE)
             .reduce(|best, next| if next.0 > best.0 { next } else { best })
-            .map(|(_, name)| name.to_owned())
+            .map(|(likeness, name)| (likeness, name.to_owned()))
     }
 }
 

@@ -1,8 +1,12 @@
 //! Why a specifier names nothing that can be counted.
 
+use std::path::PathBuf;
+
 use pmc_abi::Class;
 
-/// Why a specifier was refused.
+use crate::Cpu;
+
+/// Why a specifier or a CPU id was refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
     /// No event has the name.
@@ -30,8 +34,61 @@ pub enum Error {
         /// The qualifier's name.
         qualifier: &'static str,
     },
+    /// No event has the name, and no table of the vendor's names was found for the CPU.
+    #[error(
+        "no event has that name; {}there is no event table for {cpu}{}: set PMC_EVENTS_DIR to a \
+         copy of Intel's perfmon repository or of the pmu-events directory of FreeBSD or Linux, \
+         or give the encoding, as in event=0xD1,umask=0x20",
+        did_you_mean(.nearest.as_deref()),
+        in_directories(.searched)
+    )]
+    NoTable {
+        /// The CPU.
+        cpu: Cpu,
+        /// The directories that were searched.
+        searched: Vec<PathBuf>,
+        /// The closest name, if any is close.
+        nearest: Option<String>,
+    },
+    /// No built-in event has the name, and the table that might have it is damaged.
+    #[error(
+        "no built-in event has that name; {}this CPU's event table is damaged, so repair or \
+         replace it: {}",
+        did_you_mean(.nearest.as_deref()),
+        .problems.join("; ")
+    )]
+    DamagedTable {
+        /// Each damaged file, with the place and the fault.
+        problems: Vec<String>,
+        /// The closest name, if any is close.
+        nearest: Option<String>,
+    },
+    /// The event belongs to a unit outside the cores: the uncore, the L3 cache or the data fabric.
+    #[error(
+        "its counter is outside the cores (uncore, L3 or data fabric), and such events are not \
+         counted yet; `pmccontrol -L` lists what can be counted"
+    )]
+    NotCountedYet,
+    /// The CPU has the event, but counting it as the others are counted would give a wrong number.
+    #[error("{reason}; `pmccontrol -L` lists what can be counted")]
+    Unsupported {
+        /// What the event needs.
+        reason: &'static str,
+    },
+    /// The text is not a CPU id.
+    #[error(
+        "{0:?} is not a CPU id; give the vendor (GenuineIntel, AuthenticAMD or HygonGenuine), the \
+         family in decimal, the model in hex and, if you like, the stepping, as in \
+         GenuineIntel-6-5E or AuthenticAMD-25-11-1, or give \"beri\""
+    )]
+    CpuId(String),
 }
 
 fn did_you_mean(nearest: Option<&str>) -> String {
     nearest.map(|name| format!("did you mean \"{name}\"? ")).unwrap_or_default()
+}
+
+fn in_directories(directories: &[PathBuf]) -> String {
+    let names: Vec<_> = directories.iter().map(|path| path.display().to_string()).collect();
+    if names.is_empty() { String::new() } else { format!(" in {}", names.join(" or ")) }
 }

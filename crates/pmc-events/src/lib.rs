@@ -4,11 +4,21 @@
 
 #![forbid(unsafe_code)]
 
+mod alias;
+mod beri;
 mod catalog;
+mod cpu;
+mod encode;
 mod error;
+mod event;
+mod hardware;
+mod selector;
 mod soft;
 mod spec;
+mod table;
 
-pub use catalog::{Catalog, Event, Listed};
+pub use catalog::Catalog;
+pub use cpu::Cpu;
 pub use error::Error;
+pub use event::{Event, Listed};
 pub use spec::parse_number;

@@ -1,4 +1,4 @@
-//! The grammar of a specifier: `[class-]name[,qualifier]...`.
+//! The grammar of a specifier: `[class-]name[,qualifier]...`, where `event=N` may be the name.
 
 use pmc_abi::{Caps, Class};
 
@@ -9,6 +9,7 @@ const LENGTH_MAX: usize = 512;
 
 /// Each qualifier, and the largest value of one that takes a value.
 const QUALIFIERS: &[(&str, Option<u64>)] = &[
+    ("event", Some(0xFFF)),
     ("usr", None),
     ("os", None),
     ("edge", None),
@@ -20,10 +21,14 @@ const QUALIFIERS: &[(&str, Option<u64>)] = &[
     ("precise", None),
 ];
 
+/// The classes whose name may come before a hardware event's.
+const HARDWARE: [Class; 4] = [Class::IAP, Class::IAF, Class::K8, Class::BERI];
+
 /// A specifier, split up.
 #[derive(Clone, Debug)]
 pub(crate) struct Spec {
-    /// The name with its class prefix, if it has one, as [`key`] makes it.
+    /// The name with its class prefix, if it has one, as [`key`] makes it. A raw event has
+    /// the prefix alone.
     pub name: String,
     /// Each qualifier with its value, which is 1 for one that takes none.
     qualifiers: Vec<(&'static str, u64)>,
@@ -52,11 +57,12 @@ impl Spec {
             return Err(Error::Syntax(format!("a specifier has at most {LENGTH_MAX} bytes")));
         }
         let mut parts = text.split(',').map(str::trim);
-        let mut spec = Self { name: key(parts.next().unwrap_or_default()), qualifiers: Vec::new() };
-        if spec.name.is_empty() {
-            return Err(Error::Syntax("the event's name is missing".into()));
-        }
-        for part in parts.filter(|part| !part.is_empty()) {
+        let first = parts.next().unwrap_or_default();
+        let raw = raw_start(first);
+        let name = raw.as_ref().map_or_else(|| key(first), |(prefix, _)| prefix.clone());
+        let mut spec = Self { name, qualifiers: Vec::new() };
+        let first = raw.as_ref().map(|(_, qualifier)| qualifier.as_str());
+        for part in first.into_iter().chain(parts).filter(|part| !part.is_empty()) {
             let (name, value) = qualifier(part)?;
             match spec.get(name) {
                 None => spec.qualifiers.push((name, value)),
@@ -64,12 +70,33 @@ impl Spec {
                 Some(_) => return Err(Error::Syntax(format!("\"{name}\" is given two values"))),
             }
         }
-        Ok(spec)
+        let named = raw.is_none() && !spec.name.is_empty();
+        match (named, spec.get("event")) {
+            (false, None) => Err(Error::Syntax("the event's name is missing".into())),
+            (true, Some(_)) => Err(Error::Syntax("give a name or \"event=\", not both".into())),
+            _ => Ok(spec),
+        }
+    }
+
+    /// The hardware class that the name starts with, if any, and the rest of the name.
+    pub fn hardware_name(&self) -> (Option<Class>, &str) {
+        let (prefix, rest) = self.name.split_once('-').unwrap_or((&self.name, ""));
+        match hardware_class(prefix) {
+            Some(class) => (Some(class), rest),
+            None => (None, &self.name),
+        }
     }
 
     /// The value of a qualifier that was given.
     pub fn get(&self, qualifier: &str) -> Option<u64> {
         self.qualifiers.iter().find(|(name, _)| *name == qualifier).map(|&(_, value)| value)
+    }
+
+    /// The same specifier without these qualifiers.
+    pub fn without(&self, qualifiers: &[&str]) -> Self {
+        let mut spec = self.clone();
+        spec.qualifiers.retain(|(name, _)| !qualifiers.contains(name));
+        spec
     }
 
     /// Whether it names `event` of `class`, with or without the class's prefix.
@@ -91,6 +118,21 @@ impl Spec {
             None => Ok(()),
         }
     }
+}
+
+fn hardware_class(prefix: &str) -> Option<Class> {
+    HARDWARE.into_iter().find(|class| class.to_string().eq_ignore_ascii_case(prefix))
+}
+
+/// Splits the start of a raw specifier, such as `iap-event=0xD1`, into prefix and qualifier.
+/// Some of Intel's names have an `=` too, but never after a qualifier's name.
+fn raw_start(first: &str) -> Option<(String, String)> {
+    let (left, value) = first.split_once('=')?;
+    let left = key(left);
+    let (prefix, name) = left.split_once('-').unwrap_or(("", &left));
+    let is_qualifier = QUALIFIERS.iter().any(|(known, _)| *known == name);
+    (is_qualifier && (prefix.is_empty() || hardware_class(prefix).is_some()))
+        .then(|| (prefix.to_owned(), format!("{name}={value}")))
 }
 
 fn qualifier(text: &str) -> Result<(&'static str, u64), Error> {

@@ -1,0 +1,149 @@
+//! Turns a table's entry, or a raw event, and its qualifiers into what an x86 class is asked for.
+
+use pmc_abi::{Caps, Class, Flags};
+
+use crate::cpu::X86;
+use crate::selector::{self, ANY_THREAD, COUNTER_MASK, EDGE, INVERT, PIN_CONTROL, UNIT_MASK};
+use crate::spec::{Spec, key};
+use crate::table::{Encoding, Entry};
+use crate::{Error, Event};
+
+/// The top two bits of a code say what the rest is: a hash of the name, or a raw event and its
+/// unit mask. FreeBSD's own library sends a small index, which has neither.
+const CODE_KIND: u32 = 0xC000_0000;
+const CODE_NAMED: u32 = 0x8000_0000;
+const CODE_RAW: u32 = 0xC000_0000;
+
+/// The field of the selector that each qualifier sets.
+const FIELDS: [(&str, u64); 6] = [
+    ("umask", UNIT_MASK),
+    ("edge", EDGE),
+    ("pc", PIN_CONTROL),
+    ("anythread", ANY_THREAD),
+    ("inv", INVERT),
+    ("cmask", COUNTER_MASK),
+];
+
+/// What a programmable class must be able to do for a field that is not 0.
+const NEEDS: [(u64, Caps); 4] = [
+    (UNIT_MASK, Caps::QUALIFIER),
+    (EDGE, Caps::EDGE),
+    (INVERT, Caps::INVERT),
+    (COUNTER_MASK, Caps::THRESHOLD),
+];
+
+/// The code of the event called `name`: its FNV-1a hash. Logs keep codes, so this must not change.
+pub(crate) fn code_of(name: &str) -> u32 {
+    let step = |hash: u32, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
+    CODE_NAMED | key(name).bytes().fold(0x811C_9DC5, step) & !CODE_KIND
+}
+
+/// Whether [`code_of`] may have made `code`.
+pub(crate) fn is_named(code: u32) -> bool {
+    code & CODE_KIND == CODE_NAMED
+}
+
+/// The specifier of the raw event that has `code`, if it is a raw event's.
+pub(crate) fn raw_name(code: u32) -> Option<String> {
+    (code & !0xF_FFFF == CODE_RAW)
+        .then(|| format!("event={:#04x},umask={:#04x}", code >> 8 & 0xFFF, code & 0xFF))
+}
+
+/// The class that counts `encoding`.
+pub(crate) fn class_of(cpu: X86, encoding: Encoding) -> Class {
+    match selector::event(encoding.selector) {
+        _ if cpu.0.is_amd() => Class::K8,
+        0 => Class::IAF,
+        _ => Class::IAP,
+    }
+}
+
+/// The event that `spec` gives by its number, `event`.
+pub(crate) fn raw(cpu: X86, event: u64, spec: &Spec) -> Result<Event, Error> {
+    let unit_mask = spec.get("umask").unwrap_or(0);
+    if cpu.0.is_intel() && event > 0xFF {
+        return Err(Error::Syntax(
+            "\"event\" needs a number from 0 to 255 on this CPU; give the unit mask as umask=N"
+                .into(),
+        ));
+    }
+    if cpu.0.is_intel() && event == 0 && !(1..=selector::FIXED_MAX).contains(&unit_mask) {
+        return Err(Error::Syntax(
+            "event 0 is a fixed counter; give its index plus one as umask=N".into(),
+        ));
+    }
+    let code = CODE_RAW | (event << 8 | unit_mask) as u32;
+    let name = raw_name(code).unwrap_or_default();
+    let entry = Entry::new(&name, "A raw event", selector::select(event, unit_mask));
+    encode(cpu, &entry, code, &spec.without(&["event", "umask"]))
+}
+
+/// The event of `entry`, as `spec` qualifies it.
+pub(crate) fn named(cpu: X86, entry: &Entry, spec: &Spec) -> Result<Event, Error> {
+    encode(cpu, entry, code_of(&entry.name), spec)
+}
+
+fn encode(cpu: X86, entry: &Entry, code: u32, spec: &Spec) -> Result<Event, Error> {
+    let own = entry.encoding.clone()?;
+    let on = |encoding| {
+        let class = class_of(cpu, encoding);
+        let (selector, caps) = qualify(cpu, class, encoding.selector, spec)?;
+        Ok(Event {
+            flags: Flags::EV_PMU,
+            md: [selector, encoding.msr_value, encoding.counters, encoding.msr],
+            period: entry.period,
+            ..Event::plain(class, &entry.name, code, &entry.description, caps)
+        })
+    };
+    let class = class_of(cpu, own);
+    let other = programmable_twin(own).filter(|_| class == Class::IAF).map(on);
+    match (spec.hardware_name().0, other) {
+        (None, Some(other)) => match on(own) {
+            Ok(event) => Ok(Event { alternative: other.ok().map(Box::new), ..event }),
+            Err(_) => other,
+        },
+        (Some(Class::IAP), Some(other)) => other,
+        (Some(wanted), _) if wanted != class => Err(Error::Syntax(format!(
+            "{} is an event of class {class}, not {wanted}; leave the class out",
+            entry.name
+        ))),
+        _ => on(own),
+    }
+}
+
+/// How a programmable counter counts what a fixed one does. Reference cycles have no twin:
+/// event 0x013C ticks at the bus or crystal clock.
+fn programmable_twin(fixed: Encoding) -> Option<Encoding> {
+    let event = match fixed.selector & !ANY_THREAD {
+        0x0100 => 0xC0,
+        0x0200 => 0x3C,
+        _ => return None,
+    };
+    Some(Encoding { selector: event | fixed.selector & ANY_THREAD, ..Encoding::default() })
+}
+
+/// Applies the qualifiers to `selector`, and says what the class then has to be able to do.
+fn qualify(cpu: X86, class: Class, mut selector: u64, spec: &Spec) -> Result<(u64, Caps), Error> {
+    let programmable = class != Class::IAF;
+    let mut honoured = vec!["usr", "os"];
+    if programmable {
+        honoured.extend(["umask", "edge", "inv", "cmask"]);
+        honoured.extend(cpu.has_pin_control().then_some("pc"));
+    }
+    honoured.extend(cpu.has_any_thread().then_some("anythread"));
+    spec.allow_only(class, &honoured)?;
+
+    for (qualifier, field) in FIELDS {
+        if let Some(value) = spec.get(qualifier) {
+            selector = selector::with(selector, field, value);
+        }
+    }
+    let mut caps = spec.rings();
+    for (ring, bit) in [(Caps::USER, selector::USER), (Caps::SYSTEM, selector::OS)] {
+        selector |= if caps.rings().contains(ring) { bit } else { 0 };
+    }
+    for (field, need) in NEEDS {
+        caps.set(need, programmable && selector & field != 0);
+    }
+    Ok((selector, caps))
+}

@@ -1,0 +1,77 @@
+//! What a specifier resolves to.
+
+use pmc_abi::{Caps, Class, Flags};
+
+use crate::selector;
+
+/// An event, as an allocation asks for it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Event {
+    /// Its own name, which an alias stands for.
+    pub name: String,
+    /// What it counts.
+    pub description: String,
+    /// Its class.
+    pub class: Class,
+    /// Its number in that class. With [`Flags::EV_PMU`] only
+    /// [`Catalog::name_of`](crate::Catalog::name_of) can read it.
+    pub code: u32,
+    /// What its qualifiers need of the class. Naming neither ring means both.
+    pub caps: Caps,
+    /// Flags that the encoding needs.
+    pub flags: Flags,
+    /// The class's own fields. Those not described here are 0.
+    ///
+    /// For IAP, IAF and K8, `md[0]` is the selector with its ring bits, and without the enable
+    /// and interrupt bits. Fixed counter `i` is event 0 with unit mask `i + 1`.
+    ///
+    /// For IAP, `md[1]` is the value of the extra MSR, `md[2]` has a bit for each counter that can
+    /// count the event (0 if any can), and `md[3]` is the extra MSR's number. An offcore event
+    /// has the first of its two codes and MSRs; the driver may move it to the second.
+    pub md: [u64; 4],
+    /// The sampling period that the vendor's table suggests.
+    pub period: Option<u64>,
+    /// The same event on another class, for when this one's is absent or has no free row.
+    pub alternative: Option<Box<Event>>,
+}
+
+impl Event {
+    /// An event that its class knows by its code alone.
+    pub(crate) fn plain(
+        class: Class,
+        name: &str,
+        code: u32,
+        description: &str,
+        caps: Caps,
+    ) -> Self {
+        Self {
+            name: name.to_owned(),
+            description: description.to_owned(),
+            class,
+            code,
+            caps,
+            flags: Flags::empty(),
+            md: [0; 4],
+            period: None,
+            alternative: None,
+        }
+    }
+
+    /// The value of the event-select register while it counts: enabled, without interrupt, and in
+    /// both rings unless qualified. A fixed counter has the same form, with event 0 and its index
+    /// plus one as the unit mask. SOFT, TSC and BERI have no such register.
+    #[must_use]
+    pub fn selector(&self) -> Option<u64> {
+        matches!(self.class, Class::IAP | Class::IAF | Class::K8)
+            .then_some(self.md[0] | selector::ENABLE)
+    }
+}
+
+/// An event in a listing.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Listed {
+    /// Its name.
+    pub name: String,
+    /// What it counts.
+    pub description: String,
+}

@@ -1,0 +1,52 @@
+//! AMD's built-in events: those behind the portable aliases, as each family encodes them.
+
+use super::Entry;
+use crate::cpu::X86;
+use crate::selector::select;
+
+/// A name, the event, the unit mask, and what it counts.
+type Row = (&'static str, u64, u64, &'static str);
+
+const EVERY_FAMILY: [Row; 4] = [
+    ("ex_ret_instr", 0xC0, 0, "Instructions retired"),
+    ("ls_not_halted_cyc", 0x76, 0, "Core cycles while not halted"),
+    ("ex_ret_brn", 0xC2, 0, "Branches retired"),
+    ("ex_ret_brn_misp", 0xC3, 0, "Mispredicted branches retired"),
+];
+
+const INTERRUPTS: &str = "Hardware interrupts taken";
+const DATA_MISSES: &str = "Requests to the L2 cache after a miss in the L1 data cache";
+const FETCH_MISSES: &str = "Instruction fetches that missed the L1 cache";
+
+/// The events of `cpu` that need no table.
+pub(super) fn portable(cpu: X86) -> Vec<Entry> {
+    let (family, model) = (cpu.0.family, cpu.0.model);
+    let interrupts = ("ls_int_taken", 0x2C, 0, INTERRUPTS);
+    let mut rows = EVERY_FAMILY.to_vec();
+    match family {
+        // Before Zen. Family 15h counts data-cache misses only with a unit mask.
+        ..0x17 => rows.extend([
+            ("dc_miss", 0x41, u64::from(family == 0x15), "Misses in the L1 data cache"),
+            ("ic_miss", 0x81, 0, FETCH_MISSES),
+            ("fr_taken_hardware_interrupts", 0xCF, 0, INTERRUPTS),
+        ]),
+        // Zen and Hygon's Dhyana, then Zen 2, which added the interrupt event.
+        0x17 | 0x18 => {
+            rows.extend([
+                ("l2_cache_accesses_from_dc_misses", 0x60, 0xC8, DATA_MISSES),
+                ("l2_cache_accesses_from_ic_misses", 0x60, 0x10, FETCH_MISSES),
+            ]);
+            rows.extend((family == 0x17 && model >= 0x30).then_some(interrupts));
+        }
+        // Zen 3 and Zen 4.
+        0x19 => rows.extend([
+            ("l2_cache_accesses_from_dc_misses", 0x60, 0xE8, DATA_MISSES),
+            ("ic_tag_hit_miss.instruction_cache_miss", 0x18E, 0x18, FETCH_MISSES),
+            interrupts,
+        ]),
+        // Unit masks move between generations, so a later family's come from its table.
+        _ => {}
+    }
+    let entry = |(name, event, unit_mask, what)| Entry::new(name, what, select(event, unit_mask));
+    rows.into_iter().map(entry).collect()
+}

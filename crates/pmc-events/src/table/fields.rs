@@ -1,0 +1,51 @@
+//! The fields of one event in a JSON table, where numbers are usually written as strings.
+
+use std::borrow::Cow;
+
+use serde_json::{Map, Value};
+
+/// One event's fields. Each error names the field and its value.
+pub(super) struct Fields<'a>(pub &'a Map<String, Value>);
+
+impl Fields<'_> {
+    /// The field as text, unless it is absent, null or blank.
+    pub fn text(&self, field: &str) -> Option<Cow<'_, str>> {
+        let text = match self.0.get(field)? {
+            Value::Null => return None,
+            Value::String(text) => Cow::from(text.trim()),
+            other => Cow::from(other.to_string()),
+        };
+        (!text.is_empty() && text != "null").then_some(text)
+    }
+
+    /// The numbers, each at most `max`, that the field lists with commas between them.
+    pub fn numbers(&self, field: &str, max: u64) -> Result<Vec<u64>, String> {
+        let Some(text) = self.text(field) else { return Ok(Vec::new()) };
+        let numbers = text.split(',').map(|part| number(part).filter(|&value| value <= max));
+        numbers.collect::<Option<_>>().ok_or_else(|| self.wrong(field, max))
+    }
+
+    /// The field's one number, which is at most `max`, or 0 if it is absent.
+    pub fn number(&self, field: &str, max: u64) -> Result<u64, String> {
+        match self.numbers(field, max)?[..] {
+            [] => Ok(0),
+            [value] => Ok(value),
+            _ => Err(self.wrong(field, max)),
+        }
+    }
+
+    fn wrong(&self, field: &str, max: u64) -> String {
+        let text = self.text(field).unwrap_or_default();
+        let range = if max == u64::MAX { String::new() } else { format!(" from 0 to {max}") };
+        format!("field {field}: {text:?} is not a number{range}")
+    }
+}
+
+/// Reads a decimal number, or a hex one after `0x`. Tables have no octal.
+pub(super) fn number(text: &str) -> Option<u64> {
+    let text = text.trim();
+    match text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")) {
+        Some(digits) => u64::from_str_radix(digits, 16).ok(),
+        None => text.parse().ok(),
+    }
+}

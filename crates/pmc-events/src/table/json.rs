@@ -1,0 +1,176 @@
+//! Reads one JSON table, in the form of Intel's repository or of `pmu-events`.
+
+use serde_json::Value;
+
+use super::fields::{self, Fields};
+use super::{Encoding, Entry};
+use crate::Error;
+use crate::cpu::X86;
+use crate::selector::{self, ANY_THREAD, COUNTER_MASK, EDGE, FIXED_MAX, INVERT};
+
+const OFFCORE_RESPONSE: u64 = 0x1A6;
+const LOAD_LATENCY: u64 = 0x3F6;
+const FRONT_END: u64 = 0x3F7;
+
+/// In a list of counters, the number of the first fixed one.
+const FIRST_FIXED: u64 = 32;
+/// Zen's events that can grow by more than one counter takes in a cycle: floating-point
+/// operations, and cache misses in flight. Not every table says so.
+const ZEN_PAIRED: [u64; 2] = [0x003, 0x05F];
+
+const NEEDS_PEBS: &str = "it counts only with precise sampling (PEBS), which is not supported yet";
+const NEEDS_PAIR: &str =
+    "it counts correctly only on a merged pair of counters, which is not supported yet";
+const NEEDS_RESPONSE: &str =
+    "it needs a request and a response type, so choose one of the offcore events that name them";
+const NEEDS_MSR: &str = "it needs an extra register that the driver does not program";
+const NEEDS_FIELD: &str = "it needs a field of the selector that the driver does not program";
+const NEEDS_COUNTER: &str = "its table gives it no counter that can be programmed";
+
+/// An event of a table, and the kind of core that it is for if the table has several.
+pub(super) struct Row {
+    pub entry: Entry,
+    pub core: Option<String>,
+}
+
+/// Reads the events in `text`. An error gives the place of the first fault.
+pub(super) fn parse(cpu: X86, text: &str) -> Result<Vec<Row>, String> {
+    let document: Value = serde_json::from_str(text).map_err(|error| error.to_string())?;
+    let events = document.get("Events").unwrap_or(&document).as_array();
+    let events = events.ok_or("line 1: expected a list of events, alone or under \"Events\"")?;
+    let mut rows = Vec::new();
+    for (number, event) in (1..).zip(events) {
+        let fields = Fields(event.as_object().ok_or(format!("entry {number}: not an object"))?);
+        let has_code = fields.text("EventCode").is_some();
+        match fields.text("EventName") {
+            Some(_) if !has_code && fields.text("MetricExpr").is_some() => {}
+            Some(name) => {
+                rows.push(row(cpu, &name, &fields).map_err(|why| format!("event {name}, {why}"))?);
+            }
+            None if has_code => return Err(format!("entry {number}, field EventName: missing")),
+            // A metric, or a note on a unit's counters.
+            None => {}
+        }
+    }
+    Ok(rows)
+}
+
+fn row(cpu: X86, name: &str, fields: &Fields) -> Result<Row, String> {
+    let unit = fields.text("Unit").map(|unit| unit.to_ascii_lowercase());
+    let core = unit.clone().filter(|unit| unit.starts_with("cpu_"));
+    let encoding = if core.is_none() && unit.is_some_and(|unit| unit != "cpu") {
+        Err(Error::NotCountedYet)
+    } else {
+        let encoding = encoding(cpu, fields)?;
+        match obstacle(cpu, name, fields, encoding)? {
+            Some(reason) => Err(Error::Unsupported { reason }),
+            None => Ok(encoding),
+        }
+    };
+    let description = fields.text("BriefDescription").or_else(|| fields.text("PublicDescription"));
+    let words: Vec<_> = description.as_deref().unwrap_or(name).split_whitespace().collect();
+    let entry = Entry {
+        name: name.to_owned(),
+        description: words.join(" "),
+        period: Some(fields.number("SampleAfterValue", u64::MAX)?).filter(|&period| period != 0),
+        encoding,
+        knows_ht_off: fields.text("CounterHTOff").is_some(),
+    };
+    Ok(Row { entry, core })
+}
+
+fn encoding(cpu: X86, fields: &Fields) -> Result<Encoding, String> {
+    // An offcore event lists a code or a unit mask for each of its MSRs.
+    let first = |field, max| fields.numbers(field, max).map(|all| all.first().copied());
+    let event = match first("EventCode", if cpu.0.is_amd() { 0xFFF } else { 0xFF })? {
+        Some(event) => event,
+        None if cpu.0.is_intel() && names_fixed_counter(fields) => 0,
+        None => return Err("field EventCode: missing".into()),
+    };
+    let unit_mask = first("UMask", 0xFF)?.unwrap_or(0);
+
+    let mut encoding = Encoding::default();
+    if let Some(number) = fixed_counter(fields) {
+        // Some tables number the fixed counters from 0 and some from 1. The unit mask always
+        // does from 1, and the tables that leave it out are among the latter.
+        let unit_mask = if unit_mask == 0 { number } else { unit_mask };
+        encoding.selector = selector::select(0, unit_mask);
+    } else {
+        encoding.selector = selector::select(event, unit_mask);
+        if cpu.0.is_intel() && event != 0 {
+            encoding.counters = counters(fields)?;
+            encoding.msr = first("MSRIndex", u32::MAX.into())?.unwrap_or(0);
+        }
+    }
+    if encoding.msr != 0 {
+        encoding.msr_value = fields.number("MSRValue", u64::MAX)?;
+    }
+    for (name, field) in [
+        ("EdgeDetect", EDGE),
+        ("AnyThread", ANY_THREAD),
+        ("Invert", INVERT),
+        ("CounterMask", COUNTER_MASK),
+    ] {
+        let value = fields.number(name, field >> field.trailing_zeros())?;
+        encoding.selector = selector::with(encoding.selector, field, value);
+    }
+    Ok(encoding)
+}
+
+/// Whether an event with no code may be a fixed counter's: `pmu-events` leaves out a code of 0.
+fn names_fixed_counter(fields: &Fields) -> bool {
+    fields.text("Counter").is_none_or(|counter| {
+        fixed_counter(fields).is_some()
+            || fields::number(&counter).is_some_and(|number| number >= FIRST_FIXED)
+    })
+}
+
+/// The number in a `Counter` field such as "Fixed counter 1".
+fn fixed_counter(fields: &Fields) -> Option<u64> {
+    let counter = fields.text("Counter")?.to_ascii_lowercase();
+    fields::number(counter.strip_prefix("fixed counter")?).filter(|&number| number <= FIXED_MAX)
+}
+
+/// The counters that can count the event when the core has all of its own.
+fn counters(fields: &Fields) -> Result<u64, String> {
+    let with_ht = fields.numbers("Counter", FIRST_FIXED - 1)?;
+    let without = fields.numbers("CounterHTOff", FIRST_FIXED - 1)?;
+    let listed = if without.is_empty() { with_ht } else { without };
+    Ok(listed.iter().fold(0, |set, counter| set | 1 << counter))
+}
+
+/// Why counting with `encoding` would not give the number that the event's name promises.
+fn obstacle(
+    cpu: X86,
+    name: &str,
+    fields: &Fields,
+    encoding: Encoding,
+) -> Result<Option<&'static str>, String> {
+    let event = selector::event(encoding.selector);
+    if cpu.0.is_amd() {
+        let says_so = |field| fields.text(field).is_some_and(|text| text.contains("MergeEvent"));
+        let needs_pair = cpu.is_zen() && ZEN_PAIRED.contains(&event)
+            || says_so("BriefDescription")
+            || says_so("PublicDescription");
+        return Ok(needs_pair.then_some(NEEDS_PAIR));
+    }
+    let number = |field| fields.number(field, u64::MAX);
+    // From Ice Lake on, Intel's tables have no field that says so.
+    let needs_pebs = number("PEBS")? == 2 && !cpu.overstates_pebs()
+        || number("CollectPEBSRecord")? == 3
+        || number("PRECISE_STORE")? == 1
+        || encoding.msr == LOAD_LATENCY
+        || name.eq_ignore_ascii_case("MEM_TRANS_RETIRED.STORE_SAMPLE");
+    let is_offcore = encoding.msr == OFFCORE_RESPONSE
+        || name.eq_ignore_ascii_case("OFFCORE_RESPONSE")
+        || fields.numbers("EventCode", 0xFF)?.len() > 1;
+    let is_fixed_counter = (1..=FIXED_MAX).any(|n| encoding.selector & !ANY_THREAD == n << 8);
+    let obstacles = [
+        (needs_pebs, NEEDS_PEBS),
+        (![0, OFFCORE_RESPONSE, FRONT_END].contains(&encoding.msr), NEEDS_MSR),
+        (is_offcore && encoding.msr_value == 0, NEEDS_RESPONSE),
+        (number("UMaskExt")? != 0 || number("Equal")? != 0, NEEDS_FIELD),
+        (event == 0 && !is_fixed_counter, NEEDS_COUNTER),
+    ];
+    Ok(obstacles.into_iter().find_map(|(applies, reason)| applies.then_some(reason)))
+}

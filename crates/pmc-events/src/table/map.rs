@@ -1,0 +1,66 @@
+//! Reads `mapfile.csv`, which says where each CPU's tables are.
+
+use pmc_abi::CpuId;
+use regex_lite::RegexBuilder;
+
+/// The paths, below the map file's directory, of the core events of `cpu`: one for each kind of
+/// core, or none. An error gives the line.
+pub(super) fn tables(text: &str, cpu: CpuId) -> Result<Vec<String>, String> {
+    let spellings = spellings(cpu);
+    let mut reader = csv::ReaderBuilder::new()
+        .has_headers(false)
+        .flexible(true)
+        .comment(Some(b'#'))
+        .trim(csv::Trim::All)
+        .from_reader(text.as_bytes());
+    let mut kinds = Vec::new();
+    let mut record = csv::StringRecord::new();
+    while reader.read_record(&mut record).map_err(|error| error.to_string())? {
+        if record.iter().all(str::is_empty) {
+            continue;
+        }
+        // The reader places a record at the end of the one before it, ahead of any blank lines.
+        let line = || {
+            let read = &text.as_bytes()[..reader.position().byte() as usize];
+            read.trim_ascii_end().split(|&byte| byte == b'\n').count()
+        };
+        let (Some(pattern), Some(path), Some(kind)) = (record.get(0), record.get(2), record.get(3))
+        else {
+            return Err(format!(
+                "line {}: expected CPU, version, file and event type, with commas between them",
+                line()
+            ));
+        };
+        let hybrid = kind.eq_ignore_ascii_case("hybridcore");
+        if !hybrid && !kind.eq_ignore_ascii_case("core") {
+            continue;
+        }
+        let pattern = RegexBuilder::new(&format!("^(?:{pattern})$"))
+            .case_insensitive(true)
+            .build()
+            .map_err(|error| format!("line {}, column 1: {pattern:?}: {error}", line()))?;
+        if !spellings.iter().any(|spelling| pattern.is_match(spelling)) {
+            continue;
+        }
+        let path = path.trim_start_matches('/').to_owned();
+        if path.is_empty() {
+            return Err(format!("line {}, column 3: the file's name is missing", line()));
+        }
+        if hybrid {
+            kinds.push(path);
+        } else if kinds.is_empty() {
+            // A later row that also matches is a catch-all for other models.
+            return Ok(vec![path]);
+        }
+    }
+    Ok(kinds)
+}
+
+/// The ways in which a row may name `cpu`: FreeBSD pads the model to two digits and Linux does
+/// not, and most rows leave out the stepping.
+fn spellings(cpu: CpuId) -> Vec<String> {
+    let CpuId { vendor, family, model, stepping } = cpu;
+    let vendor = String::from_utf8_lossy(&vendor);
+    let models = [format!("{vendor}-{family}-{model:02X}"), format!("{vendor}-{family}-{model:X}")];
+    models.into_iter().flat_map(|model| [format!("{model}-{stepping:X}"), model]).collect()
+}

@@ -1,0 +1,120 @@
+//! An x86 CPU's events by name: what is built in, and what a table on disk adds.
+
+mod amd;
+mod cores;
+mod fields;
+mod files;
+mod intel;
+mod json;
+mod map;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+pub(crate) use files::default_directories;
+
+use crate::Error;
+use crate::cpu::X86;
+use crate::spec::key;
+
+/// How an event is programmed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Encoding {
+    /// The selector, without the ring, enable and interrupt bits.
+    pub selector: u64,
+    /// The extra MSR's number, or 0.
+    pub msr: u64,
+    pub msr_value: u64,
+    /// A bit for each programmable counter that can count it, or 0 if any can.
+    pub counters: u64,
+}
+
+/// An event that has a name.
+#[derive(Clone, Debug)]
+pub(crate) struct Entry {
+    pub name: String,
+    pub description: String,
+    pub period: Option<u64>,
+    /// How to count it, or why that cannot be done.
+    pub encoding: Result<Encoding, Error>,
+    /// Whether the table said which counters can count it without Hyper-Threading.
+    knows_ht_off: bool,
+}
+
+impl Entry {
+    /// An event that needs nothing but a selector.
+    pub fn new(name: &str, description: &str, selector: u64) -> Self {
+        Self {
+            name: name.to_owned(),
+            description: description.to_owned(),
+            period: None,
+            encoding: Ok(Encoding { selector, ..Encoding::default() }),
+            knows_ht_off: false,
+        }
+    }
+
+    fn selector(&self) -> Option<u64> {
+        self.encoding.as_ref().ok().map(|encoding| encoding.selector)
+    }
+}
+
+/// Entries by the [`key`] of their names.
+type Entries = BTreeMap<String, Entry>;
+
+/// All the events of one CPU.
+#[derive(Debug)]
+pub(crate) struct Table {
+    entries: Entries,
+    /// One message for each damaged file.
+    pub problems: Vec<String>,
+    /// Whether it has more than the events that every CPU of its vendor has.
+    pub has_vendor_names: bool,
+}
+
+impl Table {
+    /// Gathers the events of `cpu`. A table in `directories` overrides the built-in one, which is
+    /// likely to be older.
+    pub fn load(cpu: X86, directories: &[PathBuf]) -> Self {
+        let (found, problems) = match files::load(cpu, directories) {
+            Ok(found) => (found, Vec::new()),
+            Err(problems) => (Entries::new(), problems),
+        };
+        let mut entries = intel::vendor_events(cpu);
+        for (key, mut entry) in found {
+            if let Some(built_in) = entries.get(&key) {
+                keep_constraint(built_in, &mut entry);
+            }
+            entries.insert(key, entry);
+        }
+        let has_vendor_names = !entries.is_empty();
+        if cpu.0.is_intel() {
+            intel::add_architectural(&mut entries);
+        } else {
+            for entry in amd::portable(cpu) {
+                entries.entry(key(&entry.name)).or_insert(entry);
+            }
+        }
+        Self { entries, problems, has_vendor_names }
+    }
+
+    /// The event whose name has this [`key`].
+    pub fn get(&self, key: &str) -> Option<&Entry> {
+        self.entries.get(key)
+    }
+
+    /// The events that can be counted, by name.
+    pub fn countable(&self) -> impl Iterator<Item = (&Entry, Encoding)> {
+        self.entries.values().filter_map(|entry| Some((entry, *entry.encoding.as_ref().ok()?)))
+    }
+}
+
+/// Linux's recent tables do not say which events counters 4 to 7 cannot count. The built-in do.
+fn keep_constraint(built_in: &Entry, found: &mut Entry) {
+    if let (Ok(old), Ok(new)) = (&built_in.encoding, &mut found.encoding)
+        && !found.knows_ht_off
+        && new.counters == 0
+        && new.selector == old.selector
+    {
+        new.counters = old.counters;
+    }
+}
