@@ -1,0 +1,95 @@
+//! The run-time loader, on the vendors' own tables in `PMC_TEST_TABLES`.
+
+mod common;
+
+use std::env;
+use std::process::Command;
+
+use common::*;
+use pmc_abi::Class;
+use pmc_events::{Catalog, Cpu, Error};
+
+#[test]
+fn every_listed_event_resolves_and_is_found_by_its_code() {
+    for (layout, cpu, at_least) in [
+        ("intel-perfmon", SKYLAKE, 540),
+        ("intel-perfmon", ICE_LAKE_SERVER, 340),
+        ("intel-perfmon", SAPPHIRE_RAPIDS, 390),
+        ("intel-perfmon", ALDER_LAKE, 12),
+        ("pmu-events", ZEN_3, 210),
+        ("pmu-events", ZEN_4, 320),
+    ] {
+        let Some(tables) = published(layout) else { return };
+        let catalog = with_tables(cpu, tables);
+        let mut count = 0;
+        for class in cpu.parse::<Cpu>().unwrap().classes() {
+            for listed in catalog.list(class) {
+                let event = catalog.resolve(&listed.name).unwrap();
+                assert_eq!((event.class, &event.name), (class, &listed.name));
+                assert_eq!(catalog.name_of(class, event.code), Some(listed.name));
+                count += 1;
+            }
+        }
+        assert!(count >= at_least, "{cpu}: {count} events");
+        assert_eq!(catalog.table_problems(), [""; 0]);
+    }
+}
+
+#[test]
+fn intel_tables_give_constraints_and_extra_msrs() {
+    let Some(tables) = published("intel-perfmon") else { return };
+    let catalog = with_tables(SAPPHIRE_RAPIDS, &tables);
+    for (name, md) in [
+        ("BR_INST_RETIRED.NEAR_CALL", [0x3_02C4, 0, 0, 0]),
+        ("dc-misses", [0x3_0151, 0, 0xF, 0]),
+        ("ic-misses", [0x3_01C6, 0x12, 0, 0x3F7]),
+        ("OCR.DEMAND_DATA_RD.ANY_RESPONSE", [0x3_012A, 0x1_0001, 0xF, 0x1A6]),
+        ("TOPDOWN.SLOTS", [0x3_0400, 0, 0, 0]),
+    ] {
+        assert_eq!(catalog.resolve(name).unwrap().md, md, "{name}");
+    }
+    for name in ["MEM_TRANS_RETIRED.LOAD_LATENCY_GT_4", "MEM_TRANS_RETIRED.STORE_SAMPLE"] {
+        assert!(refusal(&catalog, name).contains("PEBS"), "{name}");
+    }
+
+    let hybrid = with_tables(ALDER_LAKE, &tables);
+    assert_eq!(hybrid.resolve("instructions").unwrap().class, Class::IAF);
+    assert_eq!(hybrid.resolve("llc-misses").unwrap().md, [0x3_412E, 0, 0, 0]);
+    for name in ["BR_INST_RETIRED.NEAR_CALL", "TOPDOWN.SLOTS", "dc-misses"] {
+        assert!(refusal(&hybrid, name).contains("hybrid"), "{name}");
+    }
+}
+
+#[test]
+fn amd_built_in_events_agree_with_the_tables() {
+    let Some(tables) = published("pmu-events") else { return };
+    for (cpu, dc_misses) in
+        [(ZEN_3, "l2_cache_accesses_from_dc_misses"), (ZEN_4, "l2_request_g1.all_dc")]
+    {
+        let (ours, theirs) = (built_in(cpu), with_tables(cpu, &tables));
+        for event in ours.list(Class::K8) {
+            assert_eq!(bits(&ours, &event.name), bits(&theirs, &event.name), "{}", event.name);
+        }
+        assert_eq!(bits(&ours, "dc-misses"), bits(&theirs, dc_misses));
+        let l3 = theirs.resolve("l3_lookup_state.all_coherent_accesses_to_l3");
+        assert!(cpu != ZEN_4 || l3 == Err(Error::NotCountedYet), "{l3:?}");
+    }
+}
+
+/// Runs itself again with the variable set, since a test cannot safely set one.
+#[test]
+fn pmc_events_dir_is_searched_first() {
+    const CHILD: &str = "PMC_TEST_CHILD";
+    if env::var_os(CHILD).is_some() {
+        return assert_eq!(bits(&Catalog::for_cpu(ZEN_4.parse().unwrap()), "mine"), 0x42);
+    }
+    let tables = directory(&[
+        ("mapfile.csv", "AuthenticAMD-25-11,v1,zen,core"),
+        ("zen/core.json", r#"[{"EventName": "mine", "EventCode": "0x42"}]"#),
+    ]);
+    let mut child = Command::new(env::current_exe().unwrap());
+    child.arg("pmc_events_dir_is_searched_first").env(CHILD, "1");
+    let output = child.env("PMC_EVENTS_DIR", tables.path()).output().unwrap();
+    let report = String::from_utf8_lossy(&output.stdout);
+    assert!(report.contains("ok. 1 passed"), "{report}");
+}
