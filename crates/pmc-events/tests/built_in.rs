@@ -50,6 +50,7 @@ fn intel_aliases_are_the_architectural_events_on_every_model() {
         assert_eq!(catalog.resolve("cycles").unwrap().selector(), None);
     }
     assert_eq!(bits(&built_in(NEHALEM), "BR_INST_RETIRED.ALL_BRANCHES"), 0x04C4);
+    assert_eq!(bits(&built_in(NEHALEM), "CPU_CLK_UNHALTED.REF"), 0x0300);
 }
 
 #[test]

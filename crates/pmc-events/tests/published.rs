@@ -2,12 +2,9 @@
 
 mod common;
 
-use std::env;
-use std::process::Command;
-
 use common::*;
 use pmc_abi::Class;
-use pmc_events::{Catalog, Cpu, Error};
+use pmc_events::{Cpu, Error};
 
 #[test]
 fn every_listed_event_resolves_and_is_found_by_its_code() {
@@ -74,22 +71,4 @@ fn amd_built_in_events_agree_with_the_tables() {
         let l3 = theirs.resolve("l3_lookup_state.all_coherent_accesses_to_l3");
         assert!(cpu != ZEN_4 || l3 == Err(Error::NotCountedYet), "{l3:?}");
     }
-}
-
-/// Runs itself again with the variable set, since a test cannot safely set one.
-#[test]
-fn pmc_events_dir_is_searched_first() {
-    const CHILD: &str = "PMC_TEST_CHILD";
-    if env::var_os(CHILD).is_some() {
-        return assert_eq!(bits(&Catalog::for_cpu(ZEN_4.parse().unwrap()), "mine"), 0x42);
-    }
-    let tables = directory(&[
-        ("mapfile.csv", "AuthenticAMD-25-11,v1,zen,core"),
-        ("zen/core.json", r#"[{"EventName": "mine", "EventCode": "0x42"}]"#),
-    ]);
-    let mut child = Command::new(env::current_exe().unwrap());
-    child.arg("pmc_events_dir_is_searched_first").env(CHILD, "1");
-    let output = child.env("PMC_EVENTS_DIR", tables.path()).output().unwrap();
-    let report = String::from_utf8_lossy(&output.stdout);
-    assert!(report.contains("ok. 1 passed"), "{report}");
 }

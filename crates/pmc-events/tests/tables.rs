@@ -164,6 +164,7 @@ fn damage_is_reported_with_its_place_and_built_in_events_still_work() {
         (MAP, changed(r#""EventCode": "0xab","#, ""), "event ANY.ONE, field EventCode: missing"),
         (MAP, changed(r#""EventName": "LOW.ONE","#, ""), "entry 2, field EventName: missing"),
         ("a,b,c,d\r\n\r\nIntel-6-[5,V1,x,core\r\n", CORE.into(), "mapfile.csv: line 3, column 1"),
+        ("core,V1,/X/core.json,GenuineIntel-6-5E\n", CORE.into(), "mapfile.csv: column 4"),
         ("a;b;c;d\n", CORE.into(), "mapfile.csv: line 1: expected"),
     ] {
         let tables = directory(&[("mapfile.csv", map), ("X/core.json", &table)]);

@@ -61,7 +61,7 @@ fn row(cpu: X86, name: &str, fields: &Fields) -> Result<Row, String> {
     let encoding = if core.is_none() && unit.is_some_and(|unit| unit != "cpu") {
         Err(Error::NotCountedYet)
     } else {
-        let encoding = encoding(cpu, fields)?;
+        let encoding = encoding(cpu, name, fields)?;
         match obstacle(cpu, name, fields, encoding)? {
             Some(reason) => Err(Error::Unsupported { reason }),
             None => Ok(encoding),
@@ -79,21 +79,20 @@ fn row(cpu: X86, name: &str, fields: &Fields) -> Result<Row, String> {
     Ok(Row { entry, core })
 }
 
-fn encoding(cpu: X86, fields: &Fields) -> Result<Encoding, String> {
+fn encoding(cpu: X86, name: &str, fields: &Fields) -> Result<Encoding, String> {
     // An offcore event lists a code or a unit mask for each of its MSRs.
     let first = |field, max| fields.numbers(field, max).map(|all| all.first().copied());
     let event = match first("EventCode", if cpu.0.is_amd() { 0xFFF } else { 0xFF })? {
         Some(event) => event,
-        None if cpu.0.is_intel() && names_fixed_counter(fields) => 0,
+        // pmu-events leaves out a fixed counter's code, and in some versions every Counter field.
+        None if cpu.0.is_intel() && (is_fixed(fields) || fields.text("Counter").is_none()) => 0,
         None => return Err("field EventCode: missing".into()),
     };
     let unit_mask = first("UMask", 0xFF)?.unwrap_or(0);
 
     let mut encoding = Encoding::default();
-    if let Some(number) = fixed_counter(fields) {
-        // Some tables number the fixed counters from 0 and some from 1. The unit mask always
-        // does from 1, and the tables that leave it out are among the latter.
-        let unit_mask = if unit_mask == 0 { number } else { unit_mask };
+    if is_fixed(fields) {
+        let unit_mask = if unit_mask == 0 { fixed_unit_mask(name) } else { unit_mask };
         encoding.selector = selector::select(0, unit_mask);
     } else {
         encoding.selector = selector::select(event, unit_mask);
@@ -117,18 +116,23 @@ fn encoding(cpu: X86, fields: &Fields) -> Result<Encoding, String> {
     Ok(encoding)
 }
 
-/// Whether an event with no code may be a fixed counter's: `pmu-events` leaves out a code of 0.
-fn names_fixed_counter(fields: &Fields) -> bool {
-    fields.text("Counter").is_none_or(|counter| {
-        fixed_counter(fields).is_some()
+/// Whether the event's `Counter` is a fixed one.
+fn is_fixed(fields: &Fields) -> bool {
+    fields.text("Counter").is_some_and(|counter| {
+        counter.to_ascii_lowercase().starts_with("fixed")
             || fields::number(&counter).is_some_and(|number| number >= FIRST_FIXED)
     })
 }
 
-/// The number in a `Counter` field such as "Fixed counter 1".
-fn fixed_counter(fields: &Fields) -> Option<u64> {
-    let counter = fields.text("Counter")?.to_ascii_lowercase();
-    fields::number(counter.strip_prefix("fixed counter")?).filter(|&number| number <= FIXED_MAX)
+/// The unit mask of a fixed counter whose table gives none, or 0. The counter's number is no
+/// guide: some tables count from 0 and some from 1.
+fn fixed_unit_mask(name: &str) -> u64 {
+    match &*name.to_ascii_uppercase() {
+        "INST_RETIRED.ANY" => 1,
+        "CPU_CLK_UNHALTED.THREAD" | "CPU_CLK_UNHALTED.CORE" => 2,
+        "CPU_CLK_UNHALTED.REF" | "CPU_CLK_UNHALTED.REF_TSC" => 3,
+        _ => 0,
+    }
 }
 
 /// The counters that can count the event when the core has all of its own.
@@ -155,7 +159,7 @@ fn obstacle(
         return Ok(needs_pair.then_some(NEEDS_PAIR));
     }
     let number = |field| fields.number(field, u64::MAX);
-    // From Ice Lake on, Intel's tables have no field that says so.
+    // From Ice Lake on, Intel's tables have no PEBS field, so the MSR or the name has to tell.
     let needs_pebs = number("PEBS")? == 2 && !cpu.overstates_pebs()
         || number("CollectPEBSRecord")? == 3
         || number("PRECISE_STORE")? == 1

@@ -14,6 +14,7 @@ pub(super) fn tables(text: &str, cpu: CpuId) -> Result<Vec<String>, String> {
         .trim(csv::Trim::All)
         .from_reader(text.as_bytes());
     let mut kinds = Vec::new();
+    let mut has_core_rows = false;
     let mut record = csv::StringRecord::new();
     while reader.read_record(&mut record).map_err(|error| error.to_string())? {
         if record.iter().all(str::is_empty) {
@@ -35,6 +36,7 @@ pub(super) fn tables(text: &str, cpu: CpuId) -> Result<Vec<String>, String> {
         if !hybrid && !kind.eq_ignore_ascii_case("core") {
             continue;
         }
+        has_core_rows = true;
         let pattern = RegexBuilder::new(&format!("^(?:{pattern})$"))
             .case_insensitive(true)
             .build()
@@ -52,6 +54,9 @@ pub(super) fn tables(text: &str, cpu: CpuId) -> Result<Vec<String>, String> {
             // A later row that also matches is a catch-all for other models.
             return Ok(vec![path]);
         }
+    }
+    if !has_core_rows {
+        return Err("column 4: no row has the event type \"core\" or \"hybridcore\"".into());
     }
     Ok(kinds)
 }

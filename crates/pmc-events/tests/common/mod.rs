@@ -51,6 +51,7 @@ pub fn refusal(catalog: &Catalog, specifier: &str) -> String {
 }
 
 /// Says that the running test is skipped, past the harness's capture of output.
+#[allow(clippy::explicit_write, reason = "the harness hides what eprintln! prints")]
 pub fn skip(why: &str) {
     let thread = std::thread::current();
     writeln!(io::stderr(), "skipped {}: {why}", thread.name().unwrap_or("a test")).unwrap();
