@@ -1,0 +1,87 @@
+//! The two ways in which a model objects: at once, or on the record.
+
+use core::fmt;
+
+/// An access that raised an exception. It changed nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fault {
+    /// What was accessed.
+    pub register: Register,
+    /// What was wrong with the access.
+    pub reason: Reason,
+}
+
+/// A register, as an instruction names it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Register {
+    /// The operand of RDMSR or WRMSR.
+    Msr(u32),
+    /// The operand of RDPMC.
+    Pmc(u32),
+    /// The register and selector of RDHWR.
+    Hwr(u32, u32),
+}
+
+/// Why an access faulted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    /// The model has no such register.
+    Unknown,
+    /// The value had these reserved bits set.
+    ReservedBits(u64),
+    /// The register cannot be written.
+    ReadOnly,
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.register {
+            Register::Msr(msr) => write!(f, "MSR {msr:#x}"),
+            Register::Pmc(index) => write!(f, "counter {index:#x}"),
+            Register::Hwr(register, select) => write!(f, "hardware register {register}.{select}"),
+        }?;
+        match self.reason {
+            Reason::Unknown => f.write_str(" does not exist"),
+            Reason::ReservedBits(bits) => write!(f, " reserves bits {bits:#x}"),
+            Reason::ReadOnly => f.write_str(" is read-only"),
+        }
+    }
+}
+
+impl core::error::Error for Fault {}
+
+/// One of an x86 CPU's counters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Counter {
+    /// A counter with a selector.
+    Programmable(u32),
+    /// One of Intel's counters of a single event.
+    Fixed(u32),
+}
+
+/// A write that silicon accepts without complaint but that is wrong. The write takes effect.
+///
+/// A counter is *running* if it is enabled both locally and, where there is a global control
+/// register, globally.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Violation {
+    /// A running counter was given another event and left running. A write that stops the counter
+    /// may change the event too, and so may one that starts it.
+    EventChangedWhileRunning(Counter),
+    /// The extra MSR of a running counter's event was changed.
+    ExtraChangedWhileRunning(Counter),
+    /// A running counter was written. Even the value just read is stale on silicon.
+    WrittenWhileRunning(Counter),
+    /// A counter began to run with an event that it cannot count. It counts nothing.
+    CannotCount {
+        /// The counter.
+        counter: Counter,
+        /// The event bits of its selector.
+        event: u64,
+    },
+    /// A counter that firmware holds was written, or its selector, fixed-control field or global
+    /// enable bit was changed.
+    FirmwareCounterTouched(Counter),
+    /// The any-thread bit was set on a part whose CPUID deprecates it.
+    AnyThreadDeprecated(Counter),
+}

@@ -1,0 +1,74 @@
+//! The machines that are modelled.
+
+/// A processor, or a hypervisor's imitation of one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Model {
+    /// Penryn: version 2, with two programmable and three fixed counters of 40 bits.
+    Core2,
+    /// Bloomfield: version 3, with four programmable counters that over-count unless primed.
+    Nehalem,
+    /// Client Skylake with Hyper-Threading on: version 4, with four programmable counters.
+    Skylake,
+    /// Client Skylake with Hyper-Threading off: eight programmable counters.
+    SkylakeNoHt,
+    /// Ice Lake server: version 5, with eight programmable and four fixed counters.
+    IceLake,
+    /// Zen 3 (Milan): six selector and counter pairs from `0xC0010200`.
+    Zen,
+    /// Zen 4 (Genoa): adds leaf `0x80000022` and global control and status registers.
+    Zen4,
+    /// Family 0x10 (Deneb): only the four legacy counters.
+    AmdLegacy,
+    /// The BERI and CHERI MIPS processors: 56 counters that run freely.
+    Beri,
+    /// An Intel guest whose leaf 0xA is zero and whose PMU registers fault.
+    HiddenPmu,
+    /// An Intel guest that advertises version 4, but whose PMU registers fault.
+    FaultingPmu,
+    /// An Intel guest that advertises version 4, accepts every write and reads zero.
+    FakeIntelPmu,
+    /// An AMD guest that accepts every write and reads zero, as under QEMU.
+    FakeAmdPmu,
+    /// A Zen 3 guest whose registers hold what is written, but never count.
+    FrozenAmdPmu,
+}
+
+impl Model {
+    /// Every model.
+    pub const ALL: [Model; 14] = [
+        Model::Core2,
+        Model::Nehalem,
+        Model::Skylake,
+        Model::SkylakeNoHt,
+        Model::IceLake,
+        Model::Zen,
+        Model::Zen4,
+        Model::AmdLegacy,
+        Model::Beri,
+        Model::HiddenPmu,
+        Model::FaultingPmu,
+        Model::FakeIntelPmu,
+        Model::FakeAmdPmu,
+        Model::FrozenAmdPmu,
+    ];
+
+    /// A name for test output and command lines, such as `skylake-no-ht`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Model::Core2 => "core2",
+            Model::Nehalem => "nehalem",
+            Model::Skylake => "skylake",
+            Model::SkylakeNoHt => "skylake-no-ht",
+            Model::IceLake => "icelake",
+            Model::Zen => "zen",
+            Model::Zen4 => "zen4",
+            Model::AmdLegacy => "amd-legacy",
+            Model::Beri => "beri",
+            Model::HiddenPmu => "hidden-pmu",
+            Model::FaultingPmu => "faulting-pmu",
+            Model::FakeIntelPmu => "fake-intel-pmu",
+            Model::FakeAmdPmu => "fake-amd-pmu",
+            Model::FrozenAmdPmu => "frozen-amd-pmu",
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! One logical CPU's PMU, as the driver and a test see it.
+
+use crate::beri::Beri;
+use crate::x86::{Design, X86};
+use crate::{
+    ControlState, Counter, CounterValues, Event, Fault, Model, Reason, Register, Ring, Violation,
+    cpuid,
+};
+
+/// The performance-monitoring registers of one logical CPU.
+///
+/// The methods named after instructions are the driver's. The rest are for tests: they are not
+/// accesses, cause no violation, and do nothing on a model that lacks what they set up.
+#[derive(Clone, Debug)]
+pub struct Pmu {
+    model: Model,
+    cpu: u32,
+    accesses: u64,
+    unit: Unit,
+}
+
+// The kernel module builds one on its stack.
+const _: () = assert!(size_of::<Pmu>() < 700);
+
+#[derive(Clone, Debug)]
+enum Unit {
+    X86(X86),
+    Beri(Beri),
+    /// Every register faults.
+    Absent,
+    /// Every MSR and counter reads zero, and writes vanish.
+    Fake,
+}
+
+impl Pmu {
+    /// The PMU of `cpu`, with its control registers as after reset.
+    ///
+    /// Its counters hold non-zero values below 2^31 that differ from each other and from those of
+    /// other CPUs, so that a driver that assumes zero or mixes up CPUs gets a wrong count.
+    pub fn new(model: Model, cpu: u32) -> Pmu {
+        let x86 = |design| Unit::X86(X86::new(design, cpu));
+        let unit = match model {
+            Model::Core2 => x86(&Design::CORE2),
+            Model::Nehalem => x86(&Design::NEHALEM),
+            Model::Skylake => x86(&Design::SKYLAKE),
+            Model::SkylakeNoHt => x86(&Design::SKYLAKE_NO_HT),
+            Model::IceLake => x86(&Design::ICE_LAKE),
+            Model::Zen => x86(&Design::ZEN3),
+            Model::Zen4 => x86(&Design::ZEN4),
+            Model::AmdLegacy => x86(&Design::FAMILY_10),
+            Model::FrozenAmdPmu => x86(&Design::FROZEN_ZEN3),
+            Model::Beri => Unit::Beri(Beri::new(cpu)),
+            Model::HiddenPmu | Model::FaultingPmu => Unit::Absent,
+            Model::FakeIntelPmu | Model::FakeAmdPmu => Unit::Fake,
+        };
+        Pmu { model, cpu, accesses: 0, unit }
+    }
+
+    /// Executes CPUID, giving EAX, EBX, ECX and EDX, or `None` on BERI.
+    ///
+    /// A leaf out of range repeats the last basic leaf on Intel, and is zero on AMD.
+    pub fn cpuid(&self, leaf: u32, subleaf: u32) -> Option<[u32; 4]> {
+        cpuid::query(self.model, self.cpu, leaf, subleaf)
+    }
+
+    /// Executes RDMSR.
+    pub fn rdmsr(&mut self, msr: u32) -> Result<u64, Fault> {
+        self.access(Register::Msr(msr), |unit| match unit {
+            Unit::X86(x86) => x86.rdmsr(msr),
+            Unit::Fake => Ok(0),
+            Unit::Beri(_) | Unit::Absent => Err(Reason::Unknown),
+        })
+    }
+
+    /// Executes WRMSR.
+    pub fn wrmsr(&mut self, msr: u32, value: u64) -> Result<(), Fault> {
+        self.access(Register::Msr(msr), |unit| match unit {
+            Unit::X86(x86) => x86.wrmsr(msr, value),
+            Unit::Fake => Ok(()),
+            Unit::Beri(_) | Unit::Absent => Err(Reason::Unknown),
+        })
+    }
+
+    /// Executes RDPMC. Bit 30 of `index` selects Intel's fixed counters.
+    pub fn rdpmc(&mut self, index: u32) -> Result<u64, Fault> {
+        self.access(Register::Pmc(index), |unit| match unit {
+            Unit::X86(x86) => x86.rdpmc(index),
+            Unit::Fake => Ok(0),
+            Unit::Beri(_) | Unit::Absent => Err(Reason::Unknown),
+        })
+    }
+
+    /// Executes RDHWR, which only BERI has.
+    pub fn rdhwr(&mut self, register: u32, selector: u32) -> Result<u64, Fault> {
+        self.access(Register::Hwr(register, selector), |unit| match unit {
+            Unit::Beri(beri) => beri.read(register, selector).ok_or(Reason::Unknown),
+            _ => Err(Reason::Unknown),
+        })
+    }
+
+    /// Makes `event` happen `n` times in `ring`.
+    ///
+    /// On x86 it counts in each running counter that selects the event and the ring. A counter
+    /// wraps at its width and sets its overflow bit. BERI ignores the ring, except that INST also
+    /// advances INST_USER or INST_KERNEL.
+    ///
+    /// A Nehalem counter counts every event twice once it has started on its first event, or on
+    /// another than its last, without having been primed in between.
+    pub fn cause(&mut self, event: Event, ring: Ring, n: u64) {
+        match &mut self.unit {
+            Unit::X86(x86) => x86.cause(event, ring, n),
+            Unit::Beri(beri) => beri.cause(event.selector, ring, n),
+            Unit::Absent | Unit::Fake => {}
+        }
+    }
+
+    /// Lets time pass in the kernel: `cycles` core cycles, and on Intel as many of the reference
+    /// cycles that fixed counter 2 counts.
+    pub fn run(&mut self, cycles: u64) {
+        match &mut self.unit {
+            Unit::X86(x86) => x86.run(cycles),
+            Unit::Beri(beri) => beri.run(cycles),
+            Unit::Absent | Unit::Fake => {}
+        }
+    }
+
+    /// Starts a programmable counter on core cycles for firmware. The driver must leave it alone,
+    /// also when it primes Nehalem's other counters.
+    pub fn hold_for_firmware(&mut self, programmable: u32) {
+        if let Unit::X86(x86) = &mut self.unit {
+            x86.hold_for_firmware(Counter::Programmable(programmable));
+        }
+    }
+
+    /// Starts a fixed counter in both rings for firmware. The driver must leave it alone.
+    pub fn hold_fixed_for_firmware(&mut self, index: u32) {
+        if let Unit::X86(x86) = &mut self.unit {
+            x86.hold_for_firmware(Counter::Fixed(index));
+        }
+    }
+
+    /// Sets status bits 58 and 59 on Intel's version 4 and later, as a driver that crashed in its
+    /// interrupt handler would leave them. Nothing counts until bit 59 is cleared.
+    pub fn leave_frozen(&mut self) {
+        if let Unit::X86(x86) = &mut self.unit {
+            x86.leave_frozen();
+        }
+    }
+
+    /// Sets every counter so that `headroom` more events make it wrap to zero.
+    pub fn set_counters_near_wrap(&mut self, headroom: u64) {
+        match &mut self.unit {
+            Unit::X86(x86) => x86.set_near_wrap(headroom),
+            Unit::Beri(beri) => beri.set_near_wrap(headroom),
+            Unit::Absent | Unit::Fake => {}
+        }
+    }
+
+    /// Every control and status register.
+    pub fn control_state(&self) -> ControlState {
+        match &self.unit {
+            Unit::X86(x86) => x86.control.clone(),
+            _ => ControlState::default(),
+        }
+    }
+
+    /// Every counter.
+    pub fn counter_values(&self) -> CounterValues {
+        let mut values = CounterValues::default();
+        match &self.unit {
+            Unit::X86(x86) => (values.programmable, values.fixed) = (x86.programmable, x86.fixed),
+            Unit::Beri(beri) => values.beri = beri.values,
+            Unit::Absent | Unit::Fake => {}
+        }
+        values
+    }
+
+    /// The first wrong write that silicon would have tolerated.
+    pub fn violation(&self) -> Option<Violation> {
+        match &self.unit {
+            Unit::X86(x86) => x86.violation,
+            _ => None,
+        }
+    }
+
+    /// How often RDMSR, WRMSR, RDPMC and RDHWR have been executed, with or without a fault.
+    pub fn accesses(&self) -> u64 {
+        self.accesses
+    }
+
+    fn access<T>(
+        &mut self,
+        register: Register,
+        instruction: impl FnOnce(&mut Unit) -> Result<T, Reason>,
+    ) -> Result<T, Fault> {
+        self.accesses = self.accesses.wrapping_add(1);
+        instruction(&mut self.unit).map_err(|reason| Fault { register, reason })
+    }
+}

@@ -1,0 +1,41 @@
+//! Snapshots of a model, to compare before the driver loads and after it unloads.
+
+/// Every register that configures a PMU or reports its status. One that the model lacks is zero.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ControlState {
+    /// The event selectors.
+    pub selectors: [u64; 8],
+    /// The four-bit control fields of the fixed counters.
+    pub fixed_control: u64,
+    /// The global enable bits.
+    pub global_control: u64,
+    /// The overflow and freeze bits.
+    pub global_status: u64,
+    /// Intel's debug control.
+    pub debug_control: u64,
+    /// The filter of event `0x01B7`.
+    pub offcore_0: u64,
+    /// The filter of event `0x01BB`.
+    pub offcore_1: u64,
+    /// The threshold of the load-latency event.
+    pub load_latency: u64,
+    /// The filter of the front-end event.
+    pub front_end: u64,
+}
+
+/// The value of every counter. One that the model lacks is zero.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CounterValues {
+    /// The x86 counters that have a selector.
+    pub programmable: [u64; 8],
+    /// Intel's fixed counters.
+    pub fixed: [u64; 4],
+    /// BERI's counters, by register and then by selector.
+    pub beri: [u64; 56],
+}
+
+impl Default for CounterValues {
+    fn default() -> CounterValues {
+        CounterValues { programmable: [0; 8], fixed: [0; 4], beri: [0; 56] }
+    }
+}

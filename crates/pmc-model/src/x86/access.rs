@@ -1,0 +1,124 @@
+//! RDMSR, WRMSR and RDPMC, once a vendor's map has said what a number means.
+
+use super::fields::{Extra, fixed, selector};
+use super::{X86, amd, intel};
+use crate::{Counter, Reason};
+
+/// What an MSR is.
+#[derive(Clone, Copy)]
+pub(super) enum Role {
+    Selector(u32),
+    Value(Counter),
+    /// A counter that takes the low half of a write and extends its sign.
+    SignExtendedValue(Counter),
+    FixedControl,
+    GlobalControl,
+    GlobalStatus,
+    /// Writing a one clears that bit of the status.
+    StatusReset,
+    InUse,
+    DebugControl,
+    Extra(Extra),
+    Constant(u64),
+}
+
+impl Role {
+    /// The counter whose value the MSR holds.
+    pub(super) fn counter(self) -> Option<Counter> {
+        match self {
+            Role::Value(counter) | Role::SignExtendedValue(counter) => Some(counter),
+            _ => None,
+        }
+    }
+}
+
+/// An entry of a vendor's register map.
+pub(super) struct Msr {
+    role: Role,
+    /// The bits that a write may set, or `None` if the register is read-only.
+    writable: Option<u64>,
+}
+
+impl Msr {
+    pub(super) fn writable(role: Role, bits: u64) -> Msr {
+        Msr { role, writable: Some(bits) }
+    }
+
+    pub(super) fn read_only(role: Role) -> Msr {
+        Msr { role, writable: None }
+    }
+}
+
+/// The position of `msr` among the `count` registers from `base`.
+pub(super) fn index_in(msr: u32, base: u32, count: u32) -> Option<u32> {
+    msr.checked_sub(base).filter(|&index| index < count)
+}
+
+impl X86 {
+    pub(crate) fn rdmsr(&self, msr: u32) -> Result<u64, Reason> {
+        Ok(match self.look_up(msr)?.role {
+            Role::Selector(index) => self.control.local(Counter::Programmable(index)),
+            Role::Value(counter) | Role::SignExtendedValue(counter) => self.value(counter),
+            Role::FixedControl => self.control.fixed_control,
+            Role::GlobalControl => self.control.global_control,
+            Role::GlobalStatus => self.control.global_status,
+            Role::StatusReset => 0,
+            Role::InUse => self.in_use(),
+            Role::DebugControl => self.control.debug_control,
+            Role::Extra(extra) => self.control.extra(extra),
+            Role::Constant(value) => value,
+        })
+    }
+
+    pub(crate) fn wrmsr(&mut self, msr: u32, value: u64) -> Result<(), Reason> {
+        let Msr { role, writable } = self.look_up(msr)?;
+        let reserved = value & !writable.ok_or(Reason::ReadOnly)?;
+        if reserved != 0 {
+            return Err(Reason::ReservedBits(reserved));
+        }
+        let before = self.control.clone();
+        match role {
+            Role::Selector(index) => self.control.set_selector(index, value),
+            Role::Value(counter) => self.set_value(counter, value),
+            Role::SignExtendedValue(counter) => {
+                self.set_value(counter, i64::from(value as i32).cast_unsigned());
+            }
+            Role::FixedControl => self.control.fixed_control = value,
+            Role::GlobalControl => self.control.global_control = value,
+            Role::StatusReset => self.control.global_status &= !value,
+            Role::DebugControl => self.control.debug_control = value,
+            Role::Extra(extra) => self.control.set_extra(extra, value),
+            Role::GlobalStatus | Role::InUse | Role::Constant(_) => return Err(Reason::ReadOnly),
+        }
+        self.violation = self.violation.or_else(|| self.audit(&before, role));
+        self.follow_priming(&before, role, value);
+        Ok(())
+    }
+
+    pub(crate) fn rdpmc(&self, index: u32) -> Result<u64, Reason> {
+        let counter = match index.checked_sub(1 << 30) {
+            Some(index) => Counter::Fixed(index),
+            None => Counter::Programmable(index),
+        };
+        if self.design.has(counter) { Ok(self.value(counter)) } else { Err(Reason::Unknown) }
+    }
+
+    fn look_up(&self, msr: u32) -> Result<Msr, Reason> {
+        let map = if self.design.is_intel() { intel::look_up } else { amd::look_up };
+        map(self.design, msr).ok_or(Reason::Unknown)
+    }
+
+    /// Intel's in-use register. A selector claims its counter by having an event code, whether
+    /// or not it is enabled. Bit 63 says that some counter asks for an interrupt.
+    fn in_use(&self) -> u64 {
+        self.design.counters().fold(0, |bits, counter| {
+            let (claim, interrupt) = match counter {
+                Counter::Programmable(_) => (selector::CODE, selector::INTERRUPT),
+                Counter::Fixed(_) => (fixed::USER | fixed::KERNEL, fixed::INTERRUPT),
+            };
+            let local = self.control.local(counter);
+            let claimed = if local & claim != 0 { counter.global_bit() } else { 0 };
+            bits | claimed | u64::from(local & interrupt != 0) << 63
+        })
+    }
+}

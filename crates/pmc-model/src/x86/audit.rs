@@ -1,0 +1,74 @@
+//! Finds the mistakes that silicon would answer with a wrong count and no fault.
+
+use super::access::Role;
+use super::design::Generation;
+use super::fields::{fixed, selector};
+use super::{X86, constraints, intel};
+use crate::{ControlState, Counter, Violation};
+
+impl X86 {
+    /// Judges a write to `role`, which has just replaced the state `before`.
+    pub(super) fn audit(&self, before: &ControlState, role: Role) -> Option<Violation> {
+        self.design.counters().find_map(|counter| {
+            let written = role.counter() == Some(counter);
+            self.audit_firmware(before, counter, written)
+                .or_else(|| self.audit_running(before, counter, written))
+                .or_else(|| self.audit_configuration(counter))
+        })
+    }
+
+    fn audit_firmware(
+        &self,
+        before: &ControlState,
+        counter: Counter,
+        written: bool,
+    ) -> Option<Violation> {
+        let bit = counter.global_bit();
+        let touched = written
+            || before.local(counter) != self.control.local(counter)
+            || (before.global_control ^ self.control.global_control) & bit != 0;
+        (touched && self.firmware & bit != 0).then_some(Violation::FirmwareCounterTouched(counter))
+    }
+
+    /// What must not happen to a counter that runs both before and after the write.
+    fn audit_running(
+        &self,
+        before: &ControlState,
+        counter: Counter,
+        written: bool,
+    ) -> Option<Violation> {
+        let after = &self.control;
+        if !self.design.is_running(before, counter) || !self.design.is_running(after, counter) {
+            return None;
+        }
+        if written {
+            return Some(Violation::WrittenWhileRunning(counter));
+        }
+        let Counter::Programmable(_) = counter else { return None };
+        let event = after.local(counter) & selector::EVENT;
+        if event != before.local(counter) & selector::EVENT {
+            return Some(Violation::EventChangedWhileRunning(counter));
+        }
+        intel::extra_of(self.design.generation, event)
+            .filter(|&extra| before.extra(extra) != after.extra(extra))
+            .map(|_| Violation::ExtraChangedWhileRunning(counter))
+    }
+
+    /// What a counter must not be set to do.
+    fn audit_configuration(&self, counter: Counter) -> Option<Violation> {
+        let generation = self.design.generation;
+        let local = self.control.local(counter);
+        let any_thread = match counter {
+            Counter::Programmable(_) => selector::ANY_THREAD,
+            Counter::Fixed(_) => fixed::ANY_THREAD,
+        };
+        if generation == Generation::IceLake && local & any_thread != 0 {
+            return Some(Violation::AnyThreadDeprecated(counter));
+        }
+        let Counter::Programmable(index) = counter else { return None };
+        let event = local & selector::EVENT;
+        let running = self.design.is_running(&self.control, counter);
+        (running && !constraints::allows(generation, index, event))
+            .then_some(Violation::CannotCount { counter, event })
+    }
+}

@@ -1,0 +1,119 @@
+//! Intel's register map, and the extra MSRs that belong to some events.
+
+use super::access::{Msr, Role, index_in};
+use super::design::{Design, Generation};
+use super::fields::{Extra, fixed, selector, status};
+use crate::Counter;
+use crate::bits::low;
+
+const IA32_PMC0: u32 = 0xC1;
+const MSR_PLATFORM_INFO: u32 = 0xCE;
+const IA32_PERFEVTSEL0: u32 = 0x186;
+const MSR_OFFCORE_RSP_0: u32 = 0x1A6;
+const MSR_OFFCORE_RSP_1: u32 = 0x1A7;
+const IA32_DEBUGCTL: u32 = 0x1D9;
+const IA32_FIXED_CTR0: u32 = 0x309;
+const IA32_PERF_CAPABILITIES: u32 = 0x345;
+const IA32_FIXED_CTR_CTRL: u32 = 0x38D;
+const IA32_PERF_GLOBAL_STATUS: u32 = 0x38E;
+const IA32_PERF_GLOBAL_CTRL: u32 = 0x38F;
+const IA32_PERF_GLOBAL_STATUS_RESET: u32 = 0x390;
+const IA32_PERF_GLOBAL_INUSE: u32 = 0x392;
+const MSR_PEBS_LD_LAT: u32 = 0x3F6;
+const MSR_PEBS_FRONTEND: u32 = 0x3F7;
+const IA32_A_PMC0: u32 = 0x4C1;
+
+/// Capabilities: the counters have full-width aliases.
+const FULL_WIDTH_WRITES: u64 = 1 << 13;
+
+const OFFCORE_0: u64 = 0x01B7;
+const OFFCORE_1: u64 = 0x01BB;
+
+pub(super) fn look_up(design: &Design, msr: u32) -> Option<Msr> {
+    let generation = design.generation;
+    let version_3 = generation != Generation::Core2;
+    let version_4 = design.has_version_4();
+
+    if let Some(index) = index_in(msr, IA32_PERFEVTSEL0, design.programmable) {
+        let reserved = if version_3 { 0 } else { selector::ANY_THREAD };
+        return Some(Msr::writable(Role::Selector(index), low(32) & !reserved));
+    }
+    if let Some(index) = index_in(msr, IA32_PMC0, design.programmable) {
+        let role = Role::SignExtendedValue(Counter::Programmable(index));
+        return Some(Msr::writable(role, u64::MAX));
+    }
+    let alias = index_in(msr, IA32_A_PMC0, design.programmable).filter(|_| version_4);
+    let fixed = index_in(msr, IA32_FIXED_CTR0, design.fixed);
+    if let Some(counter) = alias.map(Counter::Programmable).or(fixed.map(Counter::Fixed)) {
+        return Some(Msr::writable(Role::Value(counter), low(design.width)));
+    }
+
+    let extra = |extra, bits| Msr::writable(Role::Extra(extra), bits);
+    Some(match msr {
+        IA32_FIXED_CTR_CTRL => {
+            let field = if version_3 { 0xF } else { 0xF & !fixed::ANY_THREAD };
+            let bits = (0..design.fixed).fold(0, |bits, index| bits | fixed::place(index, field));
+            Msr::writable(Role::FixedControl, bits)
+        }
+        IA32_PERF_GLOBAL_CTRL => Msr::writable(Role::GlobalControl, design.global_bits()),
+        IA32_PERF_GLOBAL_STATUS => Msr::read_only(Role::GlobalStatus),
+        IA32_PERF_GLOBAL_STATUS_RESET => {
+            let common = design.global_bits() | status::BUFFER_OVERFLOW | status::CONDITION_CHANGED;
+            let uncore = if version_3 { status::UNCORE_OVERFLOW } else { 0 };
+            let frozen = if version_4 { status::LBR_FROZEN | status::COUNTERS_FROZEN } else { 0 };
+            Msr::writable(Role::StatusReset, common | uncore | frozen)
+        }
+        IA32_PERF_GLOBAL_INUSE if version_4 => Msr::read_only(Role::InUse),
+        IA32_PERF_CAPABILITIES => {
+            Msr::read_only(Role::Constant(if version_4 { FULL_WIDTH_WRITES } else { 0 }))
+        }
+        // Bits 5:2 are reserved. Bit 13 admits the uncore's interrupts.
+        IA32_DEBUGCTL => Msr::writable(Role::DebugControl, if version_3 { 0x3FC3 } else { 0x1FC3 }),
+        MSR_PLATFORM_INFO => Msr::read_only(Role::Constant(platform_info(generation)?)),
+        MSR_OFFCORE_RSP_0 if version_3 => extra(Extra::Offcore0, offcore_bits(generation)),
+        MSR_OFFCORE_RSP_1 if version_4 => extra(Extra::Offcore1, offcore_bits(generation)),
+        MSR_PEBS_LD_LAT if version_3 => extra(Extra::LoadLatency, 0xFFFF),
+        MSR_PEBS_FRONTEND if version_4 => extra(Extra::FrontEnd, 0x7F_FF17),
+        _ => return None,
+    })
+}
+
+/// The base ratio in bits 15:8, and the lowest in bits 47:40. Nehalem's bus runs at 133.33 MHz,
+/// and later ones at 100 MHz.
+fn platform_info(generation: Generation) -> Option<u64> {
+    let (base, lowest) = match generation {
+        Generation::Nehalem => (20, 12),
+        Generation::Skylake => (40, 8),
+        Generation::IceLake => (23, 8),
+        _ => return None,
+    };
+    Some(lowest << 40 | base << 8)
+}
+
+fn offcore_bits(generation: Generation) -> u64 {
+    match generation {
+        Generation::IceLake => 0x3F_FFFF_BFFF,
+        Generation::Skylake => 0x3F_FFFF_8FFF,
+        _ => 0xFFFF,
+    }
+}
+
+/// The extra MSR that qualifies the event of `selector`.
+pub(super) fn extra_of(generation: Generation, selector: u64) -> Option<Extra> {
+    use Generation::{IceLake, Nehalem, Skylake};
+    match (generation, selector & selector::CODE_AND_UNIT_MASK) {
+        (Nehalem | Skylake | IceLake, OFFCORE_0) => Some(Extra::Offcore0),
+        (Skylake | IceLake, OFFCORE_1) => Some(Extra::Offcore1),
+        (Nehalem, 0x100B) | (Skylake | IceLake, 0x01CD) => Some(Extra::LoadLatency),
+        (Skylake | IceLake, 0x01C6) => Some(Extra::FrontEnd),
+        _ => None,
+    }
+}
+
+/// Gives both encodings of the offcore event the same value.
+pub(super) fn merge_offcore(event: u64) -> u64 {
+    match event & selector::CODE_AND_UNIT_MASK {
+        OFFCORE_1 => event & !selector::CODE_AND_UNIT_MASK | OFFCORE_0,
+        _ => event,
+    }
+}

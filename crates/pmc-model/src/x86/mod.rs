@@ -1,0 +1,167 @@
+//! Intel's and AMD's counters: their state, and how events advance it.
+//!
+//! The two vendors differ in where the registers are and which bits they have, and hardly at all
+//! in how they count.
+
+mod access;
+mod amd;
+mod audit;
+mod constraints;
+mod design;
+mod fields;
+mod intel;
+mod priming;
+
+pub(crate) use design::Design;
+
+use crate::bits::{initial_value, low};
+use crate::{ControlState, Counter, Event, Ring, Violation};
+use design::Generation;
+use fields::{fixed, selector, status};
+use priming::Priming;
+
+/// The events of Intel's fixed counters: instructions, core cycles, reference cycles and slots.
+const FIXED_EVENTS: [u64; 4] = [0x00C0, 0x003C, REFERENCE_CYCLES, 0x0400];
+const REFERENCE_CYCLES: u64 = 0x0300;
+
+#[derive(Clone, Debug)]
+pub(crate) struct X86 {
+    design: &'static Design,
+    pub(crate) control: ControlState,
+    pub(crate) programmable: [u64; 8],
+    pub(crate) fixed: [u64; 4],
+    /// The counters that firmware holds, laid out as in the global registers.
+    firmware: u64,
+    /// Present on the generation with the erratum.
+    priming: Option<Priming>,
+    pub(crate) violation: Option<Violation>,
+}
+
+impl X86 {
+    pub(crate) fn new(design: &'static Design, cpu: u32) -> X86 {
+        let enabled_at_reset =
+            design.has_global_control() && design.generation != Generation::Core2;
+        let global_control = if enabled_at_reset { low(design.programmable) } else { 0 };
+        let mut x86 = X86 {
+            design,
+            control: ControlState { global_control, ..ControlState::default() },
+            programmable: [0; 8],
+            fixed: [0; 4],
+            firmware: 0,
+            priming: (design.generation == Generation::Nehalem).then(Priming::default),
+            violation: None,
+        };
+        for (index, counter) in (0..32).zip(design.counters()) {
+            x86.set_value(counter, initial_value(cpu, index));
+        }
+        x86
+    }
+
+    pub(crate) fn cause(&mut self, event: Event, ring: Ring, n: u64) {
+        if !self.design.counts || self.control.global_status & status::COUNTERS_FROZEN != 0 {
+            return;
+        }
+        for counter in self.design.counters() {
+            if self.design.is_running(&self.control, counter) && self.selects(counter, event, ring)
+            {
+                self.add(counter, n);
+                if self.priming.as_ref().is_some_and(|priming| priming.over_counts(counter)) {
+                    self.add(counter, n);
+                }
+            }
+        }
+    }
+
+    pub(crate) fn run(&mut self, cycles: u64) {
+        self.cause(Event::plain(self.design.core_cycles()), Ring::Kernel, cycles);
+        if self.design.is_intel() {
+            self.cause(Event::plain(REFERENCE_CYCLES), Ring::Kernel, cycles);
+        }
+    }
+
+    pub(crate) fn hold_for_firmware(&mut self, counter: Counter) {
+        if !self.design.has(counter) {
+            return;
+        }
+        match counter {
+            Counter::Programmable(index) => {
+                let both_rings = selector::ENABLE | selector::USER | selector::KERNEL;
+                self.control.set_selector(index, both_rings | self.design.core_cycles());
+            }
+            Counter::Fixed(index) => {
+                self.control.fixed_control |= fixed::place(index, fixed::USER | fixed::KERNEL);
+            }
+        }
+        if self.design.has_global_control() {
+            self.control.global_control |= counter.global_bit();
+        }
+        self.firmware |= counter.global_bit();
+    }
+
+    pub(crate) fn leave_frozen(&mut self) {
+        if self.design.has_version_4() {
+            self.control.global_status |= status::LBR_FROZEN | status::COUNTERS_FROZEN;
+        }
+    }
+
+    pub(crate) fn set_near_wrap(&mut self, headroom: u64) {
+        for counter in self.design.counters() {
+            self.set_value(counter, headroom.wrapping_neg());
+        }
+    }
+
+    /// Whether `counter`, if it runs, advances on `event` in `ring`.
+    fn selects(&self, counter: Counter, event: Event, ring: Ring) -> bool {
+        let control = self.control.local(counter);
+        let wanted = event.selector & selector::EVENT;
+        match counter {
+            Counter::Fixed(index) => {
+                control & fixed::ring(ring) != 0
+                    && FIXED_EVENTS.get(index as usize) == Some(&wanted)
+            }
+            Counter::Programmable(index) => {
+                let selected = control & selector::EVENT;
+                let generation = self.design.generation;
+                let same = match intel::extra_of(generation, selected) {
+                    None => selected == wanted,
+                    Some(extra) => {
+                        intel::merge_offcore(selected) == intel::merge_offcore(wanted)
+                            && self.control.extra(extra) == event.extra
+                    }
+                };
+                // No guest ever runs.
+                let in_host = control & selector::HOST_AND_GUEST != selector::GUEST;
+                same && in_host
+                    && control & selector::ring(ring) != 0
+                    && constraints::allows(generation, index, selected)
+            }
+        }
+    }
+
+    fn add(&mut self, counter: Counter, n: u64) {
+        let (sum, carried) = self.value(counter).overflowing_add(n);
+        self.set_value(counter, sum);
+        if (carried || sum > low(self.design.width)) && self.design.has_global_control() {
+            self.control.global_status |= counter.global_bit();
+        }
+    }
+
+    fn value(&self, counter: Counter) -> u64 {
+        let value = match counter {
+            Counter::Programmable(index) => self.programmable.get(index as usize),
+            Counter::Fixed(index) => self.fixed.get(index as usize),
+        };
+        value.copied().unwrap_or(0)
+    }
+
+    /// Stores as much of `value` as the counter is wide.
+    fn set_value(&mut self, counter: Counter, value: u64) {
+        let slot = match counter {
+            Counter::Programmable(index) => self.programmable.get_mut(index as usize),
+            Counter::Fixed(index) => self.fixed.get_mut(index as usize),
+        };
+        if let Some(slot) = slot {
+            *slot = value & low(self.design.width);
+        }
+    }
+}
