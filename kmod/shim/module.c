@@ -13,12 +13,15 @@
 #include <machine/cpu.h>
 
 char hwpmc_cpuid[PMC_CPUID_LEN];
+u_int hwpmc_basefreq;
 u_int hwpmc_mincount = 1000;
 int hwpmc_unprivileged_syspmcs;
 
 SYSCTL_DECL(_kern_hwpmc);
 SYSCTL_STRING(_kern_hwpmc, OID_AUTO, cpuid, CTLFLAG_RD, hwpmc_cpuid, 0,
     "The CPU's vendor, family, model and stepping");
+SYSCTL_UINT(_kern_hwpmc, OID_AUTO, basefreq, CTLFLAG_RD, &hwpmc_basefreq, 0,
+    "The CPU's base frequency in MHz, or 0 if it is not known");
 SYSCTL_UINT(_kern_hwpmc, OID_AUTO, mincount, CTLFLAG_RWTUN, &hwpmc_mincount, 0,
     "The shortest sampling period, except for clocks");
 SYSCTL_INT(_security_bsd, OID_AUTO, unprivileged_syspmcs, CTLFLAG_RWTUN,
@@ -84,6 +87,9 @@ on_hook(struct thread *td, int function, void *argument)
 	case PMC_FN_SOFT_SAMPLING:
 		hwpmc_rs_software_event(curcpu, event->pm_ev,
 		    TRAPF_USERMODE(event->pm_tf));
+		break;
+	case PMC_FN_DO_SAMPLES:
+		hwpmc_rs_tick();
 		break;
 	case PMC_FN_THR_CREATE:
 		atomic_store_int(&td->td_pmcpend, 1);

@@ -54,6 +54,19 @@ hwpmc_cross_call(const cpuset_t *cpus, void (*work)(void *), void *context)
 	    smp_no_rendezvous_barrier, context);
 }
 
+/* hardclock() calls the hook on each CPU that has this set. */
+void
+hwpmc_want_ticks(bool wanted)
+{
+	DPCPU_SET(pmc_sampled, wanted);
+}
+
+uint64_t
+hwpmc_clock(void)
+{
+	return (cpu_ticks());
+}
+
 /* Sleeps until the next tick, and returns its number. */
 int
 hwpmc_sleep_tick(void)

@@ -23,6 +23,7 @@ int	hwpmc_rs_syscall(uint32_t operation, uintptr_t argument);
 void	hwpmc_rs_switch_in(uint32_t cpu);
 void	hwpmc_rs_switch_out(uint32_t cpu);
 void	hwpmc_rs_first_run(void);
+void	hwpmc_rs_tick(void);
 void	hwpmc_rs_software_event(uint32_t cpu, uint32_t code, bool user);
 bool	hwpmc_rs_interrupt(uint32_t cpu);
 void	hwpmc_rs_fork(struct proc *child);
@@ -33,6 +34,7 @@ uint64_t hwpmc_rs_statistic(uint32_t number);
 
 /* module.c */
 extern char	hwpmc_cpuid[PMC_CPUID_LEN];
+extern u_int	hwpmc_basefreq;
 extern u_int	hwpmc_mincount;
 extern int	hwpmc_unprivileged_syspmcs;
 int	hwpmc_syscall_add(void);
@@ -67,6 +69,8 @@ void	hwpmc_unlock(void);
 uint32_t hwpmc_current_cpu(void);
 void	hwpmc_cross_call(const cpuset_t *cpus, void (*work)(void *),
 	    void *context);
+void	hwpmc_want_ticks(bool wanted);
+uint64_t hwpmc_clock(void);
 int	hwpmc_sleep_tick(void);
 int	hwpmc_hz(void);
 

@@ -2,6 +2,7 @@
 
 use core::cell::UnsafeCell;
 use core::ffi::c_int;
+use core::sync::atomic::Ordering;
 
 use hwpmc::{Driver, IrqOff, MAX_CPUS, Nmi, Ring, Sleepable, Statistic};
 use pmc_abi::{CpuId, Errno};
@@ -41,9 +42,8 @@ unsafe extern "C" fn hwpmc_rs_load() -> c_int {
         Ok(driver) => driver,
         Err(refusal) => return refusal.errno().0,
     };
-    if let Some(id) = driver.cpu_id() {
-        publish(&id);
-    }
+    driver.cpu_id().inspect(publish);
+    shim::hwpmc_basefreq.store(driver.base_mhz().unwrap_or(0), Ordering::Relaxed);
     // SAFETY: nothing is registered yet, as `Loaded`'s invariant asks. The hooks come first, so
     // that no process can be recorded without its exit being seen.
     unsafe {
@@ -89,6 +89,8 @@ unsafe fn tear_down(cx: &mut Sleepable) {
         outlast_preempted_threads(cx);
         *LOADED.0.get() = None;
     }
+    #[cfg(feature = "model")]
+    crate::model::check_restored(cx);
 }
 
 /// The kernel calls the hook from mmap(2) and thr_set_name(2) with no lock and no epoch. A thread
@@ -108,6 +110,10 @@ fn outlast_preempted_threads(_: &mut Sleepable) {
 unsafe extern "C" fn hwpmc_rs_syscall(operation: u32, argument: usize) -> c_int {
     // SAFETY: a system call may sleep.
     let cx = &mut unsafe { Sleepable::new() };
+    #[cfg(feature = "model")]
+    if operation == crate::model::CAUSE {
+        return crate::model::cause(cx, argument);
+    }
     with_driver(|driver| {
         driver.syscall(cx, operation, argument).map_or_else(|why| why.errno().0, |()| 0)
     })
@@ -128,6 +134,11 @@ unsafe extern "C" fn hwpmc_rs_switch_out(cpu: u32) {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn hwpmc_rs_first_run() {
     with_driver(|driver| without_interrupts(|irq| driver.switch_in(irq)));
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn hwpmc_rs_tick() {
+    with_driver(|driver| without_interrupts(|irq| driver.tick(irq)));
 }
 
 #[unsafe(no_mangle)]
@@ -152,9 +163,8 @@ unsafe extern "C" fn hwpmc_rs_fork(child: &Proc) {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn hwpmc_rs_exec(credentials_changed: bool, set_id: bool) {
     // SAFETY: the exec hook is called with only an sx lock held.
-    with_driver(|driver| {
-        driver.exec(&mut unsafe { Sleepable::new() }, credentials_changed && set_id)
-    });
+    let cx = &mut unsafe { Sleepable::new() };
+    with_driver(|driver| driver.exec(cx, credentials_changed && set_id));
 }
 
 #[unsafe(no_mangle)]

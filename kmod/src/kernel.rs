@@ -121,6 +121,18 @@ unsafe impl Kernel for FreeBsd {
         cpu < Self::cpu_count() && unsafe { shim::pmc_cpu_is_active(cpu) } != 0
     }
 
+    fn want_ticks(_: &IrqOff, wanted: bool) {
+        shim::hwpmc_want_ticks(wanted);
+    }
+
+    fn clock(_: &IrqOff) -> u64 {
+        shim::hwpmc_clock()
+    }
+
+    fn clock_rate() -> u64 {
+        shim::cpu_tickrate()
+    }
+
     fn copy_in(_: &mut Sleepable, address: usize, to: &mut [u8]) -> Result<()> {
         // SAFETY: the thread may take a page fault, and the kernel checks the address.
         copied(unsafe { shim::copyin(address, to.as_mut_ptr(), to.len()) })

@@ -7,6 +7,9 @@
 
 mod entry;
 mod kernel;
+#[cfg(feature = "model")]
+mod model;
+#[cfg(not(feature = "model"))]
 mod registers;
 mod shim;
 mod soft_events;

@@ -26,6 +26,7 @@ pub struct SoftEvent {
 
 unsafe extern "C" {
     pub static mut hwpmc_cpuid: [u8; 64];
+    pub safe static hwpmc_basefreq: AtomicU32;
     pub safe static hwpmc_mincount: AtomicU32;
     pub safe static hwpmc_unprivileged_syspmcs: AtomicI32;
     pub fn hwpmc_syscall_add() -> c_int;
@@ -64,10 +65,13 @@ unsafe extern "C" {
         work: unsafe extern "C" fn(*mut c_void),
         context: *mut c_void,
     );
+    pub safe fn hwpmc_want_ticks(wanted: bool);
+    pub safe fn hwpmc_clock() -> u64;
     pub fn hwpmc_sleep_tick() -> c_int;
     pub safe fn hwpmc_hz() -> c_int;
 
     pub safe static mp_maxcpus: u32;
+    pub safe fn cpu_tickrate() -> u64;
     pub fn copyin(from: usize, to: *mut u8, length: usize) -> c_int;
     pub fn copyout(from: *const u8, to: usize, length: usize) -> c_int;
     pub fn kern_psignal(locked: &Proc, signal: c_int);

@@ -5,6 +5,7 @@
 //! for FreeBSD and `pmc-sim` for tests. This crate changes with those two, and is not a stable API.
 
 #![no_std]
+#![cfg_attr(target_arch = "mips64", feature(asm_experimental_arch))]
 #![deny(
     clippy::indexing_slicing,
     clippy::unwrap_used,
@@ -17,11 +18,15 @@ pub mod classes;
 mod context;
 mod engine;
 mod machine;
+mod registers;
 mod support;
 
+#[cfg(target_arch = "mips64")]
+pub use classes::beri::read_statcounter;
 pub use context::{IrqOff, Nmi, Sleepable};
 pub use engine::{Driver, Statistic};
-pub use machine::{Kernel, Machine, Pid, Privilege, Registers, Ring, Signal};
+pub use machine::{Kernel, Machine, Pid, Privilege, Ring, Signal};
+pub use registers::Registers;
 pub use support::{CpuSet, MAX_CPUS};
 
 /// What the driver's fallible functions return.

@@ -5,7 +5,7 @@ use core::ptr::NonNull;
 
 use pmc_abi::NAME_MAX;
 
-use crate::{CpuSet, IrqOff, Result, Sleepable};
+use crate::{CpuSet, IrqOff, Registers, Result, Sleepable};
 
 /// A process id.
 pub type Pid = i32;
@@ -41,14 +41,6 @@ pub enum Signal {
 pub trait Machine: Kernel + Registers {}
 
 impl<M: Kernel + Registers> Machine for M {}
-
-/// The registers of the current CPU.
-pub trait Registers {
-    /// EAX, EBX, ECX and EDX of a CPUID leaf, or `None` on a CPU that is not an x86.
-    fn cpuid(irq: &IrqOff, leaf: u32, subleaf: u32) -> Option<[u32; 4]>;
-    /// The time-stamp counter.
-    fn rdtsc(irq: &IrqOff) -> u64;
-}
 
 /// The kernel's services.
 ///
@@ -87,6 +79,13 @@ pub unsafe trait Kernel: Sized + 'static {
     fn cpu_count() -> u32;
     /// Whether `cpu` runs threads. This does not change while the driver is loaded.
     fn cpu_is_active(cpu: u32) -> bool;
+
+    /// Sets whether this CPU's clock ticks call the tick hook.
+    fn want_ticks(irq: &IrqOff, wanted: bool);
+    /// This CPU's clock.
+    fn clock(irq: &IrqOff) -> u64;
+    /// How far that clock moves in a second.
+    fn clock_rate() -> u64;
 
     /// Copies from the caller's memory.
     fn copy_in(cx: &mut Sleepable, address: usize, to: &mut [u8]) -> Result<()>;

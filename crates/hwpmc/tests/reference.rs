@@ -174,8 +174,9 @@ impl Model {
     }
 
     fn allocate(&mut self, owner: Thread, event: u32, choice: usize) {
-        let (system, descendants) = (choice % 5 == 0 && event != EVENT_TSC, choice % 2 == 0);
-        let user_only = choice % 3 == 0 && event != EVENT_TSC;
+        let (system, descendants) =
+            (choice.is_multiple_of(5) && event != EVENT_TSC, choice.is_multiple_of(2));
+        let user_only = choice.is_multiple_of(3) && event != EVENT_TSC;
         let mut request =
             op::Allocate { caps: if user_only { Caps::USER.bits() } else { 0 }, ..request(event) };
         if descendants {

@@ -116,7 +116,8 @@ impl fmt::Display for Disposition {
     }
 }
 
-/// Names a counter to its owner: 12 bits of CPU, 4 of mode, 8 of class and 8 of row.
+/// Names a counter to its owner: 12 bits of CPU, 4 of mode, 8 of class and 8 of row. A multiplexed
+/// counter has its turn in the top two bits of the mode and of the row.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout,
 )]
@@ -128,6 +129,24 @@ impl CounterId {
     #[must_use]
     pub const fn new(cpu: u32, mode: Mode, class: Class, row: u32) -> Self {
         Self((cpu & 0xFFF) << 20 | (mode as u32) << 16 | (class.0 & 0xFF) << 8 | row & 0xFF)
+    }
+
+    /// The id of a multiplexed counter that has this one's row in `turn`.
+    #[must_use]
+    pub const fn in_turn(self, turn: u32) -> Self {
+        Self(self.0 | (turn & 0xC) << 16 | (turn & 0x3) << 6)
+    }
+
+    /// The turn in which a multiplexed counter has its row, or 0 for a counter that always has it.
+    #[must_use]
+    pub const fn turn(self) -> u32 {
+        self.0 >> 16 & 0xC | self.0 >> 6 & 0x3
+    }
+
+    /// Whether one owner's two counters can both have their row, since they have it in turns.
+    #[must_use]
+    pub const fn takes_turns_with(self, turn: u32) -> bool {
+        self.turn() != 0 && turn != 0 && self.turn() != turn
     }
 
     /// The counter's CPU, if it is in system mode.
@@ -154,6 +173,6 @@ impl CounterId {
     /// The counter's row.
     #[must_use]
     pub const fn row(self) -> u32 {
-        self.0 & 0xFF
+        self.0 & 0x3F
     }
 }

@@ -11,6 +11,7 @@ mod errno;
 mod flags;
 mod id;
 pub mod op;
+pub mod pmu;
 pub mod rules;
 
 pub use cpu::{CpuId, CpuType};
@@ -30,6 +31,14 @@ pub const NAME_MAX: usize = 64;
 pub const CLASS_MAX: usize = 8;
 /// The most rows that a machine can have, so that a set of rows fits a `u64`.
 pub const ROW_MAX: usize = 64;
+
+/// The most counters that one owner has in process mode or on one CPU, and that one target or one
+/// CPU carries.
+pub const COUNTERS_MAX: usize = 64;
+/// The most counters in one group operation.
+pub const GROUP_MAX: usize = 32;
+/// The last of the turns that multiplexed counters take. They are numbered from 1.
+pub const TURN_MAX: u32 = 15;
 
 /// The TSC class's only event.
 pub const EVENT_TSC: u32 = 0x1000;

@@ -51,6 +51,9 @@ pub const GETEXTENSIONS: u32 = 0x100;
 pub const ATTACHONEXEC: u32 = 0x101;
 /// Takes a [`Reading`] with its id set, and fills the rest.
 pub const READ: u32 = 0x102;
+/// Takes a [`GroupHeader`] and one [`Reading`] per counter after it, each with its id set. It
+/// starts, stops or reads all of them at once, or none, and fills the readings for a read.
+pub const GROUP: u32 = 0x103;
 
 /// Rises with each release that adds operations from `0x100`.
 pub const EXTENSION_LEVEL: u32 = 1;
@@ -63,6 +66,14 @@ pub const OLD_VALUE: u32 = 0x20;
 pub const STATE_DISABLED: u32 = 0;
 /// In [`Admin::state`]: enable the row.
 pub const STATE_FREE: u32 = 1;
+/// In [`GroupHeader::action`]: read the counters.
+pub const GROUP_READ: u32 = 0;
+/// In [`GroupHeader::action`]: start them.
+pub const GROUP_START: u32 = 1;
+/// In [`GroupHeader::action`]: stop them.
+pub const GROUP_STOP: u32 = 2;
+/// In [`Allocate::flags`]: the bits from here up hold a multiplexed counter's turn.
+pub const TURN_SHIFT: u32 = 28;
 /// In [`Reading::status`]: some process that the counter should cover was not counted.
 pub const INCOMPLETE: u32 = 0x1;
 
@@ -196,5 +207,23 @@ layouts! {
         pub id: CounterId,
         pub status: u32,
         pub value: u64,
+        /// For a multiplexed counter, how long it should have counted. Otherwise 0.
+        pub enabled_ns: u64,
+        /// How much of that it had its row. The value is not scaled.
+        pub running_ns: u64,
+    }
+
+    /// The start of a group operation's argument.
+    pub struct GroupHeader {
+        pub action: u32,
+        pub count: u32,
+    }
+}
+
+impl Allocate {
+    /// The turn that is asked for, or 0.
+    #[must_use]
+    pub const fn turn(&self) -> u32 {
+        self.flags >> TURN_SHIFT
     }
 }

@@ -3,7 +3,7 @@
 use std::alloc::Layout;
 use std::ptr::{self, NonNull};
 
-use hwpmc::{CpuSet, IrqOff, Kernel, Pid, Privilege, Registers, Result, Signal, Sleepable};
+use hwpmc::{CpuSet, IrqOff, Kernel, Pid, Privilege, Result, Signal, Sleepable};
 use pmc_abi::NAME_MAX;
 use pmc_abi::rules::Refusal;
 
@@ -103,6 +103,18 @@ unsafe impl Kernel for SimKernel {
 
     fn cpu_is_active(cpu: u32) -> bool {
         with(|state| state.cpus[cpu as usize].active)
+    }
+
+    fn want_ticks(irq: &IrqOff, wanted: bool) {
+        with(|state| state.cpus[irq.cpu() as usize].wants_ticks = wanted);
+    }
+
+    fn clock(irq: &IrqOff) -> u64 {
+        with(|state| state.cpus[irq.cpu() as usize].tsc)
+    }
+
+    fn clock_rate() -> u64 {
+        1_000_000_000
     }
 
     fn copy_in(_: &mut Sleepable, address: usize, to: &mut [u8]) -> Result<()> {
@@ -217,20 +229,5 @@ unsafe impl Kernel for SimKernel {
 
     fn soft_event_close(_: &mut Sleepable, code: u32) {
         service(|state| state.event(code).expect("the event was opened").users -= 1);
-    }
-}
-
-impl Registers for SimKernel {
-    /// A Skylake that has a TSC and hides its PMU.
-    fn cpuid(_: &IrqOff, leaf: u32, _: u32) -> Option<[u32; 4]> {
-        let [ebx, edx, ecx] = [b"Genu", b"ineI", b"ntel"].map(|word| u32::from_le_bytes(*word));
-        Some(match leaf {
-            0 => [1, ebx, ecx, edx],
-            _ => [0x506E3, 0, 0, 1 << 4],
-        })
-    }
-
-    fn rdtsc(irq: &IrqOff) -> u64 {
-        with(|state| state.cpus[irq.cpu() as usize].tsc)
     }
 }

@@ -7,6 +7,7 @@
 //! A host thread has one machine at a time.
 
 mod kernel;
+mod registers;
 mod scheduler;
 mod state;
 mod thread;
@@ -14,8 +15,9 @@ mod thread;
 use std::marker::PhantomData;
 use std::rc::Rc;
 
-use hwpmc::{Driver, Nmi, Sleepable};
+use hwpmc::{Driver, IrqOff, Nmi, Sleepable};
 pub use kernel::SimKernel;
+pub use pmc_model::{Event, Model, Pmu};
 pub use state::{Credentials, Tally};
 use state::{State, with};
 pub use thread::Thread;
@@ -29,13 +31,29 @@ pub struct Shape {
     pub halted: Vec<u32>,
     /// The seed of the scheduler's choices, or `None` for a scheduler that never preempts.
     pub seed: Option<u64>,
+    /// Each CPU's counters.
+    pub model: Model,
+    /// How many events short of wrapping they all are at boot.
+    pub headroom: Option<u64>,
+    /// What firmware does with a CPU's counters.
+    pub firmware: Option<fn(&mut Pmu, u32)>,
+    /// Whether an earlier driver has left them frozen.
+    pub frozen: bool,
 }
 
 impl Shape {
-    /// A machine whose scheduler never preempts.
+    /// A machine with no PMU, whose scheduler never preempts.
     #[must_use]
     pub fn quiet(cpus: u32) -> Self {
-        Self { cpus, halted: Vec::new(), seed: None }
+        Self {
+            cpus,
+            halted: Vec::new(),
+            seed: None,
+            model: Model::HiddenPmu,
+            headroom: None,
+            firmware: None,
+            frozen: false,
+        }
     }
 }
 
@@ -74,6 +92,21 @@ impl Sim {
     pub fn nmi(&self, cpu: u32) -> bool {
         // SAFETY: the simulated CPU is the one that the token names.
         scheduler::on_cpu(cpu, |_| state::driver().interrupt(&unsafe { Nmi::new(cpu) }))
+    }
+
+    /// Runs `work` on one CPU with interrupts off, to try a class's operations directly.
+    pub fn on_cpu<R>(&self, cpu: u32, work: impl FnOnce(&Driver<SimKernel>, &IrqOff) -> R) -> R {
+        scheduler::on_cpu(cpu, |irq| work(&state::driver(), irq))
+    }
+
+    /// Runs `work` where it may sleep, likewise.
+    pub fn in_kernel<R>(&self, work: impl FnOnce(&Driver<SimKernel>, &mut Sleepable) -> R) -> R {
+        in_kernel_thread(|cx| work(&state::driver(), cx))
+    }
+
+    /// Looks at one CPU's registers, or causes events there.
+    pub fn pmu<R>(&self, cpu: u32, work: impl FnOnce(&mut Pmu) -> R) -> R {
+        with(|state| work(&mut state.cpus[cpu as usize].pmu))
     }
 
     /// Makes the allocation after the next `successes` fail. `None` calls that off, and returns

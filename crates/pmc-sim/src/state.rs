@@ -8,6 +8,7 @@ use std::rc::Rc;
 
 use hwpmc::{Driver, Pid, Signal};
 use pmc_abi::EVENT_SOFT_FIRST;
+use pmc_model::{Model, Pmu};
 
 use crate::{Shape, SimKernel, Thread};
 
@@ -73,6 +74,11 @@ pub(crate) struct Cpu {
     pub active: bool,
     pub thread: Option<Thread>,
     pub tsc: u64,
+    /// `pmc_sampled`.
+    pub wants_ticks: bool,
+    pub pmu: Pmu,
+    /// The registers before the driver was loaded.
+    at_boot: Pmu,
 }
 
 pub(crate) struct SoftEvent {
@@ -82,6 +88,7 @@ pub(crate) struct SoftEvent {
 }
 
 pub(crate) struct State {
+    pub shape: Shape,
     pub driver: Option<Rc<Driver<SimKernel>>>,
     pub cpus: Vec<Cpu>,
     pub processes: BTreeMap<Pid, Process>,
@@ -125,12 +132,25 @@ pub(crate) fn driver() -> Rc<Driver<SimKernel>> {
 impl State {
     pub fn new(shape: &Shape) -> Self {
         // The TSCs disagree, so a difference across two CPUs is plainly wrong.
-        let cpu = |cpu| Cpu {
-            active: !shape.halted.contains(&cpu),
-            thread: None,
-            tsc: u64::from(cpu + 1) << 40,
+        let cpu = |cpu| {
+            let mut pmu = Pmu::new(shape.model, cpu);
+            shape.headroom.inspect(|&headroom| pmu.set_counters_near_wrap(headroom));
+            shape.firmware.inspect(|firmware| firmware(&mut pmu, cpu));
+            let at_boot = pmu.clone();
+            if shape.frozen {
+                pmu.leave_frozen();
+            }
+            Cpu {
+                active: !shape.halted.contains(&cpu),
+                thread: None,
+                tsc: u64::from(cpu + 1) << 40,
+                wants_ticks: false,
+                pmu,
+                at_boot,
+            }
         };
         let mut state = Self {
+            shape: shape.clone(),
             driver: None,
             cpus: (0..shape.cpus).map(cpu).collect(),
             processes: BTreeMap::new(),
@@ -234,6 +254,14 @@ impl State {
                 !process.watched && process.holds == 0,
                 "process {pid} is still watched or held"
             );
+        }
+        for cpu in self.cpus.iter().filter(|cpu| cpu.active) {
+            assert!(!cpu.wants_ticks, "a CPU still calls the tick hook");
+            assert_eq!(cpu.pmu.control_state(), cpu.at_boot.control_state());
+            // Firmware's counters and BERI's have gone on counting.
+            if self.shape.firmware.is_none() && self.shape.model != Model::Beri {
+                assert_eq!(cpu.pmu.counter_values(), cpu.at_boot.counter_values());
+            }
         }
         for event in &self.events {
             assert_eq!(event.users, 0, "{} is still in use", event.name);

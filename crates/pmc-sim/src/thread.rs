@@ -78,6 +78,21 @@ impl Thread {
         cpu
     }
 
+    /// Causes a hardware event this many times in user mode, and returns the CPU on which it did.
+    pub fn execute(self, event: pmc_model::Event, times: u64) -> u32 {
+        let cpu = self.run();
+        with(|state| state.cpus[cpu as usize].pmu.cause(event, pmc_model::Ring::User, times));
+        cpu
+    }
+
+    /// Takes a clock interrupt.
+    pub fn tick(self) {
+        let cpu = self.run();
+        if with(|state| state.cpus[cpu as usize].wants_ticks) {
+            on_cpu(cpu, |irq| driver().tick(irq));
+        }
+    }
+
     /// Writes to this many fresh pages.
     pub fn touch(self, pages: u64) {
         for name in ["PAGE_FAULT.ALL", "PAGE_FAULT.WRITE"] {
@@ -208,5 +223,9 @@ impl Thread {
 impl libpmc::Syscall for Thread {
     unsafe fn call(&self, operation: u32, argument: &mut [u8]) -> Result<(), Errno> {
         self.syscall(operation, argument)
+    }
+
+    fn cpu_id(&self) -> Option<String> {
+        Some(driver().cpu_id().map_or_else(|| "beri".to_owned(), |id| id.to_string()))
     }
 }

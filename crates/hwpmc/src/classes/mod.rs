@@ -1,23 +1,32 @@
 //! The class ops table. A new class is a module here and a line in [`Classes::probe`].
 
+mod amd;
+pub(crate) mod beri;
+mod intel;
 mod ops;
+mod selector;
 mod soft;
 mod table;
 mod tsc;
 
 pub use ops::{ClassInfo, ClassOps, Config, RowName};
 pub use table::Classes;
-pub(crate) use table::Entry;
 
 use crate::{Machine, Result, Sleepable};
 
 impl<M: Machine> Classes<M> {
     /// Registers each class whose hardware is there. Rows are numbered in this order, and stock's
     /// library expects SOFT to come first.
+    #[inline(never)]
     pub fn probe(cx: &mut Sleepable) -> Result<Self> {
         let mut classes = Self::empty();
         classes.register(cx, soft::Soft::<M>::probe)?;
         classes.register(cx, tsc::Tsc::<M>::probe)?;
+        let intel = intel::probe::<M>(cx)?;
+        classes.register(cx, |_| Ok(intel.clone().map(intel::Programmable)))?;
+        classes.register(cx, |_| Ok(intel.and_then(intel::Fixed::new)))?;
+        classes.register(cx, amd::Amd::<M>::probe)?;
+        classes.register(cx, beri::Beri::<M>::probe)?;
         Ok(classes)
     }
 }

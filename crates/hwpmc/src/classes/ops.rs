@@ -1,7 +1,8 @@
 //! What a class of counters does for the engine.
 
 use pmc_abi::op::Allocate;
-use pmc_abi::{Caps, Class};
+use pmc_abi::rules::{Refusal, members};
+use pmc_abi::{Caps, Class, CpuType};
 
 use crate::{IrqOff, Nmi, Result, Ring, Sleepable};
 
@@ -54,8 +55,19 @@ pub trait ClassOps: Send + Sync {
     /// Names its rows.
     fn describe(&self) -> RowName;
 
-    /// Takes over this CPU's counters, at load.
-    fn cpu_init(&self, _irq: &IrqOff) {}
+    /// FreeBSD's number for the kind of CPU, if having this class decides it.
+    fn cpu_type(&self) -> Option<CpuType> {
+        None
+    }
+    /// The CPU's base frequency, if the class knows it.
+    fn base_mhz(&self) -> Option<u32> {
+        None
+    }
+
+    /// Takes over this CPU's counters, at load. Returns the set of rows that are someone else's.
+    fn cpu_init(&self, _irq: &IrqOff) -> u64 {
+        0
+    }
     /// Puts this CPU's registers back as they were, at unload.
     fn cpu_fini(&self, _irq: &IrqOff) {}
 
@@ -70,12 +82,16 @@ pub trait ClassOps: Send + Sync {
     fn configuration(&self, irq: &IrqOff, row: u32) -> Option<Config>;
     /// The row's register.
     fn read(&self, irq: &IrqOff, row: u32) -> u64;
-    /// Sets the row's register, where that is possible.
+    /// Sets a stopped row's register, where and as far as that is possible.
     fn write(&self, _irq: &IrqOff, _row: u32, _value: u64) {}
     /// Lets a set of configured rows count, from the same instant if the hardware can.
     fn start(&self, _irq: &IrqOff, _rows: u64) {}
     /// Stops a set of rows, likewise.
     fn stop(&self, _irq: &IrqOff, _rows: u64) {}
+    /// Zeroes a set of rows, running or not, at the same instant if the hardware can.
+    fn reset(&self, irq: &IrqOff, rows: u64) {
+        members(rows).for_each(|row| self.write(irq, row, 0));
+    }
     /// The number by which a program can read the row's register.
     fn msr(&self, _row: u32) -> Option<u32> {
         None
@@ -98,5 +114,5 @@ pub trait ClassOps: Send + Sync {
 
 /// The lowest of a set of rows.
 pub(super) fn first_row(rows: u64) -> Result<u32> {
-    pmc_abi::rules::members(rows).next().ok_or(pmc_abi::rules::Refusal::NoFreeRow)
+    members(rows).next().ok_or(Refusal::NoFreeRow)
 }

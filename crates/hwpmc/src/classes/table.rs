@@ -66,6 +66,13 @@ impl<K: Kernel> Classes<K> {
         &self.entries
     }
 
+    /// Each class that has some of `rows`, with those rows as the class numbers them.
+    #[inline]
+    pub(crate) fn split(&self, rows: u64) -> impl Iterator<Item = (&Entry<K>, u64)> {
+        let classes = if rows == 0 { &[] } else { self.entries() };
+        classes.iter().map(move |class| (class, class.own_rows(rows))).filter(|&(_, own)| own != 0)
+    }
+
     /// How many rows all classes have together.
     pub(crate) fn rows(&self) -> u32 {
         self.rows

@@ -3,8 +3,8 @@
 use core::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use pmc_abi::op::{Admin, Allocate, STATE_DISABLED, STATE_FREE};
-use pmc_abi::rules::{Progress, Refusal, Rows, check_allocate, check_caps, row_bit};
-use pmc_abi::{Class, CounterId};
+use pmc_abi::rules::{Progress, Refusal, Relation, Rows, check_allocate, check_caps, row_bit};
+use pmc_abi::{COUNTERS_MAX, Class, CounterId};
 
 use super::control::period;
 use super::counter::{Control, Counter};
@@ -15,28 +15,55 @@ use crate::support::{List, Shared, SpinLock, on_cpus};
 use crate::{CpuSet, Kernel, Privilege, Result, Sleepable};
 
 impl<K: Kernel> Registry<K> {
-    /// The rows' use as seen from `cpu`, by `caller` if it matters who asks.
-    pub(super) fn rows(
+    /// The gate that `owner`'s counters on `cpu` share, and a free place in it.
+    fn gate(
         &self,
         cx: &mut Sleepable,
+        owner: &Process<K>,
         cpu: Option<u32>,
-        caller: Option<&Process<K>>,
-    ) -> Rows {
-        let mut rows = Rows::seen_from(cpu);
-        for counter in self.counters.iter() {
-            let is_callers = caller.is_some_and(|caller| {
-                counter.owner.is(caller) || (cpu.is_none() && caller.is_target_of(cx, counter))
-            });
-            rows.add_counter(counter.id, is_callers);
+    ) -> Result<(Shared<K, AtomicU64>, u64)> {
+        let here = || self.counters.iter().filter(|counter| counter.id.cpu() == cpu);
+        let siblings = || here().filter(|counter| counter.owner.is(owner));
+        let taken = siblings().fold(0, |taken, sibling| taken | sibling.gate_bit);
+        if taken == u64::MAX
+            || (cpu.is_some() && here().filter(|counter| !counter.is_raw).count() >= COUNTERS_MAX)
+        {
+            return Err(Refusal::NoFreeRow);
         }
-        (0..)
-            .zip(self.disabled.iter())
-            .for_each(|(cpu, &disabled)| rows.add_disabled(cpu, disabled));
-        rows
+        let gate = match siblings().next() {
+            Some(sibling) => sibling.gate.clone(),
+            None => Shared::new(cx, AtomicU64::new(0))?,
+        };
+        Ok((gate, row_bit(taken.trailing_ones())))
     }
 }
 
 impl<K: Kernel> Driver<K> {
+    /// The rows' use as seen from `cpu`, by a `caller` who wants one in a turn, if it matters who asks.
+    pub(super) fn rows(
+        &self,
+        cx: &mut Sleepable,
+        registry: &Registry<K>,
+        cpu: Option<u32>,
+        caller: Option<(&Process<K>, u32)>,
+    ) -> Rows {
+        let mut rows = Rows::seen_from(cpu);
+        for counter in registry.counters.iter() {
+            let relation = match caller {
+                Some((caller, turn)) if counter.owner.is(caller) => Relation::Owned(turn),
+                Some((caller, _)) if cpu.is_none() && caller.is_target_of(cx, counter) => {
+                    Relation::Target
+                }
+                _ => Relation::Stranger,
+            };
+            rows.add_counter(counter.id, relation);
+        }
+        for (cpu, &disabled) in (0..).zip(registry.disabled.iter()) {
+            rows.add_disabled(cpu, disabled | self.reserved_rows(cpu));
+        }
+        rows
+    }
+
     pub(super) fn allocate(&self, cx: &mut Sleepable, request: &Allocate) -> Result<CounterId> {
         let (mode, flags) = check_allocate(request, &machine_cpus::<K>())?;
         if mode.is_system() && !K::caller_has(cx, Privilege::SystemMode) {
@@ -48,7 +75,9 @@ impl<K: Kernel> Driver<K> {
         self.registry.with(cx, |cx, registry| {
             let caller = Held::<K>::find(cx, 0)?;
             let owner = self.processes.get_or_add(cx, registry, &caller)?;
-            let rows = registry.rows(cx, mode.is_system().then_some(request.cpu), Some(&owner));
+            let cpu = mode.is_system().then_some(request.cpu);
+            let (gate, gate_bit) = registry.gate(cx, &owner, cpu)?;
+            let rows = self.rows(cx, registry, cpu, Some((&owner, request.turn())));
             let available = class.own_rows(rows.available(class.info.shareable));
             let (row, config) = class.ops.allocate(cx, request, available)?;
 
@@ -58,7 +87,8 @@ impl<K: Kernel> Driver<K> {
                 (request.count, 0)
             };
             let counter = Counter {
-                id: CounterId::new(request.cpu, mode, class.info.class, class.first_row + row),
+                id: CounterId::new(request.cpu, mode, class.info.class, class.first_row + row)
+                    .in_turn(request.turn()),
                 event: request.event,
                 flags,
                 owner,
@@ -67,7 +97,10 @@ impl<K: Kernel> Driver<K> {
                 is_raw: mode.is_system() && class.info.shareable,
                 total: AtomicU64::new(value),
                 period: AtomicU64::new(period),
-                running: AtomicBool::new(false),
+                time_enabled: AtomicU64::new(0),
+                time_running: AtomicU64::new(0),
+                gate,
+                gate_bit,
                 incomplete: AtomicBool::new(false),
                 control: SpinLock::new(Control {
                     progress: Progress::default(),
@@ -130,10 +163,8 @@ impl<K: Kernel> Driver<K> {
     /// Takes `counter` out of everything that holds it. This allocates nothing, so it cannot fail.
     fn destroy(&self, cx: &mut Sleepable, registry: &mut Registry<K>, counter: &Counter<K>) {
         drop(counter.owner.owned.with(cx, |owned| owned.take(|owned| owned.is(counter))));
-        counter.control.with(cx, |control| {
-            control.progress.release();
-            counter.running.store(false, Ordering::Relaxed);
-        });
+        counter.control.with(cx, |control| control.progress.release());
+        counter.gate.fetch_and(!counter.gate_bit, Ordering::Relaxed);
         while let Some(target) = counter.control.with(cx, |control| control.targets.last().cloned())
         {
             self.unlink(cx, registry, counter, &target);
@@ -157,10 +188,13 @@ impl<K: Kernel> Driver<K> {
             return Err(Refusal::NoSuchRow);
         }
         self.registry.with(cx, |cx, registry| {
-            let rows = registry.rows(cx, Some(request.cpu), None);
+            let rows = self.rows(cx, registry, Some(request.cpu), None);
             let disabled =
                 registry.disabled.get_mut(request.cpu as usize).ok_or(Refusal::NoSuchCpu)?;
             match request.state {
+                STATE_FREE if self.reserved_rows(request.cpu) & row_bit(request.row) != 0 => {
+                    return Err(Refusal::RowReserved);
+                }
                 STATE_FREE => *disabled &= !row_bit(request.row),
                 STATE_DISABLED => {
                     rows.check_disable(request.row)?;

@@ -1,67 +1,126 @@
-//! Read, write, start and stop. They take no global lock, and interrupt another CPU only if the
-//! counter is there.
+//! Read, write, start and stop, of one counter or of a group. They take no global lock, and
+//! interrupt another CPU only if a counter is there.
 
-use core::sync::atomic::Ordering;
+use core::sync::atomic::Ordering::Relaxed;
 
 use pmc_abi::op::{INCOMPLETE, Reading};
-use pmc_abi::rules::{Refusal, Start};
-use pmc_abi::{CounterId, Flags};
+use pmc_abi::rules::{Refusal, Start, check_value};
+use pmc_abi::{CounterId, Flags, GROUP_MAX};
 
 use super::Driver;
-use super::counter::{Control, Counter};
+use super::counter::Counter;
 use super::process::find;
-use crate::support::on_cpus;
+use crate::support::{Shared, on_cpus};
 use crate::{CpuSet, IrqOff, Kernel, Result, Sleepable};
 
+/// Some counters, and room for more.
+type Group<'a, K> = [Option<&'a Counter<K>>];
+
+fn each<'a, K: Kernel>(group: &Group<'a, K>) -> impl Iterator<Item = &'a Counter<K>> {
+    group.iter().map_while(|counter| *counter)
+}
+
+/// What each CPU that has one of the counters must do.
+#[derive(Clone, Copy)]
+enum Work {
+    Fold,
+    /// Start or stop, and then fold.
+    Update,
+}
+
 impl<K: Kernel> Driver<K> {
-    /// Applies `change` to one of the caller's counters, brings every CPU that has the counter up
-    /// to date, and then calls `finish`.
+    /// Applies `change` to up to `N` of the caller's counters, has every CPU that has one of them do
+    /// `work`, and then calls `finish`.
     #[inline]
-    fn operate<R>(
+    fn operate<const N: usize>(
         &self,
         cx: &mut Sleepable,
-        id: CounterId,
-        change: impl FnOnce(&Counter<K>, &mut Control<K>) -> Result<()>,
-        mut finish: impl FnMut(&IrqOff, &Counter<K>) -> Result<R>,
-    ) -> Result<R> {
-        let mut remote = None;
-        let local = K::irq_off(cx, |irq| {
+        ids: &[CounterId],
+        change: impl FnOnce(&IrqOff, &Group<'_, K>) -> Result<()>,
+        work: Work,
+        mut finish: impl FnMut(&IrqOff, &Group<'_, K>) -> Result<()>,
+    ) -> Result<()> {
+        let mut remote: [Option<Shared<K, Counter<K>>>; N] = [const { None }; N];
+        let is_done = K::irq_off(cx, |irq| {
             let owned = self.processes.current(irq).ok_or(Refusal::NotAnOwner)?.owned.lock(irq);
-            let counter = find(&owned, id)?;
-            let here = self.cpus.get(irq).ok_or(Refusal::NoSuchCpu)?.resident();
-            let mut control = counter.control.lock(irq);
-            change(counter, &mut control)?;
-            if counter.is_elsewhere(irq, &control, here) {
-                remote = Some(counter.clone());
-                return Ok(None);
+            let mut group = [None; N];
+            for (member, &id) in group.iter_mut().zip(ids) {
+                *member = Some(&**find(&owned, id)?);
             }
-            drop(control);
-            self.sync(irq, counter);
-            finish(irq, counter).map(Some)
+            change(irq, &group)?;
+            let resident = self.cpus.get(irq).ok_or(Refusal::NoSuchCpu)?.resident();
+            if each(&group).any(|counter| counter.is_elsewhere(irq, resident)) {
+                remote
+                    .iter_mut()
+                    .zip(ids)
+                    .for_each(|(to, &id)| *to = find(&owned, id).ok().cloned());
+                return Ok(false);
+            }
+            self.work(irq, &group, work);
+            finish(irq, &group).map(|()| true)
         })?;
-        match (local, remote) {
-            (Some(result), _) => Ok(result),
-            (None, counter) => {
-                let counter = counter.ok_or(Refusal::NoSuchCounter)?;
-                self.sync_everywhere(cx, &counter);
-                K::irq_off(cx, |irq| finish(irq, &counter))
-            }
+        if is_done {
+            return Ok(());
         }
+        let group = remote.each_ref().map(Option::as_deref);
+        self.work_everywhere(cx, &group, work);
+        K::irq_off(cx, |irq| finish(irq, &group))
+    }
+
+    #[inline]
+    fn work(&self, irq: &IrqOff, group: &Group<'_, K>, work: Work) {
+        if let Work::Update = work {
+            self.update(irq);
+        }
+        each(group).for_each(|counter| self.fold(irq, counter));
     }
 
     // A target that moves meanwhile needs no call: it is folded in as it leaves one CPU, and sees
     // the counter's state as it arrives on the next.
     #[inline(never)]
-    fn sync_everywhere(&self, cx: &mut Sleepable, counter: &Counter<K>) {
+    fn work_everywhere(&self, cx: &mut Sleepable, group: &Group<'_, K>, work: Work) {
         let mut cpus = CpuSet::default();
-        K::irq_off(cx, |irq| counter.add_cpus(irq, &mut cpus));
-        on_cpus::<K>(cx, &cpus, &|irq| self.sync(irq, counter));
+        K::irq_off(cx, |irq| each(group).for_each(|counter| counter.add_cpus(irq, &mut cpus)));
+        on_cpus::<K>(cx, &cpus, &|irq| self.work(irq, group, work));
+    }
+
+    #[inline]
+    fn read_some<const N: usize>(
+        &self,
+        cx: &mut Sleepable,
+        ids: &[CounterId],
+        readings: &mut [Reading; N],
+    ) -> Result<()> {
+        self.operate::<N>(
+            cx,
+            ids,
+            |_, _| Ok(()),
+            Work::Fold,
+            |_, group| {
+                readings
+                    .iter_mut()
+                    .zip(each(group))
+                    .for_each(|(to, counter)| *to = reading(counter));
+                Ok(())
+            },
+        )
+    }
+
+    #[inline(never)]
+    pub(super) fn read_group(
+        &self,
+        cx: &mut Sleepable,
+        ids: &[CounterId],
+        readings: &mut [Reading; GROUP_MAX],
+    ) -> Result<()> {
+        self.read_some(cx, ids, readings)
     }
 
     pub(super) fn read(&self, cx: &mut Sleepable, id: CounterId) -> Result<Reading> {
-        match self.operate(cx, id, |_, _| Ok(()), |_, counter| Ok(reading(counter))) {
+        let mut readings = [Reading::default()];
+        match self.read_some(cx, &[id], &mut readings) {
             Err(Refusal::NotAnOwner) => self.read_inherited(cx, id),
-            result => result,
+            result => result.map(|()| readings[0]),
         }
     }
 
@@ -76,23 +135,38 @@ impl<K: Kernel> Driver<K> {
             .filter(|counter| counter.flags.contains(Flags::DESCENDANTS))
             .filter(|counter| counter.owner.is_target_of(cx, counter))
             .ok_or(Refusal::NotAnOwner)?;
-        self.sync_everywhere(cx, &counter);
+        self.work_everywhere(cx, &[Some(&counter)], Work::Fold);
         Ok(reading(&counter))
+    }
+
+    /// Calls `change` on a counter that is at rest everywhere.
+    fn at_rest(
+        &self,
+        cx: &mut Sleepable,
+        id: CounterId,
+        mut change: impl FnMut(&Counter<K>),
+    ) -> Result<()> {
+        // The first check lets a stop that is under way end. The second keeps a start out.
+        let check = |irq: &IrqOff, group: &Group<'_, K>| {
+            each(group).try_for_each(|counter| counter.control.lock(irq).progress.check_idle())
+        };
+        self.operate::<1>(cx, &[id], check, Work::Update, |irq, group| {
+            each(group).try_for_each(|counter| {
+                counter.control.lock(irq).progress.check_idle().map(|()| change(counter))
+            })
+        })
     }
 
     /// Sets the value, and returns the old one.
     pub(super) fn write(&self, cx: &mut Sleepable, id: CounterId, value: u64) -> Result<u64> {
-        // The first check lets a stop that is under way end. The second keeps a start out.
-        self.operate(
-            cx,
-            id,
-            |_, control| control.progress.check_idle(),
-            |irq, counter| {
-                let control = counter.control.lock(irq);
-                control.progress.check_idle()?;
-                Ok(counter.total.swap(value, Ordering::Relaxed))
-            },
-        )
+        check_value(id.turn(), value)?;
+        let mut old = 0;
+        self.at_rest(cx, id, |counter| {
+            old = counter.total.swap(value, Relaxed);
+            counter.time_enabled.store(0, Relaxed);
+            counter.time_running.store(0, Relaxed);
+        })?;
+        Ok(old)
     }
 
     /// Sets a sampling counter's period, or a counting counter's value.
@@ -100,57 +174,105 @@ impl<K: Kernel> Driver<K> {
         if !id.mode().is_sampling() {
             return self.write(cx, id, count).map(drop);
         }
-        let set_period = |counter: &Counter<K>, control: &mut Control<K>| {
-            control.progress.check_idle()?;
-            counter.period.store(period::<K>(count, counter.config.is_clock), Ordering::Relaxed);
-            Ok(())
-        };
-        self.operate(cx, id, set_period, |_, _| Ok(()))
+        self.at_rest(cx, id, |counter| {
+            counter.period.store(period::<K>(count, counter.config.is_clock), Relaxed)
+        })
     }
 
-    pub(super) fn start(&self, cx: &mut Sleepable, id: CounterId) -> Result<()> {
-        if self.try_start(cx, id)? == Start::AttachOwner {
+    /// Starts up to `N` counters, or none of them.
+    pub(super) fn start<const N: usize>(
+        &self,
+        cx: &mut Sleepable,
+        ids: &[CounterId],
+    ) -> Result<()> {
+        // Each round attaches one counter, which then has had a target for good.
+        while let Some(id) = self.try_start::<N>(cx, ids)? {
             match self.attach(cx, id, 0, false) {
                 // Another of the owner's threads may have got there first.
                 Ok(()) | Err(Refusal::AlreadyAttached | Refusal::Running) => {}
                 Err(refusal) => return Err(refusal),
             }
-            self.try_start(cx, id)?;
         }
         Ok(())
     }
 
-    fn try_start(&self, cx: &mut Sleepable, id: CounterId) -> Result<Start> {
-        let mut start = Start::Ready;
-        let change = |counter: &Counter<K>, control: &mut Control<K>| {
-            let has_targets = !control.targets.is_empty();
-            start = control.progress.check_start(id.mode(), counter.flags, has_targets)?;
-            if start == Start::Ready {
-                control.progress.start();
-                counter.running.store(true, Ordering::Relaxed);
+    /// Starts the counters, unless it returns one that must be attached to its owner first.
+    fn try_start<const N: usize>(
+        &self,
+        cx: &mut Sleepable,
+        ids: &[CounterId],
+    ) -> Result<Option<CounterId>> {
+        let mut unattached = None;
+        let change = |irq: &IrqOff, group: &Group<'_, K>| {
+            for counter in each(group) {
+                let control = counter.control.lock(irq);
+                if control.progress.check_start(
+                    counter.id.mode(),
+                    counter.flags,
+                    !control.targets.is_empty(),
+                )? == Start::AttachOwner
+                {
+                    unattached = Some(counter.id);
+                }
+            }
+            if unattached.is_none() {
+                each(group).for_each(|counter| counter.control.lock(irq).progress.start());
+                set_gates(group, true);
             }
             Ok(())
         };
-        self.operate(cx, id, change, |_, _| Ok(()))?;
-        Ok(start)
+        self.operate::<N>(cx, ids, change, Work::Update, |_, _| Ok(()))?;
+        Ok(unattached)
     }
 
-    pub(super) fn stop(&self, cx: &mut Sleepable, id: CounterId) -> Result<()> {
-        let change = |counter: &Counter<K>, control: &mut Control<K>| {
-            control.progress.stop()?;
-            counter.running.store(false, Ordering::Relaxed);
+    /// Stops up to `N` counters, or none of them.
+    pub(super) fn stop<const N: usize>(&self, cx: &mut Sleepable, ids: &[CounterId]) -> Result<()> {
+        let change = |irq: &IrqOff, group: &Group<'_, K>| {
+            each(group).try_for_each(|counter| counter.control.lock(irq).progress.check_stop())?;
+            each(group).for_each(|counter| counter.control.lock(irq).progress.stop());
+            set_gates(group, false);
             Ok(())
         };
-        self.operate(cx, id, change, |_, _| Ok(()))
+        self.operate::<N>(cx, ids, change, Work::Update, |_, _| Ok(()))
     }
 }
 
-fn reading<K: Kernel>(counter: &Counter<K>) -> Reading {
-    Reading {
-        id: counter.id,
-        status: if counter.incomplete.load(Ordering::Relaxed) { INCOMPLETE } else { 0 },
-        value: counter.total.load(Ordering::Relaxed),
+/// Opens or closes each counter's place in its gate, with one change for all that share a gate.
+fn set_gates<K: Kernel>(group: &Group<'_, K>, open: bool) {
+    for counter in each(group) {
+        let sharing = each(group).filter(|other| other.gate.is(&counter.gate));
+        let places = sharing.fold(0, |places, other| places | other.gate_bit);
+        if open {
+            counter.gate.fetch_or(places, Relaxed);
+        } else {
+            counter.gate.fetch_and(!places, Relaxed);
+        }
     }
+}
+
+#[inline]
+fn reading<K: Kernel>(counter: &Counter<K>) -> Reading {
+    let mut reading = Reading {
+        id: counter.id,
+        status: if counter.incomplete.load(Relaxed) { INCOMPLETE } else { 0 },
+        value: counter.total.load(Relaxed),
+        ..Reading::default()
+    };
+    if counter.id.turn() != 0 {
+        reading.running_ns = nanoseconds::<K>(counter.time_running.load(Relaxed));
+        reading.enabled_ns =
+            nanoseconds::<K>(counter.time_enabled.load(Relaxed)).max(reading.running_ns);
+    }
+    reading
+}
+
+/// The product below fits for any clock slower than 18 GHz.
+fn nanoseconds<K: Kernel>(ticks: u64) -> u64 {
+    const PER_SECOND: u64 = 1_000_000_000;
+    let rate = K::clock_rate().max(1);
+    (ticks / rate)
+        .wrapping_mul(PER_SECOND)
+        .wrapping_add((ticks % rate).wrapping_mul(PER_SECOND) / rate)
 }
 
 /// The sampling period that a request for `wanted` gets.

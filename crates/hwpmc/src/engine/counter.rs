@@ -23,8 +23,14 @@ pub(super) struct Counter<K: Kernel> {
     /// The sum of the intervals that have been folded in.
     pub total: AtomicU64,
     pub period: AtomicU64,
-    /// Whether `control.progress` is running, for CPUs that do not hold that lock.
-    pub running: AtomicBool,
+    /// For a multiplexed counter, the clock's ticks while it was started, and while it had its row.
+    pub time_enabled: AtomicU64,
+    pub time_running: AtomicU64,
+    /// The set of its owner's started counters, in process mode or on its CPU. One word holds them,
+    /// so that every CPU sees a group start or stop as one.
+    pub gate: Shared<K, AtomicU64>,
+    /// The set that holds this counter's place there.
+    pub gate_bit: u64,
     /// Whether a process that it should cover has gone uncounted.
     pub incomplete: AtomicBool,
     pub control: SpinLock<K, Control<K>>,
@@ -37,15 +43,10 @@ pub(super) struct Control<K: Kernel> {
 
 impl<K: Kernel> Counter<K> {
     /// Whether it is in a slot of any CPU but this one.
-    pub fn is_elsewhere(
-        &self,
-        irq: &IrqOff,
-        control: &Control<K>,
-        here: *const Process<K>,
-    ) -> bool {
+    pub fn is_elsewhere(&self, irq: &IrqOff, here: *const Process<K>) -> bool {
         match self.id.cpu() {
             Some(cpu) => cpu != irq.cpu(),
-            None => control.targets.iter().any(|target| {
+            None => self.control.lock(irq).targets.iter().any(|target| {
                 target.as_target.lock(irq).cpu_count > u32::from(core::ptr::eq(&**target, here))
             }),
         }

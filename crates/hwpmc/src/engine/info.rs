@@ -47,7 +47,7 @@ impl<K: Kernel> Driver<K> {
         machine_cpus::<K>().check(cpu)?;
         let mut infos = List::with_capacity(cx, self.classes.rows() as usize)?;
         self.registry.with(cx, |cx, registry| {
-            let rows = registry.rows(cx, Some(cpu), None);
+            let rows = self.rows(cx, registry, Some(cpu), None);
             for class in self.classes.entries() {
                 for own in 0..class.info.rows {
                     let mut info = row_state(cx, registry, &rows, cpu, class.first_row + own);

@@ -4,6 +4,7 @@
 //! of counters, a counter's control, a target's attachments.
 
 mod allocate;
+mod bank;
 mod control;
 mod counter;
 mod cpu;
@@ -13,6 +14,8 @@ mod process;
 mod stats;
 mod syscall;
 mod targets;
+
+use core::sync::atomic::{AtomicU64, Ordering};
 
 use pmc_abi::rules::{Cpus, Refusal};
 use pmc_abi::{CpuId, CpuType};
@@ -29,7 +32,7 @@ use crate::{Kernel, MAX_CPUS, Machine, Result, Signal, Sleepable};
 /// What the driver's lock guards. A reference to it proves that the lock is held.
 struct Registry<K: Kernel> {
     counters: List<K, Shared<K, Counter<K>>>,
-    /// For each CPU, its disabled rows.
+    /// For each CPU, the rows that have been disabled.
     disabled: List<K, u64>,
 }
 
@@ -43,6 +46,8 @@ pub struct Driver<K: Kernel> {
     processes: Processes<K>,
     registry: Mutex<K, Registry<K>>,
     stats: Stats<K>,
+    /// For each CPU, the rows that were someone else's at load.
+    reserved: PerCpu<K, AtomicU64>,
     cpu_id: Option<CpuId>,
 }
 
@@ -59,14 +64,14 @@ impl<M: Machine> Driver<M> {
             processes: Processes::new(cx)?,
             registry: Mutex::new(Registry { counters: List::new(), disabled }),
             stats: Stats::new(cx)?,
-            cpu_id: M::irq_off(cx, |irq| {
-                let [_, ebx, ecx, edx] = M::cpuid(irq, 0, 0)?;
-                let [signature, ..] = M::cpuid(irq, 1, 0)?;
-                Some(CpuId::decode([ebx, edx, ecx], signature))
-            }),
+            reserved: PerCpu::new(cx, |_| Ok(AtomicU64::new(0)))?,
+            cpu_id: M::irq_off(cx, M::x86).map(|x86| x86.id),
         };
         on_cpus::<M>(cx, &active_cpus::<M>(), &|irq| {
-            driver.classes.entries().iter().for_each(|class| class.ops.cpu_init(irq));
+            let classes = driver.classes.entries().iter();
+            let reserved =
+                classes.fold(0, |rows, class| rows | class.ops.cpu_init(irq) << class.first_row);
+            driver.reserved.get(irq).inspect(|rows| rows.store(reserved, Ordering::Relaxed));
         });
         Ok(driver)
     }
@@ -82,6 +87,7 @@ impl<K: Kernel> Driver<K> {
             }
         });
         on_cpus::<K>(cx, &active_cpus::<K>(), &|irq| {
+            K::want_ticks(irq, false);
             self.classes.entries().iter().rev().for_each(|class| class.ops.cpu_fini(irq));
         });
     }
@@ -91,8 +97,23 @@ impl<K: Kernel> Driver<K> {
         self.cpu_id
     }
 
+    /// The CPU's base frequency, if a class knows it.
+    pub fn base_mhz(&self) -> Option<u32> {
+        self.classes.entries().iter().find_map(|class| class.ops.base_mhz())
+    }
+
+    /// The classes, for tests of their operations.
+    pub fn classes(&self) -> &Classes<K> {
+        &self.classes
+    }
+
     fn cpu_type(&self) -> CpuType {
-        self.cpu_id.map_or(CpuType::GENERIC, |id| id.cpu_type())
+        let by_class = self.classes.entries().iter().find_map(|class| class.ops.cpu_type());
+        by_class.or(self.cpu_id.map(|id| id.cpu_type())).unwrap_or(CpuType::GENERIC)
+    }
+
+    fn reserved_rows(&self, cpu: u32) -> u64 {
+        self.reserved.of(cpu).map_or(0, |rows| rows.load(Ordering::Relaxed))
     }
 }
 

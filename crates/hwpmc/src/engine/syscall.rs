@@ -2,9 +2,12 @@
 
 use core::mem::offset_of;
 
-use pmc_abi::op::{self, Allocate, Attach, EventsHeader, GetMsr, ReadWrite, RowsHeader, SetCount};
+use pmc_abi::op::{
+    self, Allocate, Attach, EventsHeader, GetMsr, GroupHeader, ReadWrite, Reading, RowsHeader,
+    SetCount,
+};
 use pmc_abi::rules::Refusal;
-use pmc_abi::{Class, VERSION};
+use pmc_abi::{Class, CounterId, GROUP_MAX, VERSION};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::info::soft_events;
@@ -42,9 +45,10 @@ impl<K: Kernel> Driver<K> {
         let argument = Argument(address);
         let result = match operation {
             op::PMCRW => self.read_write(cx, argument),
-            op::PMCSTART => argument.get::<K, _>(cx).and_then(|id| self.start(cx, id)),
-            op::PMCSTOP => argument.get::<K, _>(cx).and_then(|id| self.stop(cx, id)),
+            op::PMCSTART => argument.get::<K, _>(cx).and_then(|id| self.start::<1>(cx, &[id])),
+            op::PMCSTOP => argument.get::<K, _>(cx).and_then(|id| self.stop::<1>(cx, &[id])),
             op::READ => self.read_with_status(cx, argument),
+            op::GROUP => self.group(cx, argument),
             _ => self.other_operation(cx, operation, argument),
         };
         if result.is_err() {
@@ -72,6 +76,33 @@ impl<K: Kernel> Driver<K> {
         let id = argument.get::<K, _>(cx)?;
         let reading = self.read(cx, id)?;
         argument.put::<K>(cx, &reading)
+    }
+
+    #[inline(never)]
+    fn group(&self, cx: &mut Sleepable, argument: Argument) -> Result<()> {
+        let GroupHeader { action, count } = argument.get::<K, _>(cx)?;
+        let (entries, mut ids) =
+            (argument.at(size_of::<GroupHeader>()), [CounterId::default(); GROUP_MAX]);
+        let ids = ids
+            .get_mut(..count as usize)
+            .filter(|ids| !ids.is_empty())
+            .ok_or(Refusal::BadGroupSize)?;
+        for (index, id) in ids.iter_mut().enumerate() {
+            *id = entries.at(index * size_of::<Reading>()).get::<K, _>(cx)?;
+        }
+        match action {
+            op::GROUP_START => self.start::<GROUP_MAX>(cx, ids),
+            op::GROUP_STOP => self.stop::<GROUP_MAX>(cx, ids),
+            op::GROUP_READ => self.group_read(cx, ids, entries),
+            _ => Err(Refusal::BadArgument),
+        }
+    }
+
+    #[inline(never)]
+    fn group_read(&self, cx: &mut Sleepable, ids: &[CounterId], entries: Argument) -> Result<()> {
+        let mut readings = [Reading::default(); GROUP_MAX];
+        self.read_group(cx, ids, &mut readings)?;
+        entries.put::<K>(cx, readings.get(..ids.len()).unwrap_or_default())
     }
 
     #[inline(never)]

@@ -5,7 +5,7 @@ use core::ptr::NonNull;
 use core::sync::atomic::Ordering;
 
 use pmc_abi::rules::{Refusal, check_target};
-use pmc_abi::{CounterId, Flags};
+use pmc_abi::{COUNTERS_MAX, CounterId, Flags};
 
 use super::counter::Counter;
 use super::process::{Attachment, Process};
@@ -132,10 +132,15 @@ impl<K: Kernel> Driver<K> {
             .get_or_add(cx, registry, process)
             .inspect_err(|_| K::unwatch(cx, process))?;
         target.as_target.with(cx, |target| {
-            match target.attachments.iter().find(|a| a.counter.id.row() == counter.id.row()) {
+            let clashes = |other: &Counter<K>| {
+                let takes_turns =
+                    other.owner.is(&counter.owner) && other.id.takes_turns_with(counter.id.turn());
+                other.id.row() == counter.id.row() && !takes_turns
+            };
+            match target.attachments.iter().find(|a| clashes(&a.counter)) {
                 Some(same) if same.counter.is(counter) => Err(Refusal::AlreadyAttached),
-                Some(_) => Err(Refusal::TargetRowTaken),
-                None => Ok(()),
+                None if target.attachments.len() < COUNTERS_MAX => Ok(()),
+                _ => Err(Refusal::TargetRowTaken),
             }
         })?;
         // The counter learns of the target first, so that a stop finds every CPU that counts for it.

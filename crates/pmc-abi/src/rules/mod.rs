@@ -7,5 +7,5 @@ mod rows;
 
 pub use progress::{Progress, Start};
 pub use refusal::Refusal;
-pub use request::{Cpus, check_allocate, check_caps, check_target};
-pub use rows::{Rows, members, row_bit};
+pub use request::{Cpus, check_allocate, check_caps, check_target, check_value};
+pub use rows::{Relation, Rows, members, row_bit};

@@ -73,16 +73,18 @@ impl Progress {
         self.phase = Phase::Running;
     }
 
-    /// Records a stop, if there can be one.
-    pub fn stop(&mut self) -> Result<(), Refusal> {
+    /// Checks that it may stop.
+    pub fn check_stop(&self) -> Result<(), Refusal> {
         match self.phase {
             Phase::Allocated => Err(Refusal::NeverStarted),
             Phase::Released => Err(Refusal::NoSuchCounter),
-            Phase::Running | Phase::Stopped => {
-                self.phase = Phase::Stopped;
-                Ok(())
-            }
+            Phase::Running | Phase::Stopped => Ok(()),
         }
+    }
+
+    /// Records a stop that [`check_stop`](Self::check_stop) allowed.
+    pub fn stop(&mut self) {
+        self.phase = Phase::Stopped;
     }
 
     /// Records an attach.

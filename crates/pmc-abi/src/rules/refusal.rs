@@ -28,6 +28,14 @@ pub enum Refusal {
     NoSuchRow,
     #[error("the class lacks a capability that the request needs")]
     MissingCapability,
+    #[error("this CPU's counters cannot count the event as it is encoded")]
+    CannotCount,
+    #[error("a multiplexed counter can be set only to 0")]
+    MultiplexedValue,
+    #[error("a group has 1 to 32 counters")]
+    BadGroupSize,
+    #[error("firmware or the CPU itself uses the row's counter")]
+    RowReserved,
     #[error("no row is free; count fewer events, or see with `pmccontrol -l` what holds the rows")]
     NoFreeRow,
     #[error("the row is in use; `pmccontrol -l` shows by which process")]
@@ -84,6 +92,8 @@ impl Refusal {
         match self {
             Self::BadArgument
             | Self::BadFlags
+            | Self::MultiplexedValue
+            | Self::BadGroupSize
             | Self::NoSuchEvent
             | Self::CpuInProcessMode
             | Self::NoCpuInSystemMode
@@ -99,9 +109,13 @@ impl Refusal {
             Self::NotAnOwner | Self::NoSuchProcess | Self::NotATarget | Self::TargetsGone => {
                 Errno::ESRCH
             }
-            Self::RowInUse | Self::TargetRowTaken | Self::Running => Errno::EBUSY,
+            Self::RowInUse | Self::RowReserved | Self::TargetRowTaken | Self::Running => {
+                Errno::EBUSY
+            }
             Self::SystemModeDenied | Self::AdminDenied | Self::TargetDenied => Errno::EPERM,
-            Self::MissingCapability | Self::LogsUnsupported => Errno::EOPNOTSUPP,
+            Self::MissingCapability | Self::CannotCount | Self::LogsUnsupported => {
+                Errno::EOPNOTSUPP
+            }
             Self::BadAddress => Errno::EFAULT,
             Self::BadVersion => Errno::EPROGMISMATCH,
             Self::CpuOffline => Errno::ENXIO,

@@ -1,7 +1,7 @@
 //! The checks that need nothing but the request and the shape of the machine.
 
 use super::Refusal;
-use crate::op::Allocate;
+use crate::op::{Allocate, TURN_SHIFT};
 use crate::{CPU_ANY, Caps, Flags, Mode};
 
 /// A machine's CPUs.
@@ -39,7 +39,12 @@ pub fn check_allocate(
         (false, _) => return Err(Refusal::CpuInProcessMode),
     }
 
-    let mut flags = Flags::from_bits(request.flags).ok_or(Refusal::BadFlags)?;
+    let mut flags =
+        Flags::from_bits(request.flags & !(u32::MAX << TURN_SHIFT)).ok_or(Refusal::BadFlags)?;
+    if request.turn() != 0 && mode.is_sampling() {
+        return Err(Refusal::BadFlags);
+    }
+    check_value(request.turn(), request.count)?;
     let has_chains = mode.is_sampling() && flags.contains(Flags::CALLCHAIN);
     if flags.contains(Flags::USERCALLCHAIN) && !has_chains {
         return Err(Refusal::BadFlags);
@@ -51,6 +56,11 @@ pub fn check_allocate(
         flags.remove(Flags::DESCENDANTS);
     }
     Ok((mode, flags))
+}
+
+/// Checks that a counter in `turn` can be given `value`. An estimate would scale it too.
+pub fn check_value(turn: u32, value: u64) -> Result<(), Refusal> {
+    if turn != 0 && value != 0 { Err(Refusal::MultiplexedValue) } else { Ok(()) }
 }
 
 /// Checks that a class with `offered` has what a request for `wanted` in `mode` needs.

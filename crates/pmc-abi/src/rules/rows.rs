@@ -18,6 +18,17 @@ pub fn members(mut set: u64) -> impl Iterator<Item = u32> {
     })
 }
 
+/// What a counter is to the process that wants a row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Relation {
+    /// It is the caller's own, and the caller wants a row in this turn, or for good with 0.
+    Owned(u32),
+    /// The caller is one of its targets.
+    Target,
+    /// Nothing.
+    Stranger,
+}
+
 /// The use of every row, as one caller sees it from one CPU, or from none in process mode.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Rows {
@@ -36,16 +47,18 @@ impl Rows {
         Self { cpu, ..Self::default() }
     }
 
-    /// Adds a counter. It is the caller's if the caller owns it or is one of its targets.
-    pub fn add_counter(&mut self, id: CounterId, is_callers: bool) {
+    /// Adds a counter.
+    pub fn add_counter(&mut self, id: CounterId, relation: Relation) {
         let bit = row_bit(id.row());
         match id.cpu() {
             None => self.thread |= bit,
             Some(_) => self.standalone |= bit,
         }
-        if id.cpu() == self.cpu {
+        if id.cpu() == self.cpu
+            && !matches!(relation, Relation::Owned(turn) if id.takes_turns_with(turn))
+        {
             self.counting_here |= bit;
-            self.callers |= if is_callers { bit } else { 0 };
+            self.callers |= if relation == Relation::Stranger { 0 } else { bit };
         }
     }
 

@@ -1,0 +1,178 @@
+//! AMD's core counters.
+
+use core::cell::Cell;
+
+use pmc_abi::op::Allocate;
+use pmc_abi::pmu::AmdPmu;
+use pmc_abi::rules::{Refusal, members, row_bit};
+use pmc_abi::{Class, Flags};
+
+use super::ops::first_row;
+use super::selector::{self, CAPS, COMMON, ENABLE, Idle, PIN_CONTROL, writable_bits};
+use super::{ClassInfo, ClassOps, Config, RowName};
+use crate::support::PerCpu;
+use crate::{IrqOff, Machine, Result, Sleepable};
+
+const LEGACY_SELECTORS: u32 = 0xC001_0000;
+const LEGACY_COUNTERS: u32 = 0xC001_0004;
+/// Selectors and counters alternate from here.
+const EXTENDED: u32 = 0xC001_0200;
+const GLOBAL_CONTROL: u32 = 0xC000_0301;
+const GLOBAL_STATUS_CLEAR: u32 = 0xC000_0302;
+
+const EVENT_HIGH_BITS: u64 = 0xF << 32;
+const CYCLES: u64 = 0x76;
+const WIDTH: u32 = 48;
+
+#[derive(Default)]
+struct Row {
+    config: Cell<Option<Config>>,
+    /// The selector and the counter as they were at load.
+    saved: Cell<(u64, u64)>,
+}
+
+#[derive(Default)]
+struct Unit {
+    rows: [Row; 6],
+    /// The rows that firmware does not use.
+    ours: Cell<u64>,
+    saved_global: Cell<u64>,
+}
+
+pub(super) struct Amd<M: Machine> {
+    pmu: AmdPmu,
+    selector_bits: u64,
+    units: PerCpu<M, Unit>,
+}
+
+/// A row's selector and counter.
+fn msrs(pmu: &AmdPmu, row: u32) -> (u32, u32) {
+    if pmu.is_extended {
+        (EXTENDED + 2 * row, EXTENDED + 2 * row + 1)
+    } else {
+        (LEGACY_SELECTORS + row, LEGACY_COUNTERS + row)
+    }
+}
+
+impl<M: Machine> Amd<M> {
+    pub fn probe(cx: &mut Sleepable) -> Result<Option<Self>> {
+        let found = M::irq_off(cx, |irq| {
+            let pmu = M::x86(irq)?.amd?;
+            let mut idle = None;
+            for row in 0..pmu.counters {
+                let (selector, counter) = msrs(&pmu, row);
+                M::try_rdmsr(irq, counter)?;
+                if M::try_rdmsr(irq, selector)? & ENABLE == 0 {
+                    idle = Some(Idle {
+                        selector,
+                        counter,
+                        global: pmu.has_global_control.then_some((GLOBAL_CONTROL, row_bit(row))),
+                    });
+                }
+            }
+            let idle = idle.filter(|idle| idle.works::<M>(irq, CYCLES))?;
+            Some((
+                pmu,
+                COMMON | writable_bits::<M>(irq, idle.selector, EVENT_HIGH_BITS | PIN_CONTROL),
+            ))
+        });
+        let Some((pmu, selector_bits)) = found else { return Ok(None) };
+        Ok(Some(Self { pmu, selector_bits, units: PerCpu::new(cx, |_| Ok(Unit::default()))? }))
+    }
+
+    fn row<'a>(&'a self, irq: &'a IrqOff, row: u32) -> Option<&'a Row> {
+        self.units.get(irq)?.rows.get(row as usize)
+    }
+
+    /// Each counter has its own switch, which works on every generation.
+    fn set_enabled(&self, irq: &IrqOff, rows: u64, enable: u64) {
+        for row in members(rows) {
+            if let Some(config) = self.configuration(irq, row) {
+                M::wrmsr(irq, msrs(&self.pmu, row).0, config.selector | enable);
+            }
+        }
+    }
+}
+
+impl<M: Machine> ClassOps for Amd<M> {
+    fn info(&self) -> ClassInfo {
+        ClassInfo {
+            class: Class::K8,
+            caps: CAPS,
+            width: WIDTH,
+            rows: self.pmu.counters,
+            shareable: false,
+        }
+    }
+
+    fn describe(&self) -> RowName {
+        RowName::Numbered("K8-")
+    }
+
+    fn cpu_init(&self, irq: &IrqOff) -> u64 {
+        let Some(unit) = self.units.get(irq) else { return 0 };
+        for (number, row) in (0..self.pmu.counters).zip(&unit.rows) {
+            let (selector, counter) = msrs(&self.pmu, number);
+            row.saved.set((M::rdmsr(irq, selector), M::rdmsr(irq, counter)));
+            if row.saved.get().0 & ENABLE == 0 {
+                unit.ours.update(|ours| ours | row_bit(number));
+            }
+        }
+        if self.pmu.has_global_control {
+            unit.saved_global.set(M::rdmsr(irq, GLOBAL_CONTROL));
+            M::wrmsr(irq, GLOBAL_CONTROL, unit.saved_global.get() | unit.ours.get());
+        }
+        (row_bit(self.pmu.counters) - 1) & !unit.ours.get()
+    }
+
+    fn cpu_fini(&self, irq: &IrqOff) {
+        let Some(unit) = self.units.get(irq) else { return };
+        for (number, row) in
+            (0..).zip(&unit.rows).filter(|&(number, _)| unit.ours.get() & row_bit(number) != 0)
+        {
+            let ((selector, counter), (saved_selector, saved_counter)) =
+                (msrs(&self.pmu, number), row.saved.get());
+            M::wrmsr(irq, selector, saved_selector);
+            M::wrmsr(irq, counter, saved_counter);
+        }
+        if self.pmu.has_global_control {
+            M::wrmsr(irq, GLOBAL_STATUS_CLEAR, unit.ours.get());
+            M::wrmsr(irq, GLOBAL_CONTROL, unit.saved_global.get());
+        }
+    }
+
+    fn allocate(&self, _: &mut Sleepable, request: &Allocate, rows: u64) -> Result<(u32, Config)> {
+        // A sub-class other than 0 is the L3 cache or the data fabric. Stock's library sends its
+        // oldest events by a number that only stock's module can turn into an encoding.
+        let [_, sub_class, ..] = request.md;
+        if sub_class as u32 != 0 || request.flags & Flags::EV_PMU.bits() == 0 {
+            return Err(Refusal::CannotCount);
+        }
+        let selector = selector::requested(request, self.selector_bits)?;
+        Ok((first_row(rows)?, Config { selector, width: WIDTH, ..Config::default() }))
+    }
+
+    fn configure(&self, irq: &IrqOff, row: u32, config: Option<&Config>) {
+        self.row(irq, row).inspect(|row| row.config.set(config.copied()));
+    }
+
+    fn configuration(&self, irq: &IrqOff, row: u32) -> Option<Config> {
+        self.row(irq, row)?.config.get()
+    }
+
+    fn read(&self, irq: &IrqOff, row: u32) -> u64 {
+        M::rdpmc(irq, row)
+    }
+
+    fn write(&self, irq: &IrqOff, row: u32, value: u64) {
+        M::wrmsr(irq, msrs(&self.pmu, row).1, value & (row_bit(WIDTH) - 1));
+    }
+
+    fn start(&self, irq: &IrqOff, rows: u64) {
+        self.set_enabled(irq, rows, ENABLE);
+    }
+
+    fn stop(&self, irq: &IrqOff, rows: u64) {
+        self.set_enabled(irq, rows, 0);
+    }
+}

@@ -1,0 +1,179 @@
+//! What differs between generations: which counters can count an event, and which extra MSR it needs.
+
+use pmc_abi::CpuId;
+use pmc_abi::op::Allocate;
+use pmc_abi::rules::{Refusal, row_bit};
+
+use super::cores::Features;
+use super::msr;
+use crate::Result;
+use crate::classes::selector::INVERT;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Generation {
+    Core2,
+    /// With Westmere.
+    Nehalem,
+    /// Up to Broadwell.
+    SandyBridge,
+    /// Up to Comet Lake.
+    Skylake,
+    /// With Tiger Lake and Rocket Lake.
+    IceLake,
+    Atom,
+    Later,
+}
+
+const ANY: u64 = u64::MAX;
+const FIRST_FOUR: u64 = 0xF;
+/// The rows of the two offcore MSRs in [`msr::EXTRA`].
+const FIRST_OFFCORE_ROW: u32 = 0;
+const SECOND_OFFCORE_ROW: u32 = 2;
+
+impl Generation {
+    pub fn of(id: &CpuId) -> Self {
+        match (id.family, id.model) {
+            (6, 0x0F | 0x16 | 0x17 | 0x1D) => Self::Core2,
+            (6, 0x1A | 0x1E | 0x1F | 0x2E | 0x25 | 0x2C | 0x2F) => Self::Nehalem,
+            (
+                6,
+                0x2A | 0x2D | 0x3A | 0x3E | 0x3C | 0x3F | 0x45 | 0x46 | 0x3D | 0x47 | 0x4F | 0x56,
+            ) => Self::SandyBridge,
+            (6, 0x4E | 0x5E | 0x55 | 0x66 | 0x8E | 0x9E | 0xA5 | 0xA6) => Self::Skylake,
+            (6, 0x6A | 0x6C | 0x7D | 0x7E | 0x8C | 0x8D | 0xA7) => Self::IceLake,
+            (
+                6,
+                0x1C | 0x26 | 0x27 | 0x35 | 0x36 | 0x37 | 0x4A | 0x4C | 0x4D | 0x57 | 0x5A | 0x5D
+                | 0x85,
+            )
+            | (6, 0x5C | 0x5F | 0x7A | 0x86 | 0x96 | 0x9C | 0xAF | 0xB6 | 0xBE | 0xDD) => {
+                Self::Atom
+            }
+            _ => Self::Later,
+        }
+    }
+
+    /// The clock that the base ratio multiplies, where it is always the same.
+    pub fn bus_khz(self) -> Option<u32> {
+        match self {
+            Self::Core2 | Self::Atom => None,
+            Self::Nehalem => Some(133_333),
+            _ => Some(100_000),
+        }
+    }
+
+    /// The counters that are safe for an event, for a request that does not say. Where the vendor's
+    /// lists differ within a generation, this has the stricter rule.
+    fn counters(self, selector: u64) -> u64 {
+        let [event, unit_mask, ..] = selector.to_le_bytes();
+        match (self, event, unit_mask) {
+            (Self::Core2, 0x10 | 0x14 | 0x18 | 0xA1 | 0xC9 | 0xCB, _) => 0b01,
+            (Self::Core2, 0x11..=0x13 | 0x19, _) => 0b10,
+            (Self::Nehalem, 0x60 | 0xB3, _) => 0b01,
+            (Self::Nehalem, 0x40..=0x43 | 0x48 | 0x4E | 0x51 | 0x63, _) => 0b11,
+            (Self::SandyBridge | Self::Skylake, 0xC0, 0x01) if selector & INVERT != 0 => 0b1101,
+            (Self::SandyBridge | Self::Skylake, 0xC0, 0x01) => 0b0010,
+            (Self::SandyBridge, 0x48, _) | (Self::SandyBridge, 0xA3, 0x02 | 0x06 | 0x08 | 0x0C) => {
+                0b0100
+            }
+            (Self::SandyBridge, 0xCD, _) => 0b1000,
+            (
+                Self::SandyBridge | Self::Skylake,
+                0xA3 | 0xB7 | 0xBB | 0xC6 | 0xCD | 0xD0..=0xD4,
+                _,
+            ) => FIRST_FOUR,
+            (Self::SandyBridge | Self::Skylake, 0xC4 | 0xC5, 0x04) => FIRST_FOUR,
+            (Self::IceLake | Self::Later, 0x0D | 0x0E | 0x14 | 0x2E | 0x3C | 0x5E | 0x89, _) => ANY,
+            (Self::IceLake | Self::Later, ..0x90 | 0xD0..=0xDF, _) => FIRST_FOUR,
+            (Self::IceLake, 0xA3 | 0xA8 | 0xAB | 0xB0 | 0xB7..=0xBD | 0xE6 | 0xEF..=0xF4, _) => {
+                FIRST_FOUR
+            }
+            _ => ANY,
+        }
+    }
+
+    /// The extra MSR without which an event means nothing.
+    fn extra_msr(self, selector: u64) -> Option<u32> {
+        match (self, selector & 0xFFFF) {
+            (Self::Core2, _) => None,
+            (Self::Later, 0x012A | 0x012B) | (Self::Atom, 0x02B7) | (_, 0x01B7 | 0x01BB) => {
+                Some(msr::OFFCORE)
+            }
+            (Self::Skylake | Self::IceLake | Self::Later, 0x01C6) => Some(0x3F7),
+            _ => None,
+        }
+    }
+
+    /// The unit mask and event of the offcore event that belongs to the first or the second MSR.
+    fn offcore_event(self, asked: u64, second: bool) -> u64 {
+        match (self, asked & 0xFF) {
+            (_, 0x2A | 0x2B) => {
+                if second {
+                    0x012B
+                } else {
+                    0x012A
+                }
+            }
+            (Self::Atom, _) if second => 0x02B7,
+            _ => {
+                if second {
+                    0x01BB
+                } else {
+                    0x01B7
+                }
+            }
+        }
+    }
+}
+
+/// Where an event goes, and how it is programmed there.
+pub struct Placement {
+    pub row: u32,
+    pub selector: u64,
+    /// The value of the row's extra MSR, or 0 if the event needs none.
+    pub extra: u64,
+}
+
+/// Picks one of `rows` for an event. One that any counter can count goes to the highest, since the
+/// lowest can count the most.
+pub fn place(
+    features: &Features,
+    request: &Allocate,
+    mut selector: u64,
+    mut rows: u64,
+) -> Result<Placement> {
+    let [_, value, listed, named_msr] = request.md;
+    if features.pmu.lacks(selector & 0xFFFF) || selector & 0xFF == 0 {
+        return Err(Refusal::CannotCount);
+    }
+    let mut possible = if listed != 0 { listed } else { features.generation.counters(selector) };
+
+    let extra_msr = u32::try_from(named_msr)
+        .ok()
+        .filter(|&named| named != 0)
+        .or(features.generation.extra_msr(selector));
+    if let Some(wanted) = extra_msr {
+        let serves = |row, its_msr| {
+            its_msr == wanted || (wanted == msr::OFFCORE && row == SECOND_OFFCORE_ROW)
+        };
+        let extras = (0..).zip(msr::EXTRA).zip(features.extra_bits);
+        let able = extras.filter(|&((row, its_msr), bits)| {
+            serves(row, its_msr) && value != 0 && value & !bits == 0
+        });
+        let able = able.fold(0, |able, ((row, _), _)| able | row_bit(row));
+        // Some lists tie each offcore event to the counter on which PEBS wants it.
+        possible = if wanted == msr::OFFCORE { able } else { possible & able };
+    }
+
+    possible &= row_bit(features.pmu.programmable) - 1;
+    if possible == 0 {
+        return Err(Refusal::CannotCount);
+    }
+    rows &= possible;
+    let row = rows.checked_ilog2().ok_or(Refusal::NoFreeRow)?;
+    if extra_msr == Some(msr::OFFCORE) {
+        selector = selector & !0xFFFF
+            | features.generation.offcore_event(selector, row != FIRST_OFFCORE_ROW);
+    }
+    Ok(Placement { row, selector, extra: extra_msr.map_or(0, |_| value) })
+}

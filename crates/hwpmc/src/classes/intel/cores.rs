@@ -1,0 +1,213 @@
+//! One core's counters, both kinds, numbered by their bits in the global registers.
+
+use core::cell::Cell;
+
+use pmc_abi::pmu::{FIXED_MAX, IntelPmu, PROGRAMMABLE_MAX};
+use pmc_abi::rules::{members, row_bit};
+
+use super::constraints::Generation;
+use super::{FIXED_SHIFT, msr};
+use crate::classes::Config;
+use crate::classes::selector::ENABLE;
+use crate::support::PerCpu;
+use crate::{IrqOff, Machine, Result, Sleepable};
+
+/// What the probe found.
+pub struct Features {
+    pub pmu: IntelPmu,
+    pub generation: Generation,
+    /// The bits that a selector takes.
+    pub selector_bits: u64,
+    /// The bits that each of [`msr::EXTRA`] takes. One that is not there has none.
+    pub extra_bits: [u64; 4],
+    pub has_full_width_writes: bool,
+    pub has_debug_control: bool,
+    pub base_mhz: Option<u32>,
+}
+
+impl Features {
+    /// The status bits by which version 4 freezes branch records and counters.
+    pub fn freeze_bits(pmu: &IntelPmu) -> u64 {
+        if pmu.version >= 4 { 0b11 << 58 } else { 0 }
+    }
+
+    fn all_counters(&self) -> u64 {
+        (row_bit(self.pmu.programmable) - 1) | self.pmu.fixed << FIXED_SHIFT
+    }
+
+    /// Each extra MSR that is there, with its number in [`msr::EXTRA`].
+    fn extras(&self) -> impl Iterator<Item = (usize, u32)> {
+        msr::EXTRA
+            .into_iter()
+            .enumerate()
+            .zip(self.extra_bits)
+            .filter(|&(_, bits)| bits != 0)
+            .map(|(extra, _)| extra)
+    }
+}
+
+#[derive(Default)]
+pub struct Counter {
+    pub config: Cell<Option<Config>>,
+    /// What the erratum's priming has taken out of the register.
+    pub bias: Cell<u64>,
+    /// The selector that it can count with no further priming, or `Some(0)` for any.
+    pub primed_for: Cell<Option<u64>>,
+    saved_selector: Cell<u64>,
+    saved_value: Cell<u64>,
+}
+
+#[derive(Default)]
+pub struct Unit {
+    counters: [Counter; (PROGRAMMABLE_MAX + FIXED_MAX) as usize],
+    /// The counters that are not firmware's.
+    pub ours: Cell<u64>,
+    /// What the two control registers hold, so that they need not be read.
+    pub global: Cell<u64>,
+    pub fixed_control: Cell<u64>,
+    saved_global: Cell<u64>,
+    saved_fixed_control: Cell<u64>,
+    saved_debug_control: Cell<u64>,
+    saved_extras: [Cell<u64>; 4],
+}
+
+impl Unit {
+    pub fn counter(&self, bit: u32) -> Option<&Counter> {
+        self.counters.get(bit.checked_sub(FIXED_SHIFT).map_or(bit, |fixed| PROGRAMMABLE_MAX + fixed) as usize)
+    }
+
+    /// The counters in a set, each with its bit.
+    pub fn among(&self, set: u64) -> impl Iterator<Item = (u32, &Counter)> {
+        members(set).filter_map(|bit| Some((bit, self.counter(bit)?)))
+    }
+}
+
+pub struct Core<M: Machine> {
+    pub features: Features,
+    pub units: PerCpu<M, Unit>,
+}
+
+impl<M: Machine> Core<M> {
+    pub fn new(cx: &mut Sleepable, features: Features) -> Result<Self> {
+        Ok(Self { features, units: PerCpu::new(cx, |_| Ok(Unit::default()))? })
+    }
+
+    /// Saves the registers, and stops every counter that firmware does not use.
+    pub fn init(&self, irq: &IrqOff) {
+        let Some(unit) = self.units.get(irq) else { return };
+        unit.saved_global.set(M::rdmsr(irq, msr::GLOBAL_CONTROL));
+        unit.saved_fixed_control.set(M::rdmsr(irq, msr::FIXED_CONTROL));
+        unit.fixed_control.set(unit.saved_fixed_control.get());
+        if self.features.has_debug_control {
+            unit.saved_debug_control.set(M::rdmsr(irq, msr::DEBUG_CONTROL));
+        }
+        for (index, extra) in self.features.extras() {
+            unit.saved_extras.get(index).inspect(|saved| saved.set(M::rdmsr(irq, extra)));
+        }
+        for (bit, counter) in unit.among(self.features.all_counters()) {
+            let is_taken = match bit.checked_sub(FIXED_SHIFT) {
+                Some(fixed) => unit.fixed_control.get() >> (4 * fixed) & 0b11 != 0,
+                None => {
+                    counter.saved_selector.set(M::rdmsr(irq, msr::SELECTORS + bit));
+                    counter.saved_selector.get() & ENABLE != 0
+                        || (bit == 3 && self.features.pmu.tsx_takes_counter_3)
+                }
+            };
+            counter.saved_value.set(self.read(irq, bit));
+            unit.ours.update(|ours| if is_taken { ours } else { ours | row_bit(bit) });
+        }
+        self.set_global(irq, unit, unit.saved_global.get() & !unit.ours.get());
+        self.clear_status(irq, unit.ours.get());
+    }
+
+    /// Those of a set of counters that are someone else's.
+    pub fn reserved(&self, irq: &IrqOff, counters: u64) -> u64 {
+        self.units.get(irq).map_or(counters, |unit| counters & !unit.ours.get())
+    }
+
+    /// Puts back what `init` saved. All our counters have stopped.
+    pub fn fini(&self, irq: &IrqOff) {
+        let Some(unit) = self.units.get(irq) else { return };
+        for (bit, counter) in unit.among(unit.ours.get()) {
+            if bit < FIXED_SHIFT {
+                M::wrmsr(irq, msr::SELECTORS + bit, counter.saved_selector.get());
+            }
+            self.write(irq, bit, counter.saved_value.get());
+        }
+        for (index, extra) in self.features.extras() {
+            unit.saved_extras.get(index).inspect(|saved| M::wrmsr(irq, extra, saved.get()));
+        }
+        M::wrmsr(irq, msr::FIXED_CONTROL, unit.saved_fixed_control.get());
+        self.clear_status(irq, unit.ours.get());
+        if self.features.has_debug_control {
+            M::wrmsr(irq, msr::DEBUG_CONTROL, unit.saved_debug_control.get());
+        }
+        self.set_global(irq, unit, unit.saved_global.get());
+    }
+
+    pub fn set_global(&self, irq: &IrqOff, unit: &Unit, enabled: u64) {
+        unit.global.set(enabled);
+        M::wrmsr(irq, msr::GLOBAL_CONTROL, enabled);
+    }
+
+    /// Clears the overflow bits of a set of counters, and any freeze.
+    fn clear_status(&self, irq: &IrqOff, counters: u64) {
+        M::wrmsr(irq, msr::STATUS_RESET, counters | Features::freeze_bits(&self.features.pmu));
+    }
+
+    pub fn configuration(&self, irq: &IrqOff, bit: u32) -> Option<Config> {
+        self.units.get(irq)?.counter(bit)?.config.get()
+    }
+
+    #[inline]
+    pub fn read(&self, irq: &IrqOff, bit: u32) -> u64 {
+        let bias = self
+            .units
+            .get(irq)
+            .and_then(|unit| unit.counter(bit))
+            .map_or(0, |counter| counter.bias.get());
+        M::rdpmc(irq, bit.checked_sub(FIXED_SHIFT).map_or(bit, |fixed| 1 << 30 | fixed))
+            .wrapping_add(bias)
+    }
+
+    /// Without full-width writes, a programmable counter takes 32 bits and extends their sign.
+    pub fn write(&self, irq: &IrqOff, bit: u32, value: u64) {
+        self.units
+            .get(irq)
+            .and_then(|unit| unit.counter(bit))
+            .inspect(|counter| counter.bias.set(0));
+        let pmu = &self.features.pmu;
+        let (register, width) = match bit.checked_sub(FIXED_SHIFT) {
+            Some(fixed) => (msr::FIXED_COUNTERS + fixed, pmu.fixed_width),
+            None if self.features.has_full_width_writes => {
+                (msr::FULL_WIDTH_COUNTERS + bit, pmu.width)
+            }
+            None => (msr::COUNTERS + bit, 32),
+        };
+        M::wrmsr(irq, register, value & (row_bit(width) - 1));
+    }
+
+    pub fn start(&self, irq: &IrqOff, counters: u64) {
+        if let Some(unit) = self.units.get(irq) {
+            if self.features.generation == Generation::Nehalem {
+                self.prime_if_needed(irq, unit, counters);
+            }
+            self.set_global(irq, unit, unit.global.get() | counters);
+        }
+    }
+
+    pub fn stop(&self, irq: &IrqOff, counters: u64) {
+        self.units
+            .get(irq)
+            .inspect(|unit| self.set_global(irq, unit, unit.global.get() & !counters));
+    }
+
+    pub fn reset(&self, irq: &IrqOff, counters: u64) {
+        let Some(unit) = self.units.get(irq) else { return };
+        let running = unit.global.get();
+        self.set_global(irq, unit, running & !counters);
+        members(counters).for_each(|bit| self.write(irq, bit, 0));
+        self.clear_status(irq, counters);
+        self.set_global(irq, unit, running);
+    }
+}

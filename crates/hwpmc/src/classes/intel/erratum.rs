@@ -1,0 +1,58 @@
+//! The Nehalem generation's counters miscount a new event unless they have been primed for it.
+
+use super::cores::{Core, Unit};
+use super::msr;
+use crate::classes::selector::ENABLE;
+use crate::{IrqOff, Machine};
+
+const PRIMING_SELECTORS: [u64; 4] = [0x43_00B5, 0x43_00D2, 0x43_00B1, 0x43_00B1];
+const FOUR: u64 = 0xF;
+
+impl<M: Machine> Core<M> {
+    /// Readies counters that are about to start.
+    pub(super) fn prime_if_needed(&self, irq: &IrqOff, unit: &Unit, starting: u64) {
+        let selectors = |set| {
+            unit.among(set & FOUR)
+                .filter_map(|(_, counter)| Some((counter, counter.config.get()?.selector)))
+        };
+        let is_ready = selectors(starting).all(|(counter, new)| {
+            counter.primed_for.get().is_some_and(|old| old == 0 || old == new)
+        });
+        if !is_ready {
+            self.prime(irq, unit);
+        }
+        selectors(starting | unit.global.get())
+            .for_each(|(counter, selector)| counter.primed_for.set(Some(selector)));
+    }
+
+    /// Primes all four. Priming zeroes them, so each one's value moves into its bias, and a count
+    /// that is running loses only the few kernel instructions in here.
+    fn prime(&self, irq: &IrqOff, unit: &Unit) {
+        let (running, four) = (unit.global.get(), unit.ours.get() & FOUR);
+        let firmwares = running & !unit.ours.get();
+        self.set_global(irq, unit, firmwares);
+        for (bit, counter) in unit.among(four) {
+            counter.bias.set(self.read(irq, bit));
+            M::wrmsr(
+                irq,
+                msr::SELECTORS + bit,
+                PRIMING_SELECTORS.get(bit as usize).copied().unwrap_or(0),
+            );
+            M::wrmsr(irq, msr::COUNTERS + bit, 0);
+        }
+        self.set_global(irq, unit, firmwares | four);
+        self.set_global(irq, unit, firmwares);
+        for (bit, _) in unit.among(four) {
+            M::wrmsr(irq, msr::SELECTORS + bit, 0);
+            M::wrmsr(irq, msr::COUNTERS + bit, 0);
+        }
+        for (bit, counter) in unit.among(four) {
+            counter.primed_for.set(Some(0));
+            counter
+                .config
+                .get()
+                .inspect(|config| M::wrmsr(irq, msr::SELECTORS + bit, config.selector | ENABLE));
+        }
+        self.set_global(irq, unit, running);
+    }
+}

@@ -1,0 +1,97 @@
+//! The fixed counters (IAF): instructions, core cycles, reference cycles and pipeline slots.
+
+use pmc_abi::op::Allocate;
+use pmc_abi::rules::{Refusal, row_bit};
+use pmc_abi::{Caps, Class};
+
+use super::cores::Core;
+use super::{FIXED_SHIFT, msr};
+use crate::classes::ops::first_row;
+use crate::classes::selector::{self, ANY_THREAD, KERNEL, USER};
+use crate::classes::{ClassInfo, ClassOps, Config, RowName};
+use crate::support::Shared;
+use crate::{IrqOff, Machine, Result, Sleepable};
+
+/// A row's selector is its four bits of the fixed control register.
+pub struct Fixed<M: Machine>(Shared<M, Core<M>>);
+
+impl<M: Machine> Fixed<M> {
+    pub fn new(core: Shared<M, Core<M>>) -> Option<Self> {
+        (core.features.pmu.fixed != 0).then_some(Self(core))
+    }
+}
+
+impl<M: Machine> ClassOps for Fixed<M> {
+    fn info(&self) -> ClassInfo {
+        let (pmu, caps) =
+            (&self.0.features.pmu, Caps::READ | Caps::WRITE | Caps::USER | Caps::SYSTEM);
+        ClassInfo {
+            class: Class::IAF,
+            caps,
+            width: pmu.fixed_width,
+            rows: u64::BITS - pmu.fixed.leading_zeros(),
+            shareable: false,
+        }
+    }
+
+    fn describe(&self) -> RowName {
+        RowName::Numbered("IAF-")
+    }
+
+    fn cpu_init(&self, irq: &IrqOff) -> u64 {
+        self.0.reserved(irq, (row_bit(self.info().rows) - 1) << FIXED_SHIFT) >> FIXED_SHIFT
+    }
+
+    fn allocate(&self, _: &mut Sleepable, request: &Allocate, rows: u64) -> Result<(u32, Config)> {
+        let features = &self.0.features;
+        let selector = selector::requested(
+            request,
+            0xFFFF | USER | KERNEL | (features.selector_bits & ANY_THREAD),
+        )?;
+        // A fixed counter is event 0, with its index plus one as the unit mask.
+        let [event, unit_mask, ..] = selector.to_le_bytes();
+        let wanted = row_bit(u32::from(unit_mask).wrapping_sub(1)) & features.pmu.fixed;
+        if event != 0 || wanted == 0 {
+            return Err(Refusal::CannotCount);
+        }
+        let field = (0..)
+            .zip([KERNEL, USER, ANY_THREAD])
+            .fold(0, |field, (bit, asked)| field | u64::from(selector & asked != 0) << bit);
+        Ok((
+            first_row(rows & wanted)?,
+            Config { selector: field, width: features.pmu.fixed_width, ..Config::default() },
+        ))
+    }
+
+    fn configure(&self, irq: &IrqOff, row: u32, config: Option<&Config>) {
+        let Some(unit) = self.0.units.get(irq) else { return };
+        unit.counter(FIXED_SHIFT + row).inspect(|counter| counter.config.set(config.copied()));
+        let field = config.map_or(0, |config| config.selector);
+        unit.fixed_control.update(|control| control & !(0xF << (4 * row)) | field << (4 * row));
+        M::wrmsr(irq, msr::FIXED_CONTROL, unit.fixed_control.get());
+    }
+
+    fn configuration(&self, irq: &IrqOff, row: u32) -> Option<Config> {
+        self.0.configuration(irq, FIXED_SHIFT + row)
+    }
+
+    fn read(&self, irq: &IrqOff, row: u32) -> u64 {
+        self.0.read(irq, FIXED_SHIFT + row)
+    }
+
+    fn write(&self, irq: &IrqOff, row: u32, value: u64) {
+        self.0.write(irq, FIXED_SHIFT + row, value);
+    }
+
+    fn start(&self, irq: &IrqOff, rows: u64) {
+        self.0.start(irq, rows << FIXED_SHIFT);
+    }
+
+    fn stop(&self, irq: &IrqOff, rows: u64) {
+        self.0.stop(irq, rows << FIXED_SHIFT);
+    }
+
+    fn reset(&self, irq: &IrqOff, rows: u64) {
+        self.0.reset(irq, rows << FIXED_SHIFT);
+    }
+}

@@ -1,0 +1,82 @@
+//! Finding out which of the counters that CPUID claims are really there.
+
+use pmc_abi::pmu::IntelPmu;
+use pmc_abi::rules::{members, row_bit};
+
+use super::constraints::Generation;
+use super::cores::{Core, Features};
+use super::msr;
+use crate::classes::selector::{ANY_THREAD, COMMON, ENABLE, Idle, PIN_CONTROL, writable_bits};
+use crate::support::{Shared, SpinLock, active_cpus, on_cpus};
+use crate::{IrqOff, Machine, Result, Sleepable};
+
+const CYCLES: u64 = 0x3C;
+const FULL_WIDTH_WRITES: u64 = 1 << 13;
+
+#[inline(never)]
+pub fn probe<M: Machine>(cx: &mut Sleepable) -> Result<Option<Shared<M, Core<M>>>> {
+    let Some(features) =
+        common_pmu::<M>(cx).and_then(|pmu| M::irq_off(cx, |irq| try_registers::<M>(irq, pmu)))
+    else {
+        return Ok(None);
+    };
+    let core = Core::new(cx, features)?;
+    Shared::new(cx, core).map(Some)
+}
+
+/// What every CPU has. A hybrid part's kinds of core differ.
+fn common_pmu<M: Machine>(cx: &mut Sleepable) -> Option<IntelPmu> {
+    let common = SpinLock::<M, _>::new(M::irq_off(cx, M::x86)?.intel);
+    on_cpus::<M>(cx, &active_cpus::<M>(), &|irq| {
+        let here = M::x86(irq).and_then(|x86| x86.intel);
+        let mut common = common.lock(irq);
+        *common = common.zip(here).map(|(common, here)| IntelPmu {
+            programmable: common.programmable.min(here.programmable),
+            fixed: common.fixed & here.fixed,
+            absent: common.absent | here.absent,
+            ..common
+        });
+    });
+    common.with(cx, |common| common.filter(|pmu| (32..64).contains(&pmu.width)))
+}
+
+fn try_registers<M: Machine>(irq: &IrqOff, mut pmu: IntelPmu) -> Option<Features> {
+    let mut idle = None;
+    for row in (0..pmu.programmable).rev() {
+        M::try_rdmsr(irq, msr::COUNTERS + row)?;
+        if M::try_rdmsr(irq, msr::SELECTORS + row)? & ENABLE == 0 {
+            idle = Some(Idle {
+                selector: msr::SELECTORS + row,
+                counter: msr::COUNTERS + row,
+                global: Some((msr::GLOBAL_CONTROL, row_bit(row))),
+            });
+        }
+    }
+    M::try_rdmsr(irq, msr::FIXED_CONTROL)?;
+    // Version 4 counts nothing while an earlier driver's freeze is in effect.
+    M::try_wrmsr(irq, msr::STATUS_RESET, Features::freeze_bits(&pmu)).then_some(())?;
+    let idle = idle.filter(|idle| idle.works::<M>(irq, CYCLES))?;
+
+    if !(32..64).contains(&pmu.fixed_width)
+        || members(pmu.fixed).any(|row| M::try_rdmsr(irq, msr::FIXED_COUNTERS + row).is_none())
+    {
+        pmu.fixed = 0;
+    }
+    let optional = PIN_CONTROL | if pmu.has_any_thread { ANY_THREAD } else { 0 };
+    let capabilities = pmu.has_capabilities.then(|| M::try_rdmsr(irq, msr::CAPABILITIES)).flatten();
+    let generation = Generation::of(&M::x86(irq)?.id);
+    Some(Features {
+        pmu,
+        generation,
+        selector_bits: COMMON | writable_bits::<M>(irq, idle.selector, optional),
+        // One kind of core cannot speak for the other.
+        extra_bits: msr::EXTRA
+            .map(|extra| if pmu.is_hybrid { 0 } else { writable_bits::<M>(irq, extra, u64::MAX) }),
+        has_full_width_writes: capabilities.is_some_and(|bits| bits & FULL_WIDTH_WRITES != 0),
+        has_debug_control: M::try_rdmsr(irq, msr::DEBUG_CONTROL).is_some(),
+        base_mhz: generation.bus_khz().and_then(|bus| {
+            let ratio = M::try_rdmsr(irq, msr::PLATFORM_INFO)? as u32 >> 8 & 0xFF;
+            (ratio != 0).then_some((ratio * bus + 500) / 1000)
+        }),
+    })
+}

@@ -1,0 +1,86 @@
+//! The event-select register that Intel's and AMD's programmable counters have in common, and the
+//! probes that both need under a hypervisor.
+
+use pmc_abi::Caps;
+use pmc_abi::op::Allocate;
+use pmc_abi::rules::{Refusal, members};
+
+use crate::{IrqOff, Registers, Result};
+
+pub const USER: u64 = 1 << 16;
+pub const KERNEL: u64 = 1 << 17;
+pub const PIN_CONTROL: u64 = 1 << 19;
+pub const INTERRUPT: u64 = 1 << 20;
+pub const ANY_THREAD: u64 = 1 << 21;
+pub const ENABLE: u64 = 1 << 22;
+pub const INVERT: u64 = 1 << 23;
+/// The event, the unit mask, the rings, edge, invert and the counter mask.
+pub const COMMON: u64 = 0xFF87_FFFF;
+
+pub const CAPS: Caps = Caps::READ
+    .union(Caps::WRITE)
+    .union(Caps::USER)
+    .union(Caps::SYSTEM)
+    .union(Caps::EDGE)
+    .union(Caps::THRESHOLD)
+    .union(Caps::INVERT)
+    .union(Caps::QUALIFIER);
+
+/// The selector that a request asks for, without the enable and interrupt bits. A bit that is not
+/// `allowed` would fault, or mean nothing.
+pub fn requested(request: &Allocate, allowed: u64) -> Result<u64> {
+    let [selector, ..] = request.md;
+    let mut selector = selector & !(ENABLE | INTERRUPT);
+    if selector & (USER | KERNEL) == 0 {
+        let rings = Caps::from_bits_retain(request.caps).rings();
+        selector |= if rings.contains(Caps::USER) { USER } else { 0 };
+        selector |= if rings.contains(Caps::SYSTEM) { KERNEL } else { 0 };
+    }
+    if selector & !allowed == 0 { Ok(selector) } else { Err(Refusal::CannotCount) }
+}
+
+/// Which of the `candidates` bits an MSR takes and keeps. It is left as it was.
+pub fn writable_bits<R: Registers>(irq: &IrqOff, msr: u32, candidates: u64) -> u64 {
+    let Some(saved) = R::try_rdmsr(irq, msr) else { return 0 };
+    let keeps = |bit: &u64| R::try_wrmsr(irq, msr, *bit) && R::try_rdmsr(irq, msr) == Some(*bit);
+    let bits =
+        members(candidates).map(|bit| 1 << bit).filter(keeps).fold(0, |bits, bit| bits | bit);
+    R::try_wrmsr(irq, msr, saved);
+    bits
+}
+
+/// An idle counter's registers.
+pub struct Idle {
+    pub selector: u32,
+    pub counter: u32,
+    /// The global control register if there is one, and the counter's bit in it.
+    pub global: Option<(u32, u64)>,
+}
+
+impl Idle {
+    /// Whether the counter holds a value, and moves when it counts `cycles`. A hypervisor may accept
+    /// these registers and count nothing. They are left as they were.
+    pub fn works<R: Registers>(&self, irq: &IrqOff, cycles: u64) -> bool {
+        const PATTERN: u64 = 0x0123_4567;
+        let set = |msr, value| R::try_wrmsr(irq, msr, value).then_some(());
+        let test = || {
+            let (selector, value) =
+                (R::try_rdmsr(irq, self.selector)?, R::try_rdmsr(irq, self.counter)?);
+            let global = match self.global {
+                Some((msr, bit)) => Some((msr, bit, R::try_rdmsr(irq, msr)?)),
+                None => None,
+            };
+            set(self.counter, PATTERN)?;
+            let holds = R::try_rdmsr(irq, self.counter) == Some(PATTERN);
+            global.map(|(msr, bit, saved)| set(msr, saved | bit));
+            set(self.selector, cycles | USER | KERNEL | ENABLE);
+            R::dawdle(irq);
+            set(self.selector, selector);
+            global.map(|(msr, _, saved)| set(msr, saved));
+            let moved = R::try_rdmsr(irq, self.counter).is_some_and(|now| now > PATTERN);
+            set(self.counter, value);
+            Some(holds && moved)
+        };
+        test().unwrap_or(false)
+    }
+}
