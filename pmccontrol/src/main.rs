@@ -3,13 +3,16 @@
 #![forbid(unsafe_code)]
 
 mod admin;
+mod json;
 mod show;
 
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
 use clap::{Arg, ArgAction, ArgGroup, Command};
-use pmc_cli::Result;
+use pmc_cli::{Events, Failure, Result};
+
+const TOOL: &str = "pmccontrol";
 
 fn command() -> Command {
     let flag = |name: &'static str, letter, help| {
@@ -23,10 +26,10 @@ fn command() -> Command {
             .allow_negative_numbers(true)
             .help(help)
     };
-    Command::new("pmccontrol")
+    Command::new(TOOL)
         .version(env!("CARGO_PKG_VERSION"))
         .about(env!("CARGO_PKG_DESCRIPTION"))
-        .override_usage("pmccontrol -L | -l | -s\n       pmccontrol [-c CPU | -d ROW | -e ROW]...")
+        .override_usage("pmccontrol [--json] -L [--cpuid ID] | -l | -s\n       pmccontrol [-c CPU | -d ROW | -e ROW]...")
         .arg(flag("events", 'L', "List each class and its events"))
         .arg(flag("rows", 'l', "List each CPU's rows, their state and their users"))
         .arg(flag("statistics", 's', "Show the driver's statistics"))
@@ -38,6 +41,8 @@ fn command() -> Command {
         ))
         .arg(change("disable", 'd', "ROW", "Disable a row (* for all)"))
         .arg(change("enable", 'e', "ROW", "Enable a row (* for all)"))
+        .arg(pmc_cli::cpuid_option().conflicts_with_all(["rows", "statistics", "change"]))
+        .arg(pmc_cli::json_option().conflicts_with("change"))
         .group(ArgGroup::new("change").args(admin::OPTIONS).multiple(true))
         .group(
             ArgGroup::new("show").args(["events", "rows", "statistics"]).conflicts_with("change"),
@@ -47,19 +52,22 @@ fn command() -> Command {
 fn control() -> Result<ExitCode> {
     let matches = pmc_cli::parse(command())?;
     let mut out = BufWriter::new(io::stdout().lock());
-    if matches.get_flag("events") {
-        pmc_cli::list_events(&pmc_cli::open()?, &mut out)?;
-    } else if matches.get_flag("rows") {
-        show::rows(&pmc_cli::open()?, &mut out)?;
-    } else if matches.get_flag("statistics") {
-        show::statistics(&pmc_cli::open()?, &mut out)?;
-    } else {
-        admin::change_rows(&pmc_cli::in_order(&matches, &admin::OPTIONS))?;
+    let shown = matches.get_one::<clap::Id>("show").map(clap::Id::as_str);
+    match (shown, matches.get_flag("json")) {
+        (Some("events"), as_json) => Events::open(&matches)?.list(TOOL, as_json, &mut out)?,
+        (Some("rows"), false) => show::rows(&pmc_cli::open()?, &mut out)?,
+        (Some("rows"), true) => writeln!(out, "{}", json::rows(&pmc_cli::open()?)?)?,
+        (Some(_), false) => show::statistics(&pmc_cli::open()?, &mut out)?,
+        (Some(_), true) => writeln!(out, "{}", json::statistics(&pmc_cli::open()?)?)?,
+        (None, _) if matches.contains_id("change") => {
+            admin::change_rows(&pmc_cli::in_order(&matches, &admin::OPTIONS))?
+        }
+        (None, _) => return Err(Failure::usage("nothing to do: give -L, -l or -s")),
     }
     out.flush()?;
     Ok(ExitCode::SUCCESS)
 }
 
 fn main() -> ExitCode {
-    pmc_cli::run("pmccontrol", control)
+    pmc_cli::run(TOOL, control)
 }

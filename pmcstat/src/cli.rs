@@ -61,7 +61,7 @@ pub fn command() -> Command {
         if takes_value { option(letter).action(ArgAction::Append) } else { toggle(letter) }
             .hide(true)
     });
-    Command::new("pmcstat")
+    Command::new(crate::TOOL)
         .version(env!("CARGO_PKG_VERSION"))
         .about(env!("CARGO_PKG_DESCRIPTION"))
         .after_help(EXAMPLES)
@@ -96,6 +96,13 @@ pub fn command() -> Command {
             option("L").action(ArgAction::SetTrue).help("List the events that can be counted here"),
         )
         .arg(valued("u", "TEXT", "Describe each event whose name contains TEXT"))
+        .arg(
+            Arg::new("multiplex").long("multiplex").action(ArgAction::SetTrue).help(
+                "Allow more events than rows: they take turns, and their counts are estimates",
+            ),
+        )
+        .arg(pmc_cli::cpuid_option())
+        .arg(pmc_cli::json_option())
         // Stock takes this one and ignores it.
         .arg(option("k").hide(true))
         .args(sampling)

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use libpmc::{Class, Counter, ErrorKind, Machine, Pmc, Reading, Request};
 use pmc_cli::{Context, Failure, Result, Status, check_cpu};
 
-use crate::options::{Scope, Wanted};
+use crate::options::{Options, Scope};
 
 pub struct Column {
     /// `p/EVENT` or `s/00/EVENT`.
@@ -14,27 +14,27 @@ pub struct Column {
     pub event: String,
     pub counter: Counter,
     cumulative: bool,
-    /// The value that the next figure is measured from.
-    base: u64,
+    /// The reading that the next figure is measured from, unless that is zero.
+    base: Option<Reading>,
 }
 
 impl Column {
     /// Gives the TSC in system mode a zero, since it has none of its own.
     pub fn zero(&mut self) -> Result<()> {
         if self.counter.id().class() == Class::TSC {
-            self.base = self.read()?.value;
+            self.base = Some(self.read()?);
         }
         Ok(())
     }
 
     /// The figure for the next line.
     pub fn next_figure(&mut self) -> Result<Reading> {
-        let mut reading = self.read()?;
-        reading.value = reading.value.wrapping_sub(self.base);
+        let reading = self.read()?;
+        let figure = self.base.map_or(reading, |base| reading.since(&base));
         if !self.cumulative {
-            self.base = self.base.wrapping_add(reading.value);
+            self.base = Some(reading);
         }
-        Ok(reading)
+        Ok(figure)
     }
 
     fn read(&self) -> Result<Reading> {
@@ -43,9 +43,9 @@ impl Column {
 }
 
 /// Allocates the counters, and attaches those in process mode to `pids`.
-pub fn allocate(pmc: &Pmc, events: &[Wanted], pids: &[i32]) -> Result<Vec<Column>> {
+pub fn allocate(pmc: &Pmc, options: &Options, pids: &[i32]) -> Result<Vec<Column>> {
     let mut columns = Vec::new();
-    for wanted in events {
+    for wanted in &options.events {
         let what = format!("cannot count \"{}\"", wanted.event);
         // A space would make one heading look like two.
         let name = wanted.event.split(',').next().unwrap_or_default();
@@ -56,24 +56,39 @@ pub fn allocate(pmc: &Pmc, events: &[Wanted], pids: &[i32]) -> Result<Vec<Column
                 event: wanted.event.clone(),
                 counter,
                 cumulative: wanted.cumulative,
-                base: 0,
+                base: None,
             });
         };
         match &wanted.scope {
             &Scope::Process { descendants } => {
-                let request = Request::process(&wanted.event).descendants(descendants);
+                let request = Request::process(&wanted.event)
+                    .descendants(descendants)
+                    .multiplex(options.multiplex);
                 add(format!("p/{name}"), allocate_attached(pmc, &request, pids, &what)?);
             }
             Scope::System(ranges) => {
                 for cpu in cpus(pmc.machine(), ranges.as_deref())? {
-                    let counter =
-                        pmc.allocate(&Request::system(&wanted.event, cpu)).context(&what)?;
+                    let counter = allocate_one(
+                        pmc,
+                        &Request::system(&wanted.event, cpu).multiplex(options.multiplex),
+                        &what,
+                    )?;
                     add(format!("s/{cpu:02}/{name}"), counter);
                 }
             }
         }
     }
     Ok(columns)
+}
+
+fn allocate_one(pmc: &Pmc, request: &Request, what: &str) -> Result<Counter> {
+    match pmc.allocate(request) {
+        Err(error) if error.kind() == ErrorKind::NoFreeRow => Err(Failure::new(
+            Status::System,
+            format!("{what}: {error}; with --multiplex, up to 64 events take turns"),
+        )),
+        result => result.context(what),
+    }
 }
 
 fn cpus(machine: &Machine, ranges: Option<&[RangeInclusive<u32>]>) -> Result<BTreeSet<u32>> {
@@ -90,7 +105,7 @@ fn cpus(machine: &Machine, ranges: Option<&[RangeInclusive<u32>]>) -> Result<BTr
 
 /// If someone else counts one of `pids` on the row that we get, this holds that row and takes the next.
 fn allocate_attached(pmc: &Pmc, request: &Request, pids: &[i32], what: &str) -> Result<Counter> {
-    let (mut held, mut counter) = (Vec::new(), pmc.allocate(request).context(what)?);
+    let (mut held, mut counter) = (Vec::new(), allocate_one(pmc, request, what)?);
     'row: loop {
         let mut attached = false;
         for &pid in pids {

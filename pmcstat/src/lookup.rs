@@ -3,31 +3,38 @@
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
-use pmc_cli::{Context, Result, as_text};
+use clap::ArgMatches;
+use pmc_cli::{Context, Events, Result, as_text, event_json};
 use pmc_events::Catalog;
 
-pub fn list() -> Result<ExitCode> {
+use crate::TOOL;
+
+pub fn look_up(matches: &ArgMatches) -> Result<ExitCode> {
+    let (events, as_json) = (Events::open(matches)?, matches.get_flag("json"));
     let mut out = BufWriter::new(io::stdout().lock());
-    pmc_cli::list_events(&pmc_cli::open()?, &mut out)?;
+    match matches.get_one::<String>("u").filter(|_| !matches.get_flag("L")) {
+        Some(text) => describe(&events, text, as_json, &mut out)?,
+        None => events.list(TOOL, as_json, &mut out)?,
+    }
     out.flush()?;
     Ok(ExitCode::SUCCESS)
 }
 
-/// Describes each event whose name contains `text`, or else the one that it is an alias of.
-pub fn describe(text: &str) -> Result<ExitCode> {
-    let pmc = pmc_cli::open()?;
-    let mut events = Vec::new();
-    for class in &pmc.machine().classes {
-        events.append(&mut pmc.events(class.class).context("cannot list events")?);
+/// Describes each event whose name contains `text`, or else the one that `text` specifies. A program
+/// that asks for JSON means the latter first.
+fn describe(events: &Events, text: &str, as_json: bool, out: &mut impl Write) -> Result<()> {
+    let specified = events.one(text);
+    let mut found: Vec<_> = events.all(TOOL)?.into_iter().flat_map(|(_, events)| events).collect();
+    found.retain(|event| Catalog::name_contains(&event.name, text));
+    if found.is_empty() || (as_json && specified.is_ok()) {
+        found = vec![specified.context(format_args!("cannot describe \"{text}\""))?];
     }
-    events.retain(|event| Catalog::name_contains(&event.name, text));
-    if events.is_empty() {
-        events.push(pmc.event(text).context(format_args!("cannot describe \"{text}\""))?);
+    for event in found {
+        if as_json {
+            writeln!(out, "{}", event_json(&event))?;
+        } else {
+            writeln!(out, "{}:\t{}", as_text(&event.name), as_text(&event.description))?;
+        }
     }
-    let mut out = BufWriter::new(io::stdout().lock());
-    for event in events {
-        writeln!(out, "{}:\t{}", as_text(&event.name), as_text(&event.description))?;
-    }
-    out.flush()?;
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }

@@ -12,16 +12,21 @@ mod table;
 use std::fmt::Display;
 use std::process::ExitCode;
 
-use options::Job;
+use options::Options;
+
+const TOOL: &str = "pmcstat";
 
 fn warn(message: impl Display) {
-    pmc_cli::warn("pmcstat", message);
+    pmc_cli::warn(TOOL, message);
 }
 
 fn main() -> ExitCode {
-    pmc_cli::run("pmcstat", || match Job::from_matches(&pmc_cli::parse(cli::command())?)? {
-        Job::List => lookup::list(),
-        Job::Describe(text) => lookup::describe(&text),
-        Job::Count(options) => run::count(&options),
+    pmc_cli::run(TOOL, || {
+        let matches = pmc_cli::parse(cli::command())?;
+        if matches.get_flag("L") || matches.contains_id("u") {
+            lookup::look_up(&matches)
+        } else {
+            run::count(&Options::from_matches(&matches)?)
+        }
     })
 }

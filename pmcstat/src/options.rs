@@ -14,12 +14,6 @@ use crate::cli::SAMPLING_OPTIONS;
 const SECONDS_MAX: f64 = 31_536_000.0;
 const SECONDS_MIN: f64 = 0.001;
 
-pub enum Job {
-    List,
-    Describe(String),
-    Count(Options),
-}
-
 #[derive(Clone)]
 pub enum Scope {
     Process {
@@ -42,13 +36,14 @@ pub struct Options {
     pub interval: Duration,
     pub duration: Option<Duration>,
     pub output: Option<PathBuf>,
+    pub multiplex: bool,
     pub quiet: bool,
     pub verbose: bool,
     /// The options that come after every event that they could apply to.
     pub too_late: Vec<&'static str>,
 }
 
-impl Job {
+impl Options {
     pub fn from_matches(matches: &ArgMatches) -> Result<Self> {
         if let Some((letter, _)) =
             SAMPLING_OPTIONS.iter().find(|(letter, _)| matches.contains_id(letter))
@@ -58,33 +53,26 @@ impl Job {
             );
             return Err(Failure::new(Status::Unavailable, message));
         }
-        if matches.get_flag("L") {
-            return Ok(Self::List);
-        }
-        if let Some(text) = matches.get_one::<String>("u") {
-            return Ok(Self::Describe(text.clone()));
-        }
         let time = |letter| {
             matches.get_one::<String>(letter).map(|text| seconds(letter, text)).transpose()
         };
-        let mut options = Options {
+        let mut options = Self {
             events: Vec::new(),
             targets: matches.get_many("t").into_iter().flatten().cloned().collect(),
             command: matches.get_many("COMMAND").into_iter().flatten().cloned().collect(),
             interval: time("w")?.unwrap_or_default(),
             duration: time("l")?,
             output: matches.get_one("o").cloned(),
+            multiplex: matches.get_flag("multiplex"),
             quiet: matches.get_flag("q"),
             verbose: matches.get_flag("v"),
             too_late: Vec::new(),
         };
         options.read_events(matches)?;
         check_combination(matches)?;
-        Ok(Self::Count(options))
+        Ok(options)
     }
-}
 
-impl Options {
     fn read_events(&mut self, matches: &ArgMatches) -> Result<()> {
         let (mut cpus, mut descendants, mut cumulative) = (None, false, false);
         for (letter, value) in in_order(matches, &["p", "s", "c", "d", "C"]) {
@@ -112,7 +100,9 @@ impl Options {
 
 fn check_combination(matches: &ArgMatches) -> Result<()> {
     let has = |name| matches.contains_id(name);
-    let problem = if !has("p") && !has("s") {
+    let problem = if has("cpuid") || matches.get_flag("json") {
+        "wrong usage: --cpuid and --json go with -L or -u"
+    } else if !has("p") && !has("s") {
         "no event to count: name one, as in -p page-faults; -L lists them"
     } else if has("p") && !has("COMMAND") && !has("t") {
         "no command to count: -p needs a command after the options, or -t PID"

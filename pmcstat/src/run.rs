@@ -5,7 +5,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitCode, ExitStatus};
 use std::time::{Duration, Instant};
 
-use libpmc::{Child, Class, Pmc};
+use libpmc::{Child, Class, Counter, Group, Pmc};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use pmc_cli::{Context, Failure, Result, Status};
@@ -23,7 +23,7 @@ pub fn count(options: &Options) -> Result<ExitCode> {
     let pmc = pmc_cli::open()?;
     let pids = processes::find(&options.targets)?;
     let signals = Signals::block().context("cannot block signals")?;
-    let mut columns = columns::allocate(&pmc, &options.events, &pids)?;
+    let mut columns = columns::allocate(&pmc, options, &pids)?;
     let mut table = Table::open(options.output.as_deref())?;
     advise(&pmc, options, &columns);
     #[cfg(target_os = "linux")]
@@ -35,9 +35,7 @@ pub fn count(options: &Options) -> Result<ExitCode> {
     let mut child = start(&pmc, options, &columns, &signals)?;
     table.begin()?;
     let status = follow(options, &signals, child.as_mut(), || table.print(&mut columns, false))?;
-    for column in &columns {
-        column.counter.stop().context(format_args!("cannot stop {}", column.heading))?;
-    }
+    Group::stop_each(&counters(&columns)).context("cannot stop counting")?;
     table.print(&mut columns, true)?;
 
     if let (Some(child), None, false) = (&child, status, options.quiet) {
@@ -48,10 +46,15 @@ pub fn count(options: &Options) -> Result<ExitCode> {
     Ok(ExitCode::from(code.unwrap_or(0) as u8))
 }
 
+fn counters(columns: &[Column]) -> Vec<&Counter> {
+    columns.iter().map(|column| &column.counter).collect()
+}
+
 fn advise(pmc: &Pmc, options: &Options, columns: &[Column]) {
     if options.quiet {
         return;
     }
+    pmc.table_problems().iter().for_each(|problem| pmc_cli::warn_of_table(crate::TOOL, problem));
     for letter in &options.too_late {
         warn(format_args!(
             "the last -{letter} has no effect: it applies only to the events after it"
@@ -93,15 +96,13 @@ fn start(
     signals: &Signals,
 ) -> Result<Option<Child>> {
     let Some((program, arguments)) = options.command.split_first() else {
-        for column in columns {
-            column.counter.start().context(format_args!("cannot start {}", column.heading))?;
-        }
-        return Ok(None);
+        return Group::start_each(&counters(columns))
+            .map(|()| None)
+            .context("cannot start counting");
     };
     let mut command = Command::new(program);
     signals.restore_in(command.args(arguments));
-    let counters: Vec<_> = columns.iter().map(|column| &column.counter).collect();
-    pmc.spawn(command, &counters)
+    pmc.spawn(command, &counters(columns))
         .map(Some)
         .context(format_args!("cannot run \"{}\"", program.display()))
 }

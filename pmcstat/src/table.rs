@@ -87,7 +87,7 @@ impl Table {
     }
 }
 
-/// One line for each kind of mark, which names the columns that have it.
+/// A line for each estimate, then one for each other kind of mark, naming the columns that have it.
 fn marks(columns: &[Column], figures: &[Reading]) -> Vec<String> {
     let line = |applies: fn(&Reading) -> bool, text: &str| {
         let marked = columns.iter().zip(figures).filter(|(_, figure)| applies(figure));
@@ -108,5 +108,19 @@ fn marks(columns: &[Column], figures: &[Reading]) -> Vec<String> {
             "incomplete: a set-user-ID or set-group-ID program, or another user's process, was not counted",
         ),
     ];
-    lines.into_iter().flatten().collect()
+    let estimates =
+        columns.iter().zip(figures).filter_map(|(column, figure)| match figure.share() {
+            1.0 => None,
+            0.0 => Some(format!(
+                "# {}: not measured, as its turn never came; count for longer\n",
+                column.heading
+            )),
+            // Rounding must not make it look like all of the time, or none.
+            share => Some(format!(
+                "# {}: estimate, from {:.1}% of the time\n",
+                column.heading,
+                (share * 100.0).clamp(0.1, 99.9)
+            )),
+        });
+    estimates.chain(lines.into_iter().flatten()).collect()
 }

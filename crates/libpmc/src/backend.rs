@@ -13,10 +13,8 @@ pub(crate) trait Backend: Send + Sync {
     fn machine(&self) -> &Machine;
     /// The name and code of each software event that the kernel has now.
     fn soft_events(&self) -> Result<Vec<(String, u32)>>;
-    /// Whether this user could count `event` in a process.
-    fn can_count(&self, _event: &Event) -> bool {
-        true
-    }
+    /// Whether this user could count `event` in a process, if the machine has its class.
+    fn can_count(&self, event: &Event) -> bool;
     fn rows(&self, cpu: u32) -> Result<Vec<RowInfo>>;
     fn set_row_enabled(&self, cpu: u32, row: u32, enabled: bool) -> Result<()>;
     fn statistics(&self) -> Result<Statistics>;
@@ -33,6 +31,8 @@ pub(crate) trait Backend: Send + Sync {
     fn start(&self, id: CounterId) -> Result<()>;
     fn stop(&self, id: CounterId) -> Result<()>;
     fn read(&self, id: CounterId) -> Result<Reading>;
+    /// Starts, stops or reads several counters, as one of the `GROUP_` actions says.
+    fn group(&self, action: u32, ids: &[CounterId], readings: &mut [Reading]) -> Result<()>;
     /// Returns the old value.
     fn write(&self, id: CounterId, value: u64) -> Result<u64>;
     fn set_count(&self, id: CounterId, count: u64) -> Result<()>;

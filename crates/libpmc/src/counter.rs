@@ -1,38 +1,12 @@
-//! An allocated counter, and what reading it gives.
+//! An allocated counter.
 
 use std::fmt;
 use std::sync::Arc;
 
 use pmc_abi::CounterId;
 
-use crate::Result;
 use crate::backend::Backend;
-
-/// Where a figure comes from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Source {
-    /// A counter that saw all that was asked for.
-    Counter,
-    /// A counter that saw only user mode, since Linux allows this user no more.
-    UserModeOnly,
-    /// The kernel's resource usage, since Linux allows this user no counter for it. For a command's
-    /// context switches it includes the children that the command waited for.
-    ResourceUsage,
-}
-
-/// A counter's value, with what is known of its quality.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Reading {
-    /// The count, modulo 2^64. For the TSC in system mode, the register itself.
-    pub value: u64,
-    /// Where it comes from.
-    pub source: Source,
-    /// Whether a process that the counter should cover was not counted: one that gained privilege
-    /// by exec, or a descendant that the owner may not debug.
-    pub incomplete: bool,
-}
+use crate::{Reading, Result};
 
 /// A counter that this process owns. It is released when dropped, and when the process execs or
 /// exits.

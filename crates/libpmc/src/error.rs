@@ -140,7 +140,9 @@ impl IntoError for Refusal {
 impl IntoError for pmc_events::Error {
     fn into_error(self) -> Error {
         let kind = match self {
-            Self::Unknown { .. } | Self::Syntax(_) => ErrorKind::UnknownEvent,
+            Self::Unknown { .. } | Self::NoTable { .. } | Self::Syntax(_) | Self::CpuId(_) => {
+                ErrorKind::UnknownEvent
+            }
             Self::Qualifier { .. } => ErrorKind::Unsupported,
             _ => ErrorKind::Unavailable,
         };

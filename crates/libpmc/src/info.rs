@@ -2,6 +2,7 @@
 
 use pmc_abi::rules::Cpus;
 use pmc_abi::{Caps, Class, Disposition, Mode};
+use pmc_events::Cpu;
 
 /// A machine's CPUs and classes of counters.
 #[derive(Clone, Debug)]
@@ -18,6 +19,9 @@ pub struct Machine {
     /// Whether the driver is FreeBSD's own, whose process-mode counts can be stale, and can miss
     /// threads and children.
     pub is_stock: bool,
+    pub(crate) cpu: Option<Cpu>,
+    /// Why there is no hardware class, if that is so.
+    pub(crate) why_no_pmu: &'static str,
 }
 
 impl Machine {
@@ -29,6 +33,10 @@ impl Machine {
 
     pub(crate) fn class(&self, class: Class) -> Option<&ClassInfo> {
         self.classes.iter().find(|info| info.class == class)
+    }
+
+    pub(crate) fn has_pmu(&self) -> bool {
+        self.classes.iter().any(|info| ![Class::SOFT, Class::TSC].contains(&info.class))
     }
 
     pub(crate) fn cpus(&self) -> Cpus<impl Fn(u32) -> bool> {
@@ -60,6 +68,8 @@ pub struct EventInfo {
     pub class: Class,
     /// What it counts.
     pub description: String,
+    /// For an Intel or AMD event, its selector register while it counts.
+    pub selector: Option<u64>,
 }
 
 /// A counter position, as one CPU has it.

@@ -14,23 +14,33 @@
 //! # Ok::<(), libpmc::Error>(())
 //! ```
 
+mod allocate;
 mod backend;
 mod counter;
+mod cpu_events;
 mod error;
 mod freebsd;
+mod group;
 mod info;
 #[cfg(target_os = "linux")]
 mod linux;
 mod pmc;
+mod reading;
 mod request;
 mod spawn;
 
-pub use counter::{Counter, Reading, Source};
+pub use counter::Counter;
+pub use cpu_events::CpuEvents;
 pub use error::{Error, ErrorKind, Result};
+#[cfg(target_os = "freebsd")]
+#[doc(hidden)]
+pub use freebsd::Module;
 #[doc(hidden)]
 pub use freebsd::Syscall;
+pub use group::Group;
 pub use info::{ClassInfo, EventInfo, Machine, Row, RowUser, Statistics};
 pub use pmc::Pmc;
 pub use pmc_abi::{Caps, Class, CounterId, Disposition, Flags, Mode};
+pub use reading::{Reading, Source, Turns};
 pub use request::Request;
 pub use spawn::Child;

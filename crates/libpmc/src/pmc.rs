@@ -3,16 +3,14 @@
 use std::ffi::CStr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use pmc_abi::op::{Allocate, RowInfo};
-use pmc_abi::{CPU_ANY, Caps, Class, CounterId, Disposition, Mode};
+use pmc_abi::op::RowInfo;
+use pmc_abi::{Class, CounterId, Disposition, Mode};
 use pmc_events::{Catalog, Event};
 
 use crate::backend::Backend;
-use crate::error::OrRefuse;
+use crate::error::IntoError;
 use crate::freebsd::{FreeBsd, Syscall};
-use crate::{
-    Counter, Error, ErrorKind, EventInfo, Machine, Request, Result, Row, RowUser, Statistics,
-};
+use crate::{Counter, Error, ErrorKind, EventInfo, Machine, Result, Row, RowUser, Statistics};
 
 /// This machine's counters.
 pub struct Pmc {
@@ -36,7 +34,8 @@ impl Pmc {
     }
 
     fn new(backend: impl Backend + 'static) -> Self {
-        Self { backend: Arc::new(backend), catalog: Mutex::default() }
+        let catalog = backend.machine().cpu.map(Catalog::for_cpu).unwrap_or_default();
+        Self { backend: Arc::new(backend), catalog: Mutex::new(catalog) }
     }
 
     /// The catalogue, with the software events of any module that has been loaded since.
@@ -55,54 +54,47 @@ impl Pmc {
     /// The events of `class` that this user can count here.
     pub fn events(&self, class: Class) -> Result<Vec<EventInfo>> {
         let catalog = self.catalog()?;
-        let can_count =
-            |name: &str| catalog.resolve(name).is_ok_and(|event| self.backend.can_count(&event));
-        let listed = catalog.list(class).into_iter().filter(|listed| can_count(&listed.name));
-        Ok(listed
-            .map(|listed| EventInfo { name: listed.name, class, description: listed.description })
-            .collect())
+        let events = self.machine().class(class).into_iter().flat_map(|_| listed(&catalog, class));
+        Ok(events.filter(|event| self.backend.can_count(event)).map(describe).collect())
     }
 
-    /// The event that a specifier names.
+    /// The event that a specifier names. The machine may not be able to count it.
     pub fn event(&self, specifier: &str) -> Result<EventInfo> {
-        let Event { name, class, description, .. } =
-            self.catalog()?.resolve(specifier).or_refuse()?;
-        Ok(EventInfo { name, class, description })
+        self.resolve(specifier).map(describe)
     }
 
-    /// Allocates a counter, stopped, with this process as its owner.
-    pub fn allocate(&self, request: &Request) -> Result<Counter> {
-        let event = self.catalog()?.resolve(&request.event).or_refuse()?;
-        let Some(class) = self.machine().class(event.class) else {
-            let message = format!("this machine has no counters of class {}", event.class);
-            return Err(Error::new(ErrorKind::Unavailable, message));
-        };
-        let allocate = Allocate {
-            caps: (event.caps | Caps::READ).bits(),
-            cpu: request.cpu.unwrap_or(CPU_ANY),
-            class: event.class.0,
-            event: event.code,
-            flags: (request.flags | event.flags).bits(),
-            mode: request.mode as u32,
-            count: request.count,
-            md: event.md,
-            ..Allocate::default()
-        };
-        match self.backend.allocate(&event, &allocate) {
-            Ok(id) => Ok(self.counter(id)),
-            Err(error)
-                if error.kind() == ErrorKind::Unsupported
-                    && request.mode.is_sampling()
-                    && !class.caps.contains(Caps::INTERRUPT) =>
-            {
-                let message = format!(
-                    "class {} never interrupts, so it cannot sample; count it instead",
-                    event.class
-                );
-                Err(Error::new(ErrorKind::Unsupported, message))
+    /// One message for each event table that has turned out to be damaged, with its file and place.
+    #[must_use]
+    pub fn table_problems(&self) -> Vec<String> {
+        self.catalog.lock().unwrap_or_else(PoisonError::into_inner).table_problems()
+    }
+
+    pub(crate) fn resolve(&self, specifier: &str) -> Result<Event> {
+        self.catalog()?.resolve(specifier).map_err(|error| match error {
+            _ if self.machine().has_pmu() => error.into_error(),
+            // No table would help here.
+            pmc_events::Error::NoTable { nearest, .. } => {
+                pmc_events::Error::Unknown { nearest }.into_error()
             }
-            Err(error) => Err(error),
-        }
+            pmc_events::Error::NotOnThisCpu => self.no_class(),
+            _ => error.into_error(),
+        })
+    }
+
+    /// The error for an event whose class the machine lacks.
+    pub(crate) fn no_class(&self) -> Error {
+        let machine = self.machine();
+        let why = if machine.has_pmu() {
+            "this machine has no counter of its class"
+        } else {
+            machine.why_no_pmu
+        };
+        let classes: Vec<_> = machine.classes.iter().map(|info| info.class.to_string()).collect();
+        let can = format!(
+            "it can count {} events, such as page-faults; `pmccontrol -L` lists them",
+            classes.join(" and ")
+        );
+        Error::new(ErrorKind::Unavailable, format!("{why}; {can}"))
     }
 
     /// The counter with this id, from [`Counter::into_id`]. If there is none, each use fails.
@@ -150,5 +142,21 @@ fn row(info: &RowInfo, catalog: &Catalog) -> Row {
         enabled: info.enabled != 0,
         disposition: Disposition::from_raw(info.disposition).unwrap_or(Disposition::Free),
         user,
+    }
+}
+
+pub(crate) fn listed(catalog: &Catalog, class: Class) -> impl Iterator<Item = Event> {
+    catalog
+        .list(class)
+        .into_iter()
+        .filter_map(move |listed| catalog.resolve(&format!("{class}-{}", listed.name)).ok())
+}
+
+pub(crate) fn describe(event: Event) -> EventInfo {
+    EventInfo {
+        selector: event.selector(),
+        name: event.name,
+        class: event.class,
+        description: event.description,
     }
 }

@@ -18,12 +18,20 @@ pub struct Request {
     pub(crate) cpu: Option<u32>,
     pub(crate) flags: Flags,
     pub(crate) count: u64,
+    pub(crate) multiplex: bool,
 }
 
 impl Request {
     /// A counter in any mode. A system mode needs a [`cpu`](Self::cpu).
     pub fn new(event: impl Into<String>, mode: Mode) -> Self {
-        Self { event: event.into(), mode, cpu: None, flags: Flags::empty(), count: 0 }
+        Self {
+            event: event.into(),
+            mode,
+            cpu: None,
+            flags: Flags::empty(),
+            count: 0,
+            multiplex: false,
+        }
     }
 
     /// Counts `event` in all threads of the counter's targets.
@@ -45,6 +53,14 @@ impl Request {
     /// Sets whether a target's present and future descendants count too.
     pub fn descendants(mut self, on: bool) -> Self {
         self.flags.set(Flags::DESCENDANTS, on);
+        self
+    }
+
+    /// Sets whether the counter may share its row in turns with the owner's others that may, so that
+    /// there can be more of them than rows. Its value is then an estimate: see
+    /// [`Reading::share`](crate::Reading::share). Such a counter can be set only to 0.
+    pub fn multiplex(mut self, on: bool) -> Self {
+        self.multiplex = on;
         self
     }
 

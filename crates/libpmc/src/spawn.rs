@@ -10,7 +10,7 @@ use std::sync::Arc;
 use nix::errno::Errno;
 
 use crate::backend::{Backend, Launch};
-use crate::{Counter, Error, ErrorKind, Pmc, Result};
+use crate::{Counter, Error, ErrorKind, Group, Pmc, Result};
 
 /// A command that [`Pmc::spawn`] has started.
 #[non_exhaustive]
@@ -87,7 +87,7 @@ fn arm(mut child: UnixStream, counters: &[&Counter], launch: &Launch) -> Result<
         for counter in counters.iter().filter(|counter| !counter.id().mode().is_system()) {
             counter.backend.attach_on_exec(counter.id(), i32::from_ne_bytes(pid), launch)?;
         }
-        counters.iter().try_for_each(|counter| counter.start())?;
+        Group::start_each(counters)?;
         let _ = child.write_all(&[1]);
     }
     Ok(())

@@ -3,11 +3,11 @@
 #![forbid(unsafe_code)]
 
 mod arguments;
+mod events;
 mod failure;
 
-use std::io::Write;
-
 pub use arguments::{check_cpu, in_order, number, parse};
+pub use events::{Events, cpuid_option, event_json, json_option, warn_of_table};
 pub use failure::{Context, Failure, Result, Status, as_text, run, warn};
 use libpmc::Pmc;
 
@@ -21,15 +21,4 @@ pub fn open() -> Result<Pmc> {
         ));
     }
     Ok(pmc)
-}
-
-/// Prints each class's name, then each of its events after a tab.
-pub fn list_events(pmc: &Pmc, out: &mut impl Write) -> Result<()> {
-    for class in &pmc.machine().classes {
-        writeln!(out, "{}", class.class)?;
-        for event in pmc.events(class.class).context("cannot list events")? {
-            writeln!(out, "\t{}", as_text(&event.name))?;
-        }
-    }
-    Ok(())
 }

@@ -114,7 +114,8 @@ impl Catalog {
             Class::SOFT => {
                 self.soft.iter().find(|event| event.1 == code).map(|event| event.0.clone())
             }
-            Class::TSC if code == EVENT_TSC => Some("TSC".into()),
+            // Stock's listing of rows calls it this.
+            Class::TSC if code == EVENT_TSC => Some("cycles".into()),
             _ => self.hardware.as_ref()?.name_of(class, code),
         }
     }

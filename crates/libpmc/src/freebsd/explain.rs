@@ -2,8 +2,8 @@
 
 use std::io;
 
-use pmc_abi::rules::{Refusal, check_allocate, check_target};
-use pmc_abi::{Errno, op};
+use pmc_abi::rules::{Refusal, check_allocate, check_caps, check_target, check_value};
+use pmc_abi::{Class, Errno, op};
 use zerocopy::FromBytes;
 
 use crate::error::IntoError;
@@ -14,6 +14,15 @@ pub(super) fn explain(machine: &Machine, operation: u32, argument: &[u8], errno:
         return Error::new(ErrorKind::NoDriver, "hwpmc has been unloaded; run `kldload hwpmc`");
     }
     let certain = broken_rule(machine, operation, argument);
+    let action = u32::read_from_prefix(argument)
+        .ok()
+        .filter(|_| operation == op::GROUP)
+        .map(|(action, _)| action);
+    let operation = match action {
+        Some(op::GROUP_START) => op::PMCSTART,
+        Some(op::GROUP_STOP) => op::PMCSTOP,
+        _ => operation,
+    };
     let mut reasons = certain.iter().chain(likely_reasons(operation));
     match reasons.find(|reason| reason.errno() == errno) {
         Some(reason) => reason.into_error(),
@@ -25,14 +34,29 @@ pub(super) fn explain(machine: &Machine, operation: u32, argument: &[u8], errno:
 fn broken_rule(machine: &Machine, operation: u32, argument: &[u8]) -> Option<Refusal> {
     match operation {
         op::PMCALLOCATE => {
-            check_allocate(&op::Allocate::read_from_bytes(argument).ok()?, &machine.cpus()).err()
+            let request = op::Allocate::read_from_bytes(argument).ok()?;
+            let offered = machine.class(Class(request.class))?.caps;
+            check_allocate(&request, &machine.cpus())
+                .and_then(|(mode, _)| check_caps(request.caps, mode, offered))
+                .err()
+        }
+        op::PMCRW => {
+            let request = op::ReadWrite::read_from_bytes(argument).ok()?;
+            check_value(request.id.turn(), request.value).err()
+        }
+        op::PMCSETCOUNT => {
+            let request = op::SetCount::read_from_bytes(argument).ok()?;
+            check_value(request.id.turn(), request.count).err()
         }
         op::PMCATTACH | op::ATTACHONEXEC | op::PMCDETACH => {
             let attach = op::Attach::read_from_bytes(argument).ok()?;
             check_target(attach.id.mode(), attach.pid).err()
         }
-        op::GETPMCINFO | op::PMCADMIN => {
-            machine.cpus().check(u32::read_from_prefix(argument).ok()?.0).err()
+        op::GETPMCINFO => machine.cpus().check(u32::read_from_prefix(argument).ok()?.0).err(),
+        op::PMCADMIN => {
+            let request = op::Admin::read_from_bytes(argument).ok()?;
+            let enables = request.state == op::STATE_FREE && !machine.is_stock;
+            machine.cpus().check(request.cpu).err().or(enables.then_some(Refusal::RowReserved))
         }
         _ => None,
     }
@@ -44,7 +68,7 @@ fn likely_reasons(operation: u32) -> &'static [Refusal] {
     match operation {
         op::GETMODULEVERSION => &[BadVersion],
         op::PMCADMIN => &[AdminDenied, NoSuchRow, RowInUse],
-        op::PMCALLOCATE => &[NoFreeRow, MissingCapability, SystemModeDenied],
+        op::PMCALLOCATE => &[NoFreeRow, CannotCount, SystemModeDenied],
         op::PMCATTACH | op::ATTACHONEXEC => {
             &[NoSuchCounter, NoSuchProcess, AlreadyAttached, TargetRowTaken, TargetDenied]
         }

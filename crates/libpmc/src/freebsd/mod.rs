@@ -5,16 +5,16 @@ mod explain;
 mod module;
 
 use pmc_abi::op::{self, Allocate, EventInfo, EventsHeader, RowInfo, RowsHeader};
-use pmc_abi::{Caps, Class, CounterId, CpuType, EVENT_SOFT_COUNT, Errno, Mode, VERSION};
+use pmc_abi::{Caps, Class, CounterId, CpuType, EVENT_SOFT_COUNT, Errno, GROUP_MAX, Mode, VERSION};
 use pmc_events::Event;
 use zerocopy::{FromBytes, FromZeros, IntoBytes};
 
 use self::explain::explain;
 #[cfg(target_os = "freebsd")]
-pub(crate) use self::module::Module;
+pub use self::module::Module;
 use crate::backend::{Backend, Launch};
 use crate::pmc::text_of;
-use crate::{ClassInfo, Error, ErrorKind, Machine, Reading, Result, Source, Statistics};
+use crate::{ClassInfo, Error, ErrorKind, Machine, Reading, Result, Source, Statistics, Turns};
 
 /// The `hwpmc` system call.
 pub trait Syscall: Send + Sync {
@@ -23,6 +23,8 @@ pub trait Syscall: Send + Sync {
     /// # Safety
     /// `argument` must be as long as the structure of `operation`, with any array after it.
     unsafe fn call(&self, operation: u32, argument: &mut [u8]) -> std::result::Result<(), Errno>;
+    /// `kern.hwpmc.cpuid`.
+    fn cpu_id(&self) -> Option<String>;
 }
 
 pub(crate) struct FreeBsd<S> {
@@ -38,6 +40,8 @@ impl<S: Syscall> FreeBsd<S> {
             active_cpus: Vec::new(),
             classes: Vec::new(),
             is_stock: true,
+            cpu: syscall.cpu_id().and_then(|id| id.parse().ok()),
+            why_no_pmu: "the driver found no hardware counter that works, as is usual in a virtual machine",
         };
         let mut this = Self { syscall, machine };
         let version = this.call(op::GETMODULEVERSION, VERSION)?;
@@ -100,13 +104,39 @@ impl<S: Syscall> FreeBsd<S> {
             && !event.caps.rings().contains(Caps::USER | Caps::SYSTEM)
         {
             "honour \"usr\" or \"os\" for a software event"
+        } else if request.turn() != 0 {
+            "multiplex"
+        } else if event.class == Class::IAP && event.md[3] != 0 && event.md[0] & 0xFFFF != 0x01B7 {
+            "program this event's extra register"
         } else {
             return Ok(());
         };
-        let message =
-            format!("FreeBSD's own hwpmc cannot {what}; load this project's hwpmc.ko instead");
-        Err(Error::new(ErrorKind::Unsupported, message))
+        Err(stock_cannot(what))
     }
+}
+
+fn stock_cannot(what: &str) -> Error {
+    let message =
+        format!("FreeBSD's own hwpmc cannot {what}; load this project's hwpmc.ko instead");
+    Error::new(ErrorKind::Unsupported, message)
+}
+
+fn reading(raw: &op::Reading) -> Reading {
+    let turns = (raw.id.turn() != 0).then_some(Turns {
+        counted: raw.value,
+        enabled_ns: raw.enabled_ns,
+        running_ns: raw.running_ns,
+    });
+    let value = turns.map_or(raw.value, |turns| turns.scaled());
+    Reading { value, source: Source::Counter, incomplete: raw.status & op::INCOMPLETE != 0, turns }
+}
+
+/// A group operation's argument. It is on the stack, so that a read causes no page fault.
+#[derive(FromBytes, IntoBytes)]
+#[repr(C)]
+struct GroupArgument {
+    header: op::GroupHeader,
+    entries: [op::Reading; GROUP_MAX],
 }
 
 /// The items that follow a header of type `H`.
@@ -130,6 +160,10 @@ impl<S: Syscall> Backend for FreeBsd<S> {
         let count = EventsHeader::read_from_prefix(&bytes).map_or(0, |(header, _)| header.count);
         let events = items::<EventsHeader, EventInfo>(&bytes).take(count as usize);
         Ok(events.map(|event| (text_of(&event.name), event.code)).collect())
+    }
+
+    fn can_count(&self, event: &Event) -> bool {
+        !self.machine.is_stock || Self::check_stock_can(event, &Allocate::default()).is_ok()
     }
 
     fn rows(&self, cpu: u32) -> Result<Vec<RowInfo>> {
@@ -193,13 +227,26 @@ impl<S: Syscall> Backend for FreeBsd<S> {
     }
 
     fn read(&self, id: CounterId) -> Result<Reading> {
-        let (value, status) = if !self.machine.is_stock {
-            let reading = self.call(op::READ, op::Reading { id, ..op::Reading::default() })?;
-            (reading.value, reading.status)
+        let mut raw = op::Reading { id, ..op::Reading::default() };
+        if self.machine.is_stock {
+            raw.value =
+                self.call(op::PMCRW, op::ReadWrite { flags: op::OLD_VALUE, id, value: 0 })?.value;
         } else {
-            (self.call(op::PMCRW, op::ReadWrite { flags: op::OLD_VALUE, id, value: 0 })?.value, 0)
-        };
-        Ok(Reading { value, source: Source::Counter, incomplete: status & op::INCOMPLETE != 0 })
+            raw = self.call(op::READ, raw)?;
+        }
+        Ok(reading(&raw))
+    }
+
+    fn group(&self, action: u32, ids: &[CounterId], readings: &mut [Reading]) -> Result<()> {
+        if self.machine.is_stock {
+            return Err(stock_cannot("act on a group of counters at once"));
+        }
+        let mut argument = GroupArgument::new_zeroed();
+        argument.header = op::GroupHeader { action, count: ids.len() as u32 };
+        argument.entries.iter_mut().zip(ids).for_each(|(entry, &id)| entry.id = id);
+        let entries = self.call(op::GROUP, argument)?.entries;
+        readings.iter_mut().zip(&entries).for_each(|(to, raw)| *to = reading(raw));
+        Ok(())
     }
 
     fn write(&self, id: CounterId, value: u64) -> Result<u64> {

@@ -22,9 +22,11 @@ unsafe extern "C" {
     fn modstat(id: c_int, stat: *mut ModuleStat) -> c_int;
 }
 
-pub(crate) struct Module(c_int);
+/// The loaded module.
+pub struct Module(c_int);
 
 impl Module {
+    /// Looks for it.
     pub fn find() -> Result<Self> {
         let version = size_of::<ModuleStat>() as c_int;
         let mut stat = ModuleStat { version, name: [0; 32], references: 0, id: 0, data: 0 };
@@ -51,5 +53,20 @@ impl Syscall for Module {
             -1 => Err(Errno(nix::errno::Errno::last_raw())),
             _ => Ok(()),
         }
+    }
+
+    fn cpu_id(&self) -> Option<String> {
+        let (mut id, mut length) = ([0u8; 64], 64);
+        // SAFETY: the name is a C string, and the length is the buffer's.
+        let result = unsafe {
+            libc::sysctlbyname(
+                c"kern.hwpmc.cpuid".as_ptr(),
+                id.as_mut_ptr().cast(),
+                &raw mut length,
+                std::ptr::null(),
+                0,
+            )
+        };
+        (result == 0).then(|| crate::pmc::text_of(&id))
     }
 }

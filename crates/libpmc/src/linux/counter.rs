@@ -2,17 +2,18 @@
 
 use std::io;
 
-use pmc_abi::rules::{Progress, Refusal, Start};
+use pmc_abi::rules::{Progress, Refusal, Start, check_value};
 use pmc_abi::{Class, CounterId, Flags};
 
 use super::events::{Feed, Meter, NANOSECONDS, denied};
+use super::hardware::is_hardware;
 use super::ledger::Entry;
-use super::perf::{Perf, Scope};
+use super::perf::{Figures, Perf, Scope};
 use super::target::{Process, ancestors, open_process, open_thread};
 use super::usage::Usage;
 use crate::backend::Launch;
 use crate::error::{IntoError, OrRefuse};
-use crate::{Error, ErrorKind, Reading, Result};
+use crate::{Error, ErrorKind, Reading, Result, Turns};
 
 /// Something whose figure only rises.
 enum Gauge {
@@ -30,7 +31,7 @@ pub(super) struct Target {
     process: Option<Process>,
     gauge: Gauge,
     /// The gauge's figure when the present interval began.
-    base: u64,
+    base: Figures,
 }
 
 impl Target {
@@ -43,15 +44,20 @@ impl Target {
     }
 
     /// The events since the last call.
-    fn advance(&mut self) -> io::Result<u64> {
-        let now = match &self.gauge {
-            Gauge::Perf(events) => events.iter().map(Perf::read).sum::<io::Result<u64>>()?,
-            Gauge::Usage(usage) => usage.now()?,
-            Gauge::Final(figure) => *figure,
-        };
-        let events = now.saturating_sub(self.base);
-        self.base += events;
-        Ok(events)
+    fn advance(&mut self) -> io::Result<Figures> {
+        let mut now = Figures::default();
+        match &self.gauge {
+            Gauge::Perf(events) => {
+                for event in events {
+                    now = now.combine(event.read()?, u64::wrapping_add);
+                }
+            }
+            Gauge::Usage(usage) => now.events = usage.now()?,
+            Gauge::Final(figure) => now.events = *figure,
+        }
+        let rise = now.combine(self.base, u64::saturating_sub);
+        self.base = self.base.combine(now, u64::max);
+        Ok(rise)
     }
 }
 
@@ -65,7 +71,7 @@ pub(super) struct Counter {
     targets: Vec<Target>,
     /// The value last written, and the feed's events since.
     offset: u64,
-    sum: u64,
+    sum: Figures,
     incomplete: bool,
 }
 
@@ -74,7 +80,12 @@ impl Counter {
         let mut targets = Vec::new();
         if let (Some(cpu), Feed::Perf(configs)) = (id.cpu(), &meter.feed) {
             let gauge = Gauge::Perf(open_thread(configs, Scope::Cpu(cpu))?);
-            targets.push(Target { lineage: Vec::new(), process: None, gauge, base: 0 });
+            targets.push(Target {
+                lineage: Vec::new(),
+                process: None,
+                gauge,
+                base: Figures::default(),
+            });
         }
         let (offset, period) = if id.mode().is_sampling() { (0, count.max(1)) } else { (count, 0) };
         let progress = Progress::default();
@@ -87,7 +98,7 @@ impl Counter {
             meter,
             targets,
             offset,
-            sum: 0,
+            sum: Figures::default(),
             incomplete: false,
         };
         #[cfg(target_arch = "x86_64")]
@@ -133,7 +144,9 @@ impl Counter {
             let events = target
                 .advance()
                 .map_err(|cause| Error::system("cannot read the counter", cause))?;
-            self.sum = self.sum.wrapping_add(if counts { events } else { 0 });
+            if counts {
+                self.sum = self.sum.combine(events, u64::wrapping_add);
+            }
         }
         Ok(())
     }
@@ -151,29 +164,33 @@ impl Counter {
 
     pub fn stop(&mut self) -> Result<()> {
         self.fold()?;
-        self.progress.stop().or_refuse()
+        self.progress.stop();
+        Ok(())
     }
 
     pub fn read(&mut self) -> Result<Reading> {
         self.fold()?;
-        let events = match self.meter.ticks_per_second {
-            Some(rate) => {
-                (u128::from(self.sum) * u128::from(rate) / u128::from(NANOSECONDS)) as u64
-            }
-            None => self.sum,
+        let Figures { events, running_ns, waiting_ns } = self.sum;
+        let counted = match self.meter.ticks_per_second {
+            Some(rate) => (u128::from(events) * u128::from(rate) / u128::from(NANOSECONDS)) as u64,
+            None => events,
         };
+        let may_wait = self.id.turn() != 0 || is_hardware(self.id.class());
+        let turns =
+            may_wait.then_some(Turns { counted, enabled_ns: running_ns + waiting_ns, running_ns });
         Ok(Reading {
-            value: self.offset.wrapping_add(events),
+            turns,
+            value: self.offset.wrapping_add(turns.map_or(counted, |turns| turns.scaled())),
             source: self.meter.source,
             incomplete: self.incomplete,
         })
     }
 
     pub fn write(&mut self, value: u64) -> Result<u64> {
-        self.progress.check_idle().or_refuse()?;
+        check_value(self.id.turn(), value).and_then(|()| self.progress.check_idle()).or_refuse()?;
         let old = self.read()?.value;
         if !self.is_raw() {
-            (self.offset, self.sum) = (value, 0);
+            (self.offset, self.sum) = (value, Figures::default());
         }
         Ok(old)
     }
@@ -241,7 +258,10 @@ impl Counter {
             // Another parent would reap it, and take its last figure away.
             Feed::Usage(_) => return Err(denied("counting this event in a running process", 1)),
         };
-        Ok((Target { lineage: lineage.to_vec(), process, gauge, base: 0 }, children))
+        Ok((
+            Target { lineage: lineage.to_vec(), process, gauge, base: Figures::default() },
+            children,
+        ))
     }
 
     /// Detaches `pid` and the descendants that came with it. Returns whether it was a target.
@@ -263,7 +283,7 @@ impl Counter {
             if let Gauge::Usage(usage) = target.gauge {
                 let figure = usage.at_exit();
                 self.incomplete |= figure.is_err();
-                target.gauge = Gauge::Final(figure.unwrap_or(target.base));
+                target.gauge = Gauge::Final(figure.unwrap_or(target.base.events));
             }
         }
     }

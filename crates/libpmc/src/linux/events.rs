@@ -6,6 +6,7 @@ use perf_event_open_sys::bindings as sys;
 use pmc_abi::{Caps, Class, EVENT_SOFT_FIRST};
 use pmc_events::Event;
 
+use super::hardware::{self, is_hardware};
 use super::perf::{Config, Scope, is_denial, remedy};
 use super::usage::Figure;
 use crate::{Error, ErrorKind, Result, Source};
@@ -83,7 +84,8 @@ impl Meter {
         let meter = |feed, source| Ok(Self { feed, source, ticks_per_second });
         let configs = match kind {
             Some(kind) => soft_configs(kind, event.caps, cpu)?,
-            None => vec![tsc_config()?],
+            None if event.class == Class::TSC => vec![tsc_config()?],
+            None => vec![hardware::config(event)?],
         };
         let scope =
             cpu.map_or(Scope::Thread { tid: 0, descendants: false, from_exec: true }, Scope::Cpu);
@@ -101,6 +103,7 @@ impl Meter {
             // A clock runs in both rings, whatever it is told.
             Some(Kind::Clock(_)) => (Some(Source::Counter), Some(Figure::CpuTime)),
             Some(Kind::Scheduler(_, figure)) => (None, figure),
+            None if !names_rings && is_hardware(event.class) => (Some(Source::UserModeOnly), None),
             _ => (None, None),
         };
         match (user_only_gives, figure) {
@@ -129,8 +132,9 @@ fn may_open(config: &Config, scope: Scope) -> Result<bool> {
                 Some(libc::ENOENT | libc::EINVAL | libc::EOPNOTSUPP)
             ) =>
         {
-            let message =
-                format!("the kernel rejects it ({cause}); counting needs Linux 5.13 or later");
+            let message = format!(
+                "the kernel rejects it ({cause}): it is older than Linux 5.13, or cannot count this"
+            );
             Err(Error::new(ErrorKind::Unavailable, message))
         }
         Err(cause) => Err(Error::system("perf_event_open", cause)),

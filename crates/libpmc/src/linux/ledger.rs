@@ -14,7 +14,7 @@ use std::{env, io};
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::unistd::geteuid;
 use pmc_abi::CounterId;
-use pmc_abi::rules::{Rows, row_bit};
+use pmc_abi::rules::{Relation, Rows, row_bit};
 
 use crate::error::OrRefuse;
 use crate::{Error, ErrorKind, Result};
@@ -122,13 +122,18 @@ impl Ledger {
         }
     }
 
-    pub fn rows(&self, cpu: Option<u32>) -> Rows {
+    /// The rows as the caller sees them from `cpu`, if it wants one in `turn`.
+    pub fn rows(&self, cpu: Option<u32>, turn: u32) -> Rows {
         let mut rows = Rows::seen_from(cpu);
         for entry in &self.entries {
-            rows.add_counter(
-                entry.id,
-                entry.owner == self.caller || entry.targets.contains(&self.caller),
-            );
+            let relation = if entry.owner == self.caller {
+                Relation::Owned(turn)
+            } else if entry.targets.contains(&self.caller) {
+                Relation::Target
+            } else {
+                Relation::Stranger
+            };
+            rows.add_counter(entry.id, relation);
         }
         self.disabled.iter().for_each(|(&cpu, &disabled)| rows.add_disabled(cpu, disabled));
         rows
@@ -159,7 +164,7 @@ impl Ledger {
 
     pub fn set_row_enabled(mut self, cpu: u32, row: u32, enabled: bool) -> Result<()> {
         if !enabled {
-            self.rows(Some(cpu)).check_disable(row).or_refuse()?;
+            self.rows(Some(cpu), 0).check_disable(row).or_refuse()?;
         }
         let rows = self.disabled.entry(cpu).or_default();
         *rows = if enabled { *rows & !row_bit(row) } else { *rows | row_bit(row) };

@@ -4,9 +4,10 @@ use std::fs;
 
 use pmc_abi::op::RowInfo;
 use pmc_abi::rules::row_bit;
-use pmc_abi::{Caps, Class, CpuId, CpuType, SOFT_ROWS};
+use pmc_abi::{Caps, Class, CpuType, SOFT_ROWS};
 use zerocopy::FromZeros;
 
+use super::hardware;
 use super::ledger::Ledger;
 use crate::{ClassInfo, Error, Machine, Result};
 
@@ -17,24 +18,20 @@ pub(super) fn probe() -> Result<Machine> {
     if cfg!(target_arch = "x86_64") {
         classes.push(ClassInfo { class: Class::TSC, caps: Caps::READ, width: 64, rows: 1 });
     }
+    let x86 = hardware::this_cpu();
+    let (mut pmu_classes, why_no_pmu) = hardware::classes(x86.as_ref(), &|pmu| {
+        fs::exists(format!("/sys/bus/event_source/devices/{pmu}")).unwrap_or(false)
+    });
+    classes.append(&mut pmu_classes);
     Ok(Machine {
-        cpu_type: cpu_id().map_or(CpuType::GENERIC, |id| id.cpu_type()).to_string(),
+        cpu: x86.map(|x86| x86.id.into()),
+        why_no_pmu,
+        cpu_type: x86.map_or(CpuType::GENERIC, |x86| x86.id.cpu_type()).to_string(),
         cpu_count: cpu_list("present")?.last().map_or(0, |last| last + 1),
         active_cpus: cpu_list("online")?,
         classes,
         is_stock: false,
     })
-}
-
-fn cpu_id() -> Option<CpuId> {
-    #[cfg(target_arch = "x86_64")]
-    {
-        use std::arch::x86_64::__cpuid;
-        let vendor = __cpuid(0);
-        Some(CpuId::decode([vendor.ebx, vendor.edx, vendor.ecx], __cpuid(1).eax))
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    None
 }
 
 /// One of the kernel's lists of CPUs, such as `0-3,8`.
@@ -60,7 +57,7 @@ fn classes_by_row(machine: &Machine) -> impl Iterator<Item = (Class, u32)> {
 }
 
 pub(super) fn describe_rows(machine: &Machine, ledger: &Ledger, cpu: u32) -> Vec<RowInfo> {
-    let rows = ledger.rows(Some(cpu));
+    let rows = ledger.rows(Some(cpu), 0);
     let describe = |(row, (class, own)): (u32, (Class, u32))| {
         let mut info = RowInfo {
             class: class.0,
@@ -69,7 +66,11 @@ pub(super) fn describe_rows(machine: &Machine, ledger: &Ledger, cpu: u32) -> Vec
             owner: -1,
             ..RowInfo::new_zeroed()
         };
-        let name = if class == Class::TSC { class.to_string() } else { format!("{class}{own}") };
+        let name = match class {
+            Class::TSC => class.to_string(),
+            Class::SOFT => format!("{class}{own}"),
+            _ => format!("{class}-{own}"),
+        };
         info.name[..name.len()].copy_from_slice(name.as_bytes());
         let mut entries = ledger.entries.iter();
         if let Some(entry) =

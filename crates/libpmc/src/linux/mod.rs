@@ -2,6 +2,7 @@
 
 mod counter;
 mod events;
+mod hardware;
 mod ledger;
 mod machine;
 mod owner;
@@ -9,7 +10,9 @@ mod perf;
 mod target;
 mod usage;
 
-use pmc_abi::op::{Allocate, RowInfo};
+use std::sync::OnceLock;
+
+use pmc_abi::op::{self, Allocate, RowInfo};
 use pmc_abi::rules::{Refusal, Start, check_target};
 use pmc_abi::{CounterId, Mode};
 use pmc_events::Event;
@@ -22,11 +25,12 @@ use crate::{Machine, Reading, Result, Statistics};
 
 pub(crate) struct Linux {
     machine: Machine,
+    may_use_pmu: OnceLock<bool>,
 }
 
 impl Linux {
     pub fn open() -> Result<Self> {
-        Ok(Self { machine: machine::probe()? })
+        Ok(Self { machine: machine::probe()?, may_use_pmu: OnceLock::new() })
     }
 }
 
@@ -40,7 +44,12 @@ impl Backend for Linux {
     }
 
     fn can_count(&self, event: &Event) -> bool {
-        Meter::choose(event, None).is_ok()
+        // A PMU's events are all allowed or denied alike, and there can be thousands.
+        if hardware::is_hardware(event.class) {
+            *self.may_use_pmu.get_or_init(|| Meter::choose(event, None).is_ok())
+        } else {
+            Meter::choose(event, None).is_ok()
+        }
     }
 
     fn rows(&self, cpu: u32) -> Result<Vec<RowInfo>> {
@@ -95,20 +104,37 @@ impl Backend for Linux {
     }
 
     fn start(&self, id: CounterId) -> Result<()> {
-        with_owner(|owner| {
-            if owner.counter(id)?.check_start()? == Start::AttachOwner {
-                owner.attach(id, 0, None)?;
-            }
-            owner.counter(id)?.start()
-        })
+        self.group(op::GROUP_START, &[id], &mut [])
     }
 
     fn stop(&self, id: CounterId) -> Result<()> {
-        with_owner(|owner| owner.counter(id)?.stop())
+        self.group(op::GROUP_STOP, &[id], &mut [])
     }
 
     fn read(&self, id: CounterId) -> Result<Reading> {
         with_owner(|owner| owner.counter(id)?.read())
+    }
+
+    fn group(&self, action: u32, ids: &[CounterId], readings: &mut [Reading]) -> Result<()> {
+        with_owner(|owner| match action {
+            op::GROUP_START => {
+                for &id in ids {
+                    if owner.counter(id)?.check_start()? == Start::AttachOwner {
+                        owner.attach(id, 0, None)?;
+                    }
+                }
+                ids.iter().try_for_each(|&id| owner.counter(id)?.start())
+            }
+            op::GROUP_STOP => {
+                ids.iter()
+                    .try_for_each(|&id| owner.counter(id)?.progress.check_stop().or_refuse())?;
+                ids.iter().try_for_each(|&id| owner.counter(id)?.stop())
+            }
+            _ => ids
+                .iter()
+                .zip(readings)
+                .try_for_each(|(&id, to)| owner.counter(id)?.read().map(|reading| *to = reading)),
+        })
     }
 
     fn write(&self, id: CounterId, value: u64) -> Result<u64> {

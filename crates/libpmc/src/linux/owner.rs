@@ -6,13 +6,14 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 
 use pmc_abi::op::Allocate;
-use pmc_abi::rules::{Refusal, check_allocate, check_caps, check_target, members};
-use pmc_abi::{Caps, Class, CounterId};
+use pmc_abi::rules::{Refusal, check_allocate, check_caps, check_target};
+use pmc_abi::{COUNTERS_MAX, Caps, Class, CounterId};
 use pmc_events::Event;
 
 use super::counter::Counter;
 use super::events::Meter;
-use super::ledger::Ledger;
+use super::hardware;
+use super::ledger::{Entry, Ledger};
 use super::machine::rows_of;
 use super::target::Process;
 use crate::backend::Launch;
@@ -109,10 +110,17 @@ impl Owner {
         let meter = Meter::choose(event, cpu)?;
 
         let ledger = self.ledger();
-        let available =
-            ledger.rows(cpu).available(event.class == Class::TSC) & rows_of(machine, event.class);
-        let row = members(available).next().ok_or(Refusal::NoFreeRow).or_refuse()?;
-        let id = CounterId::new(request.cpu, mode, event.class, row);
+        let available = ledger.rows(cpu, request.turn()).available(event.class == Class::TSC);
+        let siblings = self.counters.iter().filter(|counter| counter.id.cpu() == cpu).count();
+        let row = hardware::pick_row(event, rows_of(machine, event.class), available)
+            .filter(|_| siblings < COUNTERS_MAX);
+        let id = CounterId::new(
+            request.cpu,
+            mode,
+            event.class,
+            row.ok_or(Refusal::NoFreeRow).or_refuse()?,
+        )
+        .in_turn(request.turn());
         self.counters.push(Counter::new(id, event.code, flags, meter, request.count)?);
         self.publish(&ledger);
         Ok(id)
@@ -132,8 +140,12 @@ impl Owner {
     pub fn attach(&mut self, id: CounterId, pid: i32, launch: Option<&Launch>) -> Result<()> {
         check_target(id.mode(), pid).or_refuse()?;
         let (owner, ledger) = (self.pid, self.ledger());
+        let clashes = |other: &&Entry| {
+            other.id.row() == id.row()
+                && !(other.owner == owner && other.id.takes_turns_with(id.turn()))
+        };
         let is_taken =
-            |pid| ledger.entries.iter().any(|e| e.id.row() == id.row() && e.targets.contains(&pid));
+            |pid| ledger.entries.iter().filter(clashes).any(|other| other.targets.contains(&pid));
         self.counter(id)?.attach(if pid == 0 { owner } else { pid }, owner, launch, is_taken)?;
         self.publish(&ledger);
         Ok(())

@@ -5,7 +5,10 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::fd::{AsRawFd, FromRawFd};
 
-use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, perf_event_attr};
+use perf_event_open_sys::bindings::{
+    PERF_FLAG_FD_CLOEXEC, PERF_FORMAT_TOTAL_TIME_ENABLED, PERF_FORMAT_TOTAL_TIME_RUNNING,
+    perf_event_attr,
+};
 use pmc_abi::Caps;
 use zerocopy::IntoBytes;
 
@@ -14,6 +17,8 @@ use zerocopy::IntoBytes;
 pub(super) struct Config {
     pub pmu: u32,
     pub config: u64,
+    /// The value of a hardware event's extra register.
+    pub extra: u64,
     pub rings: Caps,
     /// A tracepoint's filter.
     pub filter: Option<&'static str>,
@@ -33,16 +38,19 @@ pub(super) enum Scope {
 
 impl Config {
     pub fn new(pmu: u32, config: u64) -> Self {
-        Self { pmu, config, rings: Caps::USER | Caps::SYSTEM, filter: None }
+        Self { pmu, config, extra: 0, rings: Caps::USER | Caps::SYSTEM, filter: None }
     }
 
-    fn attributes(&self, scope: Scope) -> perf_event_attr {
+    pub fn attributes(&self, scope: Scope) -> perf_event_attr {
         let mut attributes = perf_event_attr {
             size: size_of::<perf_event_attr>() as u32,
             type_: self.pmu,
             config: self.config,
             ..perf_event_attr::default()
         };
+        attributes.__bindgen_anon_3.config1 = self.extra;
+        attributes.read_format =
+            (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING).into();
         attributes.set_exclude_user((!self.rings.contains(Caps::USER)).into());
         attributes.set_exclude_kernel((!self.rings.contains(Caps::SYSTEM)).into());
         if let Scope::Thread { descendants, from_exec, .. } = scope {
@@ -83,15 +91,34 @@ impl Config {
     }
 }
 
+/// A count, and the time for which the kernel gave it a counter or kept it waiting for one.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Figures {
+    pub events: u64,
+    pub running_ns: u64,
+    pub waiting_ns: u64,
+}
+
+impl Figures {
+    pub fn combine(self, other: Self, operation: fn(u64, u64) -> u64) -> Self {
+        Self {
+            events: operation(self.events, other.events),
+            running_ns: operation(self.running_ns, other.running_ns),
+            waiting_ns: operation(self.waiting_ns, other.waiting_ns),
+        }
+    }
+}
+
 /// An open perf event.
 pub(super) struct Perf(File);
 
 impl Perf {
-    /// Its count, with that of every thread that has inherited it.
-    pub fn read(&self) -> io::Result<u64> {
-        let mut value = 0u64;
-        (&self.0).read_exact(value.as_mut_bytes())?;
-        Ok(value)
+    /// Its figures, with those of every thread that has inherited it.
+    pub fn read(&self) -> io::Result<Figures> {
+        let mut words = [0u64; 3];
+        (&self.0).read_exact(words.as_mut_bytes())?;
+        let [events, enabled_ns, running_ns] = words;
+        Ok(Figures { events, running_ns, waiting_ns: enabled_ns.saturating_sub(running_ns) })
     }
 }
 

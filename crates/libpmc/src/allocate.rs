@@ -1,0 +1,81 @@
+//! Finding rows for requests: on an event's own class or its alternative, and in turns if need be.
+
+use pmc_abi::op::{Allocate, TURN_SHIFT};
+use pmc_abi::{CPU_ANY, Caps, TURN_MAX};
+use pmc_events::Event;
+
+use crate::{Counter, Error, ErrorKind, Pmc, Request, Result};
+
+impl Pmc {
+    /// Allocates a counter, stopped, with this process as its owner.
+    pub fn allocate(&self, request: &Request) -> Result<Counter> {
+        Ok(self.allocate_together(std::slice::from_ref(request))?.remove(0))
+    }
+
+    /// Allocates all of `requests` or none. On FreeBSD, those of one class that are multiplexed have
+    /// their rows in the same turn, so that a ratio between them holds.
+    pub fn allocate_together(&self, requests: &[Request]) -> Result<Vec<Counter>> {
+        let events: Vec<Event> =
+            requests.iter().map(|request| self.resolve(&request.event)).collect::<Result<_>>()?;
+        let last_turn = if requests.iter().any(|request| request.multiplex) { TURN_MAX } else { 1 };
+        let mut turn = 1;
+        loop {
+            let counters = requests
+                .iter()
+                .zip(&events)
+                .map(|(request, event)| self.on_any_class(request, event, turn));
+            match counters.collect::<Result<_>>() {
+                Err(error) if error.kind() == ErrorKind::NoFreeRow && turn < last_turn => turn += 1,
+                result => return result,
+            }
+        }
+    }
+
+    fn on_any_class(&self, request: &Request, event: &Event, turn: u32) -> Result<Counter> {
+        let first = match self.on_class(request, event, turn) {
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::NoFreeRow | ErrorKind::Unavailable | ErrorKind::Unsupported
+                ) =>
+            {
+                error
+            }
+            result => return result,
+        };
+        match event
+            .alternative
+            .as_ref()
+            .map(|alternative| self.on_class(request, alternative, turn))
+        {
+            Some(result) if result.is_ok() || first.kind() != ErrorKind::NoFreeRow => result,
+            _ => Err(first),
+        }
+    }
+
+    fn on_class(&self, request: &Request, event: &Event, turn: u32) -> Result<Counter> {
+        let class = self.machine().class(event.class).ok_or_else(|| self.no_class())?;
+        let allocate = Allocate {
+            caps: (event.caps | Caps::READ).bits(),
+            cpu: request.cpu.unwrap_or(CPU_ANY),
+            class: event.class.0,
+            event: event.code,
+            flags: (request.flags | event.flags).bits()
+                | if request.multiplex { turn << TURN_SHIFT } else { 0 },
+            mode: request.mode as u32,
+            count: request.count,
+            md: event.md,
+            ..Allocate::default()
+        };
+        self.backend.allocate(event, &allocate).map(|id| self.counter(id)).map_err(|error| {
+            let cannot_sample = request.mode.is_sampling() && !class.caps.contains(Caps::INTERRUPT);
+            if error.kind() == ErrorKind::Unsupported && cannot_sample {
+                return Error::new(
+                    ErrorKind::Unsupported,
+                    format!("class {} cannot sample; count the event instead", event.class),
+                );
+            }
+            error
+        })
+    }
+}
