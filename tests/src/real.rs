@@ -46,7 +46,11 @@ struct Board {
 
 /// The machine that the test runs on.
 #[derive(Clone, Copy)]
-pub struct Real(&'static Board);
+pub struct Real {
+    board: &'static Board,
+    /// The name and encoding of the event to cause in the module's PMU model, if it has one.
+    modelled: Option<(&'static str, u64)>,
+}
 
 fn nap() {
     std::thread::sleep(Duration::from_micros(500));
@@ -59,25 +63,32 @@ impl Default for Real {
             ProtFlags::PROT_READ | ProtFlags::PROT_WRITE,
         );
         // SAFETY: the mapping is never removed, and all zeros is a valid board.
-        Self(unsafe {
+        let board = unsafe {
             mmap_anonymous(None, length, access, MapFlags::MAP_SHARED).unwrap().cast().as_ref()
-        })
+        };
+        let wanted = std::env::var("PMC_TEST_MODEL").ok();
+        Self {
+            board,
+            modelled: crate::model::EVENTS
+                .into_iter()
+                .find(|(name, _)| wanted.as_deref() == Some(name)),
+        }
     }
 }
 
 impl Real {
     fn new_mailbox(self) -> usize {
-        self.0.used.fetch_add(1, SeqCst)
+        self.board.used.fetch_add(1, SeqCst)
     }
 
     fn post(self, actor: Actor, order: u64, argument: u64) {
-        let mailbox = &self.0.mailboxes[actor.index];
+        let mailbox = &self.board.mailboxes[actor.index];
         mailbox.argument.store(argument, SeqCst);
         mailbox.order.store(order, SeqCst);
     }
 
     fn wait(self, index: usize) -> Actor {
-        let mailbox = &self.0.mailboxes[index];
+        let mailbox = &self.board.mailboxes[index];
         loop {
             match mailbox.order.load(SeqCst) {
                 IDLE => return Actor { pid: mailbox.pid.load(SeqCst), index },
@@ -105,7 +116,7 @@ impl Real {
                 first();
                 self.serve(index);
             }));
-            self.0.mailboxes[index].order.store(FAILED, SeqCst);
+            self.board.mailboxes[index].order.store(FAILED, SeqCst);
             os::exit_now(1);
         }
         self.wait(index);
@@ -117,7 +128,7 @@ impl Real {
     }
 
     fn serve(self, index: usize) {
-        let (mailbox, mut hogs) = (&self.0.mailboxes[index], false);
+        let (mailbox, mut hogs) = (&self.board.mailboxes[index], false);
         mailbox.pid.store(self.pid(), SeqCst);
         loop {
             let order = mailbox.order.load(SeqCst);
@@ -161,7 +172,7 @@ impl World for Real {
     }
 
     fn event(&self) -> &'static str {
-        "PAGE_FAULT.ALL"
+        self.modelled.map_or("PAGE_FAULT.ALL", |(name, _)| name)
     }
 
     fn need_privilege(&self) -> Outcome {
@@ -179,11 +190,12 @@ impl World for Real {
         self.cause(1);
         nap();
         os::populate_memory();
-        self.0.used.fetch_add(0, SeqCst);
+        self.board.used.fetch_add(0, SeqCst);
     }
 
     fn cause(&self, events: u64) {
         touch(events);
+        self.modelled.inspect(|&(_, selector)| crate::model::cause(selector, events));
     }
 
     fn pin(&self, cpu: u32) {

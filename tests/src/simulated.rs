@@ -3,25 +3,68 @@
 use std::cell::RefCell;
 
 use libpmc::Pmc;
-use pmc_sim::{Credentials, Shape, Sim, Thread};
+use pmc_sim::{Credentials, Event, Model, Shape, Sim, Thread};
 
 use crate::world::{Actor, Outcome, Who, World};
 
 const HALTED_CPU: u32 = 2;
-/// How many schedules each case runs under.
-const SEEDS: u64 = 12;
 
 struct Simulated<'a> {
     thread: Thread,
     actors: &'a RefCell<Vec<Thread>>,
+    hardware: Option<Hardware>,
 }
 
-/// Runs `case` on a new machine for each of several seeds.
-pub fn run(case: fn(&dyn World) -> Outcome) -> Outcome {
-    (0..SEEDS).try_for_each(|seed| {
-        let sim =
-            Sim::boot(&Shape { halted: vec![HALTED_CPU], seed: Some(seed), ..Shape::quiet(4) });
-        case(&Simulated { thread: sim.spawn(Credentials::ROOT), actors: &RefCell::default() })
+/// A PMU, and one of its events by name and by encoding.
+pub type Hardware = (Model, &'static str, u64);
+
+/// Each model with an event of each of its classes.
+pub const HARDWARE: &[Hardware] = &[
+    (Model::Core2, "instructions", 0xC0),
+    (Model::Core2, "branches", 0xC4),
+    (Model::Nehalem, "instructions", 0xC0),
+    (Model::Nehalem, "branches", 0xC4),
+    (Model::Skylake, "instructions", 0xC0),
+    (Model::Skylake, "branches", 0xC4),
+    (Model::SkylakeNoHt, "branches", 0xC4),
+    (Model::IceLake, "instructions", 0xC0),
+    (Model::IceLake, "branches", 0xC4),
+    (Model::AmdLegacy, "instructions", 0xC0),
+    (Model::Zen, "branches", 0xC2),
+    (Model::Zen4, "instructions", 0xC0),
+    (Model::Beri, "instructions", 0x400),
+    (Model::Beri, "DCACHE_READ_MISS", 0x903),
+];
+
+/// The machines that have software events only, whatever they claim.
+pub const WITHOUT_PMU: &[Model] = &[
+    Model::HiddenPmu,
+    Model::FaultingPmu,
+    Model::FakeIntelPmu,
+    Model::FakeAmdPmu,
+    Model::FrozenAmdPmu,
+];
+
+/// Runs `case` on a new machine under each of several schedules. Every hardware counter wraps early on.
+pub fn run(
+    case: fn(&dyn World) -> Outcome,
+    model: Model,
+    hardware: Option<Hardware>,
+    seeds: u64,
+) -> Outcome {
+    (0..seeds).try_for_each(|seed| {
+        let sim = Sim::boot(&Shape {
+            halted: vec![HALTED_CPU],
+            seed: Some(seed),
+            model,
+            headroom: Some(3 + 20 * seed),
+            ..Shape::quiet(4)
+        });
+        case(&Simulated {
+            thread: sim.spawn(Credentials::ROOT),
+            actors: &RefCell::default(),
+            hardware,
+        })
     })
 }
 
@@ -41,7 +84,14 @@ impl Simulated<'_> {
         let share = events.div_ceil(4).max(1);
         for done in (0..events).step_by(share as usize) {
             for thread in threads {
-                thread.touch(share.min(events - done));
+                let now = share.min(events - done);
+                thread.touch(now);
+                if let Some((.., selector)) = self.hardware {
+                    thread.execute(Event::plain(selector), now);
+                }
+                if done == share {
+                    thread.tick();
+                }
                 thread.allow_preemption();
             }
         }
@@ -62,7 +112,7 @@ impl World for Simulated<'_> {
     }
 
     fn event(&self) -> &'static str {
-        "PAGE_FAULT.ALL"
+        self.hardware.map_or("PAGE_FAULT.ALL", |(_, name, _)| name)
     }
 
     fn need_privilege(&self) -> Outcome {

@@ -42,7 +42,7 @@ pub trait World {
     fn pid(&self) -> i32;
     /// Whether the library is on its Linux back end.
     fn is_linux(&self) -> bool;
-    /// The event that [`cause`](Self::cause) causes.
+    /// The event that [`cause`](Self::cause) causes. Each one comes with a page fault, if it is not one.
     fn event(&self) -> &'static str;
     /// Skips unless this process may count a whole CPU and disable rows.
     fn need_privilege(&self) -> Outcome;

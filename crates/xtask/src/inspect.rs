@@ -10,11 +10,19 @@ use object::{
     File, Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTarget, SymbolKind,
 };
 
+use crate::module::Registers;
+
 const FRAME_MAX: u64 = 2048;
 
-pub fn check(module: &Path, allowed_symbols: &Path) -> Result<()> {
+pub fn check(module: &Path, allowed_symbols: &Path, registers: Registers) -> Result<()> {
     let bytes = fs::read(module)?;
     let file = File::parse(&*bytes)?;
+    let has_model =
+        file.symbols().any(|symbol| symbol.name().is_ok_and(|name| name.contains("pmc_model")));
+    ensure!(
+        has_model == (registers == Registers::Model),
+        "the test build, and only that, must have the PMU model"
+    );
     let relocations = check_relocations(&file)?;
     let symbols = check_symbols(&file, allowed_symbols)?;
     let (frame, function) = largest_frame(&file)?;
@@ -24,7 +32,7 @@ pub fn check(module: &Path, allowed_symbols: &Path) -> Result<()> {
     );
     println!(
         "{}: {relocations} relocations that kldload takes, {symbols} kernel symbols, no panic, largest stack frame {frame} bytes",
-        module.file_name().unwrap_or_default().display()
+        module.file_stem().unwrap_or_default().display()
     );
     Ok(())
 }

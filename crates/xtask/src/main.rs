@@ -1,6 +1,7 @@
 //! `cargo xtask`: cross-builds the project for FreeBSD, and tests it in a guest.
 
 mod abi;
+mod beri;
 mod inspect;
 mod module;
 mod programs;
@@ -12,11 +13,12 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Command;
 
+use crate::module::Registers;
 use crate::toolchain::Toolchain;
 
 fn freebsd(tools: &Toolchain) -> Result<()> {
     abi::check(tools)?;
-    module::build_driver(tools)?;
+    module::build_driver(tools, Registers::Real)?;
     programs::build_tools(tools)?;
     println!("built hwpmc.ko, pmcstat and pmccontrol in {}", tools.out.display());
     Ok(())
@@ -41,10 +43,17 @@ fn run() -> Result<()> {
             Command::new("freebsd")
                 .about("Build and check hwpmc.ko and the tools, in target/freebsd"),
         )
+        .subcommand(
+            Command::new("beri")
+                .about("Compile the driver for MIPS64, and check its RDHWR instructions"),
+        )
         .subcommand(vm::command())
         .get_matches();
     let guest = matches.subcommand_matches("vm").map(vm::Guest::from_matches).transpose()?;
     let tools = Toolchain::find()?;
+    if matches.subcommand_name() == Some("beri") {
+        return beri::check(&tools);
+    }
     freebsd(&tools)?;
     guest.map_or(Ok(()), |guest| guest.test(&tools))
 }

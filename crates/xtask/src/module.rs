@@ -32,21 +32,33 @@ fn link(objects: &[PathBuf], module: PathBuf) -> Result<PathBuf> {
     Ok(module)
 }
 
-/// Builds `hwpmc.ko`, and checks it.
-pub fn build_driver(tools: &Toolchain) -> Result<PathBuf> {
-    let driver = tools.work.join("driver.o");
+/// Whose registers a build of the driver uses.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Registers {
+    Real,
+    /// For tests only.
+    Model,
+}
+
+/// Builds `hwpmc.ko` or its test build, and checks it.
+pub fn build_driver(tools: &Toolchain, registers: Registers) -> Result<PathBuf> {
+    let (name, features, directory) = match registers {
+        Registers::Real => ("hwpmc", "--features=", &tools.out),
+        Registers::Model => ("hwpmc-model", "--features=model", &tools.work),
+    };
+    let driver = tools.work.join(name).with_extension("o");
     let mut cargo = tools.cargo("cargo");
     cargo.args("rustc --package hwpmc-kmod --config kmod/kernel.toml --profile kernel --crate-type staticlib".split(' '));
-    cargo.args(["--", "-Zemit-stack-sizes", &format!("--emit=obj={}", driver.display())]);
+    cargo.args([features, "--", "-Zemit-stack-sizes", &format!("--emit=obj={}", driver.display())]);
     run(&mut cargo, "it needs `rustup component add rust-src`")?;
 
     let mut objects = vec![driver];
     for source in ["module", "process", "services"] {
         objects.push(compile(tools, &format!("kmod/shim/{source}.c"))?);
     }
-    let module = link(&objects, tools.work.join("hwpmc.ko"))?;
-    inspect::check(&module, &tools.root.join("kmod/kernel-symbols.txt"))?;
-    let checked = tools.out.join("hwpmc.ko");
+    let module = link(&objects, tools.work.join(name).with_extension("unchecked"))?;
+    inspect::check(&module, &tools.root.join("kmod/kernel-symbols.txt"), registers)?;
+    let checked = directory.join(name).with_extension("ko");
     std::fs::rename(module, &checked)?;
     Ok(checked)
 }

@@ -6,12 +6,15 @@
 //! - `paced N`: for each line of input, touches N pages and prints the line.
 //! - `naps N`: sleeps N times, for a millisecond.
 //! - `spin N`: uses N milliseconds of CPU time.
+//! - `instructions N`, `branches N`: causes N such events in the module's PMU model.
+//! - `steady N`: causes one of each, N times over.
 //! - `exit N`: exits with status N.
 
 use std::time::Duration;
 
 use nix::time::ClockId;
 use nix::unistd::{ForkResult, fork};
+use pmc_tests::model::{EVENTS, cause};
 use pmc_tests::pages::touch;
 
 fn main() {
@@ -32,8 +35,13 @@ fn main() {
                 let end = used() + Duration::from_millis(n);
                 while used() < end {}
             }
+            "steady" => {
+                (0..n).for_each(|_| EVENTS.iter().for_each(|&(_, selector)| cause(selector, 1)))
+            }
             "exit" => std::process::exit(n as i32),
-            other => panic!("unknown step {other}"),
+            other => {
+                cause(EVENTS.iter().find(|(name, _)| *name == other).expect("a known step").1, n)
+            }
         }
     }
 }

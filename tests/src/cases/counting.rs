@@ -14,7 +14,7 @@ pub const CASES: Cases = named![
     a_value_passes_2_to_the_48,
     a_counter_starts_from_its_first_value,
     a_count_follows_its_thread_between_cpus,
-    a_ring_qualifier_is_honoured,
+    a_ring_qualifier_is_honoured_or_refused,
     a_target_that_never_yields_is_exact,
     a_value_outlives_its_targets,
     a_system_counter_counts_its_own_cpu,
@@ -109,9 +109,15 @@ fn a_count_follows_its_thread_between_cpus(world: &dyn World) -> Outcome {
     Ok(())
 }
 
-fn a_ring_qualifier_is_honoured(world: &dyn World) -> Outcome {
+fn a_ring_qualifier_is_honoured_or_refused(world: &dyn World) -> Outcome {
     world.need_privilege()?;
     let (pmc, child) = (world.pmc(), world.process());
+    if pmc.event(world.event()).unwrap().class == libpmc::Class::BERI {
+        let refusal =
+            pmc.allocate(&Request::process(format!("{},usr", world.event()))).unwrap_err();
+        assert!(refusal.to_string().contains("\"usr\""), "{refusal}");
+        return Ok(());
+    }
     let counters = ["usr", "os"].map(|ring| {
         let counter = pmc.allocate(&Request::process(format!("{},{ring}", world.event()))).unwrap();
         counter.attach(child.pid).and_then(|()| counter.start()).unwrap();
@@ -187,7 +193,7 @@ fn a_system_counter_counts_its_own_cpu(world: &dyn World) -> Outcome {
 fn the_system_tsc_is_never_stopped_or_written(world: &dyn World) -> Outcome {
     world.need_privilege()?;
     let pmc = world.pmc();
-    if !pmc.events(libpmc::Class::TSC).is_ok_and(|events| !events.is_empty()) {
+    if pmc.events(libpmc::Class::TSC).unwrap().is_empty() {
         return crate::world::skip("this machine has no TSC to count");
     }
     let tsc = pmc.allocate(&Request::system("tsc", 0)).unwrap();

@@ -3,6 +3,7 @@
 mod counting;
 mod errors;
 mod family;
+mod groups;
 mod rows;
 
 use libpmc::{Counter, ErrorKind, Request};
@@ -14,7 +15,9 @@ pub type Cases = &'static [(&'static str, fn(&dyn World) -> Outcome)];
 
 /// Every case.
 pub fn all() -> impl Iterator<Item = &'static (&'static str, fn(&dyn World) -> Outcome)> {
-    [counting::CASES, family::CASES, rows::CASES, errors::CASES].into_iter().flatten()
+    [counting::CASES, family::CASES, groups::CASES, rows::CASES, errors::CASES]
+        .into_iter()
+        .flatten()
 }
 
 /// The cases that FreeBSD 14.2's own module can fail, and what it does wrong.
@@ -24,7 +27,7 @@ pub const STOCK_FAULTS: &[(&str, &str)] = &[
     ("counters_of_one_event_are_independent", STALE),
     ("a_value_passes_2_to_the_48", STALE),
     ("a_counter_starts_from_its_first_value", "ignores a process-mode counter's first value"),
-    ("a_ring_qualifier_is_honoured", "counts software events in both rings"),
+    ("a_ring_qualifier_is_honoured_or_refused", "counts software events in both rings"),
     ("a_target_that_never_yields_is_exact", "acts on a target only at its next context switch"),
     ("a_row_in_use_shows_its_owner", NO_OWNER),
     ("a_disabled_row_is_shown_and_passed_over", "refuses a system-mode counter at a disabled row"),
@@ -32,11 +35,18 @@ pub const STOCK_FAULTS: &[(&str, &str)] = &[
     ("four_threads_of_the_owner_count_once", THREADS),
     ("threads_from_before_and_after_the_attach_count", THREADS),
     ("an_ended_threads_count_stays", THREADS),
+    ("a_group_covers_one_interval", NO_GROUPS),
+    ("a_group_acts_on_a_target_that_never_yields", NO_GROUPS),
+    ("a_group_starts_and_stops_whole_or_not_at_all", NO_GROUPS),
+    ("multiplexed_counters_that_all_fit_are_exact", NO_GROUPS),
+    ("multiplexing_allows_more_counters_than_rows", NO_GROUPS),
 ];
 
 const STALE: &str = "gives a stale value to a process that has stopped its own counter";
 /// A fault of stock's that the tools' tests meet too.
 pub const NO_OWNER: &str = "shows no owner for a process-mode row";
+/// Likewise.
+pub const NO_GROUPS: &str = "has no groups and no multiplexing";
 /// Likewise.
 pub const THREADS: &str = "misses a new thread's first run, and can count threads twice";
 

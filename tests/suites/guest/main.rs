@@ -2,6 +2,8 @@
 //! Each test starts and ends with no driver loaded.
 
 #[cfg(target_os = "freebsd")]
+mod model;
+#[cfg(target_os = "freebsd")]
 mod module;
 #[cfg(target_os = "freebsd")]
 mod stock_tools;
@@ -19,6 +21,7 @@ fn main() {
         let groups = [
             ("module", module::TESTS),
             ("stock_tools", stock_tools::TESTS),
+            ("model", model::TESTS),
             ("icount", tsc::TESTS),
         ];
         let trials = groups.iter().flat_map(|(group, tests)| {

@@ -2,12 +2,13 @@
 
 mod control;
 mod counting;
+mod events;
 #[cfg(target_os = "linux")]
 mod linux;
 mod refusals;
 mod running;
 
-use pmc_tests::cases::{NO_OWNER, THREADS};
+use pmc_tests::cases::{NO_GROUPS, NO_OWNER, THREADS};
 use pmc_tests::harness::{self, trial};
 
 /// The tests that FreeBSD 14.2's own module can fail, and what it does wrong.
@@ -15,6 +16,7 @@ const STOCK_FAULTS: &[(&str, &str)] = &[
     ("a_commands_threads_count", THREADS),
     ("descendants_count_for_the_events_after_d", "misses a child's first run"),
     ("a_set_id_command_is_marked_as_not_counted", "lets a user count a set-group-ID program"),
+    ("too_many_events_need_multiplex", NO_GROUPS),
     ("rows_are_listed_in_stocks_format", NO_OWNER),
 ];
 
@@ -24,6 +26,7 @@ fn main() {
         ("counting", counting::TESTS),
         ("running", running::TESTS),
         ("control", control::TESTS),
+        ("events", events::TESTS),
         ("refusals", refusals::TESTS),
         #[cfg(target_os = "linux")]
         ("linux", linux::TESTS),

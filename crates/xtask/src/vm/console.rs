@@ -10,9 +10,14 @@ use anyhow::{Context, Result, bail, ensure};
 /// Longer than any one test's own limit.
 const SILENCE_MAX: Duration = Duration::from_secs(360);
 
-/// What the kernel says when WITNESS or malloc(9) objects.
-const COMPLAINTS: [&str; 4] =
-    ["lock order reversal", "non-sleepable locks held", "leaked memory", "KDB: stack backtrace"];
+/// What the kernel says when WITNESS, malloc(9) or the PMU model objects.
+const COMPLAINTS: [&str; 5] = [
+    "lock order reversal",
+    "non-sleepable locks held",
+    "leaked memory",
+    "hwpmc model:",
+    "KDB: stack backtrace",
+];
 
 /// A running guest, which ends when this is dropped. All that it prints is copied to our output.
 pub struct Console {

@@ -36,6 +36,17 @@ const RUNS: &[Run] = &[
         is_ours: true,
     },
     Run {
+        name: "model",
+        cpus: Cpus::Two,
+        commands: &[
+            "kldload ./hwpmc-model.ko ./pmctest.ko",
+            "PMC_TEST_MODEL=instructions ./conformance kernel::",
+            "PMC_TEST_MODEL=branches ./conformance kernel::",
+            "kldunload pmctest hwpmc-model",
+        ],
+        is_ours: true,
+    },
+    Run {
         name: "icount",
         cpus: Cpus::OneCountingInstructions,
         commands: &["./guest icount::"],
@@ -150,6 +161,7 @@ impl Guest {
 fn pack(tools: &Toolchain, payload: &Path) -> Result<()> {
     let mut files = programs::build_tests(tools)?;
     files.push(("pmctest.ko".into(), module::build_test_module(tools)?));
+    files.push(("hwpmc-model.ko".into(), module::build_driver(tools, module::Registers::Model)?));
     files.extend(
         ["hwpmc.ko", "pmcstat", "pmccontrol"].map(|name| (name.into(), tools.out.join(name))),
     );

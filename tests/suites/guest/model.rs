@@ -1,0 +1,75 @@
+//! The test build of the module, which has a Skylake model in place of the registers.
+
+use pmc_tests::harness::Tests;
+use pmc_tests::named;
+use pmc_tests::tool::run;
+use pmc_tests::world::Outcome;
+
+use crate::module::Loaded;
+
+pub const TESTS: Tests = named![
+    the_release_module_has_soft_and_tsc_only,
+    both_pmcstats_count_on_the_model,
+    pmcstat_marks_each_estimate_with_its_share,
+];
+
+fn classes() -> Vec<String> {
+    run("pmccontrol -L")
+        .ok()
+        .out
+        .lines()
+        .filter(|line| !line.starts_with('\t'))
+        .map(str::to_owned)
+        .collect()
+}
+
+fn the_release_module_has_soft_and_tsc_only() -> Outcome {
+    let _driver = Loaded::new("hwpmc");
+    assert_eq!(classes(), ["SOFT", "TSC"]);
+    assert!(run("workload instructions 1").err.contains("Errno(22)"));
+    Ok(())
+}
+
+fn both_pmcstats_count_on_the_model() -> Outcome {
+    let _driver = Loaded::new("hwpmc-model");
+    assert_eq!(classes(), ["SOFT", "TSC", "IAP", "IAF"]);
+    assert_eq!(
+        run("sysctl -n kern.hwpmc.cpuid kern.hwpmc.basefreq").ok().out,
+        "GenuineIntel-6-5E-3\n4000\n"
+    );
+    for pmcstat in ["/usr/sbin/pmcstat", "pmcstat"] {
+        let events = "-p inst_retired.any -p inst_retired.any_p -p br_inst_retired.all_branches -c 1 -s branches";
+        let ran = run(&format!(
+            "{pmcstat} {events} cpuset -l 1 workload instructions 123456 branches 789"
+        ))
+        .ok();
+        assert_eq!(ran.counts(), [[123_456, 123_456, 789, 789]], "{pmcstat}");
+    }
+    Ok(())
+}
+
+fn pmcstat_marks_each_estimate_with_its_share() -> Outcome {
+    const ROUNDS: u64 = 200_000;
+    let _driver = Loaded::new("hwpmc-model");
+    let twelve = "-p branches ".repeat(12);
+    let ran = run(&format!(
+        "pmcstat -w 300 --multiplex -p instructions {twelve} workload steady {ROUNDS}"
+    ))
+    .ok();
+    assert_eq!(
+        (ran.total(0), ran.err.matches("p/instructions").count()),
+        (ROUNDS, 1),
+        "a fixed counter has no turns to take"
+    );
+    let shares: Vec<f64> = ran
+        .err
+        .lines()
+        .filter_map(|line| {
+            line.strip_prefix("# p/branches: estimate, from ")?.split('%').next()?.parse().ok()
+        })
+        .collect();
+    assert!(shares.len() == 12 && (shares.iter().sum::<f64>() - 400.0).abs() < 1.0, "{ran:?}");
+    // An emulated CPU's speed is not steady, so this is looser than the same test on the simulator.
+    assert!((1..=12).all(|column| ran.total(column).abs_diff(ROUNDS) < ROUNDS / 4), "{ran:?}");
+    Ok(())
+}
