@@ -10,6 +10,7 @@ mod cpu;
 mod errno;
 mod flags;
 mod id;
+pub mod log;
 pub mod op;
 pub mod pmu;
 pub mod rules;

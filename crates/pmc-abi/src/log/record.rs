@@ -1,0 +1,265 @@
+//! What a log can hold.
+
+use crate::{CounterId, CpuType, EVENT_TSC, Flags};
+
+/// One record of a log, without its time stamp.
+///
+/// A name or a path is written up to its first NUL, and cut to fit its field:
+/// [`PATH_MAX`](super::PATH_MAX) less one byte, unless the field says otherwise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Record<'a> {
+    /// INITIALIZE: the first record of every log.
+    Initialize {
+        /// The interface's version: [`VERSION`](crate::VERSION).
+        version: u32,
+        /// The kind of CPU.
+        cpu_type: CpuType,
+        /// Ticks per second of the records' time stamps, or 0 if that is unknown.
+        tsc_frequency: u64,
+        /// When the log began, in seconds since 1970.
+        seconds: i64,
+        /// The rest of that time.
+        nanoseconds: i64,
+        /// The CPU's model, as `GenuineIntel-6-5E-3`. Up to 63 bytes.
+        cpuid: &'a [u8],
+    },
+    /// CALLCHAIN: one sample.
+    CallChain {
+        /// The process.
+        pid: i32,
+        /// The thread.
+        tid: u32,
+        /// The counter.
+        id: CounterId,
+        /// The CPU. FreeBSD's reader has room for 1,024, so a later one is written as 1,023.
+        cpu: u32,
+        /// Whether the first address is in user space.
+        user: bool,
+        /// The sampled address and then its callers, up to
+        /// [`CALLCHAIN_DEPTH_MAX`](super::CALLCHAIN_DEPTH_MAX). None is written as one 0.
+        addresses: &'a [u64],
+    },
+    /// CLOSELOG: the last record. Readers stop here.
+    CloseLog,
+    /// DROPNOTIFY: something was dropped. It does not say how much.
+    DropNotify,
+    /// MAP_IN: a file's code was mapped.
+    MapIn {
+        /// The process, or [`KERNEL_PID`](super::KERNEL_PID).
+        pid: i32,
+        /// Where the page that begins the file's executable segment is.
+        start: u64,
+        /// The file.
+        path: &'a [u8],
+    },
+    /// MAP_OUT: a range was unmapped. An empty range is written as nothing at all.
+    MapOut {
+        /// The process, or [`KERNEL_PID`](super::KERNEL_PID).
+        pid: i32,
+        /// The first address.
+        start: u64,
+        /// The address after the last.
+        end: u64,
+    },
+    /// PMCALLOCATE: a counter whose event the reader must name. Use [`Record::allocation`].
+    ///
+    /// FreeBSD's reader can be trusted to name only the TSC, so any other event is written as an
+    /// [`AllocateDyn`](Self::AllocateDyn) with no name.
+    Allocate {
+        /// The counter.
+        id: CounterId,
+        /// The event's code, or with [`Flags::EV_PMU`] an index into the writer's table.
+        event: u32,
+        /// The counter's options.
+        flags: Flags,
+        /// Events per sample.
+        period: u64,
+    },
+    /// PMCALLOCATEDYN: a counter and its event's name. Use [`Record::allocation`].
+    AllocateDyn {
+        /// The counter.
+        id: CounterId,
+        /// The event's code.
+        event: u32,
+        /// The counter's options.
+        flags: Flags,
+        /// Events per sample, or 0 if unknown. One that exceeds 32 bits is written as 0.
+        period: u64,
+        /// The event's name. Up to 63 bytes.
+        name: &'a [u8],
+    },
+    /// PMCATTACH: a counter gained a target.
+    Attach {
+        /// The counter.
+        id: CounterId,
+        /// The process.
+        pid: i32,
+        /// The process's program.
+        path: &'a [u8],
+    },
+    /// PMCDETACH: a counter lost a target.
+    Detach {
+        /// The counter.
+        id: CounterId,
+        /// The process.
+        pid: i32,
+    },
+    /// PROCCSW: a target's thread left a CPU.
+    ProcCsw {
+        /// The counter.
+        id: CounterId,
+        /// The process.
+        pid: i32,
+        /// The thread.
+        tid: u32,
+        /// The events since the thread got the CPU.
+        value: u64,
+    },
+    /// PROCEXEC: a process replaced its program, and so lost all its mappings.
+    ProcExec {
+        /// The counter, or [`NO_COUNTER`](super::NO_COUNTER).
+        id: CounterId,
+        /// The process.
+        pid: i32,
+        /// Where the dynamic linker is: `AT_BASE`.
+        interpreter_base: u64,
+        /// What was added to the program's addresses: 0 unless it is position-independent.
+        load_bias: u64,
+        /// The new program.
+        path: &'a [u8],
+    },
+    /// PROCEXIT: a target exited.
+    ProcExit {
+        /// The counter.
+        id: CounterId,
+        /// The process.
+        pid: i32,
+        /// The target's events.
+        value: u64,
+    },
+    /// PROCFORK: a process began with a copy of another's mappings.
+    ProcFork {
+        /// The old process.
+        parent: i32,
+        /// The new one.
+        child: i32,
+    },
+    /// SYSEXIT: a process exited under a system-mode counter.
+    SysExit {
+        /// The process.
+        pid: i32,
+    },
+    /// USERDATA: a word from the log's owner. It is never read back as one of our additions.
+    UserData {
+        /// The word.
+        value: u32,
+    },
+    /// THR_CREATE: a thread exists.
+    ThreadCreate {
+        /// The thread.
+        tid: u32,
+        /// The process.
+        pid: i32,
+        /// The process's `p_flag` on FreeBSD.
+        flags: u32,
+        /// The thread's name. Up to 19 bytes.
+        name: &'a [u8],
+    },
+    /// THR_EXIT: a thread exited.
+    ThreadExit {
+        /// The thread.
+        tid: u32,
+    },
+    /// PROC_CREATE: a process exists.
+    ProcCreate {
+        /// The process.
+        pid: i32,
+        /// Its `p_flag` on FreeBSD.
+        flags: u32,
+        /// Its command name. Up to 19 bytes.
+        name: &'a [u8],
+    },
+    /// Ours: marks a log of ours. It follows [`Initialize`](Self::Initialize).
+    Format {
+        /// [`FORMAT_VERSION`](super::FORMAT_VERSION).
+        version: u32,
+    },
+    /// Ours: an event's whole name. It follows the counter's allocation.
+    EventName {
+        /// The counter.
+        id: CounterId,
+        /// The name, with its qualifiers.
+        name: &'a [u8],
+    },
+    /// Ours: more about the [`MapIn`](Self::MapIn) that it follows.
+    MappingDetail {
+        /// The process, or [`KERNEL_PID`](super::KERNEL_PID).
+        pid: i32,
+        /// The mapping's first address.
+        start: u64,
+        /// Its length in bytes.
+        length: u64,
+        /// Where in the file it begins.
+        file_offset: u64,
+        /// The file's build ID, or nothing. Up to [`BUILD_ID_MAX`](super::BUILD_ID_MAX) bytes.
+        build_id: &'a [u8],
+    },
+    /// Ours: samples were taken and could not be logged.
+    Lost {
+        /// The counter.
+        id: CounterId,
+        /// The CPU that took them.
+        cpu: u32,
+        /// How many, since the last such record for this counter and CPU.
+        samples: u64,
+    },
+    /// Ours: records other than samples could not be logged.
+    LostRecords {
+        /// How many, since the last such record.
+        records: u64,
+    },
+    /// Ours: the kernel paused a counter that sampled too fast.
+    Throttled {
+        /// The counter.
+        id: CounterId,
+        /// How often, since the last such record for this counter.
+        times: u64,
+    },
+    /// Ours: a counter's final figures.
+    Totals {
+        /// The counter.
+        id: CounterId,
+        /// The events that it counted.
+        events: u64,
+        /// The samples that it took, logged or lost.
+        samples_taken: u64,
+        /// Those of them that were lost.
+        samples_lost: u64,
+    },
+    /// Ours: the log is whole. It comes just before [`CloseLog`](Self::CloseLog).
+    End,
+}
+
+impl<'a> Record<'a> {
+    /// The record of a counter's allocation from which FreeBSD's reader gets the right name, on
+    /// any host. It must come before the counter's first sample.
+    #[must_use]
+    pub const fn allocation(
+        id: CounterId,
+        event: u32,
+        flags: Flags,
+        period: u64,
+        name: &'a [u8],
+    ) -> Self {
+        if is_tsc(event, flags) {
+            Self::Allocate { id, event, flags, period }
+        } else {
+            Self::AllocateDyn { id, event, flags, period, name }
+        }
+    }
+}
+
+/// Whether an allocation is the TSC's, and not that of a vendor event with the same number.
+pub(super) const fn is_tsc(event: u32, flags: Flags) -> bool {
+    event == EVENT_TSC && !flags.contains(Flags::EV_PMU)
+}
