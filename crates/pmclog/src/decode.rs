@@ -1,0 +1,204 @@
+//! Turns a record's bytes into a [`Record`].
+//!
+//! A structure's fields are evaluated as they are written, so each is written in its log order.
+
+use pmc_abi::log::Record;
+use pmc_abi::log::wire::{Kind, SIGNATURE, Tag};
+use pmc_abi::{CounterId, CpuType, Flags, VERSION};
+
+use crate::Problem;
+
+const SHORT: Problem = Problem::Damaged("a record is too short for its type");
+/// The bytes between an addition's header and its fields: USERDATA, the signature and the tag.
+const ADDITION_PREFIX: usize = 16;
+
+/// Which layout a record has.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Shape {
+    Stock(Kind),
+    Addition(Tag),
+}
+
+impl Shape {
+    /// The layout of a record of type `kind`, unless its type or its tag is unknown.
+    pub(crate) fn of(kind: u8, body: &[u8]) -> Option<Self> {
+        let kind = Kind::from_raw(kind)?;
+        let tail = body.get(8..).and_then(|tail| tail.strip_prefix(&SIGNATURE));
+        match tail.and_then(<[u8]>::first_chunk) {
+            Some(&tag) if kind == Kind::UserData => {
+                Tag::from_raw(u32::from_le_bytes(tag)).map(Self::Addition)
+            }
+            _ => Some(Self::Stock(kind)),
+        }
+    }
+}
+
+/// Decodes what follows a header. A call chain is copied to `addresses`. Bytes after the last
+/// known field are ignored.
+pub(crate) fn decode<'a>(
+    shape: Shape,
+    body: &'a [u8],
+    addresses: &'a mut Vec<u64>,
+) -> Result<Record<'a>, Problem> {
+    let mut fields = Fields(body);
+    match shape {
+        Shape::Stock(kind) => stock(kind, &mut fields, addresses),
+        Shape::Addition(tag) => addition(tag, fields.skip(ADDITION_PREFIX)?),
+    }
+}
+
+fn stock<'a>(
+    kind: Kind,
+    f: &mut Fields<'a>,
+    addresses: &'a mut Vec<u64>,
+) -> Result<Record<'a>, Problem> {
+    Ok(match kind {
+        Kind::Initialize => Record::Initialize {
+            version: match f.word()? {
+                version if version >> 24 == VERSION >> 24 => version,
+                other => return Err(Problem::Version(other >> 24)),
+            },
+            cpu_type: CpuType(f.word()?),
+            tsc_frequency: f.long()?,
+            seconds: f.long()?.cast_signed(),
+            nanoseconds: f.long()?.cast_signed(),
+            cpuid: f.name(),
+        },
+        Kind::CallChain => {
+            let (pid, tid, id, place) = (f.pid()?, f.word()?, f.id()?, f.word()?);
+            let (chain, []) = f.0.as_chunks() else {
+                return Err(Problem::Damaged("a call chain's addresses are not 64 bits wide"));
+            };
+            addresses.clear();
+            addresses.extend(chain.iter().copied().map(u64::from_le_bytes));
+            Record::CallChain { pid, tid, id, cpu: place >> 16, user: place & 1 != 0, addresses }
+        }
+        Kind::CloseLog => Record::CloseLog,
+        Kind::DropNotify => Record::DropNotify,
+        Kind::MapIn => Record::MapIn { pid: f.pid()?, start: f.skip(4)?.long()?, path: f.path()? },
+        Kind::MapOut => Record::MapOut { pid: f.pid()?, start: f.skip(4)?.long()?, end: f.long()? },
+        Kind::Allocate => Record::Allocate {
+            id: f.id()?,
+            event: f.word()?,
+            flags: f.flags()?,
+            period: f.skip(4)?.long()?,
+        },
+        Kind::AllocateDyn => {
+            let (id, event, flags) = (f.id()?, f.word()?, f.flags()?);
+            let period = match f.word()? {
+                0 if begins_with_period(f.0) => f.long()?,
+                period => period.into(),
+            };
+            Record::AllocateDyn { id, event, flags, period, name: f.name() }
+        }
+        Kind::Attach => Record::Attach { id: f.id()?, pid: f.pid()?, path: f.path()? },
+        Kind::Detach => Record::Detach { id: f.id()?, pid: f.pid()? },
+        Kind::ProcCsw => {
+            Record::ProcCsw { value: f.long()?, id: f.id()?, pid: f.pid()?, tid: f.word()? }
+        }
+        Kind::ProcExec => Record::ProcExec {
+            pid: f.pid()?,
+            id: f.id()?,
+            interpreter_base: f.long()?,
+            load_bias: f.long()?,
+            path: f.path()?,
+        },
+        Kind::ProcExit => Record::ProcExit { id: f.id()?, pid: f.pid()?, value: f.long()? },
+        Kind::ProcFork => Record::ProcFork { parent: f.pid()?, child: f.pid()? },
+        Kind::SysExit => Record::SysExit { pid: f.pid()? },
+        Kind::UserData => Record::UserData { value: f.word()? },
+        Kind::ThreadCreate => Record::ThreadCreate {
+            tid: f.word()?,
+            pid: f.pid()?,
+            flags: f.word()?,
+            name: f.skip(4)?.name(),
+        },
+        Kind::ThreadExit => Record::ThreadExit { tid: f.word()? },
+        Kind::ProcCreate => Record::ProcCreate { pid: f.pid()?, flags: f.word()?, name: f.name() },
+    })
+}
+
+fn addition<'a>(tag: Tag, f: &mut Fields<'a>) -> Result<Record<'a>, Problem> {
+    Ok(match tag {
+        Tag::Format => Record::Format { version: f.word()? },
+        Tag::EventName => Record::EventName { id: f.id()?, name: f.path()? },
+        Tag::MappingDetail => {
+            let (pid, id_len) = (f.pid()?, f.word()? as usize);
+            Record::MappingDetail {
+                pid,
+                start: f.long()?,
+                length: f.long()?,
+                file_offset: f.long()?,
+                build_id: f.0.get(..id_len).ok_or(SHORT)?,
+            }
+        }
+        Tag::Lost => Record::Lost { id: f.id()?, cpu: f.word()?, samples: f.long()? },
+        Tag::LostRecords => Record::LostRecords { records: f.long()? },
+        Tag::Throttled => Record::Throttled { id: f.id()?, times: f.skip(4)?.long()? },
+        Tag::Totals => Record::Totals {
+            id: f.id()?,
+            events: f.skip(4)?.long()?,
+            samples_taken: f.long()?,
+            samples_lost: f.long()?,
+        },
+        Tag::End => Record::End,
+    })
+}
+
+/// Whether a PMCALLOCATEDYN's name field begins with the period that FreeBSD's kernel puts there.
+///
+/// A period's top byte is zero. So is the eighth byte of a short name, but such a name is text,
+/// with nothing but zeros after it.
+fn begins_with_period(field: &[u8]) -> bool {
+    let name = Fields(field).name();
+    let is_text = str::from_utf8(name).is_ok_and(|name| !name.contains(char::is_control));
+    field.get(7) == Some(&0) && !(is_text && field[name.len()..].iter().all(|&byte| byte == 0))
+}
+
+/// The little-endian fields that are still to be read.
+struct Fields<'a>(&'a [u8]);
+
+impl<'a> Fields<'a> {
+    fn take<const N: usize>(&mut self) -> Result<[u8; N], Problem> {
+        let (&bytes, rest) = self.0.split_first_chunk().ok_or(SHORT)?;
+        self.0 = rest;
+        Ok(bytes)
+    }
+
+    fn skip(&mut self, len: usize) -> Result<&mut Self, Problem> {
+        self.0 = self.0.get(len..).ok_or(SHORT)?;
+        Ok(self)
+    }
+
+    fn word(&mut self) -> Result<u32, Problem> {
+        self.take().map(u32::from_le_bytes)
+    }
+
+    fn long(&mut self) -> Result<u64, Problem> {
+        self.take().map(u64::from_le_bytes)
+    }
+
+    fn pid(&mut self) -> Result<i32, Problem> {
+        self.take().map(i32::from_le_bytes)
+    }
+
+    fn id(&mut self) -> Result<CounterId, Problem> {
+        self.word().map(CounterId)
+    }
+
+    fn flags(&mut self) -> Result<Flags, Problem> {
+        self.word().map(Flags::from_bits_retain)
+    }
+
+    /// The rest, up to a NUL if there is one: a name may fill its field.
+    fn name(&self) -> &'a [u8] {
+        self.0.split(|&byte| byte == 0).next().unwrap_or_default()
+    }
+
+    /// The rest, up to the NUL that it must have.
+    fn path(&self) -> Result<&'a [u8], Problem> {
+        Some(self.name())
+            .filter(|path| path.len() < self.0.len())
+            .ok_or(Problem::Damaged("a path or a name has no end"))
+    }
+}

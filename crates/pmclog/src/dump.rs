@@ -1,0 +1,105 @@
+//! The text form of a record.
+
+use std::io::{self, Write};
+
+use pmc_abi::log::Record;
+use pmc_abi::{CounterId, CpuType};
+
+use crate::Summary;
+use crate::summary::allocated_name;
+use crate::text::Escaped;
+
+/// Prints a record as FreeBSD's `pmcstat -R` does, and our additions in the same style.
+///
+/// Like that program, it prints nothing for a [`Record::CloseLog`]. Control characters, invalid
+/// UTF-8, `"` and `\` in names and paths are escaped. `summary` names an allocation that has no
+/// name of its own, and should have been fed the record first.
+///
+/// # Errors
+///
+/// Those of `out`.
+pub fn dump(record: &Record<'_>, summary: &Summary, out: &mut impl Write) -> io::Result<()> {
+    macro_rules! line {
+        ($label:literal, $($fields:tt)*) => {
+            writeln!(out, "{:<9} {}", $label, format_args!($($fields)*))
+        };
+    }
+    let name_of = |id, event, flags, name: &[u8]| match summary.counter(id) {
+        Some(counter) if name.is_empty() => counter.name.clone(),
+        _ => allocated_name(id, event, flags, name),
+    };
+    match *record {
+        Record::Initialize { version, cpu_type, .. } => {
+            line!("initlog", "{version:#x} \"{}\"", cpu_name(cpu_type))
+        }
+        Record::CallChain { pid, id: CounterId(id), cpu, user, addresses, .. } => {
+            let ring = if user { 'u' } else { 's' };
+            line!("callchain", "{pid} {id:#x} {cpu} {} {ring}", addresses.len())?;
+            addresses.iter().try_for_each(|address| line!("...", "{address:#x}"))
+        }
+        Record::CloseLog => Ok(()),
+        Record::DropNotify => line!("drop", ""),
+        Record::MapIn { pid, start, path } => {
+            line!("map-in", "{pid} {start:#x} \"{}\"", Escaped(path))
+        }
+        Record::MapOut { pid, start, end } => line!("map-out", "{pid} {start:#x} {end:#x}"),
+        Record::Allocate { id, event, flags, .. } => {
+            let name = name_of(id, event, flags, b"");
+            line!("allocate", "{:#x} \"{name}\" {:#x}", id.0, flags.bits())
+        }
+        Record::AllocateDyn { id, event, flags, name, .. } => {
+            let name = name_of(id, event, flags, name);
+            line!("allocatedyn", "{:#x} \"{name}\" {:#x}", id.0, flags.bits())
+        }
+        Record::Attach { id: CounterId(id), pid, path } => {
+            line!("attach", "{id:#x} {pid} \"{}\"", Escaped(path))
+        }
+        Record::Detach { id: CounterId(id), pid } => line!("detach", "{id:#x} {pid}"),
+        Record::ProcCsw { id: CounterId(id), pid, value, .. } => {
+            line!("cswval", "{id:#x} {pid} {}", value.cast_signed())
+        }
+        Record::ProcExec { id: CounterId(id), pid, interpreter_base, load_bias, path } => {
+            let path = Escaped(path);
+            line!("exec", "{id:#x} {pid} {interpreter_base:#x} {load_bias:#x} \"{path}\"")
+        }
+        Record::ProcExit { id: CounterId(id), pid, value } => {
+            line!("exitval", "{id:#x} {pid} {}", value.cast_signed())
+        }
+        Record::ProcFork { parent, child } => line!("fork", "{parent} {child}"),
+        Record::SysExit { pid } => line!("exit", "{pid}"),
+        Record::UserData { value } => line!("userdata", "{value:#x}"),
+        Record::ThreadCreate { tid, pid, flags, name } => {
+            line!("thr-create", "{} {pid} {flags:x} \"{}\"", tid.cast_signed(), Escaped(name))
+        }
+        Record::ThreadExit { tid } => line!("thr-exit", "{}", tid.cast_signed()),
+        Record::ProcCreate { pid, flags, name } => {
+            line!("create", "{pid} {flags:x} \"{}\"", Escaped(name))
+        }
+        Record::Format { version } => line!("format", "{version}"),
+        Record::EventName { id: CounterId(id), name } => {
+            line!("event", "{id:#x} \"{}\"", Escaped(name))
+        }
+        Record::MappingDetail { pid, start, length, file_offset, build_id } => {
+            let build_id: String = build_id.iter().map(|byte| format!("{byte:02x}")).collect();
+            line!("mapping", "{pid} {start:#x} {length:#x} {file_offset:#x} \"{build_id}\"")
+        }
+        Record::Lost { id: CounterId(id), cpu, samples } => {
+            line!("lost", "{id:#x} {cpu} {samples}")
+        }
+        Record::LostRecords { records } => line!("lost-records", "{records}"),
+        Record::Throttled { id: CounterId(id), times } => line!("throttled", "{id:#x} {times}"),
+        Record::Totals { id: CounterId(id), events, samples_taken, samples_lost } => {
+            line!("totals", "{id:#x} {events} {samples_taken} {samples_lost}")
+        }
+        Record::End => line!("end", ""),
+    }
+}
+
+/// A CPU type's name, or its number if it would only display as the generic one.
+fn cpu_name(cpu_type: CpuType) -> String {
+    let name = cpu_type.to_string();
+    if cpu_type != CpuType::GENERIC && name == CpuType::GENERIC.to_string() {
+        return format!("{:#x}", cpu_type.0);
+    }
+    name
+}

@@ -1,0 +1,147 @@
+//! Splits a stream into records, and tells how it ended.
+
+use std::io::{BufReader, Read};
+
+use pmc_abi::log::wire::{HEADER_LEN, Kind, MAGIC};
+use pmc_abi::log::{FORMAT_VERSION, Record};
+
+use crate::decode::{Shape, decode};
+use crate::{Error, Problem};
+
+/// How a log ended, where it ended between two records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// A log of ours that is whole.
+    Clean,
+    /// A log of ours without its [`Record::End`]: its writer was killed, or its end is missing.
+    Unfinished,
+    /// A log without our additions, which does not say whether samples were lost.
+    Stock {
+        /// Whether it has its [`Record::CloseLog`].
+        closed: bool,
+    },
+}
+
+/// Reads a log one record at a time, in memory that does not grow with the log.
+///
+/// It buffers its input, which must be a blocking one. It stops after a [`Record::CloseLog`], as
+/// FreeBSD's reader does, and so does not wait for a pipe's writer to go away.
+#[derive(Debug)]
+pub struct Reader<R> {
+    input: BufReader<R>,
+    /// Where the next record begins.
+    offset: u64,
+    /// The current record, after its header.
+    body: Vec<u8>,
+    /// The current call chain, aligned.
+    addresses: Vec<u64>,
+    /// What the ending would be if the log stopped here.
+    ending: Ending,
+    state: State,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum State {
+    Reading,
+    Ended,
+    Failed,
+}
+
+impl<R: Read> Reader<R> {
+    /// A reader of the log that `input` is at the start of.
+    pub fn new(input: R) -> Self {
+        Self {
+            input: BufReader::with_capacity(1 << 16, input),
+            offset: 0,
+            body: Vec::new(),
+            addresses: Vec::new(),
+            ending: Ending::Stock { closed: false },
+            state: State::Reading,
+        }
+    }
+
+    /// The next record with its offset in the log and its time stamp, or `None` at the end.
+    /// Records of a type or tag that this release does not know are skipped.
+    ///
+    /// # Errors
+    ///
+    /// The input failed, or is damaged, cut short or of another version. `None` follows.
+    pub fn next_record(&mut self) -> Result<Option<(u64, u64, Record<'_>)>, Error> {
+        if self.state != State::Reading {
+            return Ok(None);
+        }
+        self.state = State::Failed;
+        let Some((offset, tsc, shape)) =
+            self.next_known().map_err(|problem| Error { offset: self.offset, problem })?
+        else {
+            self.state = State::Ended;
+            return Ok(None);
+        };
+        let record = decode(shape, &self.body, &mut self.addresses)
+            .map_err(|problem| Error { offset, problem })?;
+        self.ending = match (self.ending, record) {
+            (_, Record::Format { version }) if version > FORMAT_VERSION => {
+                return Err(Error { offset, problem: Problem::Format(version) });
+            }
+            (_, Record::End) => Ending::Clean,
+            (Ending::Stock { .. }, Record::CloseLog) => Ending::Stock { closed: true },
+            (ending, Record::CloseLog) => ending,
+            (_, Record::Format { .. }) | (Ending::Clean, _) => Ending::Unfinished,
+            (ending, _) => ending,
+        };
+        self.state = if matches!(record, Record::CloseLog) { State::Ended } else { State::Reading };
+        Ok(Some((offset, tsc, record)))
+    }
+
+    /// How the log ended. It is `None` before the end, and after an error.
+    pub fn ending(&self) -> Option<Ending> {
+        (self.state == State::Ended).then_some(self.ending)
+    }
+
+    /// Loads the next record that can be decoded, and returns its offset, time stamp and shape.
+    fn next_known(&mut self) -> Result<Option<(u64, u64, Shape)>, Problem> {
+        loop {
+            let offset = self.offset;
+            let Some((kind, tsc)) = self.load()? else { return Ok(None) };
+            self.offset += (HEADER_LEN + self.body.len()) as u64;
+            if let Some(shape) = Shape::of(kind, &self.body) {
+                return Ok(Some((offset, tsc, shape)));
+            }
+        }
+    }
+
+    /// Loads one record's body, and returns its type and time stamp.
+    fn load(&mut self) -> Result<Option<(u8, u64)>, Problem> {
+        let first = self.offset == 0;
+        self.fill(HEADER_LEN)?;
+        let (kind, len) = match self.body[..] {
+            [] if first => return Err(Problem::Empty),
+            [] => return Ok(None),
+            [_, _, kind, magic, ..]
+                if first && (kind, magic) != (Kind::Initialize as u8, MAGIC) =>
+            {
+                return Err(Problem::NotALog);
+            }
+            [low, high, kind, MAGIC, ..] => (kind, usize::from(u16::from_le_bytes([low, high]))),
+            [_, _, _, _, ..] => return Err(Problem::Damaged("a record lacks the magic number")),
+            _ => return Err(Problem::Cut),
+        };
+        if len < HEADER_LEN || len % 4 != 0 {
+            return Err(Problem::Damaged("a record has an impossible length"));
+        }
+        let tsc = self.body.get(8..).and_then(<[u8]>::first_chunk).ok_or(Problem::Cut)?;
+        let tsc = u64::from_le_bytes(*tsc);
+        self.fill(len - HEADER_LEN)?;
+        if self.body.len() < len - HEADER_LEN {
+            return Err(Problem::Cut);
+        }
+        Ok(Some((kind, tsc)))
+    }
+
+    /// Replaces `body` with the next `len` bytes, or with as many as are left.
+    fn fill(&mut self, len: usize) -> Result<(), Problem> {
+        self.body.clear();
+        let mut next = self.input.by_ref().take(len as u64);
+        next.read_to_end(&mut self.body).map(drop).map_err(Problem::Io)
+    }
+}
