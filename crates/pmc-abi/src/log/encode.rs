@@ -2,10 +2,9 @@
 
 use zerocopy::IntoBytes;
 
-use super::record::is_tsc;
 use super::wire::{HEADER_LEN, Kind, MAGIC, SIGNATURE, Tag};
 use super::{BUILD_ID_MAX, CALLCHAIN_DEPTH_MAX, PATH_MAX, Record};
-use crate::{CounterId, Flags, NAME_MAX};
+use crate::{CounterId, EVENT_TSC, Flags, NAME_MAX};
 
 /// The size of the field that holds a CPU's model.
 const CPUID_SIZE: usize = 64;
@@ -68,7 +67,9 @@ impl Record<'_> {
             Self::MapOut { pid, start, end } => {
                 (Kind::MapOut, out.words([pid as u32, 0]).longs([start, end]))
             }
-            Self::Allocate { id, event, flags, period } if is_tsc(event, flags) => {
+            Self::Allocate { id, event: event @ EVENT_TSC, flags, period }
+                if !flags.contains(Flags::EV_PMU) =>
+            {
                 (Kind::Allocate, out.words([id.0, event, flags.bits(), 0]).longs([period]))
             }
             Self::Allocate { id, event, flags, period } => {

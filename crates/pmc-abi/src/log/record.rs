@@ -1,6 +1,6 @@
 //! What a log can hold.
 
-use crate::{CounterId, CpuType, EVENT_TSC, Flags};
+use crate::{CounterId, CpuType, Flags};
 
 /// One record of a log, without its time stamp.
 ///
@@ -47,7 +47,7 @@ pub enum Record<'a> {
     MapIn {
         /// The process, or [`KERNEL_PID`](super::KERNEL_PID).
         pid: i32,
-        /// Where the page that begins the file's executable segment is.
+        /// Where the file's first executable segment is, rounded down to its alignment.
         start: u64,
         /// The file.
         path: &'a [u8],
@@ -63,8 +63,8 @@ pub enum Record<'a> {
     },
     /// PMCALLOCATE: a counter whose event the reader must name. Use [`Record::allocation`].
     ///
-    /// FreeBSD's reader can be trusted to name only the TSC, so any other event is written as an
-    /// [`AllocateDyn`](Self::AllocateDyn) with no name.
+    /// FreeBSD's reader survives this record on every host only for the TSC, so any other event
+    /// is written as an [`AllocateDyn`](Self::AllocateDyn) with no name.
     Allocate {
         /// The counter.
         id: CounterId,
@@ -243,6 +243,10 @@ pub enum Record<'a> {
 impl<'a> Record<'a> {
     /// The record of a counter's allocation from which FreeBSD's reader gets the right name, on
     /// any host. It must come before the counter's first sample.
+    ///
+    /// That is always an [`AllocateDyn`](Self::AllocateDyn). Given a PMCALLOCATE, that reader uses
+    /// a vendor event's code as an index, knows software events only from a loaded module, and
+    /// calls the TSC `cycles`.
     #[must_use]
     pub const fn allocation(
         id: CounterId,
@@ -251,15 +255,6 @@ impl<'a> Record<'a> {
         period: u64,
         name: &'a [u8],
     ) -> Self {
-        if is_tsc(event, flags) {
-            Self::Allocate { id, event, flags, period }
-        } else {
-            Self::AllocateDyn { id, event, flags, period, name }
-        }
+        Self::AllocateDyn { id, event, flags, period, name }
     }
-}
-
-/// Whether an allocation is the TSC's, and not that of a vendor event with the same number.
-pub(super) const fn is_tsc(event: u32, flags: Flags) -> bool {
-    event == EVENT_TSC && !flags.contains(Flags::EV_PMU)
 }
