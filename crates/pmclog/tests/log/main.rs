@@ -1,0 +1,8 @@
+//! Tests of the log format, from the writer's bytes to the reader's text.
+
+mod common;
+mod damage;
+mod layout;
+mod reading;
+mod summary;
+mod writing;
