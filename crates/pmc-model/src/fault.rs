@@ -71,6 +71,9 @@ pub enum Violation {
     /// The extra MSR of a running counter's event was changed.
     ExtraChangedWhileRunning(Counter),
     /// A running counter was written. Even the value just read is stale on silicon.
+    ///
+    /// Two reloads are allowed: on Intel, of a counter frozen by status bit 59, and on AMD, of one
+    /// that has its interrupt bit set and has wrapped since it was last written.
     WrittenWhileRunning(Counter),
     /// A counter began to run with an event that it cannot count. It counts nothing.
     CannotCount {
@@ -79,8 +82,8 @@ pub enum Violation {
         /// The event bits of its selector.
         event: u64,
     },
-    /// A counter that firmware holds was written, or its selector, fixed-control field or global
-    /// enable bit was changed.
+    /// A counter that firmware holds was written, its selector or fixed-control field was
+    /// changed, or its global enable bit was cleared.
     FirmwareCounterTouched(Counter),
     /// The any-thread bit was set on a part whose CPUID deprecates it.
     AnyThreadDeprecated(Counter),

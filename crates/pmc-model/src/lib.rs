@@ -2,8 +2,9 @@
 //!
 //! The models share no constant with the driver, and are stricter than the parts they describe. An
 //! unknown register or a reserved bit is a [`Fault`], and a mistake that silicon would answer with
-//! a wrong count is a [`Violation`]. They only count: an overflow raises no interrupt, and the
-//! PEBS, LBR and energy registers fault. The time-stamp counter is not part of a PMU.
+//! a wrong count is a [`Violation`]. They count, and latch an overflow's interrupt for
+//! [`Pmu::take_interrupt`]. The PEBS, LBR and energy registers fault. The time-stamp counter is not
+//! part of a PMU.
 //!
 //! A test build of the kernel module links this crate, so it neither allocates nor panics.
 //!

@@ -9,13 +9,18 @@ use crate::{
 
 /// The performance-monitoring registers of one logical CPU.
 ///
-/// The methods named after instructions are the driver's. The rest are for tests: they are not
-/// accesses, cause no violation, and do nothing on a model that lacks what they set up.
+/// The methods named after instructions and those of the APIC's mask are the driver's. The rest
+/// are for tests: they are not accesses, cause no violation, and do nothing on a model that lacks
+/// what they set up.
 #[derive(Clone, Debug)]
 pub struct Pmu {
     model: Model,
     cpu: u32,
     accesses: u64,
+    /// The mask bit of the local APIC's performance-counter entry.
+    masked: bool,
+    /// Whether an NMI has been raised and not yet taken.
+    latched: bool,
     unit: Unit,
 }
 
@@ -53,7 +58,7 @@ impl Pmu {
             Model::HiddenPmu | Model::FaultingPmu => Unit::Absent,
             Model::FakeIntelPmu | Model::FakeAmdPmu => Unit::Fake,
         };
-        Pmu { model, cpu, accesses: 0, unit }
+        Pmu { model, cpu, accesses: 0, masked: true, latched: false, unit }
     }
 
     /// Executes CPUID, giving EAX, EBX, ECX and EDX, or `None` on BERI.
@@ -104,23 +109,72 @@ impl Pmu {
     /// wraps at its width and sets its overflow bit. BERI ignores the ring, except that INST also
     /// advances INST_USER or INST_KERNEL.
     ///
+    /// A counter with its interrupt bit set raises an interrupt when it wraps. With Intel's debug
+    /// control bit 12 it also freezes the counters, even if the interrupt is masked: version 4 and
+    /// later set status bit 59, and earlier ones clear global control. From version 4, debug
+    /// control bit 11 likewise sets status bit 58. All `n` events count before the freeze, so those
+    /// beyond [`Pmu::until_interrupt`] are skid.
+    ///
     /// A Nehalem counter counts every event twice once it has started on its first event, or on
     /// another than its last, without having been primed in between.
     pub fn cause(&mut self, event: Event, ring: Ring, n: u64) {
         match &mut self.unit {
-            Unit::X86(x86) => x86.cause(event, ring, n),
+            Unit::X86(x86) => {
+                if x86.cause(event, ring, n) {
+                    self.raise_interrupt();
+                }
+            }
             Unit::Beri(beri) => beri.cause(event.selector, ring, n),
             Unit::Absent | Unit::Fake => {}
         }
     }
 
     /// Lets time pass in the kernel: `cycles` core cycles, and on Intel as many of the reference
-    /// cycles that fixed counter 2 counts.
+    /// cycles that fixed counter 2 counts. Both count in full before any freeze.
     pub fn run(&mut self, cycles: u64) {
         match &mut self.unit {
-            Unit::X86(x86) => x86.run(cycles),
+            Unit::X86(x86) => {
+                if x86.run(cycles) {
+                    self.raise_interrupt();
+                }
+            }
             Unit::Beri(beri) => beri.run(cycles),
             Unit::Absent | Unit::Fake => {}
+        }
+    }
+
+    /// How many more of `event` in `ring` make the first interrupting counter wrap: at least 1, or
+    /// `None` if no such counter now counts it. The APIC's mask makes no difference.
+    pub fn until_interrupt(&self, event: Event, ring: Ring) -> Option<u64> {
+        match &self.unit {
+            Unit::X86(x86) => x86.until_interrupt(event, ring),
+            _ => None,
+        }
+    }
+
+    /// Returns and clears the one latched NMI. Stopping or clearing its counter does not withdraw
+    /// it, and neither does masking.
+    pub fn take_interrupt(&mut self) -> bool {
+        core::mem::take(&mut self.latched)
+    }
+
+    /// Masks or unmasks the local APIC's performance-counter entry. The interrupt of an overflow
+    /// that finds it masked is lost. This does not add to [`Pmu::accesses`].
+    pub fn set_interrupt_masked(&mut self, masked: bool) {
+        self.masked = masked;
+    }
+
+    /// Whether the local APIC's performance-counter entry is masked. Reset masks it, and on Intel
+    /// so does each interrupt.
+    pub fn interrupt_masked(&self) -> bool {
+        self.masked
+    }
+
+    /// While `on`, a programmable counter that wraps does not set its global status bit. It still
+    /// interrupts and freezes.
+    pub fn miss_overflow_status(&mut self, on: bool) {
+        if let Unit::X86(x86) = &mut self.unit {
+            x86.misses_status = on;
         }
     }
 
@@ -186,6 +240,13 @@ impl Pmu {
     /// How often RDMSR, WRMSR, RDPMC and RDHWR have been executed, with or without a fault.
     pub fn accesses(&self) -> u64 {
         self.accesses
+    }
+
+    fn raise_interrupt(&mut self) {
+        if !self.masked {
+            self.latched = true;
+            self.masked = matches!(&self.unit, Unit::X86(x86) if x86.masks_on_interrupt());
+        }
     }
 
     fn access<T>(

@@ -91,6 +91,9 @@ impl X86 {
             Role::GlobalStatus | Role::InUse | Role::Constant(_) => return Err(Reason::ReadOnly),
         }
         self.violation = self.violation.or_else(|| self.audit(&before, role));
+        if let Some(counter) = role.counter() {
+            self.wrapped &= !counter.global_bit();
+        }
         self.follow_priming(&before, role, value);
         Ok(())
     }
@@ -112,13 +115,13 @@ impl X86 {
     /// or not it is enabled. Bit 63 says that some counter asks for an interrupt.
     fn in_use(&self) -> u64 {
         self.design.counters().fold(0, |bits, counter| {
-            let (claim, interrupt) = match counter {
-                Counter::Programmable(_) => (selector::CODE, selector::INTERRUPT),
-                Counter::Fixed(_) => (fixed::USER | fixed::KERNEL, fixed::INTERRUPT),
+            let claim = match counter {
+                Counter::Programmable(_) => selector::CODE,
+                Counter::Fixed(_) => fixed::USER | fixed::KERNEL,
             };
             let local = self.control.local(counter);
             let claimed = if local & claim != 0 { counter.global_bit() } else { 0 };
-            bits | claimed | u64::from(local & interrupt != 0) << 63
+            bits | claimed | u64::from(self.control.interrupts(counter)) << 63
         })
     }
 }

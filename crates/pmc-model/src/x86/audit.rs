@@ -24,9 +24,10 @@ impl X86 {
         written: bool,
     ) -> Option<Violation> {
         let bit = counter.global_bit();
+        // Setting the global bit is no offence: it undoes the freeze of versions 2 and 3.
         let touched = written
             || before.local(counter) != self.control.local(counter)
-            || (before.global_control ^ self.control.global_control) & bit != 0;
+            || before.global_control & !self.control.global_control & bit != 0;
         (touched && self.firmware & bit != 0).then_some(Violation::FirmwareCounterTouched(counter))
     }
 
@@ -41,7 +42,7 @@ impl X86 {
         if !self.design.is_running(before, counter) || !self.design.is_running(after, counter) {
             return None;
         }
-        if written {
+        if written && !self.may_reload(counter) {
             return Some(Violation::WrittenWhileRunning(counter));
         }
         let Counter::Programmable(_) = counter else { return None };
@@ -52,6 +53,15 @@ impl X86 {
         intel::extra_of(self.design.generation, event)
             .filter(|&extra| before.extra(extra) != after.extra(extra))
             .map(|_| Violation::ExtraChangedWhileRunning(counter))
+    }
+
+    /// Whether an interrupt handler may write `counter` although it is enabled.
+    fn may_reload(&self, counter: Counter) -> bool {
+        if self.design.is_intel() {
+            self.control.is_frozen()
+        } else {
+            self.control.interrupts(counter) && self.wrapped & counter.global_bit() != 0
+        }
     }
 
     /// What a counter must not be set to do.

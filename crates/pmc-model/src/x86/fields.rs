@@ -65,6 +65,12 @@ pub(super) mod status {
     pub const CONDITION_CHANGED: u64 = 1 << 63;
 }
 
+/// Intel's debug control.
+pub(super) mod debug {
+    pub const FREEZE_LBR: u64 = 1 << 11;
+    pub const FREEZE_COUNTERS: u64 = 1 << 12;
+}
+
 /// An MSR that qualifies one of Intel's events.
 #[derive(Clone, Copy)]
 pub(super) enum Extra {
@@ -93,6 +99,20 @@ impl ControlState {
             }
             Counter::Fixed(index) => fixed::extract(index, self.fixed_control),
         }
+    }
+
+    /// Whether `counter` asks for an interrupt when it wraps.
+    pub(super) fn interrupts(&self, counter: Counter) -> bool {
+        let interrupt = match counter {
+            Counter::Programmable(_) => selector::INTERRUPT,
+            Counter::Fixed(_) => fixed::INTERRUPT,
+        };
+        self.local(counter) & interrupt != 0
+    }
+
+    /// Whether the status holds every counter still.
+    pub(super) fn is_frozen(&self) -> bool {
+        self.global_status & status::COUNTERS_FROZEN != 0
     }
 
     pub(super) fn set_selector(&mut self, index: u32, value: u64) {

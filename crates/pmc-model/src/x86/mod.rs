@@ -17,7 +17,7 @@ pub(crate) use design::Design;
 use crate::bits::{initial_value, low};
 use crate::{ControlState, Counter, Event, Ring, Violation};
 use design::Generation;
-use fields::{fixed, selector, status};
+use fields::{debug, fixed, selector, status};
 use priming::Priming;
 
 /// The events of Intel's fixed counters: instructions, core cycles, reference cycles and slots.
@@ -32,6 +32,10 @@ pub(crate) struct X86 {
     pub(crate) fixed: [u64; 4],
     /// The counters that firmware holds, laid out as in the global registers.
     firmware: u64,
+    /// The counters that have wrapped since WRMSR last wrote them, laid out likewise.
+    wrapped: u64,
+    /// Whether a programmable counter wraps without setting its status bit.
+    pub(crate) misses_status: bool,
     /// Present on the generation with the erratum.
     priming: Option<Priming>,
     pub(crate) violation: Option<Violation>,
@@ -48,6 +52,8 @@ impl X86 {
             programmable: [0; 8],
             fixed: [0; 4],
             firmware: 0,
+            wrapped: 0,
+            misses_status: false,
             priming: (design.generation == Generation::Nehalem).then(Priming::default),
             violation: None,
         };
@@ -57,26 +63,38 @@ impl X86 {
         x86
     }
 
-    pub(crate) fn cause(&mut self, event: Event, ring: Ring, n: u64) {
-        if !self.design.counts || self.control.global_status & status::COUNTERS_FROZEN != 0 {
-            return;
-        }
-        for counter in self.design.counters() {
-            if self.design.is_running(&self.control, counter) && self.selects(counter, event, ring)
-            {
-                self.add(counter, n);
-                if self.priming.as_ref().is_some_and(|priming| priming.over_counts(counter)) {
-                    self.add(counter, n);
-                }
-            }
+    /// Returns whether an overflow asks for an interrupt.
+    pub(crate) fn cause(&mut self, event: Event, ring: Ring, n: u64) -> bool {
+        self.advance(&[event], ring, n)
+    }
+
+    /// Returns whether an overflow asks for an interrupt.
+    pub(crate) fn run(&mut self, cycles: u64) -> bool {
+        let core = Event::plain(self.design.core_cycles());
+        if self.design.is_intel() {
+            self.advance(&[core, Event::plain(REFERENCE_CYCLES)], Ring::Kernel, cycles)
+        } else {
+            self.advance(&[core], Ring::Kernel, cycles)
         }
     }
 
-    pub(crate) fn run(&mut self, cycles: u64) {
-        self.cause(Event::plain(self.design.core_cycles()), Ring::Kernel, cycles);
-        if self.design.is_intel() {
-            self.cause(Event::plain(REFERENCE_CYCLES), Ring::Kernel, cycles);
-        }
+    pub(crate) fn until_interrupt(&self, event: Event, ring: Ring) -> Option<u64> {
+        self.design
+            .counters()
+            .filter(|&counter| {
+                self.control.interrupts(counter) && self.counts(counter, event, ring)
+            })
+            .map(|counter| {
+                let room = !self.value(counter) & low(self.design.width);
+                let harmless = if self.over_counts(counter) { room >> 1 } else { room };
+                harmless.saturating_add(1)
+            })
+            .min()
+    }
+
+    /// Whether the local APIC masks its entry when it raises the interrupt.
+    pub(crate) fn masks_on_interrupt(&self) -> bool {
+        self.design.is_intel()
     }
 
     pub(crate) fn hold_for_firmware(&mut self, counter: Counter) {
@@ -138,12 +156,66 @@ impl X86 {
         }
     }
 
-    fn add(&mut self, counter: Counter, n: u64) {
+    /// Whether `counter` advances on `event` in `ring` as things stand.
+    fn counts(&self, counter: Counter, event: Event, ring: Ring) -> bool {
+        self.design.counts
+            && !self.control.is_frozen()
+            && self.design.is_running(&self.control, counter)
+            && self.selects(counter, event, ring)
+    }
+
+    fn over_counts(&self, counter: Counter) -> bool {
+        self.priming.as_ref().is_some_and(|priming| priming.over_counts(counter))
+    }
+
+    /// Counts `n` of each event, and only then freezes. Returns whether an overflow asks for an
+    /// interrupt.
+    fn advance(&mut self, events: &[Event], ring: Ring, n: u64) -> bool {
+        let mut interrupt = false;
+        for counter in self.design.counters() {
+            if events.iter().any(|&event| self.counts(counter, event, ring)) {
+                let mut wrapped = self.add(counter, n);
+                if self.over_counts(counter) {
+                    wrapped |= self.add(counter, n);
+                }
+                interrupt |= wrapped && self.control.interrupts(counter);
+            }
+        }
+        if interrupt {
+            self.freeze();
+        }
+        interrupt
+    }
+
+    /// Stops what debug control says an interrupt stops. AMD's debug control is always zero.
+    fn freeze(&mut self) {
+        let control = &mut self.control;
+        let version_4 = self.design.has_version_4();
+        if version_4 && control.debug_control & debug::FREEZE_LBR != 0 {
+            control.global_status |= status::LBR_FROZEN;
+        }
+        if control.debug_control & debug::FREEZE_COUNTERS != 0 {
+            if version_4 {
+                control.global_status |= status::COUNTERS_FROZEN;
+            } else {
+                control.global_control = 0;
+            }
+        }
+    }
+
+    /// Returns whether the counter wrapped.
+    fn add(&mut self, counter: Counter, n: u64) -> bool {
         let (sum, carried) = self.value(counter).overflowing_add(n);
         self.set_value(counter, sum);
-        if (carried || sum > low(self.design.width)) && self.design.has_global_control() {
-            self.control.global_status |= counter.global_bit();
+        let wrapped = carried || sum > low(self.design.width);
+        if wrapped {
+            self.wrapped |= counter.global_bit();
+            let missed = self.misses_status && matches!(counter, Counter::Programmable(_));
+            if self.design.has_global_control() && !missed {
+                self.control.global_status |= counter.global_bit();
+            }
         }
+        wrapped
     }
 
     fn value(&self, counter: Counter) -> u64 {
