@@ -53,6 +53,11 @@ impl Pmc {
         }
     }
 
+    fn default_period(&self, event: &Event) -> u64 {
+        let for_1_khz = self.backend.clock_rate(event).map(|rate| ((rate + 500) / 1000).max(1));
+        for_1_khz.or(event.period).unwrap_or(65536)
+    }
+
     fn on_class(&self, request: &Request, event: &Event, turn: u32) -> Result<Counter> {
         let class = self.machine().class(event.class).ok_or_else(|| self.no_class())?;
         let allocate = Allocate {
@@ -63,7 +68,11 @@ impl Pmc {
             flags: (request.flags | event.flags).bits()
                 | if request.multiplex { turn << TURN_SHIFT } else { 0 },
             mode: request.mode as u32,
-            count: request.count,
+            count: if request.mode.is_sampling() && request.count == 0 {
+                self.default_period(event)
+            } else {
+                request.count
+            },
             md: event.md,
             ..Allocate::default()
         };

@@ -1,5 +1,6 @@
 //! What FreeBSD's and Linux's back ends have in common.
 
+use std::os::fd::BorrowedFd;
 use std::process::Command;
 
 use pmc_abi::CounterId;
@@ -36,6 +37,14 @@ pub(crate) trait Backend: Send + Sync {
     /// Returns the old value.
     fn write(&self, id: CounterId, value: u64) -> Result<u64>;
     fn set_count(&self, id: CounterId, count: u64) -> Result<()>;
+
+    /// How many times a second `event` happens on a busy CPU, if it is a clock.
+    fn clock_rate(&self, event: &Event) -> Option<u64>;
+    fn open_log(&self, file: BorrowedFd<'_>) -> Result<()>;
+    fn flush_log(&self) -> Result<()>;
+    fn write_log(&self, word: u32) -> Result<()>;
+    fn close_log(&self) -> Result<()>;
+    fn drop_log(&self) -> Result<()>;
 }
 
 /// What is known of a command before it runs.

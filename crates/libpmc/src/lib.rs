@@ -24,6 +24,7 @@ mod group;
 mod info;
 #[cfg(target_os = "linux")]
 mod linux;
+mod log;
 mod pmc;
 mod reading;
 mod request;
@@ -39,6 +40,7 @@ pub use freebsd::Module;
 pub use freebsd::Syscall;
 pub use group::Group;
 pub use info::{ClassInfo, EventInfo, Machine, Row, RowUser, Statistics};
+pub use log::Log;
 pub use pmc::Pmc;
 pub use pmc_abi::{Caps, Class, CounterId, Disposition, Flags, Mode};
 pub use reading::{Reading, Source, Turns};

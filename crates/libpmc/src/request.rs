@@ -70,7 +70,8 @@ impl Request {
         self
     }
 
-    /// Sets a counting counter's first value, or a sampling counter's period.
+    /// Sets a counting counter's first value, or a sampling counter's period. The period is otherwise
+    /// the event table's, else 65536, and for a clock the one that is nearest to 1 kHz.
     pub fn count(mut self, count: u64) -> Self {
         self.count = count;
         self

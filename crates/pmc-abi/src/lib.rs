@@ -38,6 +38,8 @@ pub const ROW_MAX: usize = 64;
 pub const COUNTERS_MAX: usize = 64;
 /// The most counters in one group operation.
 pub const GROUP_MAX: usize = 32;
+/// The longest sampling period.
+pub const PERIOD_MAX: u64 = 1 << 36;
 /// The last of the turns that multiplexed counters take. They are numbered from 1.
 pub const TURN_MAX: u32 = 15;
 

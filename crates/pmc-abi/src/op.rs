@@ -6,7 +6,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use crate::{CLASS_MAX, CounterId, NAME_MAX};
 
-/// Sets the owner's log.
+/// Takes a [`ConfigureLog`].
 pub const CONFIGURELOG: u32 = 0;
 /// Flushes the owner's log.
 pub const FLUSHLOG: u32 = 1;
@@ -38,7 +38,7 @@ pub const PMCSETCOUNT: u32 = 13;
 pub const PMCSTART: u32 = 14;
 /// Takes a [`CounterId`].
 pub const PMCSTOP: u32 = 15;
-/// Writes a word to the owner's log.
+/// Takes a `u32`, and writes it to the owner's log.
 pub const WRITELOG: u32 = 16;
 /// Closes the owner's log.
 pub const CLOSELOG: u32 = 17;
@@ -102,6 +102,12 @@ layouts! {
         pub count: u64,
         /// The class's own fields.
         pub md: [u64; 4],
+    }
+
+    /// `struct pmc_op_configurelog`. A negative descriptor takes the log away.
+    pub struct ConfigureLog {
+        pub flags: u32,
+        pub fd: i32,
     }
 
     /// `struct pmc_op_pmcadmin`.

@@ -225,6 +225,10 @@ impl libpmc::Syscall for Thread {
         self.syscall(operation, argument)
     }
 
+    fn clock_rates(&self) -> Option<[u32; 3]> {
+        Some([1000, 127, 8128])
+    }
+
     fn cpu_id(&self) -> Option<String> {
         Some(driver().cpu_id().map_or_else(|| "beri".to_owned(), |id| id.to_string()))
     }

@@ -89,6 +89,7 @@ fn layouts() -> Facts {
         id = pm_pmcid, count = pm_count, md = pm_md
     });
     layout!(Admin = pmc_op_pmcadmin { cpu = pm_cpu, flags = pm_flags, row = pm_pmc, state = pm_state });
+    layout!(ConfigureLog = pmc_op_configurelog { flags = pm_flags, fd = pm_logfd });
     layout!(Attach = pmc_op_pmcattach { id = pm_pmc, pid = pm_pid });
     layout!(SetCount = pmc_op_pmcsetcount { count = pm_count, id = pm_pmcid });
     layout!(ReadWrite = pmc_op_pmcrw { flags = pm_flags, id = pm_pmcid, value = pm_value });

@@ -210,6 +210,7 @@ impl<K: Kernel> Driver<K> {
                     counter.id.mode(),
                     counter.flags,
                     !control.targets.is_empty(),
+                    false,
                 )? == Start::AttachOwner
                 {
                     unattached = Some(counter.id);

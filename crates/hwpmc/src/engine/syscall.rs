@@ -157,7 +157,7 @@ impl<K: Kernel> Driver<K> {
                 let SetCount { id, count, .. } = argument.get::<K, _>(cx)?;
                 self.set_count(cx, id, count)
             }
-            op::CONFIGURELOG => Err(Refusal::LogsUnsupported),
+            op::CONFIGURELOG => Err(Refusal::NoLogToUse),
             _ => Err(Refusal::BadArgument),
         }
     }

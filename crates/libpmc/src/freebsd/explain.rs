@@ -2,7 +2,7 @@
 
 use std::io;
 
-use pmc_abi::rules::{Refusal, check_allocate, check_caps, check_target, check_value};
+use pmc_abi::rules::{Refusal, check_allocate, check_caps, check_count, check_target, check_value};
 use pmc_abi::{Class, Errno, op};
 use zerocopy::FromBytes;
 
@@ -26,6 +26,9 @@ pub(super) fn explain(machine: &Machine, operation: u32, argument: &[u8], errno:
     let mut reasons = certain.iter().chain(likely_reasons(operation));
     match reasons.find(|reason| reason.errno() == errno) {
         Some(reason) => reason.into_error(),
+        None if [op::FLUSHLOG, op::WRITELOG, op::CLOSELOG].contains(&operation) => {
+            Error::system("cannot write the log", io::Error::from_raw_os_error(errno.0))
+        }
         None => Error::system("hwpmc refused", io::Error::from_raw_os_error(errno.0)),
     }
 }
@@ -46,7 +49,7 @@ fn broken_rule(machine: &Machine, operation: u32, argument: &[u8]) -> Option<Ref
         }
         op::PMCSETCOUNT => {
             let request = op::SetCount::read_from_bytes(argument).ok()?;
-            check_value(request.id.turn(), request.count).err()
+            check_count(request.id.mode(), request.id.turn(), request.count).err()
         }
         op::PMCATTACH | op::ATTACHONEXEC | op::PMCDETACH => {
             let attach = op::Attach::read_from_bytes(argument).ok()?;
@@ -74,6 +77,8 @@ fn likely_reasons(operation: u32) -> &'static [Refusal] {
         }
         op::PMCDETACH => &[NotAttached, NotATarget],
         op::PMCSTART => &[NoSuchCounter, TargetsGone, NoLog, TargetRowTaken],
+        op::CONFIGURELOG => &[LogExists, NoLogToUse],
+        op::FLUSHLOG | op::WRITELOG | op::CLOSELOG => &[NoLogToUse],
         op::PMCSTOP => &[NeverStarted, NotAnOwner],
         _ => &[NoSuchCounter, NotAnOwner, Running],
     }

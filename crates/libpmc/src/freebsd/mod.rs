@@ -4,6 +4,8 @@ mod explain;
 #[cfg(target_os = "freebsd")]
 mod module;
 
+use std::os::fd::{AsRawFd, BorrowedFd};
+
 use pmc_abi::op::{self, Allocate, EventInfo, EventsHeader, RowInfo, RowsHeader};
 use pmc_abi::{Caps, Class, CounterId, CpuType, EVENT_SOFT_COUNT, Errno, GROUP_MAX, Mode, VERSION};
 use pmc_events::Event;
@@ -25,6 +27,8 @@ pub trait Syscall: Send + Sync {
     unsafe fn call(&self, operation: u32, argument: &mut [u8]) -> std::result::Result<(), Errno>;
     /// `kern.hwpmc.cpuid`.
     fn cpu_id(&self) -> Option<String>;
+    /// The rates of the system, statistics and profiling clocks, from `kern.clockrate`.
+    fn clock_rates(&self) -> Option<[u32; 3]>;
 }
 
 pub(crate) struct FreeBsd<S> {
@@ -256,5 +260,32 @@ impl<S: Syscall> Backend for FreeBsd<S> {
 
     fn set_count(&self, id: CounterId, count: u64) -> Result<()> {
         self.call(op::PMCSETCOUNT, op::SetCount { count, id, padding: 0 }).map(drop)
+    }
+
+    fn clock_rate(&self, event: &Event) -> Option<u64> {
+        let clock = ["CLOCK.HARD", "CLOCK.STAT", "CLOCK.PROF"]
+            .iter()
+            .position(|&name| name == event.name)?;
+        Some(self.syscall.clock_rates()?[clock].into())
+    }
+
+    fn open_log(&self, file: BorrowedFd<'_>) -> Result<()> {
+        self.call(op::CONFIGURELOG, op::ConfigureLog { flags: 0, fd: file.as_raw_fd() }).map(drop)
+    }
+
+    fn flush_log(&self) -> Result<()> {
+        self.call(op::FLUSHLOG, ())
+    }
+
+    fn write_log(&self, word: u32) -> Result<()> {
+        self.call(op::WRITELOG, word).map(drop)
+    }
+
+    fn close_log(&self) -> Result<()> {
+        self.call(op::CLOSELOG, ())
+    }
+
+    fn drop_log(&self) -> Result<()> {
+        self.call(op::CONFIGURELOG, op::ConfigureLog { flags: 0, fd: -1 }).map(drop)
     }
 }

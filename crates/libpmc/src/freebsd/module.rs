@@ -1,8 +1,9 @@
 //! The real system call, whose number the loaded module publishes.
 
-use std::ffi::{c_char, c_int};
+use std::ffi::{CStr, c_char, c_int};
 
 use pmc_abi::{Errno, MODULE_NAME};
+use zerocopy::FromBytes;
 
 use super::Syscall;
 use crate::{Error, ErrorKind, Result};
@@ -55,18 +56,27 @@ impl Syscall for Module {
         }
     }
 
-    fn cpu_id(&self) -> Option<String> {
-        let (mut id, mut length) = ([0u8; 64], 64);
-        // SAFETY: the name is a C string, and the length is the buffer's.
-        let result = unsafe {
-            libc::sysctlbyname(
-                c"kern.hwpmc.cpuid".as_ptr(),
-                id.as_mut_ptr().cast(),
-                &raw mut length,
-                std::ptr::null(),
-                0,
-            )
-        };
-        (result == 0).then(|| crate::pmc::text_of(&id))
+    fn clock_rates(&self) -> Option<[u32; 3]> {
+        let [hard, _, _, statistics, profiling] = sysctl::<[u32; 5]>(c"kern.clockrate")?;
+        Some([hard, statistics, profiling])
     }
+
+    fn cpu_id(&self) -> Option<String> {
+        sysctl::<[u8; 64]>(c"kern.hwpmc.cpuid").map(|id| crate::pmc::text_of(&id))
+    }
+}
+
+fn sysctl<T: FromBytes>(name: &CStr) -> Option<T> {
+    let (mut value, mut length) = (T::new_zeroed(), size_of::<T>());
+    // SAFETY: the name is a C string, the length is the value's, and any bytes make a valid value.
+    let result = unsafe {
+        libc::sysctlbyname(
+            name.as_ptr(),
+            (&raw mut value).cast(),
+            &raw mut length,
+            std::ptr::null(),
+            0,
+        )
+    };
+    (result == 0).then_some(value)
 }

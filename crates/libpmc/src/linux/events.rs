@@ -74,13 +74,47 @@ pub(super) struct Meter {
     pub ticks_per_second: Option<u64>,
 }
 
+/// Linux's timers for sampling fire no more often than this.
+const TIMER_MIN_NS: u64 = 10_000;
+
+fn kind_of(event: &Event) -> Option<Kind> {
+    let entry = SOFT.get(event.code.wrapping_sub(EVENT_SOFT_FIRST) as usize);
+    entry.map(|entry| entry.1).filter(|_| event.class == Class::SOFT)
+}
+
+/// A clock's ticks per second.
+pub(super) fn clock_rate(event: &Event) -> Option<u64> {
+    if let Some(Kind::Clock(rate)) = kind_of(event) { Some(rate) } else { None }
+}
+
 impl Meter {
+    /// Converts the feed's count.
+    pub fn in_ticks(&self, count: u64) -> u64 {
+        let scale = |rate| (u128::from(count) * u128::from(rate) / u128::from(NANOSECONDS)) as u64;
+        self.ticks_per_second.map_or(count, scale)
+    }
+
+    /// The period that the kernel will keep to, if it is asked for `wanted`.
+    pub fn period_for(&self, wanted: u64) -> u64 {
+        wanted.max(self.ticks_per_second.map_or(1, |_| self.in_ticks(TIMER_MIN_NS).max(1)))
+    }
+
+    /// Adapts it to a counter that writes to the log, which only perf events can feed.
+    pub fn for_log(mut self, is_sampling: bool) -> Result<Self> {
+        let Feed::Perf(configs) = &self.feed else {
+            let needed = if matches!(self.feed, Feed::Usage(Figure::Switches)) { 1 } else { 2 };
+            return Err(denied("sampling or logging this event", needed));
+        };
+        // Such a clock counts in both rings, but its ticks in the kernel give no sample.
+        if is_sampling && self.ticks_per_second.is_some() && configs[0].rings == Caps::USER {
+            self.source = Source::UserModeOnly;
+        }
+        Ok(self)
+    }
+
     /// The best way to measure `event` on `cpu`, or in processes, that the kernel allows.
     pub fn choose(event: &Event, cpu: Option<u32>) -> Result<Self> {
-        let kind =
-            SOFT.get(event.code.wrapping_sub(EVENT_SOFT_FIRST) as usize).map(|entry| entry.1);
-        let kind = kind.filter(|_| event.class == Class::SOFT);
-        let ticks_per_second = if let Some(Kind::Clock(rate)) = kind { Some(rate) } else { None };
+        let (kind, ticks_per_second) = (kind_of(event), clock_rate(event));
         let meter = |feed, source| Ok(Self { feed, source, ticks_per_second });
         let configs = match kind {
             Some(kind) => soft_configs(kind, event.caps, cpu)?,

@@ -32,7 +32,7 @@ pub(super) fn classes(
     x86: Option<&X86>,
     has_pmu: &dyn Fn(&str) -> bool,
 ) -> (Vec<ClassInfo>, &'static str) {
-    let fixed = Caps::READ | Caps::WRITE | Caps::USER | Caps::SYSTEM;
+    let fixed = Caps::READ | Caps::WRITE | Caps::INTERRUPT | Caps::USER | Caps::SYSTEM;
     let programmable = fixed | Caps::EDGE | Caps::THRESHOLD | Caps::INVERT | Caps::QUALIFIER;
     let mut classes = Vec::new();
     let Some(x86) = x86 else { return (classes, "hardware counters are supported only on x86-64") };

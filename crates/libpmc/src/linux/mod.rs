@@ -4,12 +4,15 @@ mod counter;
 mod events;
 mod hardware;
 mod ledger;
+mod log;
+mod logging;
 mod machine;
 mod owner;
 mod perf;
 mod target;
 mod usage;
 
+use std::os::fd::BorrowedFd;
 use std::sync::OnceLock;
 
 use pmc_abi::op::{self, Allocate, RowInfo};
@@ -17,8 +20,9 @@ use pmc_abi::rules::{Refusal, Start, check_target};
 use pmc_abi::{CounterId, Mode};
 use pmc_events::Event;
 
+use self::counter::Counter;
 use self::events::Meter;
-use self::owner::with_owner;
+use self::owner::{Owner, with_owner};
 use crate::backend::{Backend, Launch};
 use crate::error::{IntoError, OrRefuse};
 use crate::{Machine, Reading, Result, Statistics};
@@ -118,16 +122,23 @@ impl Backend for Linux {
     fn group(&self, action: u32, ids: &[CounterId], readings: &mut [Reading]) -> Result<()> {
         with_owner(|owner| match action {
             op::GROUP_START => {
+                let has_log = owner.has_open_log();
                 for &id in ids {
-                    if owner.counter(id)?.check_start()? == Start::AttachOwner {
+                    if owner.counter(id)?.check_start(has_log)? == Start::AttachOwner {
                         owner.attach(id, 0, None)?;
                     }
                 }
-                ids.iter().try_for_each(|&id| owner.counter(id)?.start())
+                ids.iter().try_for_each(|&id| owner.if_logging(id, Counter::hook))?;
+                ids.iter().try_for_each(|&id| owner.counter(id)?.start())?;
+                ids.iter()
+                    .try_for_each(|&id| owner.if_logging(id, |_, hub| hub.set_running(id, true)))
             }
             op::GROUP_STOP => {
                 ids.iter()
                     .try_for_each(|&id| owner.counter(id)?.progress.check_stop().or_refuse())?;
+                ids.iter().try_for_each(|&id| {
+                    owner.if_logging(id, |_, hub| hub.set_running(id, false))
+                })?;
                 ids.iter().try_for_each(|&id| owner.counter(id)?.stop())
             }
             _ => ids
@@ -139,6 +150,30 @@ impl Backend for Linux {
 
     fn write(&self, id: CounterId, value: u64) -> Result<u64> {
         with_owner(|owner| owner.counter(id)?.write(value))
+    }
+
+    fn clock_rate(&self, event: &Event) -> Option<u64> {
+        events::clock_rate(event)
+    }
+
+    fn open_log(&self, file: BorrowedFd<'_>) -> Result<()> {
+        with_owner(|owner| owner.open_log(file, &self.machine))
+    }
+
+    fn flush_log(&self) -> Result<()> {
+        with_owner(|owner| owner.log()?.flush())
+    }
+
+    fn write_log(&self, word: u32) -> Result<()> {
+        with_owner(|owner| owner.log()?.write(word))
+    }
+
+    fn close_log(&self) -> Result<()> {
+        with_owner(Owner::close_log)?.write_out()
+    }
+
+    fn drop_log(&self) -> Result<()> {
+        with_owner(Owner::take_log).map(log::Log::finish)
     }
 
     fn set_count(&self, id: CounterId, count: u64) -> Result<()> {

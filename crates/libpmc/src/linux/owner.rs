@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 
 use pmc_abi::op::Allocate;
-use pmc_abi::rules::{Refusal, check_allocate, check_caps, check_target};
+use pmc_abi::rules::{Refusal, check_allocate, check_caps, check_target, writes_to_log};
 use pmc_abi::{COUNTERS_MAX, Caps, Class, CounterId};
 use pmc_events::Event;
 
@@ -14,6 +14,7 @@ use super::counter::Counter;
 use super::events::Meter;
 use super::hardware;
 use super::ledger::{Entry, Ledger};
+use super::log::{Log, check_flags};
 use super::machine::rows_of;
 use super::target::Process;
 use crate::backend::Launch;
@@ -23,6 +24,7 @@ use crate::{Machine, Result};
 pub(super) struct Owner {
     pid: i32,
     pub counters: Vec<Counter>,
+    pub log: Option<Log>,
     /// Our file in the runtime directory, whose lock shows that we are alive.
     file: Option<File>,
     /// Calls, and failed calls, that the runtime directory does not have yet.
@@ -56,6 +58,7 @@ fn first_use() -> *mut Mutex<Owner> {
     let owner = Owner {
         pid: std::process::id().cast_signed(),
         counters: Vec::new(),
+        log: None,
         file: None,
         calls: (0, 0),
     };
@@ -74,8 +77,11 @@ pub(super) fn with_owner<T>(call: impl FnOnce(&mut Owner) -> Result<T>) -> Resul
 
 impl Owner {
     pub fn counter(&mut self, id: CounterId) -> Result<&mut Counter> {
-        let missing =
-            if self.counters.is_empty() { Refusal::NotAnOwner } else { Refusal::NoSuchCounter };
+        let missing = if self.counters.is_empty() && self.log.is_none() {
+            Refusal::NotAnOwner
+        } else {
+            Refusal::NoSuchCounter
+        };
         self.counters.iter_mut().find(|counter| counter.id == id).ok_or(missing).or_refuse()
     }
 
@@ -107,7 +113,11 @@ impl Owner {
         let caps = machine.class(event.class).map_or(Caps::empty(), |class| class.caps);
         check_caps(request.caps, mode, caps).or_refuse()?;
         let cpu = mode.is_system().then_some(request.cpu);
-        let meter = Meter::choose(event, cpu)?;
+        let mut meter = Meter::choose(event, cpu)?;
+        if writes_to_log(mode, flags) {
+            meter = meter.for_log(mode.is_sampling())?;
+            check_flags(&meter, flags, machine.active_cpus.first().copied().unwrap_or(0))?;
+        }
 
         let ledger = self.ledger();
         let available = ledger.rows(cpu, request.turn()).available(event.class == Class::TSC);
@@ -121,13 +131,16 @@ impl Owner {
             row.ok_or(Refusal::NoFreeRow).or_refuse()?,
         )
         .in_turn(request.turn());
-        self.counters.push(Counter::new(id, event.code, flags, meter, request.count)?);
+        self.counters.push(Counter::new(id, event, flags, meter, request.count)?);
         self.publish(&ledger);
+        self.if_logging(id, Counter::declare)?;
         Ok(id)
     }
 
     pub fn release(&mut self, id: CounterId) -> Result<()> {
         self.counter(id)?;
+        // The counter goes even if it cannot be read.
+        let _ = self.if_logging(id, |counter, hub| counter.leave_log(hub, true));
         self.counters.retain(|counter| counter.id != id);
         let ledger = self.ledger();
         self.publish(&ledger);
@@ -146,9 +159,17 @@ impl Owner {
         };
         let is_taken =
             |pid| ledger.entries.iter().filter(clashes).any(|other| other.targets.contains(&pid));
-        self.counter(id)?.attach(if pid == 0 { owner } else { pid }, owner, launch, is_taken)?;
+        let added = self.counter(id)?.attach(
+            if pid == 0 { owner } else { pid },
+            owner,
+            launch,
+            is_taken,
+        )?;
         self.publish(&ledger);
-        Ok(())
+        self.if_logging(id, |_, hub| {
+            added.into_iter().for_each(|pid| hub.log_attach(id, pid));
+            Ok(())
+        })
     }
 
     pub fn detach(&mut self, id: CounterId, pid: i32) -> Result<()> {
@@ -163,14 +184,12 @@ impl Owner {
             );
         }
         self.publish(&ledger);
-        Ok(())
+        self.if_logging(id, |counter, hub| counter.log_detach(hub, pid))
     }
 
     pub fn set_period(&mut self, id: CounterId, period: u64) -> Result<()> {
-        let counter = self.counter(id)?;
-        counter.progress.check_idle().or_refuse()?;
-        counter.period = period.max(1);
+        self.counter(id)?.set_period(period)?;
         self.publish(&self.ledger());
-        Ok(())
+        self.if_logging(id, Counter::declare)
     }
 }

@@ -3,12 +3,13 @@
 use std::ffi::CString;
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd};
 
 use perf_event_open_sys::bindings::{
     PERF_FLAG_FD_CLOEXEC, PERF_FORMAT_TOTAL_TIME_ENABLED, PERF_FORMAT_TOTAL_TIME_RUNNING,
     perf_event_attr,
 };
+use perf_event_open_sys::ioctls;
 use pmc_abi::Caps;
 use zerocopy::IntoBytes;
 
@@ -66,25 +67,34 @@ impl Config {
     /// differences, which cannot race with a fork as a disabling ioctl can.
     pub fn open(&self, scope: Scope) -> io::Result<Perf> {
         let (tid, cpu) = match scope {
-            Scope::Cpu(cpu) => (-1, cpu.cast_signed()),
-            Scope::Thread { tid, .. } => (tid, -1),
+            Scope::Cpu(cpu) => (-1, Some(cpu)),
+            Scope::Thread { tid, .. } => (tid, None),
         };
-        let mut attributes = self.attributes(scope);
+        self.open_as(self.attributes(scope), tid, cpu, None)
+    }
+
+    /// Opens it with these attributes, on a thread or -1 for all, and perhaps in `leader`'s group.
+    pub fn open_as(
+        &self,
+        mut attributes: perf_event_attr,
+        tid: i32,
+        cpu: Option<u32>,
+        leader: Option<&Perf>,
+    ) -> io::Result<Perf> {
+        let cpu = cpu.map_or(-1, u32::cast_signed);
+        let group = leader.map_or(-1, |leader| leader.0.as_raw_fd());
         // SAFETY: the attributes give their own size, and a descriptor that comes back is new.
         let file = unsafe {
             let flags = PERF_FLAG_FD_CLOEXEC.into();
-            let fd = perf_event_open_sys::perf_event_open(&raw mut attributes, tid, cpu, -1, flags);
+            let fd =
+                perf_event_open_sys::perf_event_open(&raw mut attributes, tid, cpu, group, flags);
             File::from_raw_fd(nix::errno::Errno::result(fd)?)
         };
         if let Some(filter) = self.filter {
             let filter = CString::new(filter)?;
             // SAFETY: the kernel only reads the string.
-            let result = unsafe {
-                perf_event_open_sys::ioctls::SET_FILTER(
-                    file.as_raw_fd(),
-                    filter.as_ptr().cast_mut(),
-                )
-            };
+            let result =
+                unsafe { ioctls::SET_FILTER(file.as_raw_fd(), filter.as_ptr().cast_mut()) };
             nix::errno::Errno::result(result)?;
         }
         Ok(Perf(file))
@@ -112,12 +122,45 @@ impl Figures {
 /// An open perf event.
 pub(super) struct Perf(File);
 
+impl AsFd for Perf {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
 impl Perf {
+    /// Its count, its two times, and its lost records if it was opened to give those.
+    fn words(&self) -> io::Result<[u64; 4]> {
+        let mut words = [0u64; 4];
+        match (&self.0).read(words.as_mut_bytes())? {
+            ..24 => Err(io::ErrorKind::UnexpectedEof.into()),
+            _ => Ok(words),
+        }
+    }
+
+    /// How many of its records found their ring full, or 0 if the kernel does not say.
+    pub fn lost(&self) -> u64 {
+        self.words().map_or(0, |words| words[3])
+    }
+
+    /// Starts or stops it, and its copies in the threads that have inherited it.
+    pub fn set_enabled(&self, on: bool) -> io::Result<()> {
+        let fd = self.0.as_raw_fd();
+        // SAFETY: both requests take only a number.
+        let result = unsafe { if on { ioctls::ENABLE(fd, 0) } else { ioctls::DISABLE(fd, 0) } };
+        Ok(nix::errno::Errno::result(result).map(drop)?)
+    }
+
+    /// Makes it write its records to the ring of `anchor`.
+    pub fn send_to(&self, anchor: &Self) -> io::Result<()> {
+        // SAFETY: the request takes only a descriptor, which is open.
+        let result = unsafe { ioctls::SET_OUTPUT(self.0.as_raw_fd(), anchor.0.as_raw_fd()) };
+        Ok(nix::errno::Errno::result(result).map(drop)?)
+    }
+
     /// Its figures, with those of every thread that has inherited it.
     pub fn read(&self) -> io::Result<Figures> {
-        let mut words = [0u64; 3];
-        (&self.0).read_exact(words.as_mut_bytes())?;
-        let [events, enabled_ns, running_ns] = words;
+        let [events, enabled_ns, running_ns, _] = self.words()?;
         Ok(Figures { events, running_ns, waiting_ns: enabled_ns.saturating_sub(running_ns) })
     }
 }

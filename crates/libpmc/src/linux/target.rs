@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::os::fd::{AsFd, FromRawFd, OwnedFd};
+use std::sync::atomic::{AtomicI32, Ordering};
 use std::{fs, io};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -14,9 +15,16 @@ use crate::{Error, ErrorKind, Result};
 /// How often to try a process that keeps creating threads or children.
 const ATTEMPTS: u32 = 1000;
 
+/// The log's thread, whose work is not the owner's.
+pub(super) static UNCOUNTED_THREAD: AtomicI32 = AtomicI32::new(0);
+
 pub(super) fn threads(pid: i32) -> impl Iterator<Item = i32> {
     let entries = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten();
-    entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+    let is_ours = pid == std::process::id().cast_signed();
+    let uncounted = is_ours.then(|| UNCOUNTED_THREAD.load(Ordering::Relaxed));
+    entries
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+        .filter(move |&tid| Some(tid) != uncounted)
 }
 
 fn children(pid: i32, threads: &BTreeSet<i32>) -> BTreeSet<i32> {
@@ -78,16 +86,27 @@ pub(super) fn open_thread(configs: &[Config], scope: Scope) -> Result<Vec<Perf>>
     })
 }
 
-/// Opens `configs` on each thread of a running process. With `descendants`, also returns the
-/// children that were born too early to inherit them.
-///
-/// A thread or child that appears meanwhile may or may not have inherited, so it could be counted
-/// twice or never. Then this starts again.
+/// Opens `configs` as [`on_each_thread`] does.
 pub(super) fn open_process(
     configs: &[Config],
     pid: i32,
     descendants: bool,
 ) -> Result<(Vec<Perf>, BTreeSet<i32>)> {
+    on_each_thread(pid, descendants, |tid| {
+        open_thread(configs, Scope::Thread { tid, descendants, from_exec: false })
+    })
+}
+
+/// Opens events on each thread of a running process. With `descendants`, also returns the
+/// children that were born too early to inherit them.
+///
+/// A thread or child that appears meanwhile may or may not have inherited, so it could be counted
+/// twice or never. Then this starts again.
+pub(super) fn on_each_thread<T>(
+    pid: i32,
+    descendants: bool,
+    open: impl Fn(i32) -> Result<Vec<T>>,
+) -> Result<(Vec<T>, BTreeSet<i32>)> {
     if descendants && !fs::exists("/proc/thread-self/children").unwrap_or(false) {
         let message = "finding a running process's descendants needs /proc, and a kernel with CONFIG_PROC_CHILDREN";
         return Err(Error::new(ErrorKind::Unsupported, message));
@@ -100,10 +119,7 @@ pub(super) fn open_process(
         let (children, threads) = look();
         let mut events = Vec::new();
         for &tid in &threads {
-            events.append(&mut open_thread(
-                configs,
-                Scope::Thread { tid, descendants, from_exec: false },
-            )?);
+            events.append(&mut open(tid)?);
         }
         let (children_now, threads_now) = look();
         if threads_now.is_subset(&threads) && children_now.is_subset(&children) {

@@ -7,5 +7,7 @@ mod rows;
 
 pub use progress::{Progress, Start};
 pub use refusal::Refusal;
-pub use request::{Cpus, check_allocate, check_caps, check_target, check_value};
+pub use request::{
+    Cpus, check_allocate, check_caps, check_count, check_target, check_value, writes_to_log,
+};
 pub use rows::{Relation, Rows, members, row_bit};

@@ -45,19 +45,26 @@ impl Progress {
         }
     }
 
+    /// Whether it may run only while its owner has a log. Sampling the owner alone needs none.
+    #[must_use]
+    pub fn needs_log(&self, mode: Mode, flags: Flags) -> bool {
+        let samples_others = mode.is_sampling() && (mode.is_system() || self.had_other_target);
+        samples_others || flags.intersects(Flags::LOG_PROCCSW | Flags::LOG_PROCEXIT)
+    }
+
     /// Checks that it may start.
     pub fn check_start(
         &self,
         mode: Mode,
         flags: Flags,
         has_targets: bool,
+        has_log: bool,
     ) -> Result<Start, Refusal> {
         if self.is_running() {
             return Ok(Start::Ready);
         }
         self.check_idle()?;
-        let samples_others = mode.is_sampling() && (mode.is_system() || self.had_other_target);
-        if samples_others || flags.intersects(Flags::LOG_PROCCSW | Flags::LOG_PROCEXIT) {
+        if !has_log && self.needs_log(mode, flags) {
             Err(Refusal::NoLog)
         } else if mode.is_system() || has_targets {
             Ok(Start::Ready)

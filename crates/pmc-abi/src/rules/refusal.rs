@@ -66,8 +66,14 @@ pub enum Refusal {
     NeverStarted,
     #[error("the counter writes to a log, and its owner has none")]
     NoLog,
-    #[error("this version keeps no logs")]
-    LogsUnsupported,
+    #[error("this process has no log")]
+    NoLogToUse,
+    #[error("this process has a log already")]
+    LogExists,
+    #[error("the log's file fails with error {}", .0.0)]
+    LogFile(Errno),
+    #[error("a sampling period is at most 2^36")]
+    PeriodTooLong,
     #[error("only a counter whose one target is its owner has a register to read")]
     NotPrivate,
     #[error("the class has no register that a program can read")]
@@ -92,6 +98,8 @@ impl Refusal {
         match self {
             Self::BadArgument
             | Self::BadFlags
+            | Self::NoLogToUse
+            | Self::PeriodTooLong
             | Self::MultiplexedValue
             | Self::BadGroupSize
             | Self::NoSuchEvent
@@ -109,13 +117,14 @@ impl Refusal {
             Self::NotAnOwner | Self::NoSuchProcess | Self::NotATarget | Self::TargetsGone => {
                 Errno::ESRCH
             }
-            Self::RowInUse | Self::RowReserved | Self::TargetRowTaken | Self::Running => {
-                Errno::EBUSY
-            }
+            Self::RowInUse
+            | Self::LogExists
+            | Self::RowReserved
+            | Self::TargetRowTaken
+            | Self::Running => Errno::EBUSY,
             Self::SystemModeDenied | Self::AdminDenied | Self::TargetDenied => Errno::EPERM,
-            Self::MissingCapability | Self::CannotCount | Self::LogsUnsupported => {
-                Errno::EOPNOTSUPP
-            }
+            Self::MissingCapability | Self::CannotCount => Errno::EOPNOTSUPP,
+            Self::LogFile(errno) => errno,
             Self::BadAddress => Errno::EFAULT,
             Self::BadVersion => Errno::EPROGMISMATCH,
             Self::CpuOffline => Errno::ENXIO,

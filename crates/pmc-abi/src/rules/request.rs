@@ -2,7 +2,7 @@
 
 use super::Refusal;
 use crate::op::{Allocate, TURN_SHIFT};
-use crate::{CPU_ANY, Caps, Flags, Mode};
+use crate::{CPU_ANY, Caps, Flags, Mode, PERIOD_MAX};
 
 /// A machine's CPUs.
 #[derive(Clone, Copy)]
@@ -41,10 +41,10 @@ pub fn check_allocate(
 
     let mut flags =
         Flags::from_bits(request.flags & !(u32::MAX << TURN_SHIFT)).ok_or(Refusal::BadFlags)?;
-    if request.turn() != 0 && mode.is_sampling() {
+    if request.turn() != 0 && writes_to_log(mode, flags) {
         return Err(Refusal::BadFlags);
     }
-    check_value(request.turn(), request.count)?;
+    check_count(mode, request.turn(), request.count)?;
     let has_chains = mode.is_sampling() && flags.contains(Flags::CALLCHAIN);
     if flags.contains(Flags::USERCALLCHAIN) && !has_chains {
         return Err(Refusal::BadFlags);
@@ -56,6 +56,21 @@ pub fn check_allocate(
         flags.remove(Flags::DESCENDANTS);
     }
     Ok((mode, flags))
+}
+
+/// Whether a counter has anything to log.
+#[must_use]
+pub fn writes_to_log(mode: Mode, flags: Flags) -> bool {
+    mode.is_sampling() || flags.intersects(Flags::LOG_PROCCSW | Flags::LOG_PROCEXIT)
+}
+
+/// Checks a sampling counter's period, or a counting counter's value.
+pub fn check_count(mode: Mode, turn: u32, count: u64) -> Result<(), Refusal> {
+    if mode.is_sampling() && count > PERIOD_MAX {
+        Err(Refusal::PeriodTooLong)
+    } else {
+        check_value(turn, count)
+    }
 }
 
 /// Checks that a counter in `turn` can be given `value`. An estimate would scale it too.

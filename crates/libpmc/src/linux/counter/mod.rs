@@ -1,99 +1,72 @@
 //! A counter: the sum of differences over its targets' perf events.
 
-use std::io;
+mod gauge;
+mod logged;
 
-use pmc_abi::rules::{Progress, Refusal, Start, check_value};
-use pmc_abi::{Class, CounterId, Flags};
+use pmc_abi::rules::{Progress, Refusal, Start, check_count, check_value};
+use pmc_abi::{Caps, Class, CounterId, Flags};
+use pmc_events::Event;
 
-use super::events::{Feed, Meter, NANOSECONDS, denied};
+use self::gauge::{Gauge, Target};
+use super::events::{Feed, Meter, denied};
 use super::hardware::is_hardware;
 use super::ledger::Entry;
-use super::perf::{Figures, Perf, Scope};
+use super::perf::{Figures, Scope};
 use super::target::{Process, ancestors, open_process, open_thread};
 use super::usage::Usage;
 use crate::backend::Launch;
 use crate::error::{IntoError, OrRefuse};
 use crate::{Error, ErrorKind, Reading, Result, Turns};
 
-/// Something whose figure only rises.
-enum Gauge {
-    Perf(Vec<Perf>),
-    Usage(Usage),
-    /// The last figure of a child that has been reaped.
-    Final(u64),
-}
-
-/// A process or a CPU that is being counted.
-pub(super) struct Target {
-    /// Its pid, after those of the ancestors through which it was attached. A CPU has none.
-    lineage: Vec<i32>,
-    /// A process other than the owner.
-    process: Option<Process>,
-    gauge: Gauge,
-    /// The gauge's figure when the present interval began.
-    base: Figures,
-}
-
-impl Target {
-    pub fn pid(&self) -> Option<i32> {
-        self.lineage.last().copied()
-    }
-
-    fn is_alive(&self) -> bool {
-        self.process.as_ref().is_none_or(Process::is_alive)
-    }
-
-    /// The events since the last call.
-    fn advance(&mut self) -> io::Result<Figures> {
-        let mut now = Figures::default();
-        match &self.gauge {
-            Gauge::Perf(events) => {
-                for event in events {
-                    now = now.combine(event.read()?, u64::wrapping_add);
-                }
-            }
-            Gauge::Usage(usage) => now.events = usage.now()?,
-            Gauge::Final(figure) => now.events = *figure,
-        }
-        let rise = now.combine(self.base, u64::saturating_sub);
-        self.base = self.base.combine(now, u64::max);
-        Ok(rise)
-    }
-}
-
 pub(super) struct Counter {
     pub id: CounterId,
     pub period: u64,
     pub progress: Progress,
     event: u32,
+    name: String,
     flags: Flags,
     meter: Meter,
     targets: Vec<Target>,
     /// The value last written, and the feed's events since.
     offset: u64,
     sum: Figures,
+    /// The feed's events before that.
+    events_before: u64,
     incomplete: bool,
 }
 
+/// An event's name, with the ring that it is confined to.
+fn full_name(event: &Event) -> String {
+    match event.caps.rings() {
+        Caps::USER => format!("{},usr", event.name),
+        Caps::SYSTEM => format!("{},os", event.name),
+        _ => event.name.clone(),
+    }
+}
+
 impl Counter {
-    pub fn new(id: CounterId, event: u32, flags: Flags, meter: Meter, count: u64) -> Result<Self> {
+    pub fn new(
+        id: CounterId,
+        event: &Event,
+        flags: Flags,
+        meter: Meter,
+        count: u64,
+    ) -> Result<Self> {
         let mut targets = Vec::new();
         if let (Some(cpu), Feed::Perf(configs)) = (id.cpu(), &meter.feed) {
             let gauge = Gauge::Perf(open_thread(configs, Scope::Cpu(cpu))?);
-            targets.push(Target {
-                lineage: Vec::new(),
-                process: None,
-                gauge,
-                base: Figures::default(),
-            });
+            targets.push(Target::new(Vec::new(), None, gauge, false));
         }
-        let (offset, period) = if id.mode().is_sampling() { (0, count.max(1)) } else { (count, 0) };
+        let (offset, period) =
+            if id.mode().is_sampling() { (0, meter.period_for(count)) } else { (count, 0) };
         let progress = Progress::default();
         let mut this = Self {
             id,
             period,
             progress,
-            event,
+            event: event.code,
+            name: full_name(event),
+            events_before: 0,
             flags,
             meter,
             targets,
@@ -119,12 +92,7 @@ impl Counter {
     }
 
     pub fn entry(&self, owner: i32) -> Entry {
-        let targets = self
-            .targets
-            .iter()
-            .filter(|target| target.is_alive())
-            .filter_map(Target::pid)
-            .collect();
+        let targets = self.pids();
         Entry { owner, id: self.id, event: self.event, period: self.period, targets }
     }
 
@@ -151,13 +119,14 @@ impl Counter {
         Ok(())
     }
 
-    pub fn check_start(&self) -> Result<Start> {
+    pub fn check_start(&self, has_log: bool) -> Result<Start> {
         let has_targets = self.targets.iter().any(Target::is_alive);
-        self.progress.check_start(self.id.mode(), self.flags, has_targets).or_refuse()
+        self.progress.check_start(self.id.mode(), self.flags, has_targets, has_log).or_refuse()
     }
 
     pub fn start(&mut self) -> Result<()> {
         self.fold()?;
+        self.targets.iter_mut().for_each(|target| target.awaits_exec = false);
         self.progress.start();
         Ok(())
     }
@@ -171,10 +140,7 @@ impl Counter {
     pub fn read(&mut self) -> Result<Reading> {
         self.fold()?;
         let Figures { events, running_ns, waiting_ns } = self.sum;
-        let counted = match self.meter.ticks_per_second {
-            Some(rate) => (u128::from(events) * u128::from(rate) / u128::from(NANOSECONDS)) as u64,
-            None => events,
-        };
+        let counted = self.meter.in_ticks(events);
         let may_wait = self.id.turn() != 0 || is_hardware(self.id.class());
         let turns =
             may_wait.then_some(Turns { counted, enabled_ns: running_ns + waiting_ns, running_ns });
@@ -190,20 +156,29 @@ impl Counter {
         check_value(self.id.turn(), value).and_then(|()| self.progress.check_idle()).or_refuse()?;
         let old = self.read()?.value;
         if !self.is_raw() {
+            self.events_before += self.sum.events;
             (self.offset, self.sum) = (value, Figures::default());
         }
         Ok(old)
     }
 
+    pub fn set_period(&mut self, period: u64) -> Result<()> {
+        check_count(self.id.mode(), 0, period)
+            .and_then(|()| self.progress.check_idle())
+            .or_refuse()?;
+        self.period = self.meter.period_for(period);
+        Ok(())
+    }
+
     /// Attaches to `pid`, which is about to run `launch` if there is one. `is_taken` says whether
-    /// another counter has this row on a process.
+    /// another counter has this row on a process. Returns the new targets.
     pub fn attach(
         &mut self,
         pid: i32,
         owner: i32,
         launch: Option<&Launch>,
         is_taken: impl Fn(i32) -> bool,
-    ) -> Result<()> {
+    ) -> Result<Vec<i32>> {
         self.progress.check_idle().or_refuse()?;
         if self.has_target(pid) || self.is_inherited_by(pid) {
             return Err(Refusal::AlreadyAttached.into_error());
@@ -230,8 +205,9 @@ impl Counter {
         let ends_at_exec = launch.is_some_and(|launch| launch.changes_credentials);
         self.incomplete |= missed || (ends_at_exec && matches!(self.meter.feed, Feed::Perf(_)));
         self.progress.attach(found.iter().all(|target| target.pid() == Some(owner)));
+        let added = found.iter().filter_map(Target::pid).collect();
         self.targets.append(&mut found);
-        Ok(())
+        Ok(added)
     }
 
     /// Opens the last process of `lineage`, and returns it with the children that it had before.
@@ -258,10 +234,7 @@ impl Counter {
             // Another parent would reap it, and take its last figure away.
             Feed::Usage(_) => return Err(denied("counting this event in a running process", 1)),
         };
-        Ok((
-            Target { lineage: lineage.to_vec(), process, gauge, base: Figures::default() },
-            children,
-        ))
+        Ok((Target::new(lineage.to_vec(), process, gauge, launch.is_some()), children))
     }
 
     /// Detaches `pid` and the descendants that came with it. Returns whether it was a target.

@@ -1,0 +1,79 @@
+//! One of a counter's targets, and where its figure comes from.
+
+use std::io;
+use std::sync::Arc;
+
+use crate::linux::perf::{Figures, Perf};
+use crate::linux::target::Process;
+use crate::linux::usage::Usage;
+
+/// Something whose figure only rises.
+pub(super) enum Gauge {
+    Perf(Vec<Perf>),
+    Usage(Usage),
+    /// The last figure of a child that has been reaped.
+    Final(u64),
+}
+
+/// A process or a CPU that is being counted.
+pub(super) struct Target {
+    /// Its pid, after those of the ancestors through which it was attached. A CPU has none.
+    pub lineage: Vec<i32>,
+    /// A process other than the owner.
+    process: Option<Process>,
+    pub gauge: Gauge,
+    /// The gauge's figure when the present interval began.
+    pub base: Figures,
+    /// Set while it feeds the log. If it has any events, they stand in for the gauge.
+    pub hooked: Option<Vec<Arc<Perf>>>,
+    /// Whether each of those covers one CPU, and so seems to wait while a thread is on another.
+    pub is_split_by_cpu: bool,
+    /// Whether it is to be counted from its exec, and the counter has not been started since.
+    pub awaits_exec: bool,
+}
+
+impl Target {
+    pub fn new(
+        lineage: Vec<i32>,
+        process: Option<Process>,
+        gauge: Gauge,
+        awaits_exec: bool,
+    ) -> Self {
+        let base = Figures::default();
+        Self { lineage, process, gauge, base, hooked: None, is_split_by_cpu: false, awaits_exec }
+    }
+
+    pub fn pid(&self) -> Option<i32> {
+        self.lineage.last().copied()
+    }
+
+    pub fn is_alive(&self) -> bool {
+        self.process.as_ref().is_none_or(Process::is_alive)
+    }
+
+    /// The events since the last call.
+    pub fn advance(&mut self) -> io::Result<Figures> {
+        let mut now = Figures::default();
+        let stand_ins = self.hooked.as_deref().unwrap_or_default();
+        match &self.gauge {
+            _ if !stand_ins.is_empty() => {
+                for event in stand_ins {
+                    now = now.combine(event.read()?, u64::wrapping_add);
+                }
+                if self.is_split_by_cpu {
+                    now.waiting_ns = 0;
+                }
+            }
+            Gauge::Perf(events) => {
+                for event in events {
+                    now = now.combine(event.read()?, u64::wrapping_add);
+                }
+            }
+            Gauge::Usage(usage) => now.events = usage.now()?,
+            Gauge::Final(figure) => now.events = *figure,
+        }
+        let rise = now.combine(self.base, u64::saturating_sub);
+        self.base = self.base.combine(now, u64::max);
+        Ok(rise)
+    }
+}

@@ -1,0 +1,79 @@
+//! Records that wait for the file, and how much room they and the rings get.
+
+use nix::sys::resource::{Resource, getrlimit};
+use pmc_abi::log::Record;
+
+use super::raw::now;
+use super::ring::page_size;
+use crate::{Error, ErrorKind, Result};
+
+const KB: usize = 1024;
+
+/// The size of one counter's ring on one CPU: a power of two.
+pub(super) fn ring_size(cpus: usize) -> Result<usize> {
+    let wanted = match std::env::var_os("PMC_LOG_BUFFER_KB").filter(|text| !text.is_empty()) {
+        Some(text) => {
+            let size = text.to_str().and_then(|text| text.parse::<usize>().ok());
+            let message = "PMC_LOG_BUFFER_KB must be a number from 1 to 262144";
+            KB * size
+                .filter(|size| (1..=256 * KB).contains(size))
+                .ok_or_else(|| Error::new(ErrorKind::Invalid, message))?
+        }
+        None => (32 * KB * KB / cpus).clamp(512 * KB, 4 * KB * KB).min(share_of_lockable(cpus)),
+    };
+    Ok((1 << wanted.ilog2()).max(page_size()))
+}
+
+/// A quarter of what this user may lock for each CPU, which leaves room for more counters.
+fn share_of_lockable(cpus: usize) -> usize {
+    if nix::unistd::geteuid().is_root() {
+        return usize::MAX;
+    }
+    let setting = std::fs::read_to_string("/proc/sys/kernel/perf_event_mlock_kb");
+    let per_cpu = setting.ok().and_then(|text| text.trim().parse().ok()).unwrap_or(516) * KB;
+    let limit = getrlimit(Resource::RLIMIT_MEMLOCK).map_or(0, |(soft, _)| soft as usize);
+    ((limit / cpus).saturating_add(per_cpu) / 4).max(1)
+}
+
+pub(super) struct Buffer {
+    pub bytes: Vec<u8>,
+    /// Samples stop at this length, and other records, which explain many samples, at twice that.
+    limit: usize,
+    /// Records other than samples that were lost, and that the log does not tell of yet.
+    pub lost_records: u64,
+}
+
+impl Buffer {
+    pub fn new(limit: usize) -> Self {
+        Self { bytes: Vec::new(), limit, lost_records: 0 }
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.bytes.len() < self.limit
+    }
+
+    pub fn put_at(&mut self, time: u64, record: &Record<'_>) {
+        record.write(time, &mut |piece| self.bytes.extend_from_slice(piece));
+    }
+
+    /// Adds a record that the log cannot do without, even past the limit.
+    pub fn put(&mut self, record: &Record<'_>) {
+        self.put_at(now(), record);
+    }
+
+    /// Adds a record, or counts it as lost.
+    pub fn offer(&mut self, time: u64, record: &Record<'_>) {
+        if self.bytes.len() < 2 * self.limit {
+            self.put_at(time, record);
+        } else {
+            self.lost_records += 1;
+        }
+    }
+
+    pub fn report_losses(&mut self) {
+        let records = std::mem::take(&mut self.lost_records);
+        if records != 0 {
+            self.put(&Record::LostRecords { records });
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! Everything that feeds the log, and the changes that counters make to it.
+
+use std::collections::BTreeMap;
+use std::os::unix::ffi::OsStrExt;
+use std::sync::Arc;
+
+use pmc_abi::log::Record;
+use pmc_abi::{CounterId, Flags};
+
+use super::buffer::Buffer;
+use super::hook::{Hook, Subject};
+use super::plan::{Plan, open_tracker};
+use super::processes::Processes;
+use super::ring::{Ring, page_size};
+use super::stream::{Lane, Stream};
+use crate::linux::perf::{Perf, Scope};
+use crate::{Error, Result};
+
+pub(in crate::linux) struct Hub {
+    pub(super) out: Buffer,
+    pub(super) streams: Vec<Stream>,
+    /// For each CPU, the ring for news of processes, and the last record from it.
+    pub(super) tracks: Vec<(Ring, Vec<u8>)>,
+    /// A process can map a file on one CPU and be sampled on another, so these cover them all.
+    pub(super) system_trackers: Vec<Perf>,
+    pub(super) processes: Processes,
+    /// The thread that the rings are tied to.
+    pub(super) keeper: i32,
+    cpus: Vec<u32>,
+    ring_size: usize,
+}
+
+impl Hub {
+    pub(super) fn new(cpus: Vec<u32>, ring_size: usize) -> Self {
+        Self {
+            out: Buffer::new(4 * ring_size),
+            streams: Vec::new(),
+            tracks: Vec::new(),
+            system_trackers: Vec::new(),
+            processes: Processes::default(),
+            keeper: 0,
+            cpus,
+            ring_size,
+        }
+    }
+
+    fn index(&self, id: CounterId) -> Option<usize> {
+        self.streams.iter().position(|stream| stream.plan.id == id)
+    }
+
+    /// Logs a counter's allocation, or its new period. It must have no hook.
+    pub fn declare(&mut self, plan: Plan) {
+        plan.records().iter().for_each(|record| self.out.put(record));
+        match self.index(plan.id) {
+            Some(index) => self.streams[index].plan = plan,
+            None => self.streams.push(Stream::new(plan)),
+        }
+    }
+
+    pub fn log_attach(&mut self, id: CounterId, pid: i32) {
+        let program = std::fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default();
+        self.out.put(&Record::Attach { id, pid, path: program.as_os_str().as_bytes() });
+    }
+
+    pub fn log_detach(&mut self, id: CounterId, pid: i32) {
+        self.out.put(&Record::Detach { id, pid });
+    }
+
+    /// The size of a ring that takes no samples.
+    fn small_size(&self) -> usize {
+        (self.ring_size / 8).max(self.ring_size.min(64 << 10)).max(page_size())
+    }
+
+    fn open_rings(&mut self, index: usize) -> Result<()> {
+        let rings = |cpus: &[u32], size| -> Result<Vec<Ring>> {
+            cpus.iter().map(|&cpu| Ring::on_cpu(self.keeper, cpu, size)).collect()
+        };
+        let small = self.small_size();
+        if self.tracks.is_empty() {
+            let tracks = rings(&self.cpus, small)?;
+            self.tracks = tracks.into_iter().map(|ring| (ring, Vec::new())).collect();
+        }
+        let stream = &mut self.streams[index];
+        if stream.lanes.is_empty() && stream.plan.id.mode().is_sampling() {
+            let cpus = stream.plan.id.cpu().map_or_else(|| self.cpus.clone(), |cpu| vec![cpu]);
+            stream.lanes = rings(&cpus, self.ring_size)?.into_iter().map(Lane::new).collect();
+        }
+        if stream.switches.is_empty() && stream.plan.flags.contains(Flags::LOG_PROCCSW) {
+            let switches = rings(&self.cpus, small)?;
+            stream.switches = switches.into_iter().map(|ring| (ring, BTreeMap::new())).collect();
+        }
+        Ok(())
+    }
+
+    /// Readies a counter to log `subject`. Returns the events that now give its value, if any.
+    pub fn hook(&mut self, id: CounterId, subject: Subject<'_>) -> Result<Vec<Arc<Perf>>> {
+        let Some(index) = self.index(id) else { return Ok(Vec::new()) };
+        self.open_rings(index)?;
+        self.drain();
+        if subject.pid.is_none() && self.system_trackers.is_empty() {
+            let open = |(ring, _): &(Ring, _)| {
+                let cpu = ring.cpu.unwrap_or(0);
+                let tracker = open_tracker(Scope::Cpu(cpu), cpu)?;
+                tracker.send_to(&ring.anchor).map(|()| tracker)
+            };
+            let trackers = self.tracks.iter().map(open).collect::<std::io::Result<_>>();
+            self.system_trackers =
+                trackers.map_err(|cause| Error::system("cannot log it", cause))?;
+            self.processes.introduce_all(&mut self.out);
+        }
+        let tracks: Vec<&Ring> = self.tracks.iter().map(|(ring, _)| ring).collect();
+        let hook = Hook::open(&self.streams[index], subject, &tracks, self.small_size())?;
+        for &pid in &hook.processes {
+            self.processes.introduce(pid, subject.awaits_exec, &mut self.out);
+        }
+        let gauge = hook.gauge(&self.streams[index]);
+        self.streams[index].hooks.push(hook);
+        Ok(gauge)
+    }
+
+    pub fn set_running(&mut self, id: CounterId, on: bool) -> Result<()> {
+        let streams = self.streams.iter_mut().filter(|stream| stream.plan.id == id);
+        streams
+            .flat_map(|stream| &mut stream.hooks)
+            .try_for_each(|hook| hook.set_running(on))
+            .map_err(|cause| Error::system("cannot start or stop the counter", cause))
+    }
+
+    /// Logs what is left of the hooks for which `goes` holds, and closes them.
+    pub fn unhook(&mut self, id: CounterId, goes: impl Fn(Option<i32>) -> bool) {
+        let Some(index) = self.index(id) else { return };
+        let leaving = self.streams[index].hooks.iter_mut().filter(|hook| goes(hook.pid));
+        if leaving.map(|hook| hook.set_running(false)).count() == 0 {
+            return;
+        }
+        self.drain_fully();
+        let stream = &mut self.streams[index];
+        for mut hook in stream.hooks.extract_if(.., |hook| goes(hook.pid)) {
+            hook.family.settle(true, &stream.plan, &mut self.out);
+            for (index, lane) in stream.lanes.iter_mut().enumerate() {
+                lane.lost_before += hook.lost_in(index);
+            }
+        }
+        if stream.hooks.is_empty() {
+            stream.switches.iter_mut().for_each(|(_, counts)| counts.clear());
+        }
+        if self.streams.iter().flat_map(|stream| &stream.hooks).all(|hook| hook.pid.is_some()) {
+            self.system_trackers.clear();
+            self.processes.forget();
+        }
+    }
+
+    /// Forgets a counter that has no hook, and logs its totals if it sampled and they are given.
+    pub fn retire(&mut self, id: CounterId, events: Option<u64>) {
+        let Some(stream) = self.index(id).map(|index| self.streams.remove(index)) else { return };
+        if let Some(events) = events.filter(|_| id.mode().is_sampling()) {
+            self.out.put(&stream.totals(events));
+        }
+    }
+}

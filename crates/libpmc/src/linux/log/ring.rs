@@ -1,0 +1,188 @@
+//! The ring through which the kernel hands over an event's records.
+
+use std::io;
+use std::num::NonZeroUsize;
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
+use nix::sys::mman::{MapFlags, ProtFlags, mmap, munmap};
+use nix::sys::prctl;
+use nix::unistd::{Pid, SysconfVar, sysconf};
+use perf_event_open_sys::bindings::{self as sys, perf_event_attr, perf_event_mmap_page};
+
+use super::raw::{Raw, attributes, dummy};
+use crate::linux::perf::{Config, Perf};
+use crate::{Error, ErrorKind, Result};
+
+/// No record of ours is longer.
+const RECORD_MAX: u64 = 8192;
+
+pub(super) fn page_size() -> usize {
+    sysconf(SysconfVar::PAGE_SIZE).ok().flatten().map_or(4096, |size| size as usize)
+}
+
+pub(super) struct Ring {
+    /// The event that owns the ring. Inherited events cannot always have one, so they share it.
+    pub anchor: Arc<Perf>,
+    /// The event to poll, until it hangs up.
+    pub waker: Option<Arc<Perf>>,
+    pub cpu: Option<u32>,
+    /// Invariant: a control page and then `size` bytes, a power of two, are mapped here.
+    base: NonNull<perf_event_mmap_page>,
+    page: usize,
+    size: usize,
+    head: u64,
+    tail: u64,
+    /// The record at the tail.
+    record: Vec<u8>,
+    /// The sum of the kernel's LOST records, and the losses that have been passed on.
+    announced: u64,
+    reported: u64,
+    /// Whether it has been nearly full, so that there can be a loss that no record tells of.
+    has_filled: bool,
+}
+
+// SAFETY: the mapping belongs to this value alone, and not to a thread.
+unsafe impl Send for Ring {}
+
+impl Ring {
+    /// Opens an anchor with a ring of `size` bytes, or as much as the user may lock.
+    pub fn open(
+        config: &Config,
+        mut attributes: perf_event_attr,
+        tid: i32,
+        cpu: Option<u32>,
+        mut size: usize,
+    ) -> io::Result<Self> {
+        let page = page_size();
+        loop {
+            attributes.set_watermark(1);
+            attributes.__bindgen_anon_2.wakeup_watermark = (size / 8) as u32;
+            let anchor = Arc::new(config.open_as(attributes, tid, cpu, None)?);
+            let length = NonZeroUsize::new(page + size).ok_or(io::ErrorKind::InvalidInput)?;
+            let access = ProtFlags::PROT_READ | ProtFlags::PROT_WRITE;
+            // SAFETY: the kernel picks the address, so no memory of ours is replaced.
+            match unsafe { mmap(None, length, access, MapFlags::MAP_SHARED, &*anchor, 0) } {
+                Ok(base) => {
+                    return Ok(Self {
+                        waker: Some(Arc::clone(&anchor)),
+                        anchor,
+                        cpu,
+                        base: base.cast(),
+                        page,
+                        size,
+                        head: 0,
+                        tail: 0,
+                        record: Vec::new(),
+                        announced: 0,
+                        reported: 0,
+                        has_filled: false,
+                    });
+                }
+                Err(nix::Error::EPERM | nix::Error::ENOMEM) if size > page => size /= 2,
+                Err(nix::Error::EPERM) => {
+                    return Err(io::Error::other(
+                        "no locked memory is left for its buffers; lower PMC_LOG_BUFFER_KB, \
+                         or raise `ulimit -l` or kernel.perf_event_mlock_kb",
+                    ));
+                }
+                Err(cause) => return Err(cause.into()),
+            }
+        }
+    }
+
+    /// A ring for the events of one CPU, which lasts as long as the thread `keeper`.
+    pub fn on_cpu(keeper: i32, cpu: u32, size: usize) -> Result<Self> {
+        Self::open(&dummy(), attributes(&dummy(), None), keeper, Some(cpu), size)
+            .map_err(|cause| Error::new(ErrorKind::System, format!("cannot log it: {cause}")))
+    }
+
+    fn ends(&self) -> (&AtomicU64, &AtomicU64) {
+        let page = self.base.as_ptr();
+        // SAFETY: by the invariant both words are mapped and aligned, and we use them only so.
+        unsafe {
+            (
+                AtomicU64::from_ptr(&raw mut (*page).data_head),
+                AtomicU64::from_ptr(&raw mut (*page).data_tail),
+            )
+        }
+    }
+
+    /// Looks for new records, and returns the time of the oldest.
+    pub fn refresh(&mut self) -> Option<u64> {
+        self.head = self.ends().0.load(Ordering::Acquire);
+        self.load()
+    }
+
+    /// The record whose time was last returned.
+    pub fn record(&self) -> Raw<'_> {
+        Raw(&self.record)
+    }
+
+    /// Gives that record's room back, and returns the time of the next.
+    pub fn advance(&mut self) -> Option<u64> {
+        if self.record().kind() == sys::PERF_RECORD_LOST {
+            self.announced += self.record().long(16);
+        }
+        let ((head, tail), next) = (self.ends(), self.tail + self.record.len() as u64);
+        tail.store(next, Ordering::Release);
+        let used = head.load(Ordering::Acquire) - self.tail;
+        self.has_filled |= used + RECORD_MAX >= self.size as u64;
+        self.tail = next;
+        self.load()
+    }
+
+    fn load(&mut self) -> Option<u64> {
+        if self.tail >= self.head {
+            return None;
+        }
+        let start = self.tail as usize & (self.size - 1);
+        // SAFETY: the kernel leaves the bytes from the tail to the head alone. Records are aligned
+        // to 8 bytes, so a header never wraps, and both pieces are inside the mapping.
+        unsafe {
+            let data = self.base.as_ptr().cast::<u8>().add(self.page);
+            let length = usize::from(data.add(start + 6).cast::<u16>().read()).clamp(8, self.size);
+            let first = length.min(self.size - start);
+            self.record.clear();
+            self.record.extend_from_slice(std::slice::from_raw_parts(data.add(start), first));
+            if first < length {
+                self.record.extend_from_slice(std::slice::from_raw_parts(data, length - first));
+            }
+        }
+        Some(self.record().time())
+    }
+
+    /// The records lost since the last call, given that at least `total` were in all.
+    pub fn take_lost(&mut self, total: u64) -> u64 {
+        let new = total.max(self.announced).saturating_sub(self.reported);
+        self.reported += new;
+        new
+    }
+
+    /// The kernel tells of a loss only ahead of the next record that fits. This makes one in a ring
+    /// that has been drained, by giving the calling thread its own name again on the ring's CPU.
+    pub fn provoke_loss_record(&mut self) -> io::Result<()> {
+        let (Some(cpu), true) = (self.cpu, std::mem::take(&mut self.has_filled)) else {
+            return Ok(());
+        };
+        let mut attributes = attributes(&dummy(), None);
+        attributes.set_comm(1);
+        let event = dummy().open_as(attributes, 0, self.cpu, None)?;
+        event.send_to(&self.anchor)?;
+        let (this, mut there) = (Pid::from_raw(0), CpuSet::new());
+        let before = sched_getaffinity(this)?;
+        there.set(cpu as usize)?;
+        sched_setaffinity(this, &there)?;
+        let renamed = prctl::get_name().and_then(|name| prctl::set_name(&name));
+        Ok(sched_setaffinity(this, &before).and(renamed)?)
+    }
+}
+
+impl Drop for Ring {
+    fn drop(&mut self) {
+        // SAFETY: this is the whole mapping, and nothing that borrows from it is left.
+        let _ = unsafe { munmap(self.base.cast(), self.page + self.size) };
+    }
+}

@@ -1,0 +1,75 @@
+//! The owner's calls on its log, and what they do to its counters.
+
+use std::os::fd::BorrowedFd;
+use std::sync::Arc;
+
+use pmc_abi::CounterId;
+use pmc_abi::rules::Refusal;
+
+use super::counter::Counter;
+use super::log::{Hub, Log, Shared};
+use super::owner::Owner;
+use crate::error::{IntoError, OrRefuse};
+use crate::{Machine, Result};
+
+impl Owner {
+    pub fn log(&mut self) -> Result<&mut Log> {
+        self.log.as_mut().ok_or(Refusal::NoLogToUse).or_refuse()
+    }
+
+    pub fn has_open_log(&self) -> bool {
+        self.log.as_ref().is_some_and(|log| !log.is_closed)
+    }
+
+    /// Calls `change` if the counter writes to a log, and there is one.
+    pub fn if_logging(
+        &mut self,
+        id: CounterId,
+        change: impl FnOnce(&mut Counter, &mut Hub) -> Result<()>,
+    ) -> Result<()> {
+        let Some(log) = self.log.as_ref().filter(|log| !log.is_closed) else { return Ok(()) };
+        let counter = self.counters.iter_mut().find(|c| c.id == id && c.writes_to_log());
+        counter.map_or(Ok(()), |counter| log.change(|hub| change(counter, hub)))
+    }
+
+    fn ids(&self) -> Vec<CounterId> {
+        self.counters.iter().map(|counter| counter.id).collect()
+    }
+
+    pub fn open_log(&mut self, file: BorrowedFd<'_>, machine: &Machine) -> Result<()> {
+        if self.log.is_some() {
+            return Err(Refusal::LogExists.into_error());
+        }
+        self.log = Some(Log::open(file, machine)?);
+        let joined =
+            self.ids().into_iter().try_for_each(|id| self.if_logging(id, Counter::join_log));
+        if joined.is_err() {
+            self.take_log()?.finish();
+        }
+        joined
+    }
+
+    /// Ends the log's records. The caller waits for the file, once it has let go of the owner.
+    pub fn close_log(&mut self) -> Result<Arc<Shared>> {
+        self.log()?;
+        for id in self.ids() {
+            self.if_logging(id, |counter, hub| counter.leave_log(hub, true))?;
+        }
+        let log = self.log()?;
+        log.close();
+        Ok(Arc::clone(&log.shared))
+    }
+
+    /// Stops the counters that need the log, and gives it up.
+    pub fn take_log(&mut self) -> Result<Log> {
+        self.log()?;
+        // The log goes even if a counter cannot be read.
+        for id in self.ids() {
+            let _ = self.if_logging(id, |counter, hub| counter.leave_log(hub, false));
+        }
+        for counter in self.counters.iter_mut().filter(|counter| counter.depends_on_log()) {
+            let _ = counter.stop();
+        }
+        self.log.take().ok_or(Refusal::NoLogToUse).or_refuse()
+    }
+}

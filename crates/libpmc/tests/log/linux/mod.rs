@@ -1,0 +1,59 @@
+//! The list of tests, and what each needs of the machine.
+
+mod files;
+mod parsed;
+mod processes;
+mod sampling;
+mod work;
+
+use libpmc::{Pmc, Request, Source};
+use libtest_mimic::{Arguments, Trial};
+
+macro_rules! tests {
+    ($($test:path),* $(,)?) => { [$((stringify!($test), $test as fn(&Pmc))),*] };
+}
+
+pub fn main() {
+    work::run_if_asked();
+    let pmc = Pmc::open().unwrap();
+    let faults = pmc.allocate(&Request::process("page-faults")).and_then(|counter| counter.read());
+    let has_perf = faults.is_ok_and(|reading| reading.source != Source::ResourceUsage);
+    let is_root = has_perf && nix::unistd::geteuid().is_root();
+    let for_anyone = tests![
+        sampling::one_sample_per_period,
+        sampling::start_stop_and_period,
+        sampling::log_opened_late,
+        sampling::clock_keeps_its_rate,
+        sampling::call_chains,
+        processes::mappings_come_once_and_first,
+        processes::running_target,
+        processes::exits_add_up,
+        files::stalled_reader,
+        files::loss_at_the_very_end,
+        files::failed_writes,
+        files::refusals,
+    ];
+    let for_root = tests![
+        sampling::whole_system,
+        sampling::kernel_chains,
+        sampling::ordinary_user,
+        processes::time_slices,
+    ];
+    let mut trials = Vec::new();
+    for (tests, can_run, need) in
+        [(&for_anyone[..], has_perf, "perf_event_open"), (&for_root[..], is_root, "root")]
+    {
+        for &(name, test) in tests {
+            if !can_run {
+                eprintln!("skipped {name}: it needs {need}");
+            }
+            let run = move || {
+                test(&Pmc::open()?);
+                Ok(())
+            };
+            trials.push(Trial::test(name, run).with_ignored_flag(!can_run));
+        }
+    }
+    let arguments = Arguments { test_threads: Some(1), ..Arguments::from_args() };
+    libtest_mimic::run(&arguments, trials).exit();
+}

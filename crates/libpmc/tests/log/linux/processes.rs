@@ -1,0 +1,74 @@
+//! Records of mappings, forks, execs, exits and context switches.
+
+use std::collections::BTreeSet;
+use std::io::Read;
+use std::process::Stdio;
+
+use libpmc::{ErrorKind, Flags, Pmc, Request};
+
+use super::parsed::{Parsed, assert_within};
+use super::work::{command, sampler};
+
+pub fn mappings_come_once_and_first(pmc: &Pmc) {
+    let [one, other] = [1, 3].map(|n| pmc.allocate(&sampler(n).descendants(true)).unwrap());
+    let (log, pid) = Parsed::of(pmc, || {
+        let mut child = pmc.spawn(command("children", 3), &[&one, &other]).unwrap();
+        child.wait().unwrap();
+        child.pid()
+    });
+    assert_eq!(log.execs, [(pid, std::env::current_exe().unwrap().display().to_string())]);
+    assert_eq!((log.forks.len(), &log.ended), (3, &[&log.forks[..], &[pid]].concat()));
+    assert_eq!(log.mappings.iter().collect::<BTreeSet<_>>().len(), log.mappings.len());
+    assert!(log.mappings.iter().any(|mapping| mapping.2), "no build ID");
+    assert!(log.samples.iter().all(|sample| !sample.user || sample.is_mapped));
+    assert_eq!(log.samples.iter().map(|sample| sample.pid).collect::<BTreeSet<_>>().len(), 4);
+}
+
+pub fn running_target(pmc: &Pmc) {
+    let mut command = command("waiting", 4000);
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    let (counter, pid) = (pmc.allocate(&sampler(1)).unwrap(), child.id().cast_signed());
+    counter.attach(pid).unwrap();
+    assert_eq!(counter.start().unwrap_err().kind(), ErrorKind::NoLog);
+    let (log, _) = Parsed::of(pmc, || {
+        counter.start().unwrap();
+        child.wait().unwrap()
+    });
+    assert_eq!((&log.attached[..], &log.ended[..]), (&[pid][..], &[pid][..]));
+    assert_within(log.samples.len() as u64, 4000..=4200);
+    assert!(log.samples.iter().all(|sample| !sample.user || sample.is_mapped));
+    assert!(log.mappings.iter().any(|mapping| mapping.2), "no build ID");
+}
+
+/// The values of 50 children's exits, in the order of their births.
+pub fn exits_of_children(pmc: &Pmc, event: &str) -> Vec<u64> {
+    let request = Request::process(event).descendants(true).flags(Flags::LOG_PROCEXIT);
+    let counter = pmc.allocate(&request).unwrap();
+    let run = || pmc.spawn(command("children", 50), &[&counter]).unwrap().wait().unwrap();
+    let (log, _) = Parsed::of(pmc, run);
+    assert_eq!((log.exits.len(), log.forks.len()), (51, 50));
+    assert_eq!(log.exits.iter().map(|exit| exit.1).sum::<u64>(), counter.read().unwrap().value);
+    log.forks.iter().map(|&pid| log.exits.iter().find(|exit| exit.0 == pid).unwrap().1).collect()
+}
+
+pub fn exits_add_up(pmc: &Pmc) {
+    for (n, value) in (1..).zip(exits_of_children(pmc, "page-faults")) {
+        assert_within(value, n * 200..=n * 200 + 190);
+    }
+    assert!(exits_of_children(pmc, "CPU_TIME").iter().all(|&value| value > 0));
+}
+
+pub fn time_slices(pmc: &Pmc) {
+    let counter = match pmc.allocate(&Request::process("page-faults").flags(Flags::LOG_PROCCSW)) {
+        Err(error) if error.kind() == ErrorKind::Unsupported => {
+            return eprintln!("skipped: {error}");
+        }
+        result => result.unwrap(),
+    };
+    let run = || pmc.spawn(command("naps", 40), &[&counter]).unwrap().wait().unwrap();
+    let (slices, total) = (Parsed::of(pmc, run).0.slices, counter.read().unwrap().value);
+    assert!(slices.len() >= 40, "{slices:?}");
+    assert!(slices.iter().filter(|&&value| value == 100).count() >= 10, "{slices:?}");
+    assert_within(slices.iter().sum(), total - 50..=total);
+}

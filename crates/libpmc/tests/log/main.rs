@@ -1,0 +1,9 @@
+//! Sampling and the log on Linux. Counters belong to the process, so the tests run one at a time.
+
+#[cfg(target_os = "linux")]
+mod linux;
+
+fn main() {
+    #[cfg(target_os = "linux")]
+    linux::main();
+}
