@@ -3,7 +3,7 @@
 .PATH: ${.CURDIR}/shim
 
 KMOD=	hwpmc
-SRCS=	module.c process.c services.c
+SRCS=	mappings.c module.c process.c services.c stack.c writer.c vnode_if.h
 OBJS=	driver.o
 CARGO?=	cargo
 

@@ -15,6 +15,10 @@
 char hwpmc_cpuid[PMC_CPUID_LEN];
 u_int hwpmc_basefreq;
 u_int hwpmc_mincount = 1000;
+u_int hwpmc_callchaindepth = 128;
+u_int hwpmc_nsamples = 256;
+u_int hwpmc_logbuffersize = 256;
+u_int hwpmc_nbuffers = 32;
 int hwpmc_unprivileged_syspmcs;
 
 SYSCTL_DECL(_kern_hwpmc);
@@ -24,6 +28,14 @@ SYSCTL_UINT(_kern_hwpmc, OID_AUTO, basefreq, CTLFLAG_RD, &hwpmc_basefreq, 0,
     "The CPU's base frequency in MHz, or 0 if it is not known");
 SYSCTL_UINT(_kern_hwpmc, OID_AUTO, mincount, CTLFLAG_RWTUN, &hwpmc_mincount, 0,
     "The shortest sampling period, except for clocks");
+SYSCTL_UINT(_kern_hwpmc, OID_AUTO, callchaindepth, CTLFLAG_RDTUN,
+    &hwpmc_callchaindepth, 0, "The most addresses in a call chain");
+SYSCTL_UINT(_kern_hwpmc, OID_AUTO, nsamples, CTLFLAG_RDTUN, &hwpmc_nsamples, 0,
+    "The samples that one CPU's NMIs can take between two clock ticks");
+SYSCTL_UINT(_kern_hwpmc, OID_AUTO, logbuffersize, CTLFLAG_RWTUN,
+    &hwpmc_logbuffersize, 0, "Kilobytes in each part of a new log's buffer");
+SYSCTL_UINT(_kern_hwpmc, OID_AUTO, nbuffers_pcpu, CTLFLAG_RWTUN,
+    &hwpmc_nbuffers, 0, "The parts in a new log's buffer");
 SYSCTL_INT(_security_bsd, OID_AUTO, unprivileged_syspmcs, CTLFLAG_RWTUN,
     &hwpmc_unprivileged_syspmcs, 0,
     "Any user outside a jail may count whole CPUs");
@@ -32,6 +44,8 @@ static module_t self;
 static int syscall_number;
 static struct sysent displaced;
 static struct sysctl_ctx_list sysctls;
+/* The threads in the mmap(2) hook, which sleeps and which nothing else protects. */
+static u_int mappers;
 static eventhandler_tag fork_tag, exit_tag, unload_tag;
 
 static int
@@ -76,6 +90,9 @@ on_hook(struct thread *td, int function, void *argument)
 {
 	struct pmckern_procexec *exec = argument;
 	struct pmckern_soft *event = argument;
+	struct pmckern_map_in *mapped = argument;
+	struct pmckern_map_out *unmapped = argument;
+	struct hwpmc_frame frame;
 
 	switch (function) {
 	case PMC_FN_CSW_IN:
@@ -85,8 +102,8 @@ on_hook(struct thread *td, int function, void *argument)
 		hwpmc_rs_switch_out(curcpu);
 		break;
 	case PMC_FN_SOFT_SAMPLING:
-		hwpmc_rs_software_event(curcpu, event->pm_ev,
-		    TRAPF_USERMODE(event->pm_tf));
+		frame = hwpmc_frame(event->pm_tf);
+		hwpmc_rs_software_event(curcpu, event->pm_ev, &frame);
 		break;
 	case PMC_FN_DO_SAMPLES:
 		hwpmc_rs_tick();
@@ -100,26 +117,42 @@ on_hook(struct thread *td, int function, void *argument)
 		break;
 	case PMC_FN_THR_EXIT:
 		atomic_store_int(&td->td_pmcpend, 0);
+		hwpmc_rs_thread_exit(curcpu);
 		break;
 	case PMC_FN_PROCESS_EXEC:
-		hwpmc_rs_exec(exec->pm_credentialschanged != 0,
-		    (td->td_proc->p_flag & P_SUGID) != 0);
+		hwpmc_rs_exec(td->td_proc, PMC_PROC_IS_USING_PMCS(td->td_proc),
+		    exec->pm_credentialschanged != 0 &&
+		    (td->td_proc->p_flag & P_SUGID) != 0,
+		    exec->pm_baseaddr, exec->pm_dynaddr);
+		break;
+	case PMC_FN_MMAP:
+		atomic_add_int(&mappers, 1);
+		hwpmc_rs_mapped(td->td_proc, mapped->pm_address);
+		atomic_subtract_int(&mappers, 1);
+		break;
+	case PMC_FN_MUNMAP:
+		hwpmc_rs_unmapped(unmapped->pm_address,
+		    unmapped->pm_address + unmapped->pm_size);
 		break;
 	}
 	return (0);
 }
 
 static int
-on_nmi(struct trapframe *frame __unused)
+on_nmi(struct trapframe *trap)
 {
-	return (hwpmc_rs_interrupt(curcpu));
+	struct hwpmc_frame frame = hwpmc_frame(trap);
+
+	return (hwpmc_rs_interrupt(curcpu, &frame));
 }
 
 static void
-on_fork(void *context __unused, struct proc *parent __unused,
+on_fork(void *context __unused, struct proc *parent,
     struct proc *child, int flags __unused)
 {
-	hwpmc_rs_fork(child);
+	/* Whoever makes a kernel process does so on behalf of process 0. */
+	if (parent == curproc)
+		hwpmc_rs_fork(child);
 }
 
 static void
@@ -152,6 +185,10 @@ hwpmc_hooks_add(void)
 		{ "intr_processed", "Overflows and counted software events" },
 		{ "syscalls", "System calls" },
 		{ "syscall_errors", "System calls that failed" },
+		{ "intr_bufferfull", "Samples that found their CPU's ring full" },
+		{ "buffer_requests", "Records that were offered to a log" },
+		{ "buffer_requests_failed", "Records that found no room" },
+		{ "log_sweeps", "Clock ticks that moved samples to a log" },
 	};
 	struct sysctl_oid *node;
 
@@ -188,6 +225,8 @@ hwpmc_hooks_remove(void)
 	EVENTHANDLER_DEREGISTER(process_exit, exit_tag);
 	EVENTHANDLER_DEREGISTER(kld_unload_try, unload_tag);
 	sysctl_ctx_free(&sysctls);
+	while (atomic_load_int(&mappers) != 0)
+		hwpmc_sleep_tick();
 	epoch_wait_preempt(global_epoch_preempt);
 	smp_rendezvous(NULL, NULL, NULL, NULL);
 }
@@ -200,6 +239,10 @@ on_module_event(module_t module, int event, void *context __unused)
 		self = module;
 		return (hwpmc_rs_load());
 	case MOD_UNLOAD:
+		if (!hwpmc_end_listings()) {
+			printf("hwpmc: a log is being started: unload again\n");
+			return (EBUSY);
+		}
 		hwpmc_rs_unload();
 		return (0);
 	default:

@@ -17,6 +17,22 @@
 #include <sys/pmckern.h>
 #include <sys/sx.h>
 
+struct hwpmc_writer;
+struct vnode;
+
+struct hwpmc_frame {
+	uint64_t	pc, fp, sp;
+	bool		user;
+};
+
+struct hwpmc_mapping {
+	uint64_t	start, length, offset;
+	const char	*path;
+	struct vnode	*file;		/* NULL for the kernel's own */
+};
+
+typedef void hwpmc_take_t(void *context, const struct hwpmc_mapping *mapping);
+
 int	hwpmc_rs_load(void);
 void	hwpmc_rs_unload(void);
 int	hwpmc_rs_syscall(uint32_t operation, uintptr_t argument);
@@ -24,10 +40,16 @@ void	hwpmc_rs_switch_in(uint32_t cpu);
 void	hwpmc_rs_switch_out(uint32_t cpu);
 void	hwpmc_rs_first_run(void);
 void	hwpmc_rs_tick(void);
-void	hwpmc_rs_software_event(uint32_t cpu, uint32_t code, bool user);
-bool	hwpmc_rs_interrupt(uint32_t cpu);
+void	hwpmc_rs_software_event(uint32_t cpu, uint32_t code,
+	    const struct hwpmc_frame *frame);
+bool	hwpmc_rs_interrupt(uint32_t cpu, const struct hwpmc_frame *frame);
 void	hwpmc_rs_fork(struct proc *child);
-void	hwpmc_rs_exec(bool credentials_changed, bool set_id);
+void	hwpmc_rs_exec(struct proc *p, bool watched, bool gained_privilege,
+	    uint64_t interpreter_base, uint64_t load_bias);
+void	hwpmc_rs_thread_exit(uint32_t cpu);
+void	hwpmc_rs_mapped(struct proc *p, uint64_t address);
+void	hwpmc_rs_unmapped(uint64_t start, uint64_t end);
+bool	hwpmc_rs_write_out(void *const source[2], struct hwpmc_writer *writer);
 void	hwpmc_rs_exit(void);
 bool	hwpmc_rs_may_unload(uintptr_t start, size_t size);
 uint64_t hwpmc_rs_statistic(uint32_t number);
@@ -36,6 +58,10 @@ uint64_t hwpmc_rs_statistic(uint32_t number);
 extern char	hwpmc_cpuid[PMC_CPUID_LEN];
 extern u_int	hwpmc_basefreq;
 extern u_int	hwpmc_mincount;
+extern u_int	hwpmc_callchaindepth;
+extern u_int	hwpmc_nsamples;
+extern u_int	hwpmc_logbuffersize;
+extern u_int	hwpmc_nbuffers;
 extern int	hwpmc_unprivileged_syspmcs;
 int	hwpmc_syscall_add(void);
 void	hwpmc_syscall_remove(void);
@@ -73,5 +99,29 @@ void	hwpmc_want_ticks(bool wanted);
 uint64_t hwpmc_clock(void);
 int	hwpmc_sleep_tick(void);
 int	hwpmc_hz(void);
+
+/* mappings.c */
+void	hwpmc_program(struct proc *p, hwpmc_take_t *take, void *context);
+void	hwpmc_mappings(struct proc *p, uint64_t from, uint64_t to,
+	    hwpmc_take_t *take, void *context);
+bool	hwpmc_read_file(struct vnode *file, uint64_t offset, void *to,
+	    size_t length);
+void	hwpmc_kernel_mappings(hwpmc_take_t *take, void *context);
+bool	hwpmc_end_listings(void);
+
+/* stack.c */
+struct hwpmc_frame hwpmc_frame(struct trapframe *trap);
+bool	hwpmc_user_frame(struct hwpmc_frame *frame);
+uint32_t hwpmc_current_tid(void);
+bool	hwpmc_peek_kernel(uint64_t address, uint64_t *word);
+bool	hwpmc_peek_user(uint64_t address, uint64_t *word);
+
+/* writer.c */
+int	hwpmc_writer_open(int fd, void *const source[2], size_t size,
+	    struct hwpmc_writer **opened);
+int	hwpmc_writer_write(struct hwpmc_writer *writer, const void *bytes,
+	    size_t length, size_t *written);
+void	hwpmc_writer_wake(struct hwpmc_writer *writer);
+void	hwpmc_writer_close(struct hwpmc_writer *writer, bool patient);
 
 #endif

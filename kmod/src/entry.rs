@@ -4,7 +4,7 @@ use core::cell::UnsafeCell;
 use core::ffi::c_int;
 use core::sync::atomic::Ordering;
 
-use hwpmc::{Driver, IrqOff, MAX_CPUS, Nmi, Ring, Sleepable, Statistic};
+use hwpmc::{Driver, Exec, IrqOff, MAX_CPUS, Nmi, Sleepable, Statistic};
 use pmc_abi::{CpuId, Errno};
 
 use crate::kernel::without_interrupts;
@@ -142,16 +142,17 @@ unsafe extern "C" fn hwpmc_rs_tick() {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn hwpmc_rs_software_event(cpu: u32, code: u32, user: bool) {
-    let ring = if user { Ring::User } else { Ring::Kernel };
+unsafe extern "C" fn hwpmc_rs_software_event(cpu: u32, code: u32, frame: &shim::Frame) {
     // SAFETY: PMC_SOFT_CALL turns interrupts off around the hook.
-    with_driver(|driver| driver.software_event(&unsafe { IrqOff::new(cpu) }, code, ring));
+    with_driver(|driver| driver.software_event(&unsafe { IrqOff::new(cpu) }, code, &frame.into()));
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn hwpmc_rs_interrupt(cpu: u32) -> bool {
+unsafe extern "C" fn hwpmc_rs_interrupt(cpu: u32, frame: &shim::Frame) -> bool {
+    #[cfg(feature = "model")]
+    crate::model::note_nmi(cpu);
     // SAFETY: the kernel calls `pmc_intr` from its NMI handler.
-    with_driver(|driver| driver.interrupt(&unsafe { Nmi::new(cpu) }))
+    with_driver(|driver| driver.interrupt(&unsafe { Nmi::new(cpu) }, &frame.into()))
 }
 
 #[unsafe(no_mangle)]
@@ -161,10 +162,38 @@ unsafe extern "C" fn hwpmc_rs_fork(child: &Proc) {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn hwpmc_rs_exec(credentials_changed: bool, set_id: bool) {
+unsafe extern "C" fn hwpmc_rs_exec(
+    process: &Proc,
+    is_watched: bool,
+    gained_privilege: bool,
+    interpreter_base: u64,
+    load_bias: u64,
+) {
     // SAFETY: the exec hook is called with only an sx lock held.
     let cx = &mut unsafe { Sleepable::new() };
-    with_driver(|driver| driver.exec(cx, credentials_changed && set_id));
+    let exec = Exec { is_watched, gained_privilege, interpreter_base, load_bias };
+    with_driver(|driver| driver.exec(cx, process, &exec));
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn hwpmc_rs_thread_exit(cpu: u32) {
+    // SAFETY: thread_exit() calls this in a spin-lock section.
+    with_driver(|driver| driver.thread_exit(&unsafe { IrqOff::new(cpu) }));
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn hwpmc_rs_mapped(process: &Proc, address: u64) {
+    with_driver(|driver| {
+        if without_interrupts(|irq| driver.is_traced(irq)) {
+            // SAFETY: mmap(2) calls the hook with no lock held.
+            driver.mapped(&mut unsafe { Sleepable::new() }, process, address);
+        }
+    });
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn hwpmc_rs_unmapped(start: u64, end: u64) {
+    with_driver(|driver| without_interrupts(|irq| driver.unmapped(irq, start..end)));
 }
 
 #[unsafe(no_mangle)]

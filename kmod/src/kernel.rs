@@ -3,13 +3,15 @@
 use core::alloc::Layout;
 use core::arch::asm;
 use core::ffi::c_void;
+use core::ops::Range;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
 
-use hwpmc::{CpuSet, IrqOff, Kernel, Pid, Privilege, Result, Signal, Sleepable};
+use hwpmc::{CpuSet, IrqOff, Kernel, Mapping, Pid, Privilege, Result, Signal, Sleepable};
 use pmc_abi::rules::Refusal;
 use pmc_abi::{Errno, NAME_MAX};
 
+use crate::recording::each_mapping;
 use crate::shim::{self, Proc};
 use crate::{FreeBsd, soft_events};
 
@@ -186,6 +188,26 @@ unsafe impl Kernel for FreeBsd {
 
     fn unwatch(cx: &mut Sleepable, process: &Proc) {
         Locked::new(cx, process).set_watched(false);
+    }
+
+    fn program(cx: &mut Sleepable, process: &Proc, take: &mut dyn FnMut(&mut Sleepable, &[u8])) {
+        let take = &mut |cx: &mut Sleepable, program: &Mapping<'_>| take(cx, program.path);
+        // SAFETY: the thread may sleep, also in the callback, where it holds no lock.
+        each_mapping(cx, take, |call, context| unsafe {
+            shim::hwpmc_program(process, call, context)
+        });
+    }
+
+    fn mappings(
+        cx: &mut Sleepable,
+        process: &Proc,
+        range: Range<u64>,
+        take: &mut dyn FnMut(&mut Sleepable, &Mapping<'_>),
+    ) {
+        // SAFETY: the thread may sleep, also in the callback, where it holds no lock.
+        each_mapping(cx, take, |call, context| unsafe {
+            shim::hwpmc_mappings(process, range.start, range.end, call, context)
+        });
     }
 
     fn signal(cx: &mut Sleepable, process: &Proc, signal: Signal) {

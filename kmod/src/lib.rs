@@ -9,10 +9,14 @@ mod entry;
 mod kernel;
 #[cfg(feature = "model")]
 mod model;
+mod recording;
 #[cfg(not(feature = "model"))]
 mod registers;
 mod shim;
 mod soft_events;
+
+#[cfg(feature = "model")]
+use model as registers;
 
 /// The machine that the module runs on.
 struct FreeBsd;

@@ -3,8 +3,10 @@
 
 use core::cell::UnsafeCell;
 use core::ffi::{CStr, c_int};
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicU8};
 
-use hwpmc::{CpuSet, IrqOff, Kernel, Registers, Sleepable};
+use hwpmc::{CpuSet, IrqOff, Kernel, Pinned, Registers, Sleepable};
 use pmc_abi::Errno;
 use pmc_model::{Event, Model, Pmu, Ring};
 
@@ -20,7 +22,8 @@ struct Modelled {
     has_faulted: bool,
 }
 
-/// Invariant: only `with_model` reaches a place, on its own CPU.
+/// Invariant: only `with_model` reaches a place, on its own CPU. The only NMIs are those that
+/// `cause` raises, while it is not in there.
 struct Models([UnsafeCell<Option<Modelled>>; CPUS]);
 
 // SAFETY: by the invariant, no place is shared.
@@ -36,19 +39,19 @@ fn at_reset(cpu: u32) -> Pmu {
 }
 
 #[inline(never)]
-fn model(irq: &IrqOff) -> Option<*mut Modelled> {
+fn model(irq: &Pinned) -> Option<*mut Modelled> {
     // SAFETY: interrupts are off on the place's own CPU, and no earlier borrow is in use.
     let place = unsafe { &mut *MODELS.0.get(irq.cpu() as usize)?.get() };
     Some(place.get_or_insert_with(|| Modelled { pmu: at_reset(irq.cpu()), has_faulted: false }))
 }
 
-fn with_model<R>(irq: &IrqOff, work: impl FnOnce(&mut Modelled) -> Option<R>) -> Option<R> {
+fn with_model<R>(irq: &Pinned, work: impl FnOnce(&mut Modelled) -> Option<R>) -> Option<R> {
     // SAFETY: interrupts are off on the place's own CPU, and `work` does not come back here.
     work(unsafe { &mut *model(irq)? })
 }
 
 /// An access that would have taken a real kernel down if it had faulted.
-fn trusted<R: Default, E>(irq: &IrqOff, access: impl FnOnce(&mut Pmu) -> Result<R, E>) -> R {
+fn trusted<R: Default, E>(irq: &Pinned, access: impl FnOnce(&mut Pmu) -> Result<R, E>) -> R {
     with_model(irq, |model| access(&mut model.pmu).inspect_err(|_| model.has_faulted = true).ok())
         .unwrap_or_default()
 }
@@ -63,15 +66,15 @@ impl Registers for FreeBsd {
         unsafe { core::arch::x86_64::_rdtsc() }
     }
 
-    fn rdpmc(irq: &IrqOff, index: u32) -> u64 {
+    fn rdpmc(irq: &Pinned, index: u32) -> u64 {
         trusted(irq, |pmu| pmu.rdpmc(index))
     }
 
-    fn rdmsr(irq: &IrqOff, msr: u32) -> u64 {
+    fn rdmsr(irq: &Pinned, msr: u32) -> u64 {
         trusted(irq, |pmu| pmu.rdmsr(msr))
     }
 
-    fn wrmsr(irq: &IrqOff, msr: u32, value: u64) {
+    fn wrmsr(irq: &Pinned, msr: u32, value: u64) {
         trusted(irq, |pmu| pmu.wrmsr(msr, value));
     }
 
@@ -101,19 +104,62 @@ pub fn cause(cx: &mut Sleepable, argument: usize) -> c_int {
     if FreeBsd::copy_in(cx, argument, bytes.as_flattened_mut()).is_err() {
         return Errno::EFAULT.0;
     }
-    let [selector, in_kernel, times] = bytes.map(u64::from_ne_bytes);
+    let [selector, in_kernel, mut times] = bytes.map(u64::from_ne_bytes);
     let ring = if in_kernel != 0 { Ring::Kernel } else { Ring::User };
-    FreeBsd::irq_off(cx, |irq| {
-        with_model(irq, |model| {
-            Some(&mut model.pmu).map(|pmu| pmu.cause(Event::plain(selector), ring, times))
+    let event = Event::plain(selector);
+    while times > 0 {
+        times -= FreeBsd::irq_off(cx, |irq| {
+            let (caused, overflowed) = with_model(irq, |Modelled { pmu, .. }| {
+                let step = pmu.until_interrupt(event, ring).unwrap_or(times).max(1).min(times);
+                pmu.cause(event, ring, step);
+                Some((step, pmu.take_interrupt()))
+            })?;
+            overflowed.then(|| raise_nmi(irq));
+            Some(caused)
         })
-    });
+        .unwrap_or(times);
+    }
     0
+}
+
+static AWAITS_NMI: [AtomicBool; CPUS] = [const { AtomicBool::new(false) }; CPUS];
+
+/// Has the local APIC send this CPU a real NMI, and waits for it.
+fn raise_nmi(irq: &IrqOff) {
+    const IPI_NMI_FIRST: u32 = 255;
+    unsafe extern "C" {
+        static ipi_vectored: unsafe extern "C" fn(u32, c_int);
+        fn lapic_id() -> c_int;
+    }
+    let Some(awaits) = AWAITS_NMI.get(irq.cpu() as usize) else { return };
+    awaits.store(true, SeqCst);
+    // SAFETY: the kernel sets the pointer at boot, and any context may send an IPI.
+    unsafe { ipi_vectored(IPI_NMI_FIRST, lapic_id()) };
+    while awaits.load(SeqCst) {
+        FreeBsd::spin_wait(irq);
+    }
+}
+
+pub fn note_nmi(cpu: u32) {
+    AWAITS_NMI.get(cpu as usize).inspect(|awaits| awaits.store(false, SeqCst));
+}
+
+fn set_masked(cpu: &Pinned, masked: bool) {
+    with_model(cpu, |model| Some(&mut model.pmu).map(|pmu| pmu.set_interrupt_masked(masked)));
+}
+
+pub fn enable_overflow_interrupts(cx: &mut Sleepable, enabled: bool) {
+    for cpu in (0..FreeBsd::cpu_count()).filter(|&cpu| FreeBsd::cpu_is_active(cpu)) {
+        FreeBsd::cross_call(cx, &CpuSet::only(cpu), &|irq| set_masked(irq, !enabled));
+    }
+}
+
+pub fn unmask_overflow_interrupt(cpu: &Pinned) {
+    set_masked(cpu, false);
 }
 
 /// After an unload, reports each CPU on which the driver has done wrong.
 pub fn check_restored(cx: &mut Sleepable) {
-    use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
     const FINDINGS: [&CStr; 3] =
         [c"an access faulted", c"a register was misused", c"a register was not restored"];
 

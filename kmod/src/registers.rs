@@ -4,13 +4,32 @@ use core::arch::asm;
 use core::arch::x86_64::{__cpuid_count, _rdtsc};
 use core::ffi::c_int;
 
-use hwpmc::{IrqOff, Registers};
+use hwpmc::{IrqOff, Pinned, Registers, Sleepable};
 
 use crate::FreeBsd;
 
 unsafe extern "C" {
     fn rdmsr_safe(msr: u32, value: *mut u64) -> c_int;
     fn wrmsr_safe(msr: u32, value: u64) -> c_int;
+    fn lapic_enable_pmc() -> c_int;
+    fn lapic_disable_pmc();
+    fn lapic_reenable_pmc();
+}
+
+pub fn enable_overflow_interrupts(_: &mut Sleepable, enabled: bool) {
+    // SAFETY: interrupts are on, as their rendezvous needs.
+    unsafe {
+        if enabled {
+            lapic_enable_pmc();
+        } else {
+            lapic_disable_pmc();
+        }
+    }
+}
+
+pub fn unmask_overflow_interrupt(_: &Pinned) {
+    // SAFETY: it takes no lock, and changes only this CPU's local APIC.
+    unsafe { lapic_reenable_pmc() }
 }
 
 fn join(high: u32, low: u32) -> u64 {
@@ -28,7 +47,7 @@ impl Registers for FreeBsd {
         unsafe { _rdtsc() }
     }
 
-    fn rdpmc(_: &IrqOff, index: u32) -> u64 {
+    fn rdpmc(_: &Pinned, index: u32) -> u64 {
         let (high, low);
         // SAFETY: a class reads only a counter that its probe has found.
         unsafe {
@@ -37,7 +56,7 @@ impl Registers for FreeBsd {
         join(high, low)
     }
 
-    fn rdmsr(_: &IrqOff, msr: u32) -> u64 {
+    fn rdmsr(_: &Pinned, msr: u32) -> u64 {
         let (high, low);
         // SAFETY: a class reads only an MSR that its probe has found.
         unsafe {
@@ -46,7 +65,7 @@ impl Registers for FreeBsd {
         join(high, low)
     }
 
-    fn wrmsr(_: &IrqOff, msr: u32, value: u64) {
+    fn wrmsr(_: &Pinned, msr: u32, value: u64) {
         let (high, low) = ((value >> 32) as u32, value as u32);
         // SAFETY: a class writes only the PMU's MSRs, and only bits that they are known to take.
         unsafe {

@@ -2,7 +2,7 @@
 
 use core::ffi::{c_char, c_int, c_void};
 use core::ptr::NonNull;
-use core::sync::atomic::{AtomicI32, AtomicU32};
+use core::sync::atomic::{AtomicI32, AtomicU32, AtomicU64};
 
 use hwpmc::{CpuSet, Pid};
 use pmc_abi::op::EventInfo;
@@ -13,6 +13,33 @@ pub const SIGIO: c_int = 23;
 /// `struct proc`, which Rust never looks into. A reference is to a process that has not exited.
 #[repr(C)]
 pub struct Proc([u8; 0]);
+
+/// `struct hwpmc_writer`.
+#[repr(C)]
+pub struct Writer([u8; 0]);
+
+/// `struct hwpmc_frame`.
+#[repr(C)]
+#[derive(Default)]
+pub struct Frame {
+    pub pc: u64,
+    pub fp: u64,
+    pub sp: u64,
+    pub user: bool,
+}
+
+/// `struct hwpmc_mapping`.
+#[repr(C)]
+pub struct Mapping {
+    pub start: u64,
+    pub length: u64,
+    pub offset: u64,
+    pub path: *const c_char,
+    pub file: Option<NonNull<c_void>>,
+}
+
+/// `hwpmc_take_t`.
+pub type Take = unsafe extern "C" fn(*mut c_void, &Mapping);
 
 /// `struct pmc_soft`.
 #[repr(C)]
@@ -28,6 +55,10 @@ unsafe extern "C" {
     pub static mut hwpmc_cpuid: [u8; 64];
     pub safe static hwpmc_basefreq: AtomicU32;
     pub safe static hwpmc_mincount: AtomicU32;
+    pub safe static hwpmc_callchaindepth: AtomicU32;
+    pub safe static hwpmc_nsamples: AtomicU32;
+    pub safe static hwpmc_logbuffersize: AtomicU32;
+    pub safe static hwpmc_nbuffers: AtomicU32;
     pub safe static hwpmc_unprivileged_syspmcs: AtomicI32;
     pub fn hwpmc_syscall_add() -> c_int;
     pub fn hwpmc_syscall_remove();
@@ -70,7 +101,35 @@ unsafe extern "C" {
     pub fn hwpmc_sleep_tick() -> c_int;
     pub safe fn hwpmc_hz() -> c_int;
 
+    pub fn hwpmc_program(process: &Proc, take: Take, context: *mut c_void);
+    pub fn hwpmc_mappings(process: &Proc, from: u64, to: u64, take: Take, context: *mut c_void);
+    pub fn hwpmc_read_file(file: NonNull<c_void>, offset: u64, to: *mut u8, length: usize) -> bool;
+    pub fn hwpmc_kernel_mappings(take: Take, context: *mut c_void);
+
+    pub safe fn hwpmc_user_frame(frame: &mut Frame) -> bool;
+    pub safe fn hwpmc_current_tid() -> u32;
+    pub fn hwpmc_peek_kernel(address: u64, word: &mut u64) -> bool;
+    pub fn hwpmc_peek_user(address: u64, word: &mut u64) -> bool;
+
+    pub fn hwpmc_writer_open(
+        fd: c_int,
+        source: *const c_void,
+        size: usize,
+        opened: &mut Option<NonNull<Writer>>,
+    ) -> c_int;
+    pub fn hwpmc_writer_write(
+        writer: &Writer,
+        bytes: *const u8,
+        length: usize,
+        written: &mut usize,
+    ) -> c_int;
+    pub fn hwpmc_writer_wake(writer: &Writer);
+    pub fn hwpmc_writer_close(writer: NonNull<Writer>, patient: bool);
+
     pub safe static mp_maxcpus: u32;
+    pub safe static pmc_ss_count: AtomicI32;
+    pub safe static tsc_freq: AtomicU64;
+    pub safe fn nanotime(seconds_and_nanoseconds: &mut [i64; 2]);
     pub safe fn cpu_tickrate() -> u64;
     pub fn copyin(from: usize, to: *mut u8, length: usize) -> c_int;
     pub fn copyout(from: *const u8, to: usize, length: usize) -> c_int;

@@ -1,6 +1,7 @@
 //! Tokens that prove in which context code is running.
 
 use core::marker::PhantomData;
+use core::ops::Deref;
 
 /// Proves that the thread may sleep. Allocation, the driver's lock and cross-calls take it.
 ///
@@ -24,12 +25,24 @@ impl Sleepable {
     }
 }
 
-/// Proves that interrupts are off, so that the thread stays on one CPU and has it to itself.
-/// Spin locks and per-CPU state take it.
-pub struct IrqOff {
+/// Proves that the code cannot leave its CPU. The registers take it, and both of the tokens below
+/// have one.
+pub struct Pinned {
     cpu: u32,
     not_send: PhantomData<*const ()>,
 }
+
+impl Pinned {
+    /// The CPU that the code is on.
+    #[must_use]
+    pub fn cpu(&self) -> u32 {
+        self.cpu
+    }
+}
+
+/// Proves that interrupts are off, so that the thread stays on one CPU and has it to itself.
+/// Spin locks and per-CPU state take it.
+pub struct IrqOff(Pinned);
 
 impl IrqOff {
     /// Makes the token at an entry point of the driver.
@@ -38,28 +51,27 @@ impl IrqOff {
     /// The thread must be on `cpu`, with interrupts off and outside an NMI, while the token lives.
     #[must_use]
     pub unsafe fn new(cpu: u32) -> Self {
-        Self { cpu, not_send: PhantomData }
+        Self(Pinned { cpu, not_send: PhantomData })
     }
+}
 
-    /// The CPU that the thread is on.
-    #[must_use]
-    pub fn cpu(&self) -> u32 {
-        self.cpu
+impl Deref for IrqOff {
+    type Target = Pinned;
+
+    fn deref(&self) -> &Pinned {
+        &self.0
     }
 }
 
 /// Proves that the code is handling an NMI, which may have interrupted any other code.
-/// It opens no lock and no per-CPU state:
+/// It opens no lock, and only such per-CPU state as is atomic:
 ///
 /// ```compile_fail,E0308
 /// fn read(class: &dyn hwpmc::classes::ClassOps, nmi: &hwpmc::Nmi) {
 ///     class.read(nmi, 0);
 /// }
 /// ```
-pub struct Nmi {
-    cpu: u32,
-    not_send: PhantomData<*const ()>,
-}
+pub struct Nmi(Pinned);
 
 impl Nmi {
     /// Makes the token in the NMI handler.
@@ -68,12 +80,14 @@ impl Nmi {
     /// The handler must be running on `cpu` while the token lives.
     #[must_use]
     pub unsafe fn new(cpu: u32) -> Self {
-        Self { cpu, not_send: PhantomData }
+        Self(Pinned { cpu, not_send: PhantomData })
     }
+}
 
-    /// The CPU that took the NMI.
-    #[must_use]
-    pub fn cpu(&self) -> u32 {
-        self.cpu
+impl Deref for Nmi {
+    type Target = Pinned;
+
+    fn deref(&self) -> &Pinned {
+        &self.0
     }
 }

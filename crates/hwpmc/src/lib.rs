@@ -18,14 +18,16 @@ pub mod classes;
 mod context;
 mod engine;
 mod machine;
+mod recording;
 mod registers;
 mod support;
 
 #[cfg(target_arch = "mips64")]
 pub use classes::beri::read_statcounter;
-pub use context::{IrqOff, Nmi, Sleepable};
-pub use engine::{Driver, Statistic};
+pub use context::{IrqOff, Nmi, Pinned, Sleepable};
+pub use engine::{Driver, Exec, Statistic};
 pub use machine::{Kernel, Machine, Pid, Privilege, Ring, Signal};
+pub use recording::{Frame, LogSource, Mapping, Recording, Sizes, WriteFn};
 pub use registers::Registers;
 pub use support::{CpuSet, MAX_CPUS};
 

@@ -1,11 +1,12 @@
 //! What the driver needs of the machine under it.
 
 use core::alloc::Layout;
+use core::ops::Range;
 use core::ptr::NonNull;
 
 use pmc_abi::NAME_MAX;
 
-use crate::{CpuSet, IrqOff, Registers, Result, Sleepable};
+use crate::{CpuSet, IrqOff, Mapping, Recording, Registers, Result, Sleepable};
 
 /// A process id.
 pub type Pid = i32;
@@ -49,7 +50,7 @@ impl<M: Kernel + Registers> Machine for M {}
 /// `alloc` returns fresh memory that fits the layout; `lock` excludes every other thread;
 /// `irq_off` and `cross_call` do as they say; and each [`Driver`](crate::Driver) hook is called
 /// when, and only when, its documentation says.
-pub unsafe trait Kernel: Sized + 'static {
+pub unsafe trait Kernel: Recording + Sized + 'static {
     /// The kernel's own record of a process. It stays put until the exit hook has returned.
     type Process;
 
@@ -115,6 +116,19 @@ pub unsafe trait Kernel: Sized + 'static {
     fn watch_if_permitted(cx: &mut Sleepable, process: &Self::Process) -> Result<()>;
     /// Turns those hooks off.
     fn unwatch(cx: &mut Sleepable, process: &Self::Process);
+    /// Hands over the path of the program that a held or current process runs.
+    fn program(
+        cx: &mut Sleepable,
+        process: &Self::Process,
+        take: &mut dyn FnMut(&mut Sleepable, &[u8]),
+    );
+    /// Hands over each of its executable mappings of a file that reaches into `range`.
+    fn mappings(
+        cx: &mut Sleepable,
+        process: &Self::Process,
+        range: Range<u64>,
+        take: &mut dyn FnMut(&mut Sleepable, &Mapping<'_>),
+    );
     /// Sends a signal.
     fn signal(cx: &mut Sleepable, process: &Self::Process, signal: Signal);
 

@@ -2,7 +2,7 @@
 
 use pmc_abi::pmu::X86;
 
-use crate::IrqOff;
+use crate::{IrqOff, Pinned};
 
 /// The registers of the current CPU. A class uses only those that its probe has found.
 pub trait Registers {
@@ -11,11 +11,11 @@ pub trait Registers {
     /// The time-stamp counter.
     fn rdtsc(irq: &IrqOff) -> u64;
     /// A counter, by its number for the instruction.
-    fn rdpmc(irq: &IrqOff, index: u32) -> u64;
+    fn rdpmc(cpu: &Pinned, index: u32) -> u64;
     /// Reads an MSR that is known to be there.
-    fn rdmsr(irq: &IrqOff, msr: u32) -> u64;
+    fn rdmsr(cpu: &Pinned, msr: u32) -> u64;
     /// Writes a value that the MSR is known to take.
-    fn wrmsr(irq: &IrqOff, msr: u32, value: u64);
+    fn wrmsr(cpu: &Pinned, msr: u32, value: u64);
     /// Reads an MSR, if that does not fault. It is for a probe's own thread, not for a cross-call.
     fn try_rdmsr(irq: &IrqOff, msr: u32) -> Option<u64>;
     /// Writes an MSR, and returns whether that worked. Likewise.

@@ -12,8 +12,8 @@ use crate::{Pmc, Result};
 /// counted as lost, and the log says how much that was.
 ///
 /// Dropping it stops the counters that need it, and lets go of the file. That waits for what is
-/// still buffered, unless a pipe's reader takes nothing for a second. Without a
-/// [`close`](Self::close) before, the log reads as cut short.
+/// still buffered, unless a pipe's reader takes nothing for a second. [`close`](Self::close) it
+/// first, or it may read as cut short.
 ///
 /// ```
 /// use libpmc::{Mode, Pmc, Request};

@@ -54,6 +54,8 @@ pub const READ: u32 = 0x102;
 /// Takes a [`GroupHeader`] and one [`Reading`] per counter after it, each with its id set. It
 /// starts, stops or reads all of them at once, or none, and fills the readings for a read.
 pub const GROUP: u32 = 0x103;
+/// Takes an [`AllocateNamed`], and sets its id.
+pub const ALLOCATENAMED: u32 = 0x104;
 
 /// Rises with each release that adds operations from `0x100`.
 pub const EXTENSION_LEVEL: u32 = 1;
@@ -102,6 +104,12 @@ layouts! {
         pub count: u64,
         /// The class's own fields.
         pub md: [u64; 4],
+    }
+
+    /// An allocation, and the name by which a log is to call its event.
+    pub struct AllocateNamed {
+        pub request: Allocate,
+        pub name: [u8; NAME_MAX],
     }
 
     /// `struct pmc_op_configurelog`. A negative descriptor takes the log away.

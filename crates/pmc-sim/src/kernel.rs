@@ -1,9 +1,10 @@
 //! The driver's view of the simulated machine.
 
 use std::alloc::Layout;
+use std::ops::Range;
 use std::ptr::{self, NonNull};
 
-use hwpmc::{CpuSet, IrqOff, Kernel, Pid, Privilege, Result, Signal, Sleepable};
+use hwpmc::{CpuSet, IrqOff, Kernel, Mapping, Pid, Privilege, Result, Signal, Sleepable};
 use pmc_abi::NAME_MAX;
 use pmc_abi::rules::Refusal;
 
@@ -18,7 +19,7 @@ const JUNK: u8 = 0xDE;
 pub struct SimKernel;
 
 /// A service that can sleep: the caller may be preempted first.
-fn service<R>(work: impl FnOnce(&mut State) -> R) -> R {
+pub(crate) fn service<R>(work: impl FnOnce(&mut State) -> R) -> R {
     preempt();
     with(work)
 }
@@ -190,6 +191,23 @@ unsafe impl Kernel for SimKernel {
 
     fn unwatch(_: &mut Sleepable, process: &Pid) {
         service(|state| state.set_watched(*process, false));
+    }
+
+    fn program(cx: &mut Sleepable, process: &Pid, take: &mut dyn FnMut(&mut Sleepable, &[u8])) {
+        take(cx, service(|state| state.process(*process).segments[0].path).as_bytes());
+    }
+
+    fn mappings(
+        cx: &mut Sleepable,
+        process: &Pid,
+        range: Range<u64>,
+        take: &mut dyn FnMut(&mut Sleepable, &Mapping<'_>),
+    ) {
+        for segment in service(|state| state.process(*process).segments.clone()) {
+            if segment.start < range.end && range.start < segment.start + segment.length {
+                take(cx, &segment.mapping());
+            }
+        }
     }
 
     fn signal(_: &mut Sleepable, process: &Pid, signal: Signal) {

@@ -6,7 +6,10 @@
 //!
 //! A host thread has one machine at a time.
 
+mod image;
+mod interrupts;
 mod kernel;
+mod recording;
 mod registers;
 mod scheduler;
 mod state;
@@ -15,11 +18,12 @@ mod thread;
 use std::marker::PhantomData;
 use std::rc::Rc;
 
-use hwpmc::{Driver, IrqOff, Nmi, Sleepable};
+use hwpmc::{Driver, IrqOff, Ring, Sizes, Sleepable};
+pub use image::Segment;
 pub use kernel::SimKernel;
 pub use pmc_model::{Event, Model, Pmu};
 pub use state::{Credentials, Tally};
-use state::{State, with};
+use state::{INIT_PID, State, with};
 pub use thread::Thread;
 
 /// The shape of a machine.
@@ -39,6 +43,8 @@ pub struct Shape {
     pub firmware: Option<fn(&mut Pmu, u32)>,
     /// Whether an earlier driver has left them frozen.
     pub frozen: bool,
+    /// The administrator's sizes for sampling.
+    pub sizes: Sizes,
 }
 
 impl Shape {
@@ -53,6 +59,7 @@ impl Shape {
             headroom: None,
             firmware: None,
             frozen: false,
+            sizes: Sizes { log: 256 << 10, samples: 64, depth: 16 },
         }
     }
 }
@@ -70,10 +77,10 @@ impl Sim {
         Self(PhantomData)
     }
 
-    /// Starts a process that has no parent, and returns its thread.
+    /// Starts a process as a child of init, and returns its thread.
     #[must_use]
     pub fn spawn(&self, credentials: Credentials) -> Thread {
-        with(|state| state.add_process(None, credentials))
+        with(|state| state.add_process(INIT_PID, credentials))
     }
 
     /// Defines a software event, as a module would, and returns its code.
@@ -90,8 +97,18 @@ impl Sim {
     /// Raises an NMI on `cpu`, and returns whether the driver claimed it.
     #[must_use]
     pub fn nmi(&self, cpu: u32) -> bool {
-        // SAFETY: the simulated CPU is the one that the token names.
-        scheduler::on_cpu(cpu, |_| state::driver().interrupt(&unsafe { Nmi::new(cpu) }))
+        interrupts::raise(cpu, Ring::Kernel)
+    }
+
+    /// Sets whether the logs' writers get nothing written, as when a pipe is full.
+    pub fn stall_writer(&self, stalled: bool) {
+        with(|state| state.writer_is_stalled = stalled);
+    }
+
+    /// The bytes that the driver has allocated and not freed.
+    #[must_use]
+    pub fn heap_bytes(&self) -> usize {
+        with(|state| state.heap.values().map(std::alloc::Layout::size).sum())
     }
 
     /// Runs `work` on one CPU with interrupts off, to try a class's operations directly.

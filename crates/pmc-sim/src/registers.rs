@@ -1,18 +1,20 @@
 //! The simulated CPUs' registers: a PMU model each. A fault or a misuse fails the test at once.
 
-use hwpmc::{IrqOff, Registers};
+use hwpmc::{IrqOff, Pinned, Registers};
 use pmc_model::{Model, Pmu};
 
 use crate::SimKernel;
+use crate::interrupts::before_access;
 use crate::state::with;
 
-fn access<R>(irq: &IrqOff, work: impl FnOnce(&mut Pmu) -> R) -> R {
+fn access<R>(cpu: &Pinned, work: impl FnOnce(&mut Pmu) -> R) -> R {
+    before_access(cpu.cpu());
     with(|state| {
         assert!(
-            state.interrupts_off && state.here == irq.cpu(),
+            state.interrupts_off && state.here == cpu.cpu(),
             "a token has outlived its context"
         );
-        let pmu = &mut state.cpus[irq.cpu() as usize].pmu;
+        let pmu = &mut state.cpus[cpu.cpu() as usize].pmu;
         let result = work(pmu);
         assert_eq!(pmu.violation(), None);
         result
@@ -28,16 +30,16 @@ impl Registers for SimKernel {
         with(|state| state.cpus[irq.cpu() as usize].tsc)
     }
 
-    fn rdpmc(irq: &IrqOff, index: u32) -> u64 {
-        access(irq, |pmu| pmu.rdpmc(index)).unwrap()
+    fn rdpmc(cpu: &Pinned, index: u32) -> u64 {
+        access(cpu, |pmu| pmu.rdpmc(index)).unwrap()
     }
 
-    fn rdmsr(irq: &IrqOff, msr: u32) -> u64 {
-        access(irq, |pmu| pmu.rdmsr(msr)).unwrap()
+    fn rdmsr(cpu: &Pinned, msr: u32) -> u64 {
+        access(cpu, |pmu| pmu.rdmsr(msr)).unwrap()
     }
 
-    fn wrmsr(irq: &IrqOff, msr: u32, value: u64) {
-        access(irq, |pmu| pmu.wrmsr(msr, value)).unwrap();
+    fn wrmsr(cpu: &Pinned, msr: u32, value: u64) {
+        access(cpu, |pmu| pmu.wrmsr(msr, value)).unwrap();
     }
 
     fn try_rdmsr(irq: &IrqOff, msr: u32) -> Option<u64> {

@@ -4,13 +4,19 @@ use std::alloc::Layout;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 use std::mem::ManuallyDrop;
+use std::ptr::NonNull;
 use std::rc::Rc;
 
 use hwpmc::{Driver, Pid, Signal};
 use pmc_abi::EVENT_SOFT_FIRST;
 use pmc_model::{Model, Pmu};
 
+use crate::image::{Segment, Stacks};
+use crate::recording::LogFile;
 use crate::{Shape, SimKernel, Thread};
+
+/// The first process, and every orphan's parent. It has no thread.
+pub(crate) const INIT_PID: Pid = 1;
 
 /// Who a process is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,6 +61,23 @@ pub(crate) struct Process {
     /// `P_HWPMC`.
     pub watched: bool,
     pub signals: Vec<Signal>,
+    /// Its program, and then its libraries.
+    pub segments: Vec<Segment>,
+}
+
+impl Process {
+    fn new(pid: Pid, parent: Option<Pid>, credentials: Credentials) -> Self {
+        Self {
+            handle: Box::new(pid),
+            parent,
+            credentials,
+            alive: true,
+            holds: 0,
+            watched: false,
+            signals: Vec::new(),
+            segments: vec![Segment::FIRST_PROGRAM],
+        }
+    }
 }
 
 pub(crate) struct ThreadState {
@@ -68,6 +91,7 @@ pub(crate) struct ThreadState {
     pub pinned: Option<u32>,
     /// Whether it keeps its CPU for good.
     pub hogs: bool,
+    pub stacks: Stacks,
 }
 
 pub(crate) struct Cpu {
@@ -77,6 +101,8 @@ pub(crate) struct Cpu {
     /// `pmc_sampled`.
     pub wants_ticks: bool,
     pub pmu: Pmu,
+    /// How many more accesses to its registers a late NMI waits for.
+    pub accesses_until_nmi: Option<u32>,
     /// The registers before the driver was loaded.
     at_boot: Pmu,
 }
@@ -104,6 +130,12 @@ pub(crate) struct State {
     pub locked: bool,
     /// The address and length of all the memory that the calling program has.
     pub user_memory: (usize, usize),
+
+    pub logs: Vec<NonNull<LogFile>>,
+    pub writer_is_stalled: bool,
+    pub watches_all_execs: bool,
+    /// The last time stamp that the driver was given.
+    pub timestamp: u64,
 
     pub heap: HashMap<usize, Layout>,
     pub allocations_until_failure: Option<u32>,
@@ -146,6 +178,7 @@ impl State {
                 tsc: u64::from(cpu + 1) << 40,
                 wants_ticks: false,
                 pmu,
+                accesses_until_nmi: None,
                 at_boot,
             }
         };
@@ -153,7 +186,7 @@ impl State {
             shape: shape.clone(),
             driver: None,
             cpus: (0..shape.cpus).map(cpu).collect(),
-            processes: BTreeMap::new(),
+            processes: [(INIT_PID, Process::new(INIT_PID, None, Credentials::ROOT))].into(),
             threads: BTreeMap::new(),
             next_thread: 0,
             loader: Thread(0),
@@ -163,11 +196,15 @@ impl State {
             interrupts_off: false,
             locked: false,
             user_memory: (0, 0),
+            logs: Vec::new(),
+            writer_is_stalled: false,
+            watches_all_execs: false,
+            timestamp: 0,
             heap: HashMap::new(),
             allocations_until_failure: None,
             tally: Tally::default(),
         };
-        state.loader = state.add_process(None, Credentials::ROOT);
+        state.loader = state.add_process(INIT_PID, Credentials::ROOT);
         for name in
             ["CLOCK.PROF", "LOCK.FAILED", "PAGE_FAULT.ALL", "PAGE_FAULT.READ", "PAGE_FAULT.WRITE"]
         {
@@ -176,17 +213,10 @@ impl State {
         state
     }
 
-    pub fn add_process(&mut self, parent: Option<Pid>, credentials: Credentials) -> Thread {
-        let pid = self.processes.last_key_value().map_or(100, |(last, _)| last + 37);
-        let process = Process {
-            handle: Box::new(pid),
-            parent,
-            credentials,
-            alive: true,
-            holds: 0,
-            watched: false,
-            signals: Vec::new(),
-        };
+    pub fn add_process(&mut self, parent: Pid, credentials: Credentials) -> Thread {
+        let pid = self.processes.last_key_value().map_or(0, |(last, _)| last + 37).max(100);
+        let segments = self.process(parent).segments.clone();
+        let process = Process { segments, ..Process::new(pid, Some(parent), credentials) };
         self.processes.insert(pid, process);
         self.add_thread(pid)
     }
@@ -201,6 +231,7 @@ impl State {
             wants_return_hook,
             pinned: None,
             hogs: false,
+            stacks: Stacks::default(),
         };
         self.threads.insert(Thread(self.next_thread), thread);
         Thread(self.next_thread)
@@ -249,6 +280,8 @@ impl State {
 
     pub fn assert_clean(&self) {
         assert!(self.heap.is_empty(), "{} allocations leaked", self.heap.len());
+        assert!(self.logs.is_empty(), "a log is still open");
+        assert!(!self.watches_all_execs, "every exec still calls the hook");
         for (pid, process) in &self.processes {
             assert!(
                 !process.watched && process.holds == 0,
@@ -257,6 +290,7 @@ impl State {
         }
         for cpu in self.cpus.iter().filter(|cpu| cpu.active) {
             assert!(!cpu.wants_ticks, "a CPU still calls the tick hook");
+            assert!(cpu.pmu.interrupt_masked(), "a CPU's counters can still raise NMIs");
             assert_eq!(cpu.pmu.control_state(), cpu.at_boot.control_state());
             // Firmware's counters and BERI's have gone on counting.
             if self.shape.firmware.is_none() && self.shape.model != Model::Beri {

@@ -1,12 +1,13 @@
 //! What a simulated thread can do.
 
-use hwpmc::{Pid, Ring, Signal, Sleepable};
+use hwpmc::{Exec, Pid, Ring, Signal, Sleepable};
 use pmc_abi::Errno;
 use zerocopy::{FromBytes, IntoBytes};
 
-use crate::Credentials;
+use crate::recording::write_logs;
 use crate::scheduler::{on_cpu, preempt, resume, switch};
-use crate::state::{driver, with};
+use crate::state::{INIT_PID, driver, with};
+use crate::{Credentials, Segment, interrupts};
 
 /// A thread of the machine that this host thread has booted. Each action first gives it a CPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -17,6 +18,12 @@ impl Thread {
     #[must_use]
     pub fn pid(self) -> Pid {
         with(|state| state.thread(self).pid)
+    }
+
+    /// Its id in a log.
+    #[must_use]
+    pub fn tid(self) -> u32 {
+        100_000 + self.0
     }
 
     /// Brings it to user mode, and returns its CPU.
@@ -73,7 +80,8 @@ impl Thread {
     pub fn cause(self, code: u32, ring: Ring, times: u64) -> u32 {
         let cpu = self.run();
         if with(|state| state.event(code).is_some_and(|event| event.users > 0)) {
-            on_cpu(cpu, |irq| (0..times).for_each(|_| driver().software_event(irq, code, ring)));
+            let (driver, frame) = (driver(), with(|state| state.thread(self).stacks.frame(ring)));
+            on_cpu(cpu, |irq| (0..times).for_each(|_| driver.software_event(irq, code, &frame)));
         }
         cpu
     }
@@ -81,16 +89,61 @@ impl Thread {
     /// Causes a hardware event this many times in user mode, and returns the CPU on which it did.
     pub fn execute(self, event: pmc_model::Event, times: u64) -> u32 {
         let cpu = self.run();
-        with(|state| state.cpus[cpu as usize].pmu.cause(event, pmc_model::Ring::User, times));
+        interrupts::execute(cpu, event, times);
         cpu
     }
 
-    /// Takes a clock interrupt.
+    /// Does so with no NMI meanwhile. One that is due comes once the driver has made this many
+    /// `accesses` to that CPU's registers, or else before the next event there.
+    pub fn execute_with_late_nmi(self, event: pmc_model::Event, times: u64, accesses: u32) -> u32 {
+        let cpu = self.execute(event, 0);
+        with(|state| {
+            let cpu = &mut state.cpus[cpu as usize];
+            cpu.pmu.cause(event, pmc_model::Ring::User, times);
+            cpu.accesses_until_nmi = Some(accesses);
+        });
+        cpu
+    }
+
+    /// Sets where it is in `ring` and who called that, innermost first. Returns the innermost frame
+    /// pointer.
+    pub fn set_chain(self, ring: Ring, chain: &[u64]) -> u64 {
+        with(|state| {
+            let stacks = &mut state.thread(self).stacks;
+            stacks.set_chain(ring, chain);
+            stacks.frame(ring).fp
+        })
+    }
+
+    /// Writes a word of the memory that it sees.
+    pub fn poke(self, address: u64, word: u64) {
+        with(|state| state.thread(self).stacks.poke(address, word));
+    }
+
+    /// Maps a file for execution.
+    pub fn map(self, segment: Segment) {
+        let pid = self.pid();
+        with(|state| state.process(pid).segments.push(segment));
+        if on_cpu(self.run(), |irq| driver().is_traced(irq)) {
+            self.in_kernel(|cx| driver().mapped(cx, &pid, segment.start));
+        }
+    }
+
+    /// Unmaps such a file.
+    pub fn unmap(self, segment: Segment) {
+        on_cpu(self.run(), |irq| {
+            with(|state| state.caller().segments.retain(|&mapped| mapped != segment));
+            driver().unmapped(irq, segment.start..segment.start + segment.length);
+        });
+    }
+
+    /// Takes a clock interrupt, after which the logs' writers have a turn.
     pub fn tick(self) {
         let cpu = self.run();
         if with(|state| state.cpus[cpu as usize].wants_ticks) {
             on_cpu(cpu, |irq| driver().tick(irq));
         }
+        self.in_kernel(write_logs);
     }
 
     /// Writes to this many fresh pages.
@@ -139,7 +192,7 @@ impl Thread {
         let pid = self.pid();
         let child = with(|state| {
             let credentials = state.process(pid).credentials;
-            let child = state.add_process(Some(pid), credentials);
+            let child = state.add_process(pid, credentials);
             state.thread(child).runnable = false;
             child
         });
@@ -161,12 +214,15 @@ impl Thread {
     pub fn exec(self, gains_privilege: bool) {
         self.end_other_threads();
         self.in_kernel(|cx| {
-            let watched = with(|state| {
+            let (is_watched, watches_all) = with(|state| {
                 state.caller().credentials.set_id = gains_privilege;
-                state.caller().watched
+                state.caller().segments = vec![Segment::NEXT_PROGRAM];
+                (state.caller().watched, state.watches_all_execs)
             });
-            if watched {
-                driver().exec(cx, gains_privilege);
+            if is_watched || watches_all {
+                let exec =
+                    Exec { is_watched, gained_privilege: gains_privilege, ..Exec::default() };
+                driver().exec(cx, &self.pid(), &exec);
             }
         });
     }
@@ -182,13 +238,20 @@ impl Thread {
             assert!(!process.watched && process.holds == 0, "an exited process is watched or held");
             process.alive = false;
             let orphans = state.processes.values_mut().filter(|child| child.parent == Some(pid));
-            orphans.for_each(|orphan| orphan.parent = None);
+            orphans.for_each(|orphan| orphan.parent = Some(INIT_PID));
         });
     }
 
     /// Ends this thread alone.
     pub fn exit_thread(self) {
-        switch(resume(self), None);
+        let cpu = resume(self);
+        if self.is_watched() {
+            on_cpu(cpu, |irq| {
+                driver().switch_out(irq);
+                driver().thread_exit(irq);
+            });
+        }
+        with(|state| state.cpus[cpu as usize].thread = None);
         with(|state| state.threads.remove(&self));
     }
 

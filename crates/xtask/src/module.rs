@@ -15,6 +15,9 @@ const KERNEL_FLAGS: &str = "-O2 -D_KERNEL -DKLD_MODULE -DSMP -DMAC -DVIMAGE -ffr
 fn compile(tools: &Toolchain, source: &str) -> Result<PathBuf> {
     let object = tools.work.join(source.replace('/', "-")).with_extension("o");
     let mut clang = tools.clang();
+    // The kernel's build generates this header. The shim uses nothing from it.
+    std::fs::write(tools.work.join("vnode_if.h"), "")?;
+    clang.arg("-iquote").arg(&tools.work);
     // Concurrency Kit's headers are the host's.
     clang.args(KERNEL_FLAGS.split_whitespace()).args([
         "-fstack-size-section",
@@ -53,7 +56,7 @@ pub fn build_driver(tools: &Toolchain, registers: Registers) -> Result<PathBuf> 
     run(&mut cargo, "it needs `rustup component add rust-src`")?;
 
     let mut objects = vec![driver];
-    for source in ["module", "process", "services"] {
+    for source in ["mappings", "module", "process", "services", "stack", "writer"] {
         objects.push(compile(tools, &format!("kmod/shim/{source}.c"))?);
     }
     let module = link(&objects, tools.work.join(name).with_extension("unchecked"))?;

@@ -8,10 +8,11 @@ use pmc_abi::rules::{Refusal, members, row_bit};
 use pmc_abi::{Class, Flags};
 
 use super::ops::first_row;
-use super::selector::{self, CAPS, COMMON, ENABLE, Idle, PIN_CONTROL, writable_bits};
-use super::{ClassInfo, ClassOps, Config, RowName};
+use super::sampler::{Register, Sampler};
+use super::selector::{self, CAPS, COMMON, ENABLE, INTERRUPT, Idle, PIN_CONTROL, writable_bits};
+use super::{ClassInfo, ClassOps, Config, RowName, Unfinished};
 use crate::support::PerCpu;
-use crate::{IrqOff, Machine, Result, Sleepable};
+use crate::{IrqOff, Machine, Nmi, Pinned, Result, Sleepable};
 
 const LEGACY_SELECTORS: u32 = 0xC001_0000;
 const LEGACY_COUNTERS: u32 = 0xC001_0004;
@@ -23,6 +24,7 @@ const GLOBAL_STATUS_CLEAR: u32 = 0xC000_0302;
 const EVENT_HIGH_BITS: u64 = 0xF << 32;
 const CYCLES: u64 = 0x76;
 const WIDTH: u32 = 48;
+const ROWS_MAX: usize = 6;
 
 #[derive(Default)]
 struct Row {
@@ -33,7 +35,7 @@ struct Row {
 
 #[derive(Default)]
 struct Unit {
-    rows: [Row; 6],
+    rows: [Row; ROWS_MAX],
     /// The rows that firmware does not use.
     ours: Cell<u64>,
     saved_global: Cell<u64>,
@@ -43,6 +45,7 @@ pub(super) struct Amd<M: Machine> {
     pmu: AmdPmu,
     selector_bits: u64,
     units: PerCpu<M, Unit>,
+    samplers: PerCpu<M, [Sampler; ROWS_MAX]>,
 }
 
 /// A row's selector and counter.
@@ -77,18 +80,40 @@ impl<M: Machine> Amd<M> {
             ))
         });
         let Some((pmu, selector_bits)) = found else { return Ok(None) };
-        Ok(Some(Self { pmu, selector_bits, units: PerCpu::new(cx, |_| Ok(Unit::default()))? }))
+        let (units, samplers) = (
+            PerCpu::new(cx, |_| Ok(Unit::default()))?,
+            PerCpu::new(cx, |_| Ok(Default::default()))?,
+        );
+        Ok(Some(Self { pmu, selector_bits, units, samplers }))
     }
 
     fn row<'a>(&'a self, irq: &'a IrqOff, row: u32) -> Option<&'a Row> {
         self.units.get(irq)?.rows.get(row as usize)
     }
 
+    fn sampler(&self, cpu: &Pinned, row: u32) -> Option<&Sampler> {
+        self.samplers.of(cpu.cpu())?.get(row as usize)
+    }
+
+    fn register(&self, cpu: &Pinned, row: u32) -> Register<impl Fn() -> u64, impl Fn(u64)> {
+        let (_, counter) = msrs(&self.pmu, row);
+        Register {
+            width: WIDTH,
+            read: move || M::rdpmc(cpu, row),
+            write: move |value| M::wrmsr(cpu, counter, value & (row_bit(WIDTH) - 1)),
+        }
+    }
+
     /// Each counter has its own switch, which works on every generation.
     fn set_enabled(&self, irq: &IrqOff, rows: u64, enable: u64) {
         for row in members(rows) {
             if let Some(config) = self.configuration(irq, row) {
-                M::wrmsr(irq, msrs(&self.pmu, row).0, config.selector | enable);
+                let interrupt = if self.sampler(irq, row).is_some_and(Sampler::is_armed) {
+                    INTERRUPT
+                } else {
+                    0
+                };
+                M::wrmsr(irq, msrs(&self.pmu, row).0, config.selector | interrupt | enable);
             }
         }
     }
@@ -161,11 +186,40 @@ impl<M: Machine> ClassOps for Amd<M> {
     }
 
     fn read(&self, irq: &IrqOff, row: u32) -> u64 {
-        M::rdpmc(irq, row)
+        self.sampler(irq, row).map_or(0, |sampler| sampler.count(|| M::rdpmc(irq, row)))
     }
 
     fn write(&self, irq: &IrqOff, row: u32, value: u64) {
-        M::wrmsr(irq, msrs(&self.pmu, row).1, value & (row_bit(WIDTH) - 1));
+        self.sampler(irq, row).inspect(|sampler| sampler.rebase(0, 0));
+        (self.register(irq, row).write)(value);
+    }
+
+    fn arm(&self, irq: &IrqOff, row: u32, first: u64, period: u64) {
+        self.sampler(irq, row)
+            .inspect(|sampler| sampler.arm(&self.register(irq, row), first, period));
+    }
+
+    fn disarm(&self, irq: &IrqOff, row: u32) -> Unfinished {
+        self.sampler(irq, row)
+            .map(|sampler| sampler.disarm(&self.register(irq, row)))
+            .unwrap_or_default()
+    }
+
+    fn interrupt(&self, nmi: &Nmi, take: &mut dyn FnMut(u32, u64)) -> bool {
+        let mut overflowed = 0;
+        for row in 0..self.pmu.counters {
+            let register = self.register(nmi, row);
+            if let Some(sampler) =
+                self.sampler(nmi, row).filter(|sampler| sampler.has_overflowed(&register))
+            {
+                take(row, sampler.serve(&register));
+                overflowed |= row_bit(row);
+            }
+        }
+        if overflowed != 0 && self.pmu.has_global_control {
+            M::wrmsr(nmi, GLOBAL_STATUS_CLEAR, overflowed);
+        }
+        overflowed != 0
     }
 
     fn start(&self, irq: &IrqOff, rows: u64) {

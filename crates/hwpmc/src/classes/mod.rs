@@ -4,13 +4,15 @@ mod amd;
 pub(crate) mod beri;
 mod intel;
 mod ops;
+mod sampler;
 mod selector;
 mod soft;
 mod table;
 mod tsc;
 
-pub use ops::{ClassInfo, ClassOps, Config, RowName};
+pub use ops::{ClassInfo, ClassOps, Config, Hit, RowName, Unfinished};
 pub use table::Classes;
+pub(crate) use table::Entry;
 
 use crate::{Machine, Result, Sleepable};
 

@@ -2,7 +2,7 @@
 
 use pmc_abi::op::Allocate;
 use pmc_abi::rules::{Refusal, members};
-use pmc_abi::{Caps, Class, CpuType};
+use pmc_abi::{Caps, Class, CpuType, NAME_MAX};
 
 use crate::{IrqOff, Nmi, Result, Ring, Sleepable};
 
@@ -44,11 +44,32 @@ pub struct Config {
     pub is_clock: bool,
 }
 
+/// Where a row's sampling stood when it stopped.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Unfinished {
+    /// Samples that have fallen due and not been handed over.
+    pub due: u64,
+    /// The events until the one after those.
+    pub left: u64,
+    /// Whether it has overflowed, and its NMI is still to come.
+    pub owes_interrupt: bool,
+}
+
+/// What a software event has done, as two sets of rows.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Hit {
+    /// Those that counted it.
+    pub counted: u64,
+    /// Those for which it is a sample.
+    pub due: u64,
+}
+
 /// The operations of a class. Rows are numbered from 0 within the class, and an operation that
 /// takes an [`IrqOff`] acts on that CPU.
 ///
 /// To count, the engine calls `configure`, `read`, `start`, then `stop`, `read` and `configure`
-/// with no event. The count is the difference between the reads.
+/// with no event. The count is the difference between the reads. To sample, it also calls `arm`
+/// before the first read and `disarm` after the second.
 pub trait ClassOps: Send + Sync {
     /// Describes the class.
     fn info(&self) -> ClassInfo;
@@ -92,6 +113,17 @@ pub trait ClassOps: Send + Sync {
     fn reset(&self, irq: &IrqOff, rows: u64) {
         members(rows).for_each(|row| self.write(irq, row, 0));
     }
+    /// Has a configured row hand over a sample after `first` events, and then after every `period`.
+    /// A class with [`Caps::INTERRUPT`] must implement this and `disarm`.
+    fn arm(&self, _irq: &IrqOff, _row: u32, _first: u64, _period: u64) {}
+    /// Ends that for a row that has stopped.
+    fn disarm(&self, _irq: &IrqOff, _row: u32) -> Unfinished {
+        Unfinished::default()
+    }
+    /// The event's name, if the class knows one.
+    fn event_name(&self, _cx: &mut Sleepable, _config: &Config) -> Option<[u8; NAME_MAX]> {
+        None
+    }
     /// The number by which a program can read the row's register.
     fn msr(&self, _row: u32) -> Option<u32> {
         None
@@ -101,13 +133,13 @@ pub trait ClassOps: Send + Sync {
     fn switch_in(&self, _irq: &IrqOff, _rows: u64) {}
     /// It is leaving, and these rows have stopped.
     fn switch_out(&self, _irq: &IrqOff, _rows: u64) {}
-    /// Takes a software event. Returns `None` if such events are another class's business, and
-    /// otherwise whether a row counted it.
-    fn software_event(&self, _irq: &IrqOff, _code: u32, _ring: Ring) -> Option<bool> {
+    /// Takes a software event. Returns `None` if such events are another class's business.
+    fn software_event(&self, _irq: &IrqOff, _code: u32, _ring: Ring) -> Option<Hit> {
         None
     }
-    /// Handles an NMI, and returns whether one of this class's counters raised it.
-    fn interrupt(&self, _nmi: &Nmi) -> bool {
+    /// Handles an NMI, and returns whether one of this class's counters raised it. It reloads each row
+    /// that has overflowed, and calls `take` with the row and the number of samples that are due.
+    fn interrupt(&self, _nmi: &Nmi, _take: &mut dyn FnMut(u32, u64)) -> bool {
         false
     }
 }

@@ -19,6 +19,7 @@ pub const COMMON: u64 = 0xFF87_FFFF;
 
 pub const CAPS: Caps = Caps::READ
     .union(Caps::WRITE)
+    .union(Caps::INTERRUPT)
     .union(Caps::USER)
     .union(Caps::SYSTEM)
     .union(Caps::EDGE)

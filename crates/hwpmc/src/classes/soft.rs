@@ -3,11 +3,11 @@
 use core::cell::Cell;
 
 use pmc_abi::op::Allocate;
-use pmc_abi::rules::{Refusal, members};
-use pmc_abi::{Caps, Class, SOFT_ROWS};
+use pmc_abi::rules::{Refusal, members, row_bit};
+use pmc_abi::{Caps, Class, NAME_MAX, SOFT_ROWS};
 
 use super::ops::first_row;
-use super::{ClassInfo, ClassOps, Config, RowName};
+use super::{ClassInfo, ClassOps, Config, Hit, RowName, Unfinished};
 use crate::support::PerCpu;
 use crate::{IrqOff, Kernel, Result, Ring, Sleepable};
 
@@ -19,6 +19,10 @@ const CAPS: Caps =
 struct Row {
     config: Cell<Option<Config>>,
     value: Cell<u64>,
+    /// 0 unless it samples.
+    period: Cell<u64>,
+    /// The events until its next sample.
+    left: Cell<u64>,
 }
 
 #[derive(Default)]
@@ -101,17 +105,40 @@ impl<K: Kernel> ClassOps for Soft<K> {
         }
     }
 
-    fn software_event(&self, irq: &IrqOff, code: u32, ring: Ring) -> Option<bool> {
+    fn arm(&self, irq: &IrqOff, row: u32, first: u64, period: u64) {
+        if let Some(row) = self.row(irq, row) {
+            row.left.set(first);
+            row.period.set(period);
+        }
+    }
+
+    fn disarm(&self, irq: &IrqOff, row: u32) -> Unfinished {
+        let row = self.row(irq, row).inspect(|row| row.period.set(0));
+        Unfinished { left: row.map_or(0, |row| row.left.get()), ..Unfinished::default() }
+    }
+
+    fn event_name(&self, cx: &mut Sleepable, config: &Config) -> Option<[u8; NAME_MAX]> {
+        K::soft_event_name(cx, config.selector as u32)
+    }
+
+    fn software_event(&self, irq: &IrqOff, code: u32, ring: Ring) -> Option<Hit> {
         let unit = self.0.get(irq)?;
         let ring = u64::from(if ring == Ring::User { Caps::USER } else { Caps::SYSTEM }.bits());
         let selects = |config: Config| config.selector == code.into() && config.extra & ring != 0;
-        let mut counted = false;
-        for row in members(unit.started.get()).filter_map(|row| unit.rows.get(row as usize)) {
-            if row.config.get().is_some_and(selects) {
-                row.value.update(|value| value.wrapping_add(1));
-                counted = true;
+        let mut hit = Hit::default();
+        for number in members(unit.started.get()) {
+            let Some(row) =
+                unit.rows.get(number as usize).filter(|row| row.config.get().is_some_and(selects))
+            else {
+                continue;
+            };
+            row.value.update(|value| value.wrapping_add(1));
+            hit.counted |= row_bit(number);
+            if row.period.get() != 0 && row.left.replace(row.left.get().wrapping_sub(1)) <= 1 {
+                row.left.set(row.period.get());
+                hit.due |= row_bit(number);
             }
         }
-        Some(counted)
+        Some(hit)
     }
 }

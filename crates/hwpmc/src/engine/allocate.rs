@@ -6,13 +6,38 @@ use pmc_abi::op::{Admin, Allocate, STATE_DISABLED, STATE_FREE};
 use pmc_abi::rules::{Progress, Refusal, Relation, Rows, check_allocate, check_caps, row_bit};
 use pmc_abi::{COUNTERS_MAX, Class, CounterId};
 
+use super::callchain::HIDE_KERNEL;
 use super::control::period;
 use super::counter::{Control, Counter};
+use super::info::Name;
+use super::logging::OpenLog;
 use super::process::Process;
+use super::sampling::Sampling;
 use super::targets::Held;
 use super::{Driver, Registry, machine_cpus};
+use crate::classes::{Config, Entry, RowName};
 use crate::support::{List, Shared, SpinLock, on_cpus};
 use crate::{CpuSet, Kernel, Privilege, Result, Sleepable};
+
+/// The name that was given, else the class's own, else the rows' prefix and the encoding.
+fn event_name<K: Kernel>(
+    cx: &mut Sleepable,
+    class: &Entry<K>,
+    config: &Config,
+    given: &[u8],
+) -> Name {
+    let mut name = Name::new();
+    if name.add(given).text().is_empty() {
+        match (class.ops.event_name(cx, config), class.ops.describe()) {
+            (Some(known), _) => name.add(&known),
+            (None, RowName::Plain(text)) => name.add(text.as_bytes()),
+            (None, RowName::Numbered(prefix)) => {
+                name.add(prefix.as_bytes()).number("0x", config.selector, 16, 1)
+            }
+        };
+    }
+    name
+}
 
 impl<K: Kernel> Registry<K> {
     /// The gate that `owner`'s counters on `cpu` share, and a free place in it.
@@ -64,15 +89,26 @@ impl<K: Kernel> Driver<K> {
         rows
     }
 
-    pub(super) fn allocate(&self, cx: &mut Sleepable, request: &Allocate) -> Result<CounterId> {
-        let (mode, flags) = check_allocate(request, &machine_cpus::<K>())?;
-        if mode.is_system() && !K::caller_has(cx, Privilege::SystemMode) {
-            return Err(Refusal::SystemModeDenied);
+    /// Allocates a counter. A log calls its event by `name`, unless that is empty.
+    #[inline(never)]
+    pub(super) fn allocate(
+        &self,
+        cx: &mut Sleepable,
+        request: &Allocate,
+        name: &[u8],
+    ) -> Result<CounterId> {
+        let (mode, mut flags) = check_allocate(request, &machine_cpus::<K>())?;
+        if !K::caller_has(cx, Privilege::SystemMode) {
+            if mode.is_system() {
+                return Err(Refusal::SystemModeDenied);
+            }
+            flags |= HIDE_KERNEL;
         }
         let (index, class) = self.classes.find(Class(request.class)).ok_or(Refusal::NoSuchEvent)?;
         check_caps(request.caps, mode, class.info.caps)?;
 
-        self.registry.with(cx, |cx, registry| {
+        let sampling = Sampling::new(cx, mode)?;
+        let counter = self.registry.with(cx, |cx, registry| {
             let caller = Held::<K>::find(cx, 0)?;
             let owner = self.processes.get_or_add(cx, registry, &caller)?;
             let cpu = mode.is_system().then_some(request.cpu);
@@ -90,6 +126,8 @@ impl<K: Kernel> Driver<K> {
                 id: CounterId::new(request.cpu, mode, class.info.class, class.first_row + row)
                     .in_turn(request.turn()),
                 event: request.event,
+                name: event_name(cx, class, &config, name),
+                sampling,
                 flags,
                 owner,
                 class: index,
@@ -111,8 +149,10 @@ impl<K: Kernel> Driver<K> {
                 Shared::new(cx, counter).inspect_err(|_| class.ops.release(cx, &config))?;
             self.register(cx, registry, &counter)
                 .inspect_err(|_| self.destroy(cx, registry, &counter))?;
-            Ok(counter.id)
-        })
+            Ok(counter)
+        })?;
+        self.introduce(cx, &counter);
+        Ok(counter.id)
     }
 
     fn register(
@@ -149,15 +189,17 @@ impl<K: Kernel> Driver<K> {
         })
     }
 
-    pub(super) fn release_all(
+    /// Releases all that `owner` has, and returns its log for the caller to finish.
+    pub(super) fn disown(
         &self,
         cx: &mut Sleepable,
         registry: &mut Registry<K>,
         owner: &Process<K>,
-    ) {
+    ) -> Option<OpenLog<K>> {
         while let Some(counter) = owner.owned.with(cx, |owned| owned.last().cloned()) {
             self.destroy(cx, registry, &counter);
         }
+        self.take_log(cx, registry, owner)
     }
 
     /// Takes `counter` out of everything that holds it. This allocates nothing, so it cannot fail.
@@ -172,6 +214,7 @@ impl<K: Kernel> Driver<K> {
         if let Some(cpu) = counter.id.cpu() {
             on_cpus::<K>(cx, &CpuSet::only(cpu), &|irq| self.unbind_system(irq, counter));
         }
+        K::irq_off(cx, |irq| counter.owner.with_log(irq, |log| counter.sign_off(irq, log)));
         if let Some(class) = self.classes.entries().get(counter.class) {
             class.ops.release(cx, &counter.config);
         }

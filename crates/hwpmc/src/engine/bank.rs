@@ -9,6 +9,7 @@ use pmc_abi::COUNTERS_MAX;
 use pmc_abi::rules::{members, row_bit};
 
 use super::counter::Counter;
+use super::queue::Queue;
 use crate::classes::Classes;
 use crate::support::List;
 use crate::{IrqOff, Kernel, Result, Sleepable};
@@ -19,6 +20,8 @@ struct Slot<K: Kernel> {
     base: Cell<u64>,
     /// For a multiplexed counter, the clock when its times were last brought up to date.
     since: Cell<u64>,
+    /// The events since it was bound.
+    events: Cell<u64>,
 }
 
 /// Each `u64` is a set of slots.
@@ -40,6 +43,7 @@ pub(super) struct Bank<K: Kernel> {
 pub(super) struct Here<'a, K: Kernel> {
     pub irq: &'a IrqOff,
     pub classes: &'a Classes<K>,
+    pub queue: &'a Queue<K>,
     /// Rises with each tick, and so picks whose turn it is.
     pub ticks: u32,
 }
@@ -48,7 +52,7 @@ impl<K: Kernel> Bank<K> {
     pub fn new(cx: &mut Sleepable) -> Result<Self> {
         let zero = || Cell::new(0);
         let slots = List::filled(cx, COUNTERS_MAX, |_| {
-            Ok(Slot { counter: Cell::new(None), base: zero(), since: zero() })
+            Ok(Slot { counter: Cell::new(None), base: zero(), since: zero(), events: zero() })
         })?;
         Ok(Self {
             slots,
@@ -95,11 +99,12 @@ impl<K: Kernel> Bank<K> {
     /// Gives `counter` a slot. There is one, since allocate and attach keep to [`COUNTERS_MAX`].
     ///
     /// # Safety
-    /// The counter must live until an [`update`](Self::update) has dropped that slot.
+    /// The counter must live until [`update_keeping`](Self::update_keeping) has dropped that slot.
     pub unsafe fn bind(&self, counter: &Counter<K>) -> u64 {
         let index = self.used.get().trailing_ones();
         let Some(slot) = self.slots.get(index as usize) else { return 0 };
         slot.counter.set(Some(counter.into()));
+        slot.events.set(0);
         let bit = row_bit(index);
         let mark = |set: &Cell<u64>, is_in| {
             set.set(if is_in { set.get() | bit } else { set.get() & !bit })
@@ -120,6 +125,7 @@ impl<K: Kernel> Bank<K> {
             let events = now.wrapping_sub(slot.base.replace(now)) & mask;
             if events != 0 {
                 counter.total.fetch_add(events, Relaxed);
+                slot.events.update(|sum| sum.wrapping_add(events));
             }
         }
         self.add_times(here, slots);
@@ -144,9 +150,19 @@ impl<K: Kernel> Bank<K> {
         }
     }
 
-    /// Drops all but the slots to `keep`, and starts or stops each of those as its counter and the
-    /// turn require.
-    pub fn update(&self, here: &Here<'_, K>, keep: u64) {
+    /// Starts or stops each counter as it and the turn require.
+    pub fn update(&self, here: &Here<'_, K>) {
+        self.update_keeping(here, u64::MAX, &mut |_, _| {});
+    }
+
+    /// Does so, and drops all but the slots to `keep`. Each counter that leaves is handed to `left`,
+    /// with its events since it was bound.
+    pub fn update_keeping(
+        &self,
+        here: &Here<'_, K>,
+        keep: u64,
+        left: &mut dyn FnMut(&Counter<K>, u64),
+    ) {
         let started = self.open_gates(keep);
         let (before, live) = (self.live.get(), self.in_turn(started, here.ticks));
 
@@ -167,6 +183,7 @@ impl<K: Kernel> Bank<K> {
                 .for_each(|(class, rows)| class.ops.start(here.irq, rows));
         }
 
+        self.iter(!keep).for_each(|(_, slot, counter)| left(counter, slot.events.get()));
         self.used.update(|used| used & keep);
         self.multiplexed.update(|multiplexed| multiplexed & keep);
         self.started.set(started);
@@ -180,8 +197,15 @@ impl<K: Kernel> Bank<K> {
         for (_, slot, counter) in self.iter(slots) {
             let Some(class) = here.classes.entries().get(counter.class) else { continue };
             let row = counter.id.row() - class.first_row;
+            let samples = counter.id.mode().is_sampling();
+            if samples && !counts {
+                here.queue.end(here.irq, class, counter);
+            }
             class.ops.configure(here.irq, row, counts.then_some(&counter.config));
             if counts {
+                if samples {
+                    here.queue.begin(here.irq, class, counter);
+                }
                 slot.base.set(class.ops.read(here.irq, row));
             }
         }

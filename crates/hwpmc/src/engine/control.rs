@@ -4,8 +4,8 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 use pmc_abi::op::{INCOMPLETE, Reading};
-use pmc_abi::rules::{Refusal, Start, check_value};
-use pmc_abi::{CounterId, Flags, GROUP_MAX};
+use pmc_abi::rules::{Refusal, Start, check_count, check_value};
+use pmc_abi::{CounterId, Flags, GROUP_MAX, PERIOD_MAX};
 
 use super::Driver;
 use super::counter::Counter;
@@ -144,7 +144,7 @@ impl<K: Kernel> Driver<K> {
         &self,
         cx: &mut Sleepable,
         id: CounterId,
-        mut change: impl FnMut(&Counter<K>),
+        mut change: impl FnMut(&IrqOff, &Counter<K>),
     ) -> Result<()> {
         // The first check lets a stop that is under way end. The second keeps a start out.
         let check = |irq: &IrqOff, group: &Group<'_, K>| {
@@ -152,7 +152,7 @@ impl<K: Kernel> Driver<K> {
         };
         self.operate::<1>(cx, &[id], check, Work::Update, |irq, group| {
             each(group).try_for_each(|counter| {
-                counter.control.lock(irq).progress.check_idle().map(|()| change(counter))
+                counter.control.lock(irq).progress.check_idle().map(|()| change(irq, counter))
             })
         })
     }
@@ -161,7 +161,7 @@ impl<K: Kernel> Driver<K> {
     pub(super) fn write(&self, cx: &mut Sleepable, id: CounterId, value: u64) -> Result<u64> {
         check_value(id.turn(), value)?;
         let mut old = 0;
-        self.at_rest(cx, id, |counter| {
+        self.at_rest(cx, id, |_, counter| {
             old = counter.total.swap(value, Relaxed);
             counter.time_enabled.store(0, Relaxed);
             counter.time_running.store(0, Relaxed);
@@ -174,8 +174,12 @@ impl<K: Kernel> Driver<K> {
         if !id.mode().is_sampling() {
             return self.write(cx, id, count).map(drop);
         }
-        self.at_rest(cx, id, |counter| {
-            counter.period.store(period::<K>(count, counter.config.is_clock), Relaxed)
+        check_count(id.mode(), id.turn(), count)?;
+        self.at_rest(cx, id, |irq, counter| {
+            let period = period::<K>(count, counter.config.is_clock);
+            if counter.period.swap(period, Relaxed) != period {
+                counter.log(irq, &counter.allocation());
+            }
         })
     }
 
@@ -210,7 +214,7 @@ impl<K: Kernel> Driver<K> {
                     counter.id.mode(),
                     counter.flags,
                     !control.targets.is_empty(),
-                    false,
+                    counter.owner.has_log(irq),
                 )? == Start::AttachOwner
                 {
                     unattached = Some(counter.id);
@@ -278,5 +282,5 @@ fn nanoseconds<K: Kernel>(ticks: u64) -> u64 {
 
 /// The sampling period that a request for `wanted` gets.
 pub(super) fn period<K: Kernel>(wanted: u64, is_clock: bool) -> u64 {
-    wanted.max(if is_clock { 0 } else { K::min_period() }).max(1)
+    wanted.max(if is_clock { 0 } else { K::min_period() }).clamp(1, PERIOD_MAX)
 }

@@ -1,11 +1,13 @@
 //! An allocated counter.
 
-use core::sync::atomic::{AtomicBool, AtomicU64};
+use core::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use pmc_abi::rules::Progress;
 use pmc_abi::{CounterId, Flags};
 
+use super::info::Name;
 use super::process::Process;
+use super::sampling::Sampling;
 use crate::classes::Config;
 use crate::support::{List, Shared, SpinLock};
 use crate::{CpuSet, IrqOff, Kernel};
@@ -13,6 +15,7 @@ use crate::{CpuSet, IrqOff, Kernel};
 pub(super) struct Counter<K: Kernel> {
     pub id: CounterId,
     pub event: u32,
+    pub name: Name,
     pub flags: Flags,
     pub owner: Shared<K, Process<K>>,
     /// Its class's place in the table.
@@ -33,6 +36,7 @@ pub(super) struct Counter<K: Kernel> {
     pub gate_bit: u64,
     /// Whether a process that it should cover has gone uncounted.
     pub incomplete: AtomicBool,
+    pub sampling: Sampling<K>,
     pub control: SpinLock<K, Control<K>>,
 }
 
@@ -42,6 +46,10 @@ pub(super) struct Control<K: Kernel> {
 }
 
 impl<K: Kernel> Counter<K> {
+    pub fn is_started(&self) -> bool {
+        self.gate.load(Ordering::Relaxed) & self.gate_bit != 0
+    }
+
     /// Whether it is in a slot of any CPU but this one.
     pub fn is_elsewhere(&self, irq: &IrqOff, here: *const Process<K>) -> bool {
         match self.id.cpu() {

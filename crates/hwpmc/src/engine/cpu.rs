@@ -4,10 +4,13 @@ use core::cell::Cell;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering;
 
-use super::Driver;
+use pmc_abi::Flags;
+use pmc_abi::log::Record;
+
 use super::bank::{Bank, Here};
 use super::counter::Counter;
 use super::process::{Process, Target};
+use super::{Driver, Statistic};
 use crate::{IrqOff, Kernel, Result, Sleepable};
 
 /// Invariant: a system-mode counter is in its bank from allocation until its release has unbound
@@ -60,7 +63,12 @@ impl<K: Kernel> Driver<K> {
         // Each CPU begins with another turn.
         Some((
             cpu,
-            Here { irq, classes: &self.classes, ticks: cpu.ticks.get().wrapping_add(irq.cpu()) },
+            Here {
+                irq,
+                classes: &self.classes,
+                queue: self.queues.get(irq)?,
+                ticks: cpu.ticks.get().wrapping_add(irq.cpu()),
+            },
         ))
     }
 
@@ -83,8 +91,15 @@ impl<K: Kernel> Driver<K> {
     pub(super) fn update(&self, irq: &IrqOff) {
         let Some((cpu, here)) = self.here(irq) else { return };
         for bank in [&cpu.system, &cpu.process].into_iter().filter(|bank| bank.used() != 0) {
-            bank.update(&here, u64::MAX);
+            bank.update(&here);
         }
+    }
+
+    /// Folds in every counter of this CPU's, and logs its samples.
+    pub(super) fn catch_up(&self, irq: &IrqOff) {
+        let Some((cpu, here)) = self.here(irq) else { return };
+        [&cpu.system, &cpu.process].into_iter().for_each(|bank| bank.fold(&here, u64::MAX));
+        here.queue.drain(irq);
     }
 
     /// Binds a system-mode counter to this CPU.
@@ -97,7 +112,7 @@ impl<K: Kernel> Driver<K> {
 
     pub(super) fn unbind_system(&self, irq: &IrqOff, counter: &Counter<K>) {
         if let Some((cpu, here)) = self.here(irq) {
-            cpu.system.update(&here, !cpu.system.find(u64::MAX, counter));
+            cpu.system.update_keeping(&here, !cpu.system.find(u64::MAX, counter), &mut |_, _| {});
         }
     }
 
@@ -112,14 +127,14 @@ impl<K: Kernel> Driver<K> {
         };
         let mut target = process.as_target.lock(irq);
         let (before, mut keep) = (cpu.process.used(), 0);
-        for attachment in target.attachments.iter().filter(|a| !a.awaits_exec) {
+        for attachment in target.attachments.iter().filter(|a| !a.is_dormant) {
             keep |= match cpu.process.find(before, &attachment.counter) {
                 // SAFETY: by `Cpu`'s invariant, a detach unbinds it.
                 0 => unsafe { cpu.process.bind(&attachment.counter) },
                 slot => slot,
             };
         }
-        self.change_slots(cpu, &here, before, keep);
+        self.change_slots(cpu, &here, &mut target, before, keep);
         cpu.set_resident(irq, &mut target, (keep != 0).then_some(&**process));
     }
 
@@ -127,28 +142,57 @@ impl<K: Kernel> Driver<K> {
     pub fn switch_out(&self, irq: &IrqOff) {
         let Some((cpu, here)) = self.here(irq) else { return };
         let Some(process) = cpu.resident.get() else { return };
-        self.change_slots(cpu, &here, cpu.process.used(), 0);
         // SAFETY: by `Cpu`'s invariant, a resident process is live.
-        cpu.set_resident(irq, &mut unsafe { process.as_ref() }.as_target.lock(irq), None);
+        let mut target = unsafe { process.as_ref() }.as_target.lock(irq);
+        self.change_slots(cpu, &here, &mut target, cpu.process.used(), 0);
+        cpu.set_resident(irq, &mut target, None);
     }
 
-    fn change_slots(&self, cpu: &Cpu<K>, here: &Here<'_, K>, before: u64, keep: u64) {
+    fn change_slots(
+        &self,
+        cpu: &Cpu<K>,
+        here: &Here<'_, K>,
+        target: &mut Target<K>,
+        before: u64,
+        keep: u64,
+    ) {
         let (arriving, leaving) =
             (cpu.process.rows(keep & !before), cpu.process.rows(before & !keep));
         self.classes.split(arriving).for_each(|(class, rows)| class.ops.switch_in(here.irq, rows));
-        cpu.process.update(here, keep);
+        cpu.process.update_keeping(here, keep, &mut |counter, events| {
+            if counter.flags.contains(Flags::LOG_PROCEXIT)
+                && let Some(attachment) =
+                    target.attachments.iter_mut().find(|a| a.counter.is(counter))
+            {
+                attachment.events = attachment.events.wrapping_add(events);
+            }
+            if counter.flags.contains(Flags::LOG_PROCCSW) && (events != 0 || counter.is_started()) {
+                counter.log(
+                    here.irq,
+                    &Record::ProcCsw {
+                        id: counter.id,
+                        pid: K::current_pid(),
+                        tid: K::current_tid(here.irq),
+                        value: events,
+                    },
+                );
+            }
+        });
         self.classes.split(leaving).for_each(|(class, rows)| class.ops.switch_out(here.irq, rows));
     }
 
     /// The hook for a clock tick that the driver has asked for. It folds in each counter long before
-    /// it could wrap twice, and ends the turn of multiplexed ones.
+    /// it could wrap twice, ends the turn of multiplexed ones, and logs the NMIs' samples.
     pub fn tick(&self, irq: &IrqOff) {
         self.cpus.get(irq).inspect(|cpu| cpu.ticks.update(|ticks| ticks.wrapping_add(1)));
         let Some((cpu, here)) = self.here(irq) else { return };
         K::want_ticks(irq, false);
+        if here.queue.drain(irq) {
+            self.stats.count(irq, Statistic::LogSweeps);
+        }
         for bank in [&cpu.system, &cpu.process].into_iter().filter(|bank| bank.needs_ticks()) {
             bank.fold(&here, u64::MAX);
-            bank.update(&here, u64::MAX);
+            bank.update(&here);
         }
     }
 }

@@ -1,17 +1,37 @@
-//! What the kernel tells the driver, apart from context switches.
+//! What the kernel tells the driver, apart from context switches and mappings.
 
-use core::sync::atomic::Ordering;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use pmc_abi::Flags;
-use pmc_abi::rules::Refusal;
+use pmc_abi::log::Record;
+use pmc_abi::rules::{Refusal, members};
 
+use super::process::Process;
 use super::{Driver, Statistic};
-use crate::{IrqOff, Kernel, Nmi, Ring, Sleepable};
+use crate::{Frame, IrqOff, Kernel, Nmi, Sleepable};
+
+/// What the exec hook is told.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Exec {
+    /// Whether the process is watched. If not, only the system's logs want to know.
+    pub is_watched: bool,
+    /// Whether the program is set-user-ID or set-group-ID, and has changed the credentials.
+    pub gained_privilege: bool,
+    /// Where the dynamic linker is.
+    pub interpreter_base: u64,
+    /// How far a position-independent program has been moved.
+    pub load_bias: u64,
+}
 
 impl<K: Kernel> Driver<K> {
-    /// The hook for every fork, called by the parent before `child` first runs.
+    /// The hook for every fork of a program, called by the parent before `child` first runs.
     pub fn fork(&self, cx: &mut Sleepable, child: &K::Process) {
         let inherits = K::irq_off(cx, |irq| {
+            self.trace(
+                irq,
+                Flags::DESCENDANTS,
+                &Record::ProcFork { parent: K::current_pid(), child: K::pid(child) },
+            );
             self.processes.current(irq).is_some_and(|parent| {
                 let target = parent.as_target.lock(irq);
                 target.attachments.iter().any(|a| a.counter.flags.contains(Flags::DESCENDANTS))
@@ -23,69 +43,141 @@ impl<K: Kernel> Driver<K> {
         self.registry.with(cx, |cx, registry| {
             let Some(parent) = self.processes.get(registry, K::current_pid()) else { return };
             for index in 0.. {
-                let Some((counter, awaits_exec)) = parent.attachment(cx, index) else { break };
+                let Some((counter, is_dormant)) = parent.attachment(cx, index) else { break };
                 if counter.flags.contains(Flags::DESCENDANTS) {
                     K::watch(cx, child);
-                    match self.link(cx, registry, &counter, child, awaits_exec) {
+                    match self.link(cx, registry, &counter, child, is_dormant) {
                         Ok(_) | Err(Refusal::AlreadyAttached) => {}
-                        Err(_) => counter.incomplete.store(true, Ordering::Relaxed),
+                        Err(_) => counter.incomplete.store(true, Relaxed),
                     }
                 }
             }
         });
     }
 
-    /// The hook for a watched process that has completed an exec, called by its one thread.
-    pub fn exec(&self, cx: &mut Sleepable, gained_privilege: bool) {
-        self.registry.with(cx, |cx, registry| {
-            let Some(process) = self.processes.get(registry, K::current_pid()) else { return };
-            self.release_all(cx, registry, &process);
-            let mut index = 0;
-            while gained_privilege && let Some((counter, _)) = process.attachment(cx, index) {
-                if K::may_debug_privileged(cx, counter.owner.handle(registry)) {
-                    index += 1;
-                } else {
-                    counter.incomplete.store(true, Ordering::Relaxed);
-                    self.lose_target(cx, registry, &counter, &process);
+    /// The hook for a process that has completed an exec, called by its one thread.
+    pub fn exec(&self, cx: &mut Sleepable, current: &K::Process, exec: &Exec) {
+        let before = |cx: &mut Sleepable| {
+            self.registry.with(cx, |cx, registry| {
+                let process = self.processes.get(registry, K::current_pid())?;
+                let log = self.disown(cx, registry, &process);
+                let mut index = 0;
+                while exec.gained_privilege
+                    && let Some((counter, _)) = process.attachment(cx, index)
+                {
+                    if K::may_debug_privileged(cx, counter.owner.handle(registry)) {
+                        index += 1;
+                    } else {
+                        counter.incomplete.store(true, Relaxed);
+                        self.lose_target(cx, registry, &counter, &process);
+                    }
                 }
-            }
-            process.as_target.with(cx, |target| {
-                target.attachments.iter_mut().for_each(|attachment| attachment.awaits_exec = false);
-            });
-            K::irq_off(cx, |irq| self.switch_in(irq));
-        });
+                Some((process, log))
+            })
+        };
+        let (process, log) = exec.is_watched.then(|| before(cx)).flatten().unzip();
+        log.flatten().into_iter().for_each(|log| log.finish(cx, false));
+        self.trace_exec(cx, current, exec.interpreter_base, exec.load_bias);
+        process.inspect(|process| K::irq_off(cx, |irq| self.set_dormant(irq, process, false)));
+    }
+
+    fn set_dormant(&self, irq: &IrqOff, process: &Process<K>, is_dormant: bool) {
+        process
+            .as_target
+            .lock(irq)
+            .attachments
+            .iter_mut()
+            .for_each(|attachment| attachment.is_dormant = is_dormant);
+        self.switch_in(irq);
     }
 
     /// The hook for every exit, called by the process's last thread once no hold is left on it.
     pub fn exit(&self, cx: &mut Sleepable) {
-        if !self.processes.contains(K::current_pid()) {
-            return;
+        let (pid, exit) = (K::current_pid(), Record::SysExit { pid: K::current_pid() });
+        if !self.processes.contains(pid) {
+            return K::irq_off(cx, |irq| self.trace(irq, Flags::empty(), &exit));
         }
-        self.registry.with(cx, |cx, registry| {
-            let Some(process) = self.processes.get(registry, K::current_pid()) else { return };
-            self.release_all(cx, registry, &process);
+        let log = self.registry.with(cx, |cx, registry| {
+            let process = self.processes.get(registry, pid)?;
+            K::irq_off(cx, |irq| {
+                // From here on it counts nothing, so what is logged is all that it adds to the total.
+                self.set_dormant(irq, &process, true);
+                self.thread_exit(irq);
+                for attachment in process.as_target.lock(irq).attachments.iter() {
+                    if attachment.counter.flags.contains(Flags::LOG_PROCEXIT) {
+                        attachment.counter.log(
+                            irq,
+                            &Record::ProcExit {
+                                id: attachment.counter.id,
+                                pid,
+                                value: attachment.events,
+                            },
+                        );
+                    }
+                }
+                self.trace(irq, Flags::empty(), &exit);
+            });
+            let log = self.disown(cx, registry, &process);
             while let Some((counter, _)) = process.attachment(cx, 0) {
                 self.lose_target(cx, registry, &counter, &process);
             }
             self.processes.remove_current(cx, registry);
+            log
         });
+        log.into_iter().for_each(|log| log.finish(cx, false));
+    }
+
+    /// The hook for a watched thread that is ending, after its last switch-out.
+    pub fn thread_exit(&self, irq: &IrqOff) {
+        if let Some(process) = self.processes.current(irq) {
+            process
+                .as_target
+                .lock(irq)
+                .attachments
+                .iter()
+                .for_each(|a| a.counter.sampling.retire(K::current_tid(irq)));
+        }
     }
 
     /// The hook for a software event that has a user.
-    pub fn software_event(&self, irq: &IrqOff, code: u32, ring: Ring) {
+    pub fn software_event(&self, irq: &IrqOff, code: u32, frame: &Frame) {
         let mut classes = self.classes.entries().iter();
-        if classes.find_map(|class| class.ops.software_event(irq, code, ring)) == Some(true) {
+        let Some((class, hit)) = classes
+            .find_map(|class| Some((class, class.ops.software_event(irq, code, frame.ring)?)))
+        else {
+            return;
+        };
+        if hit.counted != 0 {
             self.stats.count(irq, Statistic::InterruptsProcessed);
+        }
+        for row in members(hit.due) {
+            self.queues
+                .get(irq)
+                .inspect(|queue| queue.take_now(irq, class.first_row + row, Some(frame), 1));
         }
     }
 
     /// The hook for every NMI. Returns whether a counter raised it.
-    pub fn interrupt(&self, nmi: &Nmi) -> bool {
-        let handled =
-            self.classes.entries().iter().filter(|class| class.ops.interrupt(nmi)).count() > 0;
-        let statistic =
-            if handled { Statistic::InterruptsProcessed } else { Statistic::InterruptsIgnored };
-        self.stats.count_in_nmi(nmi, statistic);
-        handled
+    pub fn interrupt(&self, nmi: &Nmi, frame: &Frame) -> bool {
+        let Some(queue) = self.queues.of(nmi.cpu()) else { return false };
+        let (mut is_ours, mut served) = (false, 0);
+        for class in self.classes.entries() {
+            is_ours |= class.ops.interrupt(nmi, &mut |row, due| {
+                served += 1;
+                if due > 0 && !queue.take_in_nmi(nmi, class.first_row + row, frame, due) {
+                    self.stats.count_in_nmi(nmi, Statistic::SamplingStalls);
+                }
+            });
+        }
+        // Of two counters that were served at once, the second may have an NMI of its own on the way.
+        is_ours |= queue.is_owed_interrupt.swap(served > 1, SeqCst);
+        if is_ours {
+            K::unmask_overflow_interrupt(nmi);
+        }
+        self.stats.count_in_nmi(
+            nmi,
+            if is_ours { Statistic::InterruptsProcessed } else { Statistic::InterruptsIgnored },
+        );
+        is_ours
     }
 }

@@ -39,7 +39,10 @@ impl<K: Kernel> Driver<K> {
             intr_processed: self.statistic(Statistic::InterruptsProcessed) as u32,
             syscalls: self.statistic(Statistic::Syscalls) as u32,
             syscall_errors: self.statistic(Statistic::SyscallErrors) as u32,
-            ..DriverStats::default()
+            intr_bufferfull: self.statistic(Statistic::SamplingStalls) as u32,
+            buffer_requests: self.statistic(Statistic::BufferRequests) as u32,
+            buffer_requests_failed: self.statistic(Statistic::BufferRequestsFailed) as u32,
+            log_sweeps: self.statistic(Statistic::LogSweeps) as u32,
         }
     }
 
@@ -51,7 +54,10 @@ impl<K: Kernel> Driver<K> {
             for class in self.classes.entries() {
                 for own in 0..class.info.rows {
                     let mut info = row_state(cx, registry, &rows, cpu, class.first_row + own);
-                    info.name = row_name(class.ops.describe(), own);
+                    info.name = match class.ops.describe() {
+                        RowName::Plain(text) => Name::new().add(text.as_bytes()).0,
+                        RowName::Numbered(text) => Name::new().number(text, own.into(), 10, 1).0,
+                    };
                     info.class = class.info.class.0;
                     infos.push(cx, info)?;
                 }
@@ -111,19 +117,42 @@ fn row_state<K: Kernel>(
         info.owner = counter.owner.pid;
         info.mode = counter.id.mode() as u32;
         info.event = counter.event;
-        info.flags = counter.flags.bits();
+        info.flags = (counter.flags & Flags::all()).bits();
         info.period = counter.period.load(Ordering::Relaxed);
     }
     info
 }
 
-fn row_name(name: RowName, row: u32) -> [u8; NAME_MAX] {
-    let (text, digits) = match name {
-        RowName::Plain(text) => (text, [None, None]),
-        RowName::Numbered(text) => (text, [(row >= 10).then_some(row / 10), Some(row % 10)]),
-    };
-    let bytes = text.bytes().chain(digits.into_iter().flatten().map(|digit| b'0' + digit as u8));
-    let mut name = [0; NAME_MAX];
-    name.iter_mut().zip(bytes.take(NAME_MAX - 1)).for_each(|(to, from)| *to = from);
-    name
+/// A name, padded with NULs. `core::fmt` would bring paths that can panic.
+pub(super) struct Name(pub [u8; NAME_MAX]);
+
+impl Name {
+    pub fn new() -> Self {
+        Self([0; NAME_MAX])
+    }
+
+    pub fn text(&self) -> &[u8] {
+        self.0.split(|&byte| byte == 0).next().unwrap_or_default()
+    }
+
+    /// Appends as much of `text` as fits, up to any NUL.
+    pub fn add(&mut self, text: &[u8]) -> &mut Self {
+        let len = self.text().len();
+        let room = self.0.iter_mut().take(NAME_MAX - 1).skip(len);
+        room.zip(text.iter().take_while(|&&byte| byte != 0)).for_each(|(to, &from)| *to = from);
+        self
+    }
+
+    /// Appends `prefix`, then `value` in upper case with at least this many digits.
+    pub fn number(&mut self, prefix: &str, value: u64, radix: u64, digits: u32) -> &mut Self {
+        self.add(prefix.as_bytes());
+        for place in (0..digits.max(value.checked_ilog(radix).unwrap_or(0) + 1)).rev() {
+            let digit = value
+                .checked_div(radix.wrapping_pow(place))
+                .and_then(|rest| rest.checked_rem(radix))
+                .unwrap_or(0) as u8;
+            self.add(&[if digit < 10 { b'0' + digit } else { b'A' + digit - 10 }]);
+        }
+        self
+    }
 }

@@ -1,32 +1,43 @@
 //! The engine: rows, owners and targets. It names no class.
 //!
 //! Locks, outermost first: the registry (sleepable, and never taken by a hot path), an owner's list
-//! of counters, a counter's control, a target's attachments.
+//! of counters, a counter's control, a target's attachments, the list of system
+//! logs, an owner's log.
 
 mod allocate;
 mod bank;
+mod build_id;
+mod callchain;
 mod control;
 mod counter;
 mod cpu;
 mod hooks;
 mod info;
+mod log;
+mod logging;
 mod process;
+mod queue;
+mod sampling;
 mod stats;
 mod syscall;
 mod targets;
+mod trace;
 
-use core::sync::atomic::{AtomicU64, Ordering};
+use core::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
+pub use hooks::Exec;
 use pmc_abi::rules::{Cpus, Refusal};
 use pmc_abi::{CpuId, CpuType};
 pub use stats::Statistic;
 
 use self::counter::Counter;
 use self::cpu::Cpu;
-use self::process::Processes;
+use self::logging::OpenLog;
+use self::process::{Process, Processes};
+use self::queue::Queue;
 use self::stats::Stats;
 use crate::classes::Classes;
-use crate::support::{List, Mutex, PerCpu, Shared, active_cpus, on_cpus};
+use crate::support::{List, Mutex, PerCpu, Shared, SpinLock, active_cpus, on_cpus};
 use crate::{Kernel, MAX_CPUS, Machine, Result, Signal, Sleepable};
 
 /// What the driver's lock guards. A reference to it proves that the lock is held.
@@ -34,6 +45,7 @@ struct Registry<K: Kernel> {
     counters: List<K, Shared<K, Counter<K>>>,
     /// For each CPU, the rows that have been disabled.
     disabled: List<K, u64>,
+    logs: List<K, OpenLog<K>>,
 }
 
 /// A loaded driver.
@@ -45,7 +57,11 @@ pub struct Driver<K: Kernel> {
     cpus: PerCpu<K, Cpu<K>>,
     processes: Processes<K>,
     registry: Mutex<K, Registry<K>>,
-    stats: Stats<K>,
+    stats: Shared<K, Stats<K>>,
+    queues: PerCpu<K, Queue<K>>,
+    /// The owners whose logs are told of every process, and whether there are any.
+    system_logs: SpinLock<K, List<K, Shared<K, Process<K>>>>,
+    has_system_logs: AtomicBool,
     /// For each CPU, the rows that were someone else's at load.
     reserved: PerCpu<K, AtomicU64>,
     cpu_id: Option<CpuId>,
@@ -62,8 +78,11 @@ impl<M: Machine> Driver<M> {
             classes: Classes::probe(cx)?,
             cpus: PerCpu::new(cx, Cpu::new)?,
             processes: Processes::new(cx)?,
-            registry: Mutex::new(Registry { counters: List::new(), disabled }),
-            stats: Stats::new(cx)?,
+            registry: Mutex::new(Registry { counters: List::new(), disabled, logs: List::new() }),
+            stats: Stats::new(cx).and_then(|stats| Shared::new(cx, stats))?,
+            queues: PerCpu::new(cx, Queue::new)?,
+            system_logs: SpinLock::new(List::new()),
+            has_system_logs: AtomicBool::new(false),
             reserved: PerCpu::new(cx, |_| Ok(AtomicU64::new(0)))?,
             cpu_id: M::irq_off(cx, M::x86).map(|x86| x86.id),
         };
@@ -73,6 +92,7 @@ impl<M: Machine> Driver<M> {
                 classes.fold(0, |rows, class| rows | class.ops.cpu_init(irq) << class.first_row);
             driver.reserved.get(irq).inspect(|rows| rows.store(reserved, Ordering::Relaxed));
         });
+        M::enable_overflow_interrupts(cx, true);
         Ok(driver)
     }
 }
@@ -81,11 +101,17 @@ impl<K: Kernel> Driver<K> {
     /// Releases every counter, sends SIGBUS to its owner, and gives the hardware back.
     pub fn shut_down(&self, cx: &mut Sleepable) {
         self.registry.with(cx, |cx, registry| {
-            while let Some(owner) = registry.counters.last().map(|counter| counter.owner.clone()) {
-                self.release_all(cx, registry, &owner);
+            let next_owner = |registry: &Registry<K>| {
+                let of_counter = registry.counters.last().map(|counter| &counter.owner);
+                of_counter.or(registry.logs.last().map(|log| &log.owner)).cloned()
+            };
+            // The lock stays held, so that no owner exits while its log's thread can signal it.
+            while let Some(owner) = next_owner(registry) {
+                self.disown(cx, registry, &owner).into_iter().for_each(|log| log.finish(cx, false));
                 K::signal(cx, owner.handle(registry), Signal::Bus);
             }
         });
+        K::enable_overflow_interrupts(cx, false);
         on_cpus::<K>(cx, &active_cpus::<K>(), &|irq| {
             K::want_ticks(irq, false);
             self.classes.entries().iter().rev().for_each(|class| class.ops.cpu_fini(irq));

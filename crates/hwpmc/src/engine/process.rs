@@ -8,6 +8,7 @@ use pmc_abi::rules::Refusal;
 
 use super::Registry;
 use super::counter::Counter;
+use super::log::{Appender, Log};
 use crate::support::{Boxed, List, Shared, SpinLock};
 use crate::{CpuSet, IrqOff, Kernel, Pid, Result, Sleepable};
 
@@ -20,6 +21,7 @@ pub(super) struct Process<K: Kernel> {
     handle: NonNull<K::Process>,
     pub owned: SpinLock<K, List<K, Shared<K, Counter<K>>>>,
     pub as_target: SpinLock<K, Target<K>>,
+    pub log: SpinLock<K, Option<Shared<K, Log<K>>>>,
 }
 
 // SAFETY: the kernel's process may be used from any thread, and the rest is behind locks.
@@ -36,8 +38,10 @@ pub(super) struct Target<K: Kernel> {
 
 pub(super) struct Attachment<K: Kernel> {
     pub counter: Shared<K, Counter<K>>,
-    /// Not counted until the process execs.
-    pub awaits_exec: bool,
+    /// Not counted until the process execs, or no longer since it is exiting.
+    pub is_dormant: bool,
+    /// What this process has added to the counter, up to each thread's last switch-out.
+    pub events: u64,
 }
 
 impl<K: Kernel> Process<K> {
@@ -51,14 +55,14 @@ impl<K: Kernel> Process<K> {
         find(&self.owned.lock(irq), id).cloned()
     }
 
-    /// Its attachment at `index`, as the counter and whether it awaits an exec.
+    /// Its attachment at `index`, as the counter and whether it is dormant.
     pub fn attachment(
         &self,
         cx: &mut Sleepable,
         index: usize,
     ) -> Option<(Shared<K, Counter<K>>, bool)> {
         self.as_target.with(cx, |target| {
-            target.attachments.get(index).map(|found| (found.counter.clone(), found.awaits_exec))
+            target.attachments.get(index).map(|found| (found.counter.clone(), found.is_dormant))
         })
     }
 
@@ -70,9 +74,24 @@ impl<K: Kernel> Process<K> {
         self.as_target.with(cx, |target| !target.attachments.is_empty())
     }
 
+    pub fn has_log(&self, irq: &IrqOff) -> bool {
+        self.log.lock(irq).is_some()
+    }
+
+    /// Runs `work` on its log, if it has one that is not closed.
+    pub fn with_log<R>(
+        &self,
+        irq: &IrqOff,
+        work: impl FnOnce(&mut Appender<'_, K>) -> R,
+    ) -> Option<R> {
+        self.log.lock(irq).as_ref()?.with(irq, work)
+    }
+
     /// Turns its hooks off if it is neither an owner nor a target.
     pub fn unwatch_if_idle(&self, cx: &mut Sleepable, registry: &Registry<K>) {
-        if !self.is_target(cx) && self.owned.with(cx, |owned| owned.is_empty()) {
+        if !self.is_target(cx)
+            && K::irq_off(cx, |irq| self.owned.lock(irq).is_empty() && !self.has_log(irq))
+        {
             K::unwatch(cx, self.handle(registry));
         }
     }
@@ -168,6 +187,7 @@ impl<K: Kernel> Processes<K> {
             handle: process.into(),
             owned: SpinLock::new(List::new()),
             as_target: SpinLock::new(target),
+            log: SpinLock::new(None),
         };
         let record = Shared::new(cx, record)?;
         place.store(Boxed::<K, _>::new(cx, record.clone())?.into_raw().as_ptr(), Ordering::Release);

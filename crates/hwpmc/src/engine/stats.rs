@@ -17,12 +17,28 @@ pub enum Statistic {
     Syscalls,
     /// System calls that failed.
     SyscallErrors,
+    /// Samples that found their CPU's ring full.
+    SamplingStalls,
+    /// Records that were offered to a log.
+    BufferRequests,
+    /// Those that found no room.
+    BufferRequestsFailed,
+    /// Clock ticks that moved samples from a ring to a log.
+    LogSweeps,
 }
 
 impl Statistic {
     /// Each one, in the order of its number.
-    pub const ALL: [Self; 4] =
-        [Self::InterruptsIgnored, Self::InterruptsProcessed, Self::Syscalls, Self::SyscallErrors];
+    pub const ALL: [Self; 8] = [
+        Self::InterruptsIgnored,
+        Self::InterruptsProcessed,
+        Self::Syscalls,
+        Self::SyscallErrors,
+        Self::SamplingStalls,
+        Self::BufferRequests,
+        Self::BufferRequestsFailed,
+        Self::LogSweeps,
+    ];
 }
 
 type Tally = [AtomicU64; Statistic::ALL.len()];

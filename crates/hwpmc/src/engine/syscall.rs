@@ -7,7 +7,7 @@ use pmc_abi::op::{
     SetCount,
 };
 use pmc_abi::rules::Refusal;
-use pmc_abi::{Class, CounterId, GROUP_MAX, VERSION};
+use pmc_abi::{Class, CounterId, GROUP_MAX, NAME_MAX, VERSION};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::info::soft_events;
@@ -51,10 +51,19 @@ impl<K: Kernel> Driver<K> {
             op::GROUP => self.group(cx, argument),
             _ => self.other_operation(cx, operation, argument),
         };
-        if result.is_err() {
-            K::irq_off(cx, |irq| self.stats.count(irq, Statistic::SyscallErrors));
-        }
-        result
+        result.map_err(|refusal| {
+            K::irq_off(cx, |irq| {
+                self.stats.count(irq, Statistic::SyscallErrors);
+                // A log alone makes an owner, too.
+                let has_log =
+                    || self.processes.current(irq).is_some_and(|caller| caller.has_log(irq));
+                if refusal == Refusal::NotAnOwner && has_log() {
+                    Refusal::NoSuchCounter
+                } else {
+                    refusal
+                }
+            })
+        })
     }
 
     fn read_write(&self, cx: &mut Sleepable, argument: Argument) -> Result<()> {
@@ -130,9 +139,13 @@ impl<K: Kernel> Driver<K> {
             }
             op::GETDYNEVENTINFO => list_events::<K>(cx, argument),
             op::PMCADMIN => argument.get::<K, _>(cx).and_then(|request| self.admin(cx, &request)),
-            op::PMCALLOCATE => {
+            op::PMCALLOCATE | op::ALLOCATENAMED => {
                 let request: Allocate = argument.get::<K, _>(cx)?;
-                let id = self.allocate(cx, &request)?;
+                let mut name = [0; NAME_MAX];
+                if operation == op::ALLOCATENAMED {
+                    name = argument.at(size_of::<Allocate>()).get::<K, _>(cx)?;
+                }
+                let id = self.allocate(cx, &request, &name)?;
                 // A counter whose id the caller never learns would hold its row for nothing.
                 argument
                     .at(offset_of!(Allocate, id))
@@ -157,7 +170,11 @@ impl<K: Kernel> Driver<K> {
                 let SetCount { id, count, .. } = argument.get::<K, _>(cx)?;
                 self.set_count(cx, id, count)
             }
-            op::CONFIGURELOG => Err(Refusal::NoLogToUse),
+            op::CONFIGURELOG => {
+                argument.get::<K, _>(cx).and_then(|request| self.configure_log(cx, request))
+            }
+            op::FLUSHLOG | op::CLOSELOG => self.flush_log(cx, operation == op::CLOSELOG),
+            op::WRITELOG => argument.get::<K, _>(cx).and_then(|word| self.write_log(cx, word)),
             _ => Err(Refusal::BadArgument),
         }
     }

@@ -4,7 +4,8 @@ use core::ops::Deref;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering;
 
-use pmc_abi::rules::{Refusal, check_target};
+use pmc_abi::log::Record;
+use pmc_abi::rules::{Refusal, check_target, writes_to_log};
 use pmc_abi::{COUNTERS_MAX, CounterId, Flags};
 
 use super::counter::Counter;
@@ -25,20 +26,20 @@ impl<K: Kernel> Held<K> {
         K::hold(cx, pid).map(Self).ok_or(Refusal::NoSuchProcess)
     }
 
-    /// Visits this process and, if `counter` covers them, its descendants. The second argument of
+    /// Visits this process and, if asked to, its descendants. The second argument of
     /// `visit` says whether it has the first.
     ///
     /// A process is visited before its children are listed. So a child that is forked meanwhile is
     /// either on that list, or goes through the fork hook after the visit.
-    fn walk(
+    pub fn walk(
         self,
         cx: &mut Sleepable,
-        counter: &Counter<K>,
+        descendants: bool,
         mut visit: impl FnMut(&mut Sleepable, &K::Process, bool) -> Result<()>,
     ) -> Result<()> {
         visit(cx, &self, true)?;
         let mut waiting = List::<K, Self>::new();
-        let mut next = counter.flags.contains(Flags::DESCENDANTS).then_some(self);
+        let mut next = descendants.then_some(self);
         while let Some(parent) = next {
             let mut result = Ok(());
             K::hold_children(cx, &parent, &mut |cx, child| {
@@ -76,34 +77,39 @@ impl<K: Kernel> Driver<K> {
         cx: &mut Sleepable,
         id: CounterId,
         pid: Pid,
-        awaits_exec: bool,
+        is_dormant: bool,
     ) -> Result<()> {
         check_target(id.mode(), pid)?;
-        self.registry.with(cx, |cx, registry| {
+        let (counter, linked) = self.registry.with(cx, |cx, registry| {
             let counter = self.callers_counter(cx, id)?;
             counter.control.with(cx, |control| control.progress.check_idle())?;
             let (mut linked, mut missed) = (List::<K, _>::new(), false);
-            let result = Held::<K>::find(cx, pid)?.walk(cx, &counter, |cx, process, is_first| {
-                linked.reserve(cx)?;
-                match self.link_if_permitted(cx, registry, &counter, process, awaits_exec) {
-                    Ok(target) => return linked.push(cx, target),
-                    Err(Refusal::AlreadyAttached) if !is_first => {}
-                    Err(Refusal::TargetDenied) if !is_first => missed = true,
-                    Err(refusal) => return Err(refusal),
-                }
-                Ok(())
-            });
-            if result.is_err() {
-                linked.iter().for_each(|target| self.unlink(cx, registry, &counter, target));
-                return result;
-            }
+            let result = Held::<K>::find(cx, pid)?.walk(
+                cx,
+                counter.flags.contains(Flags::DESCENDANTS),
+                |cx, process, is_first| {
+                    linked.reserve(cx)?;
+                    match self.link_if_permitted(cx, registry, &counter, process, is_dormant) {
+                        Ok(target) => return linked.push(cx, target),
+                        Err(Refusal::AlreadyAttached) if !is_first => {}
+                        Err(Refusal::TargetDenied) if !is_first => missed = true,
+                        Err(refusal) => return Err(refusal),
+                    }
+                    Ok(())
+                },
+            );
+            result.inspect_err(|_| {
+                linked.iter().for_each(|target| self.unlink(cx, registry, &counter, target))
+            })?;
             counter.incomplete.fetch_or(missed, Ordering::Relaxed);
             let is_owner = linked.iter().all(|target| target.is(&counter.owner));
             counter.control.with(cx, |control| control.progress.attach(is_owner));
             // A target that is running now has had no switch-in, and could be anywhere.
             on_cpus::<K>(cx, &active_cpus::<K>(), &|irq| self.switch_in(irq));
-            Ok(())
-        })
+            Ok((counter, linked))
+        })?;
+        self.introduce_targets(cx, &counter, |pid| linked.iter().any(|target| target.pid == pid));
+        Ok(())
     }
 
     fn link_if_permitted(
@@ -112,10 +118,10 @@ impl<K: Kernel> Driver<K> {
         registry: &mut Registry<K>,
         counter: &Shared<K, Counter<K>>,
         process: &K::Process,
-        awaits_exec: bool,
+        is_dormant: bool,
     ) -> Result<Shared<K, Process<K>>> {
         K::watch_if_permitted(cx, process)?;
-        self.link(cx, registry, counter, process, awaits_exec)
+        self.link(cx, registry, counter, process, is_dormant)
     }
 
     /// Makes a watched process a target. If that fails, it stays watched only if it was in use.
@@ -125,7 +131,7 @@ impl<K: Kernel> Driver<K> {
         registry: &mut Registry<K>,
         counter: &Shared<K, Counter<K>>,
         process: &K::Process,
-        awaits_exec: bool,
+        is_dormant: bool,
     ) -> Result<Shared<K, Process<K>>> {
         let target = self
             .processes
@@ -144,7 +150,7 @@ impl<K: Kernel> Driver<K> {
             }
         })?;
         // The counter learns of the target first, so that a stop finds every CPU that counts for it.
-        let attachment = Attachment { counter: counter.clone(), awaits_exec };
+        let attachment = Attachment { counter: counter.clone(), is_dormant, events: 0 };
         counter
             .control
             .push(cx, |control| &mut control.targets, target.clone())
@@ -188,21 +194,28 @@ impl<K: Kernel> Driver<K> {
         check_target(id.mode(), pid)?;
         self.registry.with(cx, |cx, registry| {
             let counter = self.callers_counter(cx, id)?;
-            Held::<K>::find(cx, pid)?.walk(cx, &counter, |cx, process, _| {
-                match self
+            Held::<K>::find(cx, pid)?.walk(
+                cx,
+                counter.flags.contains(Flags::DESCENDANTS),
+                |cx, process, _| match self
                     .processes
                     .get(registry, K::pid(process))
                     .filter(|found| found.is_target(cx))
                 {
                     Some(target) if target.is_target_of(cx, &counter) => {
                         self.lose_target(cx, registry, &counter, &target);
+                        if writes_to_log(id.mode(), counter.flags) {
+                            K::irq_off(cx, |irq| {
+                                counter.log(irq, &Record::Detach { id, pid: target.pid })
+                            });
+                        }
                         Ok(())
                     }
                     _ if counter.flags.contains(Flags::DESCENDANTS) => Ok(()),
                     Some(_) => Err(Refusal::NotAttached),
                     None => Err(Refusal::NotATarget),
-                }
-            })
+                },
+            )
         })
     }
 }

@@ -1,11 +1,13 @@
 //! Containers and locks whose every allocation is fallible and needs a [`Sleepable`](crate::Sleepable).
 
 mod boxed;
+mod buffer;
 mod cpus;
 mod list;
 mod lock;
 
 pub(crate) use boxed::{Boxed, Shared};
+pub(crate) use buffer::Buffer;
 pub use cpus::{CpuSet, MAX_CPUS};
 pub(crate) use cpus::{PerCpu, active_cpus, on_cpus};
 pub(crate) use list::List;

@@ -36,8 +36,8 @@ pub(super) fn explain(machine: &Machine, operation: u32, argument: &[u8], errno:
 /// The rule that the arguments themselves break, if any.
 fn broken_rule(machine: &Machine, operation: u32, argument: &[u8]) -> Option<Refusal> {
     match operation {
-        op::PMCALLOCATE => {
-            let request = op::Allocate::read_from_bytes(argument).ok()?;
+        op::PMCALLOCATE | op::ALLOCATENAMED => {
+            let (request, _) = op::Allocate::read_from_prefix(argument).ok()?;
             let offered = machine.class(Class(request.class))?.caps;
             check_allocate(&request, &machine.cpus())
                 .and_then(|(mode, _)| check_caps(request.caps, mode, offered))
@@ -71,7 +71,7 @@ fn likely_reasons(operation: u32) -> &'static [Refusal] {
     match operation {
         op::GETMODULEVERSION => &[BadVersion],
         op::PMCADMIN => &[AdminDenied, NoSuchRow, RowInUse],
-        op::PMCALLOCATE => &[NoFreeRow, CannotCount, SystemModeDenied],
+        op::PMCALLOCATE | op::ALLOCATENAMED => &[NoFreeRow, CannotCount, SystemModeDenied],
         op::PMCATTACH | op::ATTACHONEXEC => {
             &[NoSuchCounter, NoSuchProcess, AlreadyAttached, TargetRowTaken, TargetDenied]
         }

@@ -7,7 +7,9 @@ mod module;
 use std::os::fd::{AsRawFd, BorrowedFd};
 
 use pmc_abi::op::{self, Allocate, EventInfo, EventsHeader, RowInfo, RowsHeader};
-use pmc_abi::{Caps, Class, CounterId, CpuType, EVENT_SOFT_COUNT, Errno, GROUP_MAX, Mode, VERSION};
+use pmc_abi::{
+    Caps, Class, CounterId, CpuType, EVENT_SOFT_COUNT, Errno, GROUP_MAX, Mode, NAME_MAX, VERSION,
+};
 use pmc_events::Event;
 use zerocopy::{FromBytes, FromZeros, IntoBytes};
 
@@ -201,8 +203,11 @@ impl<S: Syscall> Backend for FreeBsd<S> {
     fn allocate(&self, event: &Event, request: &Allocate) -> Result<CounterId> {
         if self.machine.is_stock {
             Self::check_stock_can(event, request)?;
+            return Ok(self.call(op::PMCALLOCATE, *request)?.id);
         }
-        Ok(self.call(op::PMCALLOCATE, *request)?.id)
+        let mut name = [0; NAME_MAX];
+        name.iter_mut().zip(event.name.bytes()).for_each(|(to, from)| *to = from);
+        Ok(self.call(op::ALLOCATENAMED, op::AllocateNamed { request: *request, name })?.request.id)
     }
 
     fn release(&self, id: CounterId) -> Result<()> {

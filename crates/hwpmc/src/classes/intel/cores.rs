@@ -6,11 +6,19 @@ use pmc_abi::pmu::{FIXED_MAX, IntelPmu, PROGRAMMABLE_MAX};
 use pmc_abi::rules::{members, row_bit};
 
 use super::constraints::Generation;
+use super::overflow::Overflows;
 use super::{FIXED_SHIFT, msr};
 use crate::classes::Config;
-use crate::classes::selector::ENABLE;
+use crate::classes::selector::{ENABLE, INTERRUPT};
 use crate::support::PerCpu;
-use crate::{IrqOff, Machine, Result, Sleepable};
+use crate::{IrqOff, Machine, Pinned, Result, Sleepable};
+
+pub const COUNTERS: usize = (PROGRAMMABLE_MAX + FIXED_MAX) as usize;
+
+/// A counter's place in an array of them all.
+pub fn index_of(bit: u32) -> usize {
+    bit.checked_sub(FIXED_SHIFT).map_or(bit, |fixed| PROGRAMMABLE_MAX + fixed) as usize
+}
 
 /// What the probe found.
 pub struct Features {
@@ -22,6 +30,7 @@ pub struct Features {
     pub extra_bits: [u64; 4],
     pub has_full_width_writes: bool,
     pub has_debug_control: bool,
+    pub can_freeze: bool,
     pub base_mhz: Option<u32>,
 }
 
@@ -49,8 +58,6 @@ impl Features {
 #[derive(Default)]
 pub struct Counter {
     pub config: Cell<Option<Config>>,
-    /// What the erratum's priming has taken out of the register.
-    pub bias: Cell<u64>,
     /// The selector that it can count with no further priming, or `Some(0)` for any.
     pub primed_for: Cell<Option<u64>>,
     saved_selector: Cell<u64>,
@@ -59,12 +66,14 @@ pub struct Counter {
 
 #[derive(Default)]
 pub struct Unit {
-    counters: [Counter; (PROGRAMMABLE_MAX + FIXED_MAX) as usize],
+    counters: [Counter; COUNTERS],
     /// The counters that are not firmware's.
     pub ours: Cell<u64>,
     /// What the two control registers hold, so that they need not be read.
     pub global: Cell<u64>,
     pub fixed_control: Cell<u64>,
+    /// Whether debug control asks for a freeze at each overflow.
+    pub freezes: Cell<bool>,
     saved_global: Cell<u64>,
     saved_fixed_control: Cell<u64>,
     saved_debug_control: Cell<u64>,
@@ -73,7 +82,7 @@ pub struct Unit {
 
 impl Unit {
     pub fn counter(&self, bit: u32) -> Option<&Counter> {
-        self.counters.get(bit.checked_sub(FIXED_SHIFT).map_or(bit, |fixed| PROGRAMMABLE_MAX + fixed) as usize)
+        self.counters.get(index_of(bit))
     }
 
     /// The counters in a set, each with its bit.
@@ -85,11 +94,13 @@ impl Unit {
 pub struct Core<M: Machine> {
     pub features: Features,
     pub units: PerCpu<M, Unit>,
+    pub overflows: PerCpu<M, Overflows>,
 }
 
 impl<M: Machine> Core<M> {
     pub fn new(cx: &mut Sleepable, features: Features) -> Result<Self> {
-        Ok(Self { features, units: PerCpu::new(cx, |_| Ok(Unit::default()))? })
+        let units = PerCpu::new(cx, |_| Ok(Unit::default()))?;
+        Ok(Self { features, units, overflows: PerCpu::new(cx, |_| Ok(Overflows::default()))? })
     }
 
     /// Saves the registers, and stops every counter that firmware does not use.
@@ -151,40 +162,32 @@ impl<M: Machine> Core<M> {
     }
 
     /// Clears the overflow bits of a set of counters, and any freeze.
-    fn clear_status(&self, irq: &IrqOff, counters: u64) {
-        M::wrmsr(irq, msr::STATUS_RESET, counters | Features::freeze_bits(&self.features.pmu));
+    pub fn clear_status(&self, cpu: &Pinned, counters: u64) {
+        M::wrmsr(cpu, msr::STATUS_RESET, counters | Features::freeze_bits(&self.features.pmu));
     }
 
     pub fn configuration(&self, irq: &IrqOff, bit: u32) -> Option<Config> {
         self.units.get(irq)?.counter(bit)?.config.get()
     }
 
-    #[inline]
-    pub fn read(&self, irq: &IrqOff, bit: u32) -> u64 {
-        let bias = self
-            .units
-            .get(irq)
-            .and_then(|unit| unit.counter(bit))
-            .map_or(0, |counter| counter.bias.get());
-        M::rdpmc(irq, bit.checked_sub(FIXED_SHIFT).map_or(bit, |fixed| 1 << 30 | fixed))
-            .wrapping_add(bias)
+    /// Programs a counter's selector. Its own switch stays on: the global register starts and stops it.
+    pub fn write_selector(&self, irq: &IrqOff, row: u32, interrupts: bool) {
+        let switches = ENABLE | if interrupts { INTERRUPT } else { 0 };
+        M::wrmsr(
+            irq,
+            msr::SELECTORS + row,
+            self.configuration(irq, row).map_or(0, |config| config.selector | switches),
+        );
     }
 
-    /// Without full-width writes, a programmable counter takes 32 bits and extends their sign.
+    #[inline]
+    pub fn read(&self, irq: &IrqOff, bit: u32) -> u64 {
+        self.sampler(irq, bit).map_or(0, |sampler| sampler.count(self.register(irq, bit).read))
+    }
+
     pub fn write(&self, irq: &IrqOff, bit: u32, value: u64) {
-        self.units
-            .get(irq)
-            .and_then(|unit| unit.counter(bit))
-            .inspect(|counter| counter.bias.set(0));
-        let pmu = &self.features.pmu;
-        let (register, width) = match bit.checked_sub(FIXED_SHIFT) {
-            Some(fixed) => (msr::FIXED_COUNTERS + fixed, pmu.fixed_width),
-            None if self.features.has_full_width_writes => {
-                (msr::FULL_WIDTH_COUNTERS + bit, pmu.width)
-            }
-            None => (msr::COUNTERS + bit, 32),
-        };
-        M::wrmsr(irq, register, value & (row_bit(width) - 1));
+        self.sampler(irq, bit).inspect(|sampler| sampler.rebase(0, 0));
+        (self.register(irq, bit).write)(value);
     }
 
     pub fn start(&self, irq: &IrqOff, counters: u64) {

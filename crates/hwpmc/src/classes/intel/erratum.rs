@@ -1,8 +1,11 @@
 //! The Nehalem generation's counters miscount a new event unless they have been primed for it.
 
+use core::sync::atomic::Ordering::SeqCst;
+
+use pmc_abi::rules::members;
+
 use super::cores::{Core, Unit};
 use super::msr;
-use crate::classes::selector::ENABLE;
 use crate::{IrqOff, Machine};
 
 const PRIMING_SELECTORS: [u64; 4] = [0x43_00B5, 0x43_00D2, 0x43_00B1, 0x43_00B1];
@@ -30,9 +33,13 @@ impl<M: Machine> Core<M> {
     fn prime(&self, irq: &IrqOff, unit: &Unit) {
         let (running, four) = (unit.global.get(), unit.ours.get() & FOUR);
         let firmwares = running & !unit.ours.get();
+        let set_priming = |is_so| {
+            self.overflows.get(irq).inspect(|shared| shared.is_priming.store(is_so, SeqCst))
+        };
         self.set_global(irq, unit, firmwares);
-        for (bit, counter) in unit.among(four) {
-            counter.bias.set(self.read(irq, bit));
+        set_priming(true);
+        for bit in members(four) {
+            self.sampler(irq, bit).inspect(|sampler| sampler.rebase(self.read(irq, bit), 0));
             M::wrmsr(
                 irq,
                 msr::SELECTORS + bit,
@@ -42,17 +49,18 @@ impl<M: Machine> Core<M> {
         }
         self.set_global(irq, unit, firmwares | four);
         self.set_global(irq, unit, firmwares);
-        for (bit, _) in unit.among(four) {
+        for bit in members(four) {
             M::wrmsr(irq, msr::SELECTORS + bit, 0);
             M::wrmsr(irq, msr::COUNTERS + bit, 0);
         }
         for (bit, counter) in unit.among(four) {
             counter.primed_for.set(Some(0));
-            counter
-                .config
-                .get()
-                .inspect(|config| M::wrmsr(irq, msr::SELECTORS + bit, config.selector | ENABLE));
+            let sampler = self.sampler(irq, bit).filter(|sampler| sampler.is_armed());
+            sampler
+                .inspect(|sampler| sampler.reload(&self.register(irq, bit), self.read(irq, bit)));
+            self.write_selector(irq, bit, sampler.is_some());
         }
+        set_priming(false);
         self.set_global(irq, unit, running);
     }
 }

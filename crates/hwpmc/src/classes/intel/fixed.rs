@@ -8,9 +8,9 @@ use super::cores::Core;
 use super::{FIXED_SHIFT, msr};
 use crate::classes::ops::first_row;
 use crate::classes::selector::{self, ANY_THREAD, KERNEL, USER};
-use crate::classes::{ClassInfo, ClassOps, Config, RowName};
+use crate::classes::{ClassInfo, ClassOps, Config, RowName, Unfinished};
 use crate::support::Shared;
-use crate::{IrqOff, Machine, Result, Sleepable};
+use crate::{IrqOff, Machine, Nmi, Result, Sleepable};
 
 /// A row's selector is its four bits of the fixed control register.
 pub struct Fixed<M: Machine>(Shared<M, Core<M>>);
@@ -19,12 +19,21 @@ impl<M: Machine> Fixed<M> {
     pub fn new(core: Shared<M, Core<M>>) -> Option<Self> {
         (core.features.pmu.fixed != 0).then_some(Self(core))
     }
+
+    fn write_field(&self, irq: &IrqOff, row: u32, more: u64) {
+        let Some(unit) = self.0.units.get(irq) else { return };
+        let field = self.configuration(irq, row).map_or(0, |config| config.selector | more);
+        unit.fixed_control.update(|control| control & !(0xF << (4 * row)) | field << (4 * row));
+        M::wrmsr(irq, msr::FIXED_CONTROL, unit.fixed_control.get());
+    }
 }
 
 impl<M: Machine> ClassOps for Fixed<M> {
     fn info(&self) -> ClassInfo {
-        let (pmu, caps) =
-            (&self.0.features.pmu, Caps::READ | Caps::WRITE | Caps::USER | Caps::SYSTEM);
+        let (pmu, caps) = (
+            &self.0.features.pmu,
+            Caps::INTERRUPT | Caps::READ | Caps::WRITE | Caps::USER | Caps::SYSTEM,
+        );
         ClassInfo {
             class: Class::IAF,
             caps,
@@ -66,9 +75,7 @@ impl<M: Machine> ClassOps for Fixed<M> {
     fn configure(&self, irq: &IrqOff, row: u32, config: Option<&Config>) {
         let Some(unit) = self.0.units.get(irq) else { return };
         unit.counter(FIXED_SHIFT + row).inspect(|counter| counter.config.set(config.copied()));
-        let field = config.map_or(0, |config| config.selector);
-        unit.fixed_control.update(|control| control & !(0xF << (4 * row)) | field << (4 * row));
-        M::wrmsr(irq, msr::FIXED_CONTROL, unit.fixed_control.get());
+        self.write_field(irq, row, 0);
     }
 
     fn configuration(&self, irq: &IrqOff, row: u32) -> Option<Config> {
@@ -89,6 +96,20 @@ impl<M: Machine> ClassOps for Fixed<M> {
 
     fn stop(&self, irq: &IrqOff, rows: u64) {
         self.0.stop(irq, rows << FIXED_SHIFT);
+    }
+
+    fn arm(&self, irq: &IrqOff, row: u32, first: u64, period: u64) {
+        const INTERRUPT: u64 = 1 << 3;
+        self.0.arm(irq, FIXED_SHIFT + row, first, period);
+        self.write_field(irq, row, INTERRUPT);
+    }
+
+    fn disarm(&self, irq: &IrqOff, row: u32) -> Unfinished {
+        self.0.disarm(irq, FIXED_SHIFT + row)
+    }
+
+    fn interrupt(&self, nmi: &Nmi, take: &mut dyn FnMut(u32, u64)) -> bool {
+        self.0.interrupt(nmi, self.0.features.pmu.fixed << FIXED_SHIFT, take)
     }
 
     fn reset(&self, irq: &IrqOff, rows: u64) {

@@ -5,6 +5,7 @@ mod constraints;
 mod cores;
 mod erratum;
 mod fixed;
+mod overflow;
 mod probe;
 mod programmable;
 

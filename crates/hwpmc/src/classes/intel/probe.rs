@@ -6,6 +6,7 @@ use pmc_abi::rules::{members, row_bit};
 use super::constraints::Generation;
 use super::cores::{Core, Features};
 use super::msr;
+use super::overflow::FREEZE_ON_INTERRUPT;
 use crate::classes::selector::{ANY_THREAD, COMMON, ENABLE, Idle, PIN_CONTROL, writable_bits};
 use crate::support::{Shared, SpinLock, active_cpus, on_cpus};
 use crate::{IrqOff, Machine, Result, Sleepable};
@@ -74,6 +75,8 @@ fn try_registers<M: Machine>(irq: &IrqOff, mut pmu: IntelPmu) -> Option<Features
             .map(|extra| if pmu.is_hybrid { 0 } else { writable_bits::<M>(irq, extra, u64::MAX) }),
         has_full_width_writes: capabilities.is_some_and(|bits| bits & FULL_WIDTH_WRITES != 0),
         has_debug_control: M::try_rdmsr(irq, msr::DEBUG_CONTROL).is_some(),
+        can_freeze: pmu.version >= 4
+            && writable_bits::<M>(irq, msr::DEBUG_CONTROL, FREEZE_ON_INTERRUPT) != 0,
         base_mhz: generation.bus_khz().and_then(|bus| {
             let ratio = M::try_rdmsr(irq, msr::PLATFORM_INFO)? as u32 >> 8 & 0xFF;
             (ratio != 0).then_some((ratio * bus + 500) / 1000)

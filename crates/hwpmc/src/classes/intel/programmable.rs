@@ -7,10 +7,10 @@ use pmc_abi::rules::row_bit;
 use super::constraints::{Placement, place};
 use super::cores::Core;
 use super::msr;
-use crate::classes::selector::{self, CAPS, ENABLE};
-use crate::classes::{ClassInfo, ClassOps, Config, RowName};
+use crate::classes::selector::{self, CAPS};
+use crate::classes::{ClassInfo, ClassOps, Config, RowName, Unfinished};
 use crate::support::Shared;
-use crate::{IrqOff, Machine, Result, Sleepable};
+use crate::{IrqOff, Machine, Nmi, Result, Sleepable};
 
 /// A row's `extra` is the value of its extra MSR, or 0.
 pub struct Programmable<M: Machine>(pub Shared<M, Core<M>>);
@@ -51,7 +51,6 @@ impl<M: Machine> ClassOps for Programmable<M> {
         Ok((row, Config { selector, extra, width: features.pmu.width, is_clock: false }))
     }
 
-    // The selector's own switch stays on: the global register starts and stops the counter.
     fn configure(&self, irq: &IrqOff, row: u32, config: Option<&Config>) {
         self.0
             .units
@@ -63,7 +62,7 @@ impl<M: Machine> ClassOps for Programmable<M> {
         {
             M::wrmsr(irq, extra, config.extra);
         }
-        M::wrmsr(irq, msr::SELECTORS + row, config.map_or(0, |config| config.selector | ENABLE));
+        self.0.write_selector(irq, row, false);
     }
 
     fn configuration(&self, irq: &IrqOff, row: u32) -> Option<Config> {
@@ -84,6 +83,19 @@ impl<M: Machine> ClassOps for Programmable<M> {
 
     fn stop(&self, irq: &IrqOff, rows: u64) {
         self.0.stop(irq, rows);
+    }
+
+    fn arm(&self, irq: &IrqOff, row: u32, first: u64, period: u64) {
+        self.0.arm(irq, row, first, period);
+        self.0.write_selector(irq, row, true);
+    }
+
+    fn disarm(&self, irq: &IrqOff, row: u32) -> Unfinished {
+        self.0.disarm(irq, row)
+    }
+
+    fn interrupt(&self, nmi: &Nmi, take: &mut dyn FnMut(u32, u64)) -> bool {
+        self.0.interrupt(nmi, row_bit(self.0.features.pmu.programmable) - 1, take)
     }
 
     fn reset(&self, irq: &IrqOff, rows: u64) {

@@ -1,0 +1,125 @@
+//! Making a hardware counter overflow once per period, while its count goes on rising.
+
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicU64, compiler_fence};
+
+use super::Unfinished;
+
+/// The most that a register is set short of overflow, which a 32-bit write can do. A longer period
+/// takes several overflows.
+const STRIDE_MAX: i64 = i32::MAX as i64;
+
+/// One register of `width` bits.
+pub struct Register<R, W> {
+    pub width: u32,
+    pub read: R,
+    pub write: W,
+}
+
+impl<R: Fn() -> u64, W: Fn(u64)> Register<R, W> {
+    fn signed(&self, value: u64) -> i64 {
+        let unused = 64u32.wrapping_sub(self.width);
+        value.wrapping_shl(unused).cast_signed().wrapping_shr(unused)
+    }
+}
+
+/// One counter's state, which its own CPU and that CPU's NMI handler share.
+#[derive(Default)]
+pub struct Sampler {
+    /// What the count is ahead of the register.
+    bias: AtomicU64,
+    /// The count at which the next sample is due.
+    next: AtomicU64,
+    /// 0 unless it is armed. The handler touches the rest only while it is not.
+    period: AtomicU64,
+}
+
+impl Sampler {
+    /// The count, whatever an NMI does to the register meanwhile.
+    #[inline]
+    pub fn count(&self, read: impl Fn() -> u64) -> u64 {
+        loop {
+            let bias = self.bias.load(Relaxed);
+            compiler_fence(SeqCst);
+            let value = read();
+            compiler_fence(SeqCst);
+            if self.bias.load(Relaxed) == bias {
+                return value.wrapping_add(bias);
+            }
+        }
+    }
+
+    pub fn is_armed(&self) -> bool {
+        self.period.load(SeqCst) != 0
+    }
+
+    /// Takes note that the register now holds `value` and the count is `count`.
+    pub fn rebase(&self, count: u64, value: u64) {
+        self.bias.store(count.wrapping_sub(value), Relaxed);
+    }
+
+    /// Sets the register to overflow when the next sample is due, or at once if that has passed.
+    pub fn reload(&self, register: &Register<impl Fn() -> u64, impl Fn(u64)>, count: u64) {
+        let stride =
+            register.signed(self.next.load(Relaxed).wrapping_sub(count)).clamp(1, STRIDE_MAX);
+        let value = stride.wrapping_neg().cast_unsigned()
+            & u64::MAX.wrapping_shr(64u32.wrapping_sub(register.width));
+        (register.write)(value);
+        self.rebase(count, value);
+    }
+
+    pub fn arm(
+        &self,
+        register: &Register<impl Fn() -> u64, impl Fn(u64)>,
+        first: u64,
+        period: u64,
+    ) {
+        let count = self.count(&register.read);
+        self.next.store(count.wrapping_add(first), Relaxed);
+        self.reload(register, count);
+        self.period.store(period, SeqCst);
+    }
+
+    /// How many samples have fallen due by `count`. The next one is then in the future.
+    fn take_due(
+        &self,
+        register: &Register<impl Fn() -> u64, impl Fn(u64)>,
+        count: u64,
+        period: u64,
+    ) -> u64 {
+        let behind = u64::try_from(register.signed(count.wrapping_sub(self.next.load(Relaxed))));
+        let due =
+            behind.ok().and_then(|behind| behind.checked_div(period)).map_or(0, |more| more + 1);
+        self.next.store(self.next.load(Relaxed).wrapping_add(due.wrapping_mul(period)), Relaxed);
+        due
+    }
+
+    /// Whether it needs [`serve`](Self::serve). This goes by the register, which is small and
+    /// positive after an overflow even where no status bit says so.
+    pub fn has_overflowed(&self, register: &Register<impl Fn() -> u64, impl Fn(u64)>) -> bool {
+        self.is_armed() && {
+            let value = (register.read)();
+            let count = value.wrapping_add(self.bias.load(Relaxed));
+            register.signed(value) >= 0
+                || register.signed(count.wrapping_sub(self.next.load(Relaxed))) >= 0
+        }
+    }
+
+    /// Reloads it, and returns how many samples are due. The events since the overflow count
+    /// towards the next.
+    pub fn serve(&self, register: &Register<impl Fn() -> u64, impl Fn(u64)>) -> u64 {
+        let count = self.count(&register.read);
+        let due = self.take_due(register, count, self.period.load(Relaxed));
+        self.reload(register, count);
+        due
+    }
+
+    /// Ends the sampling of a counter that has stopped.
+    pub fn disarm(&self, register: &Register<impl Fn() -> u64, impl Fn(u64)>) -> Unfinished {
+        let period = self.period.swap(0, SeqCst);
+        let count = self.count(&register.read);
+        let due = self.take_due(register, count, period);
+        let left = register.signed(self.next.load(Relaxed).wrapping_sub(count)).cast_unsigned();
+        Unfinished { due, left, owes_interrupt: due > 0 || register.signed((register.read)()) >= 0 }
+    }
+}

@@ -1,0 +1,195 @@
+//! The operations on an owner's log: configure, flush, write and close.
+
+use core::ptr::NonNull;
+use core::sync::atomic::Ordering;
+
+use pmc_abi::VERSION;
+use pmc_abi::log::{FORMAT_VERSION, Record};
+use pmc_abi::op::ConfigureLog;
+use pmc_abi::rules::{Refusal, writes_to_log};
+
+use super::counter::Counter;
+use super::info::Name;
+use super::log::{Log, Room};
+use super::process::Process;
+use super::targets::Held;
+use super::{Driver, Registry};
+use crate::support::{Shared, active_cpus, on_cpus};
+use crate::{Kernel, LogSource, Result, Sleepable};
+
+/// A log whose thread is running.
+///
+/// Invariant: `file` is from `log_open` for `log`, and has not been closed.
+pub(super) struct OpenLog<K: Kernel> {
+    pub owner: Shared<K, Process<K>>,
+    log: Shared<K, Log<K>>,
+    file: NonNull<K::LogFile>,
+}
+
+// SAFETY: any thread may wake or close the file.
+unsafe impl<K: Kernel> Send for OpenLog<K> {}
+
+impl<K: Kernel> OpenLog<K> {
+    /// Writes out what is left, and ends the thread. That can take time, so the registry should not
+    /// be held.
+    pub fn finish(self, cx: &mut Sleepable, patient: bool) {
+        // SAFETY: by the invariant, it is open, and this consumes it.
+        unsafe { K::log_close(cx, self.file, patient) };
+    }
+}
+
+impl<K: Kernel> Driver<K> {
+    pub(super) fn configure_log(&self, cx: &mut Sleepable, request: ConfigureLog) -> Result<()> {
+        if request.flags != 0 {
+            return Err(Refusal::BadFlags);
+        }
+        let owner = self.registry.with(cx, |cx, registry| {
+            let caller = Held::<K>::find(cx, 0)?;
+            self.processes.get_or_add(cx, registry, &caller)
+        })?;
+        if request.fd >= 0 {
+            self.open_log(cx, &owner, request.fd)
+        } else {
+            self.drop_log(cx, &owner)
+        }
+    }
+
+    #[inline(never)]
+    fn open_log(&self, cx: &mut Sleepable, owner: &Shared<K, Process<K>>, fd: i32) -> Result<()> {
+        if K::irq_off(cx, |irq| owner.has_log(irq)) {
+            return Err(Refusal::LogExists);
+        }
+        let log = Log::new(cx, self.stats.clone())?;
+        let log = Shared::<K, _>::new(cx, log)?;
+        let source: &dyn LogSource = &*log;
+        // SAFETY: `OpenLog` keeps the source, and every way out of here or of the registry's list
+        // goes through `finish`. The exit hook is one of them.
+        let file = unsafe { K::log_open(cx, fd, source.into()) }?;
+        let mut open = Some(OpenLog { owner: owner.clone(), log: log.clone(), file });
+        let result = self.registry.with(cx, |cx, registry| {
+            if K::irq_off(cx, |irq| owner.has_log(irq)) {
+                return Err(Refusal::LogExists);
+            }
+            registry.logs.reserve(cx)?;
+            open = open.take().and_then(|open| registry.logs.push_reserved(open).err());
+            self.write_preamble(cx, &log);
+            K::watch(cx, owner.handle(registry));
+            drop(owner.log.with(cx, |place| place.replace(log)));
+            Ok(())
+        });
+        open.into_iter().for_each(|refused| refused.finish(cx, false));
+        result?;
+        for index in 0.. {
+            let Some(counter) = owner.owned.with(cx, |owned| owned.get(index).cloned()) else {
+                break;
+            };
+            self.introduce(cx, &counter);
+            self.introduce_targets(cx, &counter, |_| true);
+        }
+        Ok(())
+    }
+
+    fn write_preamble(&self, cx: &mut Sleepable, log: &Log<K>) {
+        let ((tsc_frequency, seconds, nanoseconds), mut cpuid) = (K::time_base(cx), Name::new());
+        if let Some(id) = self.cpu_id {
+            cpuid
+                .add(&id.vendor)
+                .number("-", id.family.into(), 10, 1)
+                .number("-", id.model.into(), 16, 2)
+                .number("-", id.stepping.into(), 16, 1);
+        }
+        let (cpu_type, cpuid) = (self.cpu_type(), cpuid.text());
+        let records = [
+            Record::Initialize {
+                version: VERSION,
+                cpu_type,
+                tsc_frequency,
+                seconds,
+                nanoseconds,
+                cpuid,
+            },
+            Record::Format { version: FORMAT_VERSION },
+        ];
+        K::irq_off(cx, |irq| {
+            log.with(irq, |log| records.iter().for_each(|record| log.record(record)))
+        });
+    }
+
+    /// Logs what a reader needs before a counter's own records. The registry must not be held.
+    pub(super) fn introduce(&self, cx: &mut Sleepable, counter: &Counter<K>) {
+        let logs = writes_to_log(counter.id.mode(), counter.flags);
+        if logs
+            && K::irq_off(cx, |irq| counter.owner.with_log(irq, |log| counter.announce(log)))
+                .is_some()
+        {
+            self.introduce_system(cx, counter);
+        }
+    }
+
+    fn drop_log(&self, cx: &mut Sleepable, owner: &Process<K>) -> Result<()> {
+        // A write that has failed must not keep the log from going.
+        let _ = self.flush_log(cx, true);
+        let open = self.registry.with(cx, |cx, registry| self.take_log(cx, registry, owner));
+        open.ok_or(Refusal::NoLogToUse)?.finish(cx, true);
+        Ok(())
+    }
+
+    /// Stops the counters that need `owner`'s log, and takes it from the owner.
+    pub(super) fn take_log(
+        &self,
+        cx: &mut Sleepable,
+        registry: &mut Registry<K>,
+        owner: &Process<K>,
+    ) -> Option<OpenLog<K>> {
+        let open = registry.logs.take(|open| open.owner.is(owner))?;
+        drop(owner.log.with(cx, Option::take));
+        K::irq_off(cx, |irq| {
+            for counter in owner.owned.lock(irq).iter() {
+                let progress = &mut counter.control.lock(irq).progress;
+                if progress.is_running() && progress.needs_log(counter.id.mode(), counter.flags) {
+                    progress.stop();
+                    counter.gate.fetch_and(!counter.gate_bit, Ordering::Relaxed);
+                }
+                counter.forget_log();
+            }
+        });
+        on_cpus::<K>(cx, &active_cpus::<K>(), &|irq| self.update(irq));
+        self.leave_system_logs(cx, owner);
+        owner.unwatch_if_idle(cx, registry);
+        Some(open)
+    }
+
+    /// Moves every CPU's samples into the caller's log, perhaps closes it, and wakes its thread.
+    pub(super) fn flush_log(&self, cx: &mut Sleepable, close: bool) -> Result<()> {
+        self.registry.with(cx, |cx, registry| {
+            let open = registry
+                .logs
+                .iter()
+                .find(|open| open.owner.pid == K::current_pid())
+                .ok_or(Refusal::NoLogToUse)?;
+            on_cpus::<K>(cx, &active_cpus::<K>(), &|irq| self.catch_up(irq));
+            if close {
+                K::irq_off(cx, |irq| {
+                    let owned = open.owner.owned.lock(irq);
+                    open.log.with(irq, |log| {
+                        owned.iter().for_each(|counter| counter.sign_off(irq, log));
+                        log.close();
+                    })
+                });
+            }
+            // SAFETY: by `OpenLog`'s invariant the file is open, and it stays so while we hold the registry.
+            K::log_wake(cx, unsafe { open.file.as_ref() });
+            open.log.check(cx)
+        })
+    }
+
+    pub(super) fn write_log(&self, cx: &mut Sleepable, value: u32) -> Result<()> {
+        let log = K::irq_off(cx, |irq| self.processes.current(irq)?.log.lock(irq).clone())
+            .ok_or(Refusal::NoLogToUse)?;
+        log.check(cx)?;
+        let is_logged = K::irq_off(cx, |irq| {
+            log.with(irq, |log| log.append(&Record::UserData { value }, Room::AndKeep(0)))
+        });
+        is_logged.ok_or(Refusal::NoLogToUse)?.then_some(()).ok_or(Refusal::NoMemory)
+    }
+}

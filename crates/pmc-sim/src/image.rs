@@ -1,0 +1,77 @@
+//! What a simulated program has in memory: its code's places, and its threads' stacks.
+
+use std::collections::BTreeMap;
+
+use hwpmc::{Frame, Mapping, Ring};
+
+/// A file that is mapped for execution. It cannot be read, so it has no build ID.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Segment {
+    /// The file.
+    pub path: &'static str,
+    /// Its first address.
+    pub start: u64,
+    /// Its size.
+    pub length: u64,
+}
+
+impl Segment {
+    /// The kernel.
+    pub const KERNEL: Self =
+        Self { path: "/boot/kernel/kernel", start: 0xFFFF_FFFF_8020_0000, length: 1 << 24 };
+    /// What a process runs until an exec.
+    pub const FIRST_PROGRAM: Self = Self { path: "/bin/first", start: 0x20_0000, length: 1 << 20 };
+    /// What a process runs after an exec.
+    pub const NEXT_PROGRAM: Self = Self { path: "/bin/next", ..Self::FIRST_PROGRAM };
+
+    pub(crate) fn mapping(&self) -> Mapping<'static> {
+        let &Self { path, start, length } = self;
+        Mapping { start, length, offset: 0, path: path.as_bytes(), read: &|_, _, _| false }
+    }
+}
+
+/// One thread's two stacks.
+pub(crate) struct Stacks {
+    user_pc: u64,
+    kernel_pc: u64,
+    words: BTreeMap<u64, u64>,
+}
+
+impl Default for Stacks {
+    fn default() -> Self {
+        Self {
+            user_pc: Segment::FIRST_PROGRAM.start,
+            kernel_pc: Segment::KERNEL.start,
+            words: BTreeMap::new(),
+        }
+    }
+}
+
+impl Stacks {
+    pub fn frame(&self, ring: Ring) -> Frame {
+        let (pc, fp) = match ring {
+            Ring::User => (self.user_pc, 0x7FFF_0000_0000),
+            Ring::Kernel => (self.kernel_pc, 0xFFFF_FE00_0000_0000),
+        };
+        Frame { pc, fp, sp: fp - 16, ring }
+    }
+
+    /// Lays out the frames of a call chain, innermost first.
+    pub fn set_chain(&mut self, ring: Ring, chain: &[u64]) {
+        let (&pc, callers) = chain.split_first().expect("a chain is not empty");
+        *(if ring == Ring::User { &mut self.user_pc } else { &mut self.kernel_pc }) = pc;
+        let frames = (self.frame(ring).fp..).step_by(32);
+        for (fp, &caller) in frames.zip(callers.iter().chain(&[0])) {
+            self.words.extend([(fp, fp + 32), (fp + 8, caller)]);
+        }
+    }
+
+    pub fn poke(&mut self, address: u64, word: u64) {
+        self.words.insert(address, word);
+    }
+
+    pub fn peek(&self, ring: Ring, address: u64) -> Option<u64> {
+        let is_in_ring = (address.cast_signed() < 0) == (ring == Ring::Kernel);
+        self.words.get(&address).copied().filter(|_| is_in_ring)
+    }
+}

@@ -1,0 +1,159 @@
+/* The kernel process that writes a log to its file. */
+
+#include "shim.h"
+
+#include <sys/capsicum.h>
+#include <sys/file.h>
+#include <sys/kthread.h>
+#include <sys/signalvar.h>
+#include <sys/syscallsubr.h>
+#include <sys/uio.h>
+#include <sys/unistd.h>
+
+#define	SWEEPS_PER_SECOND	50
+/* All logs' buffers together may take one part in this many of the memory. */
+#define	MEMORY_SHARE		8
+
+/* The lock of the writer's process protects the last five. */
+struct hwpmc_writer {
+	void		*source[2];
+	size_t		size;
+	struct file	*file;
+	struct ucred	*credentials;
+	struct proc	*owner;
+	struct proc	*process;
+	u_int		writes;
+	bool		has_work;
+	bool		is_closing;
+	bool		is_finished;
+	bool		may_exit;
+};
+
+static u_long buffer_bytes;
+
+int
+hwpmc_writer_write(struct hwpmc_writer *writer, const void *bytes,
+    size_t length, size_t *written)
+{
+	struct iovec piece = { __DECONST(void *, bytes), length };
+	struct uio request = { .uio_iov = &piece, .uio_iovcnt = 1,
+	    .uio_offset = -1, .uio_resid = length, .uio_segflg = UIO_SYSSPACE,
+	    .uio_rw = UIO_WRITE, .uio_td = curthread };
+	int error;
+
+	/* A descriptor that does not block is waited for like any other. */
+	do {
+		error = fo_write(writer->file, &request, writer->credentials, 0,
+		    curthread);
+		*written = length - request.uio_resid;
+	} while (error == EAGAIN && *written == 0 &&
+	    (error = pause_sig("pmcfull", 1)) == EWOULDBLOCK);
+	PROC_LOCK(curproc);
+	writer->writes++;
+	PROC_UNLOCK(curproc);
+	if (*written > 0 && (error == EAGAIN || error == EINTR || error == ERESTART))
+		return (0);
+	return (error == ERESTART ? EINTR : error);
+}
+
+static void
+run(void *argument)
+{
+	struct hwpmc_writer *writer = argument;
+	struct proc *self = curproc;
+	sigset_t none;
+	bool is_last;
+
+	SIGEMPTYSET(none);
+	kern_sigprocmask(curthread, SIG_SETMASK, &none, NULL, 0);
+	do {
+		PROC_LOCK(self);
+		if (!writer->has_work)
+			msleep(&writer->has_work, &self->p_mtx, 0, "pmclog",
+			    howmany(hz, SWEEPS_PER_SECOND));
+		is_last = writer->is_closing;
+		writer->has_work = false;
+		PROC_UNLOCK(self);
+		if (!hwpmc_rs_write_out(writer->source, writer) && !is_last) {
+			PROC_LOCK(writer->owner);
+			kern_psignal(writer->owner, SIGIO);
+			PROC_UNLOCK(writer->owner);
+		}
+	} while (!is_last);
+
+	PROC_LOCK(self);
+	writer->is_finished = true;
+	wakeup(&writer->is_finished);
+	while (!writer->may_exit)
+		msleep(&writer->may_exit, &self->p_mtx, 0, "pmcend", 0);
+	PROC_UNLOCK(self);
+	kproc_exit(0);
+}
+
+static void
+discard(struct hwpmc_writer *writer)
+{
+	if (writer->file != NULL)
+		fdrop(writer->file, curthread);
+	crfree(writer->credentials);
+	atomic_subtract_long(&buffer_bytes, writer->size);
+	hwpmc_free(writer);
+}
+
+int
+hwpmc_writer_open(int fd, void *const source[2], size_t size,
+    struct hwpmc_writer **opened)
+{
+	struct hwpmc_writer *writer;
+	int error = ENOMEM;
+
+	writer = hwpmc_alloc(sizeof(*writer), _Alignof(struct hwpmc_writer));
+	*writer = (struct hwpmc_writer){ .source = { source[0], source[1] },
+	    .size = size, .credentials = crhold(curthread->td_ucred),
+	    .owner = curproc };
+	if (atomic_fetchadd_long(&buffer_bytes, size) + size <=
+	    ptoa(physmem) / MEMORY_SHARE)
+		error = fget_write(curthread, fd, &cap_write_rights,
+		    &writer->file);
+	if (error == 0)
+		error = kproc_create(run, writer, &writer->process, RFHIGHPID,
+		    0, "hwpmc log %d", curproc->p_pid);
+	if (error == 0)
+		*opened = writer;
+	else
+		discard(writer);
+	return (error);
+}
+
+void
+hwpmc_writer_wake(struct hwpmc_writer *writer)
+{
+	PROC_LOCK(writer->process);
+	writer->has_work = true;
+	wakeup(&writer->has_work);
+	PROC_UNLOCK(writer->process);
+}
+
+/* Returns once the writer has left the module's code. */
+void
+hwpmc_writer_close(struct hwpmc_writer *writer, bool patient)
+{
+	struct proc *process = writer->process;
+	u_int writes;
+
+	PROC_LOCK(process);
+	writer->is_closing = writer->has_work = true;
+	wakeup(&writer->has_work);
+	while (!writer->is_finished) {
+		writes = writer->writes;
+		msleep(&writer->is_finished, &process->p_mtx, 0, "pmcend",
+		    patient ? hz : howmany(hz, 10));
+		if (!writer->is_finished && writer->writes == writes)
+			kern_psignal(process, SIGHUP);
+	}
+	writer->may_exit = true;
+	wakeup(&writer->may_exit);
+	/* kproc_exit() takes this lock, and then wakes this channel. */
+	msleep(process, &process->p_mtx, PDROP, "pmcend", 0);
+	discard(writer);
+}

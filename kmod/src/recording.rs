@@ -1,0 +1,153 @@
+//! FreeBSD's services for sampling and logs.
+
+use core::ffi::{CStr, c_void};
+use core::ptr::NonNull;
+use core::sync::atomic::Ordering::Relaxed;
+
+use hwpmc::{Frame, LogSource, Mapping, Pinned, Recording, Result, Ring, Sizes, Sleepable};
+use pmc_abi::Errno;
+use pmc_abi::rules::Refusal;
+
+use crate::FreeBsd;
+use crate::shim::{self, Writer};
+
+/// Calls `take` with each mapping that `list` hands to the callback that it is given.
+pub fn each_mapping(
+    cx: &mut Sleepable,
+    take: &mut dyn FnMut(&mut Sleepable, &Mapping<'_>),
+    list: impl FnOnce(shim::Take, *mut c_void),
+) {
+    unsafe extern "C" fn call(context: *mut c_void, found: &shim::Mapping) {
+        let &shim::Mapping { start, length, offset, path, file } = found;
+        let read = &|_: &mut Sleepable, offset, to: &mut [u8]| {
+            // SAFETY: the thread may sleep, and the shim holds the file during this call.
+            file.is_some_and(|file| unsafe {
+                shim::hwpmc_read_file(file, offset, to.as_mut_ptr(), to.len())
+            })
+        };
+        // SAFETY: the path is a C string, and the context is `take` below, which outlives the list.
+        let (path, take) =
+            unsafe { (CStr::from_ptr(path), &mut *context.cast::<&mut dyn FnMut(&Mapping<'_>)>()) };
+        take(&Mapping { start, length, offset, path: path.to_bytes(), read });
+    }
+    let mut take: &mut dyn FnMut(&Mapping<'_>) = &mut |mapping| take(cx, mapping);
+    list(call, (&raw mut take).cast());
+}
+
+impl From<&shim::Frame> for Frame {
+    fn from(&shim::Frame { pc, fp, sp, user }: &shim::Frame) -> Self {
+        Self { pc, fp, sp, ring: if user { Ring::User } else { Ring::Kernel } }
+    }
+}
+
+const _: () = assert!(size_of::<NonNull<dyn LogSource>>() == size_of::<[usize; 2]>());
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn hwpmc_rs_write_out(source: *const c_void, writer: &Writer) -> bool {
+    // SAFETY: the shim keeps the two words that `log_open` gave it, whose caller keeps the source
+    // alive. This is the writer's own thread, which may sleep.
+    let (source, cx) =
+        unsafe { (source.cast::<NonNull<dyn LogSource>>().read().as_ref(), &mut Sleepable::new()) };
+    source.write_out(cx, &mut |bytes| {
+        let mut written = 0;
+        // SAFETY: this is the writer's own thread.
+        match unsafe { shim::hwpmc_writer_write(writer, bytes.as_ptr(), bytes.len(), &mut written) }
+        {
+            0 => Ok(written),
+            error => Err(Errno(error)),
+        }
+    })
+}
+
+// SAFETY: only a writer's one thread uses its source, and `hwpmc_writer_close` waits for its end.
+unsafe impl Recording for FreeBsd {
+    type LogFile = Writer;
+
+    fn sizes() -> Sizes {
+        let [kilobytes, buffers, samples, depth] = [
+            &shim::hwpmc_logbuffersize,
+            &shim::hwpmc_nbuffers,
+            &shim::hwpmc_nsamples,
+            &shim::hwpmc_callchaindepth,
+        ]
+        .map(|size| size.load(Relaxed) as usize);
+        Sizes { log: (kilobytes * buffers).saturating_mul(1024), samples, depth }
+    }
+
+    fn timestamp(_: &Pinned) -> u64 {
+        // SAFETY: every amd64 CPU has the instruction, and the kernel may always use it.
+        unsafe { core::arch::x86_64::_rdtsc() }
+    }
+
+    fn time_base(_: &mut Sleepable) -> (u64, i64, i64) {
+        let mut now = [0; 2];
+        shim::nanotime(&mut now);
+        (shim::tsc_freq.load(Relaxed), now[0], now[1])
+    }
+
+    unsafe fn log_open(
+        _: &mut Sleepable,
+        fd: i32,
+        source: NonNull<dyn LogSource>,
+    ) -> Result<NonNull<Writer>> {
+        let mut writer = None;
+        // SAFETY: the thread may sleep, and the caller keeps the source and its own process alive.
+        let error = unsafe {
+            shim::hwpmc_writer_open(
+                fd,
+                (&raw const source).cast(),
+                source.as_ref().size(),
+                &mut writer,
+            )
+        };
+        writer.ok_or(match Errno(error) {
+            Errno::ENOMEM => Refusal::NoMemory,
+            errno => Refusal::LogFile(errno),
+        })
+    }
+
+    fn log_wake(_: &mut Sleepable, file: &Writer) {
+        // SAFETY: the thread may block.
+        unsafe { shim::hwpmc_writer_wake(file) }
+    }
+
+    unsafe fn log_close(_: &mut Sleepable, file: NonNull<Writer>, patient: bool) {
+        // SAFETY: the thread may sleep, and the caller gives up the writer.
+        unsafe { shim::hwpmc_writer_close(file, patient) }
+    }
+
+    fn current_tid(_: &Pinned) -> u32 {
+        shim::hwpmc_current_tid()
+    }
+
+    fn user_frame(_: &Pinned) -> Option<Frame> {
+        let mut frame = shim::Frame::default();
+        shim::hwpmc_user_frame(&mut frame).then(|| Frame::from(&frame))
+    }
+
+    fn peek(_: &Pinned, ring: Ring, address: u64) -> Option<u64> {
+        let mut word = 0;
+        let peek = if ring == Ring::User { shim::hwpmc_peek_user } else { shim::hwpmc_peek_kernel };
+        // SAFETY: interrupts are off wherever there is a `Pinned`.
+        unsafe { peek(address, &mut word) }.then_some(word)
+    }
+
+    fn enable_overflow_interrupts(cx: &mut Sleepable, enabled: bool) {
+        crate::registers::enable_overflow_interrupts(cx, enabled);
+    }
+
+    fn unmask_overflow_interrupt(cpu: &Pinned) {
+        crate::registers::unmask_overflow_interrupt(cpu);
+    }
+
+    fn watch_all_execs(_: &mut Sleepable, wanted: bool) {
+        shim::pmc_ss_count.store(wanted.into(), Relaxed);
+    }
+
+    fn kernel_mappings(cx: &mut Sleepable, take: &mut dyn FnMut(&mut Sleepable, &Mapping<'_>)) {
+        // SAFETY: the thread may sleep, also in the callback, where it holds only an sx lock.
+        each_mapping(cx, take, |call, context| unsafe {
+            shim::hwpmc_kernel_mappings(call, context)
+        });
+    }
+}
