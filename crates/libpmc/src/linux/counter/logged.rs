@@ -3,7 +3,6 @@
 //! The events that write records are opened at the first start, when there must be a log, and again
 //! after a change of period, which Linux would not pass on to the threads that inherited them.
 
-use pmc_abi::Flags;
 use pmc_abi::rules::writes_to_log;
 
 use super::{Counter, Gauge, Target};
@@ -69,7 +68,6 @@ impl Counter {
         }
         self.fold()?;
         let targets = &self.pids()[..];
-        let logs_exits = self.flags.contains(Flags::LOG_PROCEXIT);
         for target in self.targets.iter_mut().filter(|t| t.hooked.is_none() && t.is_alive()) {
             let subject = Subject { pid: target.pid(), awaits_exec: target.awaits_exec, targets };
             let events = hub.hook(self.id, subject)?;
@@ -81,7 +79,7 @@ impl Counter {
                 target.set_gauge_enabled(false)?;
                 target.base = Figures::default();
             }
-            target.is_split_by_cpu = !events.is_empty() && !logs_exits && target.pid().is_some();
+            target.is_split_by_cpu = !events.is_empty() && target.pid().is_some();
             target.hooked = Some(events);
         }
         Ok(())

@@ -5,24 +5,24 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::sync::Arc;
 
 use perf_event_open_sys::bindings as sys;
 use pmc_abi::log::Record;
 
 use super::buffer::Buffer;
 use super::plan::Plan;
-use super::raw::{Raw, attributes, now};
+use super::raw::{Raw, attributes, now, with_losses};
 use super::ring::Ring;
 use crate::linux::perf::{Config, Perf, Scope};
 use crate::linux::target::Process;
 
-/// An event that we opened on a thread.
+/// An event that we opened on a thread, for one CPU: no other inherited event may have a ring.
 pub(super) struct Root {
-    pub event: Arc<Perf>,
-    /// Its anchor counts this thread alone. The kernel reports one heir at a time, so that one ring
-    /// serves all CPUs.
+    /// Its anchor is the event. Heirs write to it from any CPU, which is safe only because those of
+    /// one event exit one at a time, so nothing else may.
     pub ring: Ring,
+    /// On one of a thread's roots, an event that counts that thread alone.
+    pub own: Option<Perf>,
     pid: i32,
     /// The thread, until it exits.
     tid: Option<i32>,
@@ -31,30 +31,36 @@ pub(super) struct Root {
 }
 
 impl Root {
+    /// Opens a thread's roots, stopped.
     pub fn open(
         config: &Config,
-        pid: i32,
-        tid: i32,
+        (pid, tid): (i32, i32),
         scope: Scope,
+        cpus: &[u32],
         size: usize,
-    ) -> io::Result<Self> {
+    ) -> io::Result<Vec<Self>> {
         let mut inherited = attributes(config, Some(scope));
         inherited.set_disabled(1);
-        let mut own = inherited;
-        own.set_inherit(0);
-        own.set_inherit_thread(0);
+        let mut alone = inherited;
+        alone.set_inherit(0);
+        alone.set_inherit_thread(0);
         inherited.set_inherit_stat(1);
-        let mut ring = Ring::open(config, own, tid, None, size)?;
-        let event = Arc::new(config.open_as(inherited, tid, None, None)?);
-        event.send_to(&ring.anchor)?;
-        ring.waker = Some(Arc::clone(&event));
-        Ok(Self { event, ring, pid, tid: Some(tid), shared_out: 0 })
+        // It also keeps the kernel from trading this thread's events for an heir's at a switch.
+        let mut own = Some(config.open_as(alone, tid, None, None)?);
+        let open = |&cpu| {
+            let mut ring = with_losses(inherited, |attributes| {
+                Ring::open(config, attributes, tid, Some(cpu), size)
+            })?;
+            ring.cpu = None;
+            Ok(Self { ring, own: own.take(), pid, tid: Some(tid), shared_out: 0 })
+        };
+        cpus.iter().map(open).collect()
     }
 }
 
 #[derive(Default)]
 struct Member {
-    /// Its events that have not ended: one for each thread and configuration.
+    /// Its events that have not ended: one for each thread, configuration and CPU.
     live: usize,
     count: u64,
     has_root: bool,
@@ -75,13 +81,13 @@ impl Family {
     }
 
     /// Follows the births and deaths of threads.
-    pub fn observe(&mut self, raw: Raw<'_>, plan: &Plan) {
+    pub fn observe(&mut self, raw: Raw<'_>, plan: &Plan, cpus: usize) {
         let (pid, parent, tid) = (raw.pid(8), raw.pid(12), raw.pid(16));
         if raw.kind() == sys::PERF_RECORD_FORK {
             let inherits = pid == parent || plan.has_descendants();
             let is_root = self.roots.iter().any(|root| root.tid == Some(tid));
             if inherits && !is_root && self.members.contains_key(&parent) {
-                self.members.entry(pid).or_default().live += plan.configs.len();
+                self.members.entry(pid).or_default().live += plan.configs.len() * cpus;
             }
         } else if raw.kind() == sys::PERF_RECORD_EXIT {
             for root in self.roots.iter_mut().filter(|root| root.tid == Some(tid)) {
@@ -117,8 +123,8 @@ impl Family {
         }
         let count_of = |event: &Perf| event.read().map_or(0, |figures| figures.events);
         let share = |root: &Root| match are_all_gone {
-            true => count_of(&root.event).saturating_sub(root.shared_out),
-            false => count_of(&root.ring.anchor),
+            true => count_of(&root.ring.anchor).saturating_sub(root.shared_out),
+            false => root.own.as_ref().map_or(0, count_of),
         };
         for (pid, member) in std::mem::take(&mut self.members) {
             let has_count = member.has_root || member.count != 0;

@@ -120,8 +120,12 @@ impl Hook {
             part.passive.append(&mut group);
         }
         let configs = plan.configs.iter().filter(|_| plan.flags.contains(Flags::LOG_PROCEXIT));
-        let roots = configs.map(|config| Root::open(config, pid, tid, scope, size));
-        Ok((part, roots.collect::<io::Result<_>>()?))
+        let cpus: Vec<u32> = tracks.iter().filter_map(|ring| ring.cpu).collect();
+        let mut roots = Vec::new();
+        for config in configs {
+            roots.append(&mut Root::open(config, (pid, tid), scope, &cpus, size)?);
+        }
+        Ok((part, roots))
     }
 
     fn open_samplers(&mut self, stream: &Stream, scope: Scope) -> io::Result<()> {
@@ -139,7 +143,7 @@ impl Hook {
     /// that these add up, or those that hold a hardware counter anyway.
     pub fn gauge(&self, stream: &Stream) -> Vec<Arc<Perf>> {
         if stream.plan.flags.contains(Flags::LOG_PROCEXIT) {
-            self.family.roots.iter().map(|root| Arc::clone(&root.event)).collect()
+            self.family.roots.iter().map(|root| Arc::clone(&root.ring.anchor)).collect()
         } else if is_hardware(stream.plan.id.class()) {
             self.samplers.iter().map(|(_, event)| Arc::clone(event)).collect()
         } else {
@@ -151,7 +155,8 @@ impl Hook {
         if std::mem::take(&mut self.awaits_exec) && on {
             return Ok(());
         }
-        let roots = self.family.roots.iter().flat_map(|root| [&*root.event, &*root.ring.anchor]);
+        let roots =
+            self.family.roots.iter().flat_map(|root| root.own.iter().chain([&*root.ring.anchor]));
         let samplers = self.samplers.iter().map(|(_, event)| &**event);
         let events = samplers.chain(&self.leaders).chain(roots);
         // A child that is born during the first pass can copy the old state.

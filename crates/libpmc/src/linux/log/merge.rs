@@ -80,7 +80,7 @@ impl Hub {
             let _ = self.ring(place).provoke_loss_record();
         }
         self.drain();
-        self.streams.iter_mut().for_each(|stream| stream.poll_losses());
+        self.streams.iter_mut().for_each(|stream| stream.poll_losses(&mut self.out));
         self.report_losses();
     }
 
@@ -111,6 +111,7 @@ impl Hub {
     }
 
     fn take_news(&mut self, cpu: usize) {
+        let cpus = self.tracks.len();
         let (ring, previous) = &mut self.tracks[cpu];
         let raw = ring.record();
         // Every tracker of a thread writes the same record, one straight after another.
@@ -129,7 +130,7 @@ impl Hub {
             self.processes.disown(raw.pid(8));
         }
         for stream in &mut self.streams {
-            stream.hooks.iter_mut().for_each(|hook| hook.family.observe(raw, &stream.plan));
+            stream.hooks.iter_mut().for_each(|hook| hook.family.observe(raw, &stream.plan, cpus));
             if raw.kind() == sys::PERF_RECORD_EXIT {
                 stream.switches.iter_mut().for_each(|(_, counts)| _ = counts.remove(&raw.word(16)));
             }

@@ -6,7 +6,7 @@ use perf_event_open_sys::bindings as sys;
 use pmc_abi::log::Record;
 use pmc_abi::{CounterId, Flags};
 
-use super::raw::{attributes, dummy};
+use super::raw::{attributes, dummy, with_losses};
 use crate::linux::events::{Feed, Meter, NANOSECONDS, denied};
 use crate::linux::perf::{Config, Perf, Scope, is_denial};
 use crate::{Error, ErrorKind, Result};
@@ -109,12 +109,6 @@ impl Plan {
         if self.flags.contains(Flags::CALLCHAIN) {
             attributes.sample_type |= u64::from(sys::PERF_SAMPLE_CALLCHAIN);
         }
-        let mut with_losses = attributes;
-        with_losses.read_format |= u64::from(sys::PERF_FORMAT_LOST);
-        open_in(config, with_losses, scope, cpu, None).or_else(|cause| match cause.raw_os_error() {
-            // Linux has that format from 6.0 on.
-            Some(libc::EINVAL) => open_in(config, attributes, scope, cpu, None),
-            _ => Err(cause),
-        })
+        with_losses(attributes, |attributes| open_in(config, attributes, scope, cpu, None))
     }
 }

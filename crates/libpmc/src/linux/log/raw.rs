@@ -1,5 +1,7 @@
 //! The kernel's records: the attributes that fix their layout, and their fields.
 
+use std::io;
+
 use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
 use pmc_abi::Caps;
 
@@ -31,6 +33,18 @@ pub(super) fn attributes(config: &Config, scope: Option<Scope>) -> perf_event_at
     attributes.set_use_clockid(1);
     attributes.clockid = libc::CLOCK_MONOTONIC;
     attributes
+}
+
+/// Opens an event that gives its lost records when it is read, or before Linux 6.0 one that does not.
+pub(super) fn with_losses<T>(
+    attributes: perf_event_attr,
+    open: impl Fn(perf_event_attr) -> io::Result<T>,
+) -> io::Result<T> {
+    let read_format = attributes.read_format | u64::from(sys::PERF_FORMAT_LOST);
+    match open(perf_event_attr { read_format, ..attributes }) {
+        Err(cause) if cause.raw_os_error() == Some(libc::EINVAL) => open(attributes),
+        result => result,
+    }
 }
 
 /// One record, with its header. A field past its end reads as 0.

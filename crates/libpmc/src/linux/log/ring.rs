@@ -24,10 +24,11 @@ pub(super) fn page_size() -> usize {
 }
 
 pub(super) struct Ring {
-    /// The event that owns the ring. Inherited events cannot always have one, so they share it.
+    /// The event that owns the ring. Others can send their records to it.
     pub anchor: Arc<Perf>,
     /// The event to poll, until it hangs up.
     pub waker: Option<Arc<Perf>>,
+    /// The CPU whose events write to it, if it is only one.
     pub cpu: Option<u32>,
     /// Invariant: a control page and then `size` bytes, a power of two, are mapped here.
     base: NonNull<perf_event_mmap_page>,

@@ -95,7 +95,10 @@ impl Stream {
     }
 
     /// Asks the events themselves what they have lost, where the kernel can say.
-    pub fn poll_losses(&mut self) {
+    pub fn poll_losses(&mut self, out: &mut Buffer) {
+        for root in self.hooks.iter_mut().flat_map(|hook| &mut hook.family.roots) {
+            out.lost_records += root.ring.take_lost(root.ring.anchor.lost());
+        }
         for (index, lane) in self.lanes.iter_mut().enumerate() {
             let by_events: u64 = self.hooks.iter().map(|hook| hook.lost_in(index)).sum();
             lane.lost += lane.ring.take_lost(lane.lost_before + by_events);

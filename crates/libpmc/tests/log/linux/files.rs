@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::Seek;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use libpmc::{ErrorKind, Log, Pmc};
@@ -17,6 +18,28 @@ fn open_tiny(pmc: &Pmc, file: impl std::os::fd::AsFd) -> Log {
     // SAFETY: the only other thread, the log's, does not use the environment.
     unsafe { std::env::remove_var("PMC_LOG_BUFFER_KB") };
     log
+}
+
+pub fn a_million_samples(pmc: &Pmc) {
+    let counter = pmc.allocate(&sampler(1)).unwrap();
+    let run = || pmc.spawn(command("threads", 1_000_000), &[&counter]).unwrap().wait().unwrap();
+    let totals = Parsed::of(pmc, run).0.totals(counter.id());
+    eprint!("({} of {} lost) ", totals.samples_lost, totals.samples_taken);
+    assert_eq!(totals.samples_taken, totals.events);
+    // An ordinary user's buffers can be much smaller.
+    assert!(totals.samples_lost < 10_000 || !nix::unistd::geteuid().is_root());
+}
+
+pub fn short_command(pmc: &Pmc) {
+    let time = |_| {
+        let (began, counter) = (Instant::now(), pmc.allocate(&sampler(1)).unwrap());
+        let run = || pmc.spawn(Command::new("true"), &[&counter]).unwrap().wait().unwrap();
+        assert!(!Parsed::of(pmc, run).0.samples.is_empty());
+        began.elapsed()
+    };
+    let best = (0..10).map(time).min().unwrap();
+    eprint!("({best:?}) ");
+    assert!(best < Duration::from_millis(90));
 }
 
 pub fn stalled_reader(pmc: &Pmc) {

@@ -19,15 +19,21 @@ pub fn main() {
     let faults = pmc.allocate(&Request::process("page-faults")).and_then(|counter| counter.read());
     let has_perf = faults.is_ok_and(|reading| reading.source != Source::ResourceUsage);
     let is_root = has_perf && nix::unistd::geteuid().is_root();
+    let has_tracefs = pmc.allocate(&Request::process("PAGE_FAULT.WRITE")).is_ok();
     let for_anyone = tests![
         sampling::one_sample_per_period,
         sampling::start_stop_and_period,
         sampling::log_opened_late,
         sampling::clock_keeps_its_rate,
+        sampling::logs_thread_is_not_counted,
         sampling::call_chains,
+        processes::detach_and_dropped_log,
         processes::mappings_come_once_and_first,
         processes::running_target,
         processes::exits_add_up,
+        processes::parallel_exits_add_up,
+        files::a_million_samples,
+        files::short_command,
         files::stalled_reader,
         files::loss_at_the_very_end,
         files::failed_writes,
@@ -40,9 +46,11 @@ pub fn main() {
         processes::time_slices,
     ];
     let mut trials = Vec::new();
-    for (tests, can_run, need) in
-        [(&for_anyone[..], has_perf, "perf_event_open"), (&for_root[..], is_root, "root")]
-    {
+    for (tests, can_run, need) in [
+        (&for_anyone[..], has_perf, "perf_event_open"),
+        (&for_root[..], is_root, "root"),
+        (&tests![sampling::tracepoints][..], has_tracefs, "a readable tracefs"),
+    ] {
         for &(name, test) in tests {
             if !can_run {
                 eprintln!("skipped {name}: it needs {need}");

@@ -7,7 +7,7 @@ use std::process::Stdio;
 use libpmc::{ErrorKind, Flags, Pmc, Request};
 
 use super::parsed::{Parsed, assert_within};
-use super::work::{command, sampler};
+use super::work::{command, fault, sampler};
 
 pub fn mappings_come_once_and_first(pmc: &Pmc) {
     let [one, other] = [1, 3].map(|n| pmc.allocate(&sampler(n).descendants(true)).unwrap());
@@ -41,6 +41,27 @@ pub fn running_target(pmc: &Pmc) {
     assert!(log.mappings.iter().any(|mapping| mapping.2), "no build ID");
 }
 
+pub fn detach_and_dropped_log(pmc: &Pmc) {
+    let counter = pmc.allocate(&sampler(1)).unwrap();
+    let (log, ()) = Parsed::of(pmc, || {
+        counter.start().unwrap();
+        fault(1000);
+        counter.detach(0).unwrap();
+        fault(1000);
+    });
+    assert_within(log.samples.len() as u64, 1000..=1100);
+
+    let counter =
+        pmc.allocate(&Request::process("page-faults").flags(Flags::LOG_PROCEXIT)).unwrap();
+    let log = pmc.open_log(tempfile::tempfile().unwrap()).unwrap();
+    counter.start().unwrap();
+    fault(1000);
+    drop(log);
+    fault(1000);
+    assert_within(counter.read().unwrap().value, 1000..=1100);
+    assert_eq!(counter.start().unwrap_err().kind(), ErrorKind::NoLog);
+}
+
 /// The values of 50 children's exits, in the order of their births.
 pub fn exits_of_children(pmc: &Pmc, event: &str) -> Vec<u64> {
     let request = Request::process(event).descendants(true).flags(Flags::LOG_PROCEXIT);
@@ -57,6 +78,21 @@ pub fn exits_add_up(pmc: &Pmc) {
         assert_within(value, n * 200..=n * 200 + 190);
     }
     assert!(exits_of_children(pmc, "CPU_TIME").iter().all(|&value| value > 0));
+}
+
+pub fn parallel_exits_add_up(pmc: &Pmc) {
+    let request = Request::process("page-faults").descendants(true).flags(Flags::LOG_PROCEXIT);
+    let counters = [(); 2].map(|()| pmc.allocate(&request).unwrap());
+    let run = || pmc.spawn(command("shell", 50), &counters.each_ref()).unwrap().wait().unwrap();
+    let (log, _) = Parsed::of(pmc, run);
+    assert!(log.forks.len() > 150);
+    assert_eq!(log.exits.len(), 2 * (log.forks.len() + 1));
+    let total: u64 = counters.iter().map(|counter| counter.read().unwrap().value).sum();
+    assert_eq!(log.exits.iter().map(|exit| exit.1).sum::<u64>(), total);
+    for pid in log.forks {
+        let values: Vec<_> = log.exits.iter().filter(|exit| exit.0 == pid).collect();
+        assert!(values[0].1 > 0 && values[0] == values[1], "{values:?}");
+    }
 }
 
 pub fn time_slices(pmc: &Pmc) {

@@ -64,6 +64,25 @@ pub fn clock_keeps_its_rate(pmc: &Pmc) {
     }
 }
 
+pub fn tracepoints(pmc: &Pmc) {
+    let request = Request::new("PAGE_FAULT.WRITE", Mode::ProcessSampling).count(10);
+    let counter = pmc.allocate(&request).unwrap();
+    let run = || pmc.spawn(command("threads", 5000), &[&counter]).unwrap().wait().unwrap();
+    let totals = Parsed::of(pmc, run).0.totals(counter.id());
+    assert_within(totals.events, 5000..=5500);
+    assert_within(totals.samples_taken, totals.events / 10 - 6 * cpus(pmc)..=totals.events / 10);
+}
+
+pub fn logs_thread_is_not_counted(pmc: &Pmc) {
+    let counter = pmc.allocate(&sampler(1).flags(Flags::CALLCHAIN)).unwrap();
+    let (log, ()) = Parsed::of(pmc, || {
+        counter.start().unwrap();
+        fault(100_000);
+        counter.stop().unwrap();
+    });
+    assert_within(log.totals(counter.id()).events, 100_000..=100_020);
+}
+
 pub fn call_chains(pmc: &Pmc) {
     let counter = pmc.allocate(&sampler(1).flags(Flags::CALLCHAIN)).unwrap();
     let run = || pmc.spawn(command("threads", 100), &[&counter]).unwrap().wait().unwrap();
@@ -144,5 +163,6 @@ pub fn as_nobody(pmc: &Pmc) {
     file.rewind().unwrap();
     assert_within(Parsed::read(file).totals(faults.id()).samples_taken, 990..=1100);
     assert_eq!([&faults, &clock].map(|c| c.read().unwrap().source), [Source::UserModeOnly; 2]);
+    drop((log, faults, clock));
     super::processes::exits_of_children(pmc, "page-faults");
 }

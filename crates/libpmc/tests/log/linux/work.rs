@@ -76,6 +76,10 @@ pub fn run_if_asked() {
                 }
             }
         }),
+        "shell" => {
+            let script = format!("for i in $(seq {size}); do (env true; env true; :) & done; wait");
+            assert!(Command::new("sh").args(["-c", &script]).status().unwrap().success());
+        }
         _ => super::sampling::as_nobody(&Pmc::open().unwrap()),
     }
     std::process::exit(0);
