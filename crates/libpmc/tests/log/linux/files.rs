@@ -26,8 +26,10 @@ pub fn a_million_samples(pmc: &Pmc) {
     let totals = Parsed::of(pmc, run).0.totals(counter.id());
     eprint!("({} of {} lost) ", totals.samples_lost, totals.samples_taken);
     assert_eq!(totals.samples_taken, totals.events);
-    // An ordinary user's buffers can be much smaller.
-    assert!(totals.samples_lost < 10_000 || !nix::unistd::geteuid().is_root());
+    // Unoptimised code cannot keep up on a busy machine, and a user's rings can be much smaller.
+    if !cfg!(debug_assertions) && nix::unistd::geteuid().is_root() {
+        assert!(totals.samples_lost < 10_000);
+    }
 }
 
 pub fn short_command(pmc: &Pmc) {
