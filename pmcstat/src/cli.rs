@@ -5,17 +5,8 @@ use std::path::PathBuf;
 
 use clap::{Arg, ArgAction, Command, value_parser};
 
-/// Stock's options for sampling, tracing and analysis, each with whether it takes a value.
-pub const SAMPLING_OPTIONS: &[(&str, bool)] = &[
-    ("P", true),
-    ("S", true),
-    ("n", true),
-    ("N", false),
-    ("U", false),
-    ("O", true),
-    ("E", false),
-    ("W", false),
-    ("R", true),
+/// Stock's options for analysis, each with whether it takes a value.
+pub const ANALYSIS_OPTIONS: &[(&str, bool)] = &[
     ("r", true),
     ("G", true),
     ("F", true),
@@ -34,13 +25,16 @@ pub const SAMPLING_OPTIONS: &[(&str, bool)] = &[
 ];
 
 const EXAMPLES: &str = "\
--c, -d and -C apply to the events that follow them. Counts go to standard error.
+-c, -n and the toggles apply to the events that follow them. Counts go to standard error, and so do
+the log's records, as text, if there is no -O.
 
 Examples:
   pmcstat -p page-faults ./prog          count a program
   pmcstat -d -p page-faults make         and all that it starts
   pmcstat -s page-faults -w 1 -l 10      each CPU, every second, for ten seconds
-  pmcstat -p page-faults -t 1234         a running process, until it exits";
+  pmcstat -p page-faults -t 1234         a running process, until it exits
+  pmcstat -P CLOCK.PROF -O log ./prog    sample a program
+  pmcstat -R log                         print the samples";
 
 /// An option that is named by its letter.
 fn option(letter: &'static str) -> Arg {
@@ -57,7 +51,7 @@ fn toggle(letter: &'static str) -> Arg {
 }
 
 pub fn command() -> Command {
-    let sampling = SAMPLING_OPTIONS.iter().map(|&(letter, takes_value)| {
+    let analysis = ANALYSIS_OPTIONS.iter().map(|&(letter, takes_value)| {
         if takes_value { option(letter).action(ArgAction::Append) } else { toggle(letter) }
             .hide(true)
     });
@@ -74,7 +68,39 @@ pub fn command() -> Command {
                 .action(ArgAction::Append),
         )
         .arg(
-            valued("c", "CPUS", "CPUs for -s, as in 0,2-3 (default: *, all)")
+            valued("P", "EVENT", "Sample EVENT in the command or the -t processes")
+                .action(ArgAction::Append),
+        )
+        .arg(
+            valued("S", "EVENT", "Sample EVENT on each CPU, whatever runs there")
+                .action(ArgAction::Append),
+        )
+        .arg(
+            valued(
+                "n",
+                "PERIOD",
+                "Events per sample (default: the event's own; 1 kHz for a clock)",
+            )
+            .action(ArgAction::Append),
+        )
+        .arg(toggle("N").help("Toggle call chains in samples (default: on)"))
+        .arg(toggle("U").help("Toggle user call chains in samples of the kernel (default: off)"))
+        .arg(toggle("E").help("Toggle logging each process's count at its exit (default: off)"))
+        .arg(toggle("W").help("Toggle logging the count at each context switch (default: off)"))
+        .arg(
+            valued(
+                "O",
+                "LOG",
+                "Write the log to a file, to HOST:PORT, or to standard output for -",
+            )
+            .value_parser(value_parser!(PathBuf)),
+        )
+        .arg(
+            valued("R", "LOG", "Print a log as text; - is standard input")
+                .value_parser(value_parser!(PathBuf)),
+        )
+        .arg(
+            valued("c", "CPUS", "CPUs for -s, -S and -R, as in 0,2-3 (default: *, all)")
                 .action(ArgAction::Append),
         )
         .arg(toggle("d").help("Toggle counting descendants too (default: off)"))
@@ -89,7 +115,10 @@ pub fn command() -> Command {
         )
         .arg(valued("w", "SECONDS", "Print the counts at this interval").default_value("5"))
         .arg(valued("l", "SECONDS", "Stop counting after this long"))
-        .arg(valued("o", "FILE", "Write the counts to FILE").value_parser(value_parser!(PathBuf)))
+        .arg(
+            valued("o", "FILE", "Write the counts and other text to FILE")
+                .value_parser(value_parser!(PathBuf)),
+        )
         .arg(option("q").action(ArgAction::SetTrue).help("Leave out hints and warnings"))
         .arg(option("v").action(ArgAction::SetTrue).help("Say which event and row each column has"))
         .arg(
@@ -105,7 +134,7 @@ pub fn command() -> Command {
         .arg(pmc_cli::json_option())
         // Stock takes this one and ignores it.
         .arg(option("k").hide(true))
-        .args(sampling)
+        .args(analysis)
         .arg(
             Arg::new("COMMAND")
                 .help("A command to run and count, with its arguments")

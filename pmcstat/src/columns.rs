@@ -1,12 +1,12 @@
-//! One counter for each column of the table.
+//! The counters of a run. Each that counts is a column of the table.
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
-use libpmc::{Class, Counter, ErrorKind, Machine, Pmc, Reading, Request};
+use libpmc::{Class, Counter, ErrorKind, Flags, Machine, Mode, Pmc, Reading, Request};
 use pmc_cli::{Context, Failure, Result, Status, check_cpu};
 
-use crate::options::{Options, Scope};
+use crate::options::{Options, Scope, Wanted};
 
 pub struct Column {
     /// `p/EVENT` or `s/00/EVENT`.
@@ -46,7 +46,17 @@ impl Column {
 pub fn allocate(pmc: &Pmc, options: &Options, pids: &[i32]) -> Result<Vec<Column>> {
     let mut columns = Vec::new();
     for wanted in &options.events {
-        let what = format!("cannot count \"{}\"", wanted.event);
+        let verb = if wanted.period.is_some() { "sample" } else { "count" };
+        let what = format!("cannot {verb} \"{}\"", wanted.event);
+        if wanted.period.is_some() && means_tsc(pmc, &wanted.event) {
+            return Err(Failure::new(
+                Status::Unavailable,
+                format!(
+                    "{what}: it is the time-stamp counter, which cannot sample; core cycles are \"unhalted-cycles\", and CPU time is \"CLOCK.PROF\""
+                ),
+            ));
+        }
+        let request = request(wanted, options);
         // A space would make one heading look like two.
         let name = wanted.event.split(',').next().unwrap_or_default();
         let name = name.split_whitespace().collect::<Vec<_>>().join("_");
@@ -60,19 +70,12 @@ pub fn allocate(pmc: &Pmc, options: &Options, pids: &[i32]) -> Result<Vec<Column
             });
         };
         match &wanted.scope {
-            &Scope::Process { descendants } => {
-                let request = Request::process(&wanted.event)
-                    .descendants(descendants)
-                    .multiplex(options.multiplex);
+            Scope::Process => {
                 add(format!("p/{name}"), allocate_attached(pmc, &request, pids, &what)?);
             }
             Scope::System(ranges) => {
                 for cpu in cpus(pmc.machine(), ranges.as_deref())? {
-                    let counter = allocate_one(
-                        pmc,
-                        &Request::system(&wanted.event, cpu).multiplex(options.multiplex),
-                        &what,
-                    )?;
+                    let counter = allocate_one(pmc, &request.clone().cpu(cpu), &what)?;
                     add(format!("s/{cpu:02}/{name}"), counter);
                 }
             }
@@ -81,11 +84,35 @@ pub fn allocate(pmc: &Pmc, options: &Options, pids: &[i32]) -> Result<Vec<Column
     Ok(columns)
 }
 
+/// Whether `event` is `cycles`, and stands for the TSC.
+pub fn means_tsc(pmc: &Pmc, event: &str) -> bool {
+    let name = event.split(',').next().unwrap_or_default().trim();
+    name.eq_ignore_ascii_case("cycles")
+        && pmc.event(name).is_ok_and(|event| event.class == Class::TSC)
+}
+
+fn request(wanted: &Wanted, options: &Options) -> Request {
+    let mode = match (&wanted.scope, wanted.period) {
+        (Scope::Process, None) => Mode::ProcessCounting,
+        (Scope::Process, Some(_)) => Mode::ProcessSampling,
+        (Scope::System(_), None) => Mode::SystemCounting,
+        (Scope::System(_), Some(_)) => Mode::SystemSampling,
+    };
+    let logs =
+        mode.is_sampling() || wanted.flags.intersects(Flags::LOG_PROCEXIT | Flags::LOG_PROCCSW);
+    Request::new(&wanted.event, mode)
+        .flags(wanted.flags)
+        .count(wanted.period.unwrap_or(0))
+        .multiplex(options.multiplex && !logs)
+}
+
 fn allocate_one(pmc: &Pmc, request: &Request, what: &str) -> Result<Counter> {
     match pmc.allocate(request) {
         Err(error) if error.kind() == ErrorKind::NoFreeRow => Err(Failure::new(
             Status::System,
-            format!("{what}: {error}; with --multiplex, up to 64 events take turns"),
+            format!(
+                "{what}: {error}; with --multiplex, up to 64 events that log nothing take turns"
+            ),
         )),
         result => result.context(what),
     }

@@ -1,10 +1,15 @@
-//! `pmcstat`: counts what a program or a whole system does.
+//! `pmcstat`: counts and samples what a program or a whole system does.
 
 mod cli;
+mod closing;
 mod columns;
+mod logging;
 mod lookup;
 mod options;
+mod output;
 mod processes;
+mod relay;
+mod replay;
 mod run;
 mod signals;
 mod table;
@@ -26,7 +31,11 @@ fn main() -> ExitCode {
         if matches.get_flag("L") || matches.contains_id("u") {
             lookup::look_up(&matches)
         } else {
-            run::count(&Options::from_matches(&matches)?)
+            let options = Options::from_matches(&matches)?;
+            match &options.input {
+                Some(path) => replay::print(path, &options),
+                None => run::measure(&options),
+            }
         }
     })
 }

@@ -1,53 +1,81 @@
-//! A counting run, from allocation to the last line.
+//! A run, from allocation to the last line.
 
 use std::io::{self, IsTerminal};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitCode, ExitStatus};
 use std::time::{Duration, Instant};
 
-use libpmc::{Child, Class, Counter, Group, Pmc};
+use libpmc::{Child, Counter, Group, Pmc};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use pmc_cli::{Context, Failure, Result, Status};
 
 use crate::columns::{self, Column};
+use crate::logging::Logging;
 use crate::options::Options;
+use crate::output::Output;
+use crate::relay::Sink;
 use crate::signals::Signals;
 use crate::table::Table;
-use crate::{processes, warn};
+use crate::{closing, processes, warn};
 
 /// How long a command has to die of an interrupt before the counts are printed without waiting.
 const GRACE: Duration = Duration::from_millis(250);
 
-pub fn count(options: &Options) -> Result<ExitCode> {
+pub fn measure(options: &Options) -> Result<ExitCode> {
     let pmc = pmc_cli::open()?;
     let pids = processes::find(&options.targets)?;
+    // A FIFO or a host can keep us waiting, and Ctrl-C must work meanwhile.
+    let text = Output::text(options.output.as_deref(), io::stderr())?;
+    let log_file = options.log.as_deref().map(Output::log).transpose()?;
+    if let Some(log_file) = &log_file {
+        text.check_apart_from(log_file.file())?;
+    }
     let signals = Signals::block().context("cannot block signals")?;
-    let mut columns = columns::allocate(&pmc, options, &pids)?;
-    let mut table = Table::open(options.output.as_deref())?;
-    advise(&pmc, options, &columns);
+    // Stock's module logs an allocation only if the log is there first.
+    let logging = options.logs.then(|| Logging::open(&pmc)).transpose()?;
+    let all = columns::allocate(&pmc, options, &pids)?;
+    advise(&pmc, options, &all);
+    let names = all.iter().map(|column| (column.counter.id().0, column.event.clone())).collect();
+    let (samplers, mut columns): (Vec<_>, Vec<_>) =
+        all.into_iter().partition(|column| column.counter.id().mode().is_sampling());
     #[cfg(target_os = "linux")]
     if !pids.is_empty() && options.command.is_empty() {
         processes::signal_when_gone(&pids).context("cannot watch the processes")?;
     }
 
     columns.iter_mut().try_for_each(Column::zero)?;
-    let mut child = start(&pmc, options, &columns, &signals)?;
-    table.begin()?;
-    let status = follow(options, &signals, child.as_mut(), || table.print(&mut columns, false))?;
-    Group::stop_each(&counters(&columns)).context("cannot stop counting")?;
+    let mut child = start(&pmc, options, &counters(&samplers, &columns), &signals)?;
+    let text = text.begin()?;
+    let sink = match (log_file, &options.log) {
+        (Some(file), Some(path)) => Sink::log(file.begin()?, path),
+        _ => Sink::text(text.try_clone()?),
+    };
+    let running = logging.map(|logging| logging.begin(sink, names)).transpose()?;
+    let mut table = Table::new(text);
+    let has_failed = || running.as_ref().is_some_and(|running| running.has_ended());
+    let status = follow(options, &signals, child.as_mut(), has_failed, || {
+        running.iter().for_each(|running| running.flush());
+        table.print(&mut columns, false)
+    })?;
+    let why = if has_failed() { "the log has failed" } else { "the time is up" };
+    Group::stop_each(&counters(&samplers, &columns)).context("cannot stop counting")?;
+    let summary = running.map(|running| running.finish(&signals, options.quiet)).transpose();
     table.print(&mut columns, true)?;
 
     if let (Some(child), None, false) = (&child, status, options.quiet) {
-        warn(format_args!("the time is up; the command goes on as process {}", child.pid()));
+        warn(format_args!("{why}; the command goes on as process {}", child.pid()));
+    }
+    if let Some(summary) = summary? {
+        closing::report(&summary, options);
     }
     let code =
         status.and_then(|status| status.code().or(status.signal().map(|signal| 128 + signal)));
     Ok(ExitCode::from(code.unwrap_or(0) as u8))
 }
 
-fn counters(columns: &[Column]) -> Vec<&Counter> {
-    columns.iter().map(|column| &column.counter).collect()
+fn counters<'a>(samplers: &'a [Column], columns: &'a [Column]) -> Vec<&'a Counter> {
+    samplers.iter().chain(columns).map(|column| &column.counter).collect()
 }
 
 fn advise(pmc: &Pmc, options: &Options, columns: &[Column]) {
@@ -60,10 +88,7 @@ fn advise(pmc: &Pmc, options: &Options, columns: &[Column]) {
             "the last -{letter} has no effect: it applies only to the events after it"
         ));
     }
-    let means_tsc = |column: &Column| {
-        column.counter.id().class() == Class::TSC
-            && column.event.trim().eq_ignore_ascii_case("cycles")
-    };
+    let means_tsc = |column: &Column| columns::means_tsc(pmc, &column.event);
     if io::stderr().is_terminal() && columns.iter().any(means_tsc) {
         warn(
             "\"cycles\" is the time-stamp counter, which ticks at a constant rate; core cycles are \"unhalted-cycles\"",
@@ -92,17 +117,15 @@ fn advise(pmc: &Pmc, options: &Options, columns: &[Column]) {
 fn start(
     pmc: &Pmc,
     options: &Options,
-    columns: &[Column],
+    counters: &[&Counter],
     signals: &Signals,
 ) -> Result<Option<Child>> {
     let Some((program, arguments)) = options.command.split_first() else {
-        return Group::start_each(&counters(columns))
-            .map(|()| None)
-            .context("cannot start counting");
+        return Group::start_each(counters).map(|()| None).context("cannot start counting");
     };
     let mut command = Command::new(program);
     signals.restore_in(command.args(arguments));
-    pmc.spawn(command, &counters(columns))
+    pmc.spawn(command, counters)
         .map(Some)
         .context(format_args!("cannot run \"{}\"", program.display()))
 }
@@ -112,6 +135,7 @@ fn follow(
     options: &Options,
     signals: &Signals,
     mut child: Option<&mut Child>,
+    has_failed: impl Fn() -> bool,
     mut print: impl FnMut() -> Result<()>,
 ) -> Result<Option<ExitStatus>> {
     let began = Instant::now();
@@ -141,7 +165,7 @@ fn follow(
             _ => {}
         }
         let now = Instant::now();
-        if end.is_some_and(|end| now >= end) {
+        if has_failed() || end.is_some_and(|end| now >= end) {
             return Ok(None);
         }
         if now >= next_line {

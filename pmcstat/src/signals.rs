@@ -8,7 +8,7 @@ use std::time::Instant;
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, SigmaskHow, Signal, sigaction};
 use nix::sys::time::TimeSpec;
 
-/// SIGIO says that the last target has gone. SIGBUS, and SIGSYS from a call that comes just too
+/// SIGIO says that the last target has gone or the log has ended. SIGBUS, and SIGSYS from a call that comes just too
 /// late, say that the driver has.
 const AWAITED: [Signal; 6] = [
     Signal::SIGINT,

@@ -1,12 +1,11 @@
 //! The table of counts, in stock's layout, and the lines that mark its figures.
 
 use std::fs::File;
-use std::io::{self, IsTerminal, Write};
-use std::os::fd::{AsFd, AsRawFd};
-use std::path::Path;
+use std::io::{IsTerminal, Write};
+use std::os::fd::AsRawFd;
 
 use libpmc::{Reading, Source};
-use pmc_cli::{Context, Result};
+use pmc_cli::Result;
 
 use crate::columns::Column;
 
@@ -15,35 +14,20 @@ const WIDTH_MIN: usize = 20;
 
 pub struct Table {
     out: File,
-    /// Whether the file still has an earlier run's contents, which a run that fails to start keeps.
-    is_stale: bool,
     lines_since_heading: Option<u16>,
     marks: Vec<String>,
 }
 
 impl Table {
-    pub fn open(path: Option<&Path>) -> Result<Self> {
-        let out = match path {
-            None => io::stderr().as_fd().try_clone_to_owned()?.into(),
-            Some(path) => (File::options().append(true).create(true).open(path))
-                .context(format_args!("cannot write to \"{}\"", path.display()))?,
-        };
-        // /dev/stdout and the like are someone else's to empty.
-        let is_stale =
-            path.is_some_and(|path| !path.starts_with("/dev")) && out.metadata()?.is_file();
-        Ok(Self { out, is_stale, lines_since_heading: None, marks: Vec::new() })
-    }
-
-    /// Empties the file, now that counting has started.
-    pub fn begin(&mut self) -> Result<()> {
-        if self.is_stale {
-            self.out.set_len(0)?;
-        }
-        Ok(())
+    pub fn new(out: File) -> Self {
+        Self { out, lines_since_heading: None, marks: Vec::new() }
     }
 
     /// Prints one line of counts. Marks follow it if they are new, and follow the last line.
     pub fn print(&mut self, columns: &mut [Column], is_last: bool) -> Result<()> {
+        if columns.is_empty() {
+            return Ok(());
+        }
         let figures: Vec<Reading> =
             columns.iter_mut().map(Column::next_figure).collect::<Result<_>>()?;
         let line = |prefix: char, cell: &dyn Fn(usize) -> String| {

@@ -93,6 +93,11 @@ impl<R: Read> Reader<R> {
         Ok(Some((offset, tsc, record)))
     }
 
+    /// Whether it has used all that it has read, so that the next record may be a wait.
+    pub fn is_drained(&self) -> bool {
+        self.input.buffer().is_empty()
+    }
+
     /// How the log ended. It is `None` before the end, and after an error.
     pub fn ending(&self) -> Option<Ending> {
         (self.state == State::Ended).then_some(self.ending)
