@@ -1,7 +1,8 @@
-//! Cross-building programs for FreeBSD.
+//! The programs and the log that a guest is given.
 
 use std::fs;
 use std::path::PathBuf;
+use std::process::Command;
 
 use anyhow::Result;
 use serde_json::Value;
@@ -32,4 +33,16 @@ pub fn build_tools(tools: &Toolchain) -> Result<()> {
 
 pub fn build_tests(tools: &Toolchain) -> Result<Vec<(String, PathBuf)>> {
     build(tools, "--profile guest --package pmc-tests --tests")
+}
+
+/// Has the host's own `pmcstat` sample a busy shell, for the guest's readers.
+pub fn log_on_this_machine(tools: &Toolchain) -> Result<PathBuf> {
+    let log = tools.work.join("linux.log");
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo
+        .current_dir(&tools.root)
+        .args("run --quiet --package pmcstat -- -P CLOCK.PROF -O".split(' '));
+    cargo.arg(&log).args(["sh", "-c", "i=0; while [ $i -lt 100000 ]; do i=$((i + 1)); done"]);
+    run(&mut cargo, "it needs perf_event_open(2)")?;
+    Ok(log)
 }

@@ -2,6 +2,8 @@
 //! Each test starts and ends with no driver loaded.
 
 #[cfg(target_os = "freebsd")]
+mod logs;
+#[cfg(target_os = "freebsd")]
 mod model;
 #[cfg(target_os = "freebsd")]
 mod module;
@@ -22,6 +24,7 @@ fn main() {
             ("module", module::TESTS),
             ("stock_tools", stock_tools::TESTS),
             ("model", model::TESTS),
+            ("logs", logs::TESTS),
             ("icount", tsc::TESTS),
         ];
         let trials = groups.iter().flat_map(|(group, tests)| {

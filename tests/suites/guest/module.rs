@@ -42,7 +42,7 @@ fn sysctl(name: &str) -> String {
 }
 
 /// The driver's allocations, if its malloc type exists.
-fn allocations() -> Option<u64> {
+pub fn allocations() -> Option<u64> {
     let table = run("vmstat -m").ok().out;
     let line = table.lines().find_map(|line| line.trim_start().strip_prefix("hwpmc "))?;
     line.split_whitespace().next()?.parse().ok()

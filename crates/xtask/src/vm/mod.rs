@@ -162,6 +162,7 @@ fn pack(tools: &Toolchain, payload: &Path) -> Result<()> {
     let mut files = programs::build_tests(tools)?;
     files.push(("pmctest.ko".into(), module::build_test_module(tools)?));
     files.push(("hwpmc-model.ko".into(), module::build_driver(tools, module::Registers::Model)?));
+    files.push(("linux.log".into(), programs::log_on_this_machine(tools)?));
     files.extend(
         ["hwpmc.ko", "pmcstat", "pmccontrol"].map(|name| (name.into(), tools.out.join(name))),
     );

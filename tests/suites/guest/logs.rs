@@ -1,0 +1,141 @@
+//! Logs between our tools and stock's, call chains in a real kernel, and unloading under a log.
+
+use std::fs::File;
+use std::os::fd::AsFd;
+
+use libpmc::{Mode, Pmc, Request};
+use nix::sys::signal::{SIGBUS, SIGIO, SigSet};
+use pmc_tests::harness::Tests;
+use pmc_tests::named;
+use pmc_tests::os::set_sysctl;
+use pmc_tests::pages::touch;
+use pmc_tests::tool::{path, run};
+use pmc_tests::world::Outcome;
+
+use crate::module::{Loaded, allocations};
+
+pub const TESTS: Tests = named![
+    stocks_pmcstat_samples_on_our_module,
+    stocks_pmcstat_reads_our_logs_from_both_systems,
+    stocks_report_names_the_callers_in_our_chains,
+    instructions_are_sampled_while_faults_and_lock_failures_are_counted,
+    the_kernels_memory_does_not_grow_with_a_log,
+    an_unload_does_not_wait_for_a_stalled_reader,
+];
+
+const STOCK: &str = "/usr/sbin/pmcstat";
+
+fn samples(dump: &str) -> usize {
+    dump.lines().filter(|line| line.starts_with("callchain")).count()
+}
+
+/// The samples in a log of `event`, on which both readers must agree.
+fn read_by_both(log: &str, event: &str) -> usize {
+    let [stocks, ours] = [STOCK, "pmcstat"].map(|tool| run(&format!("{tool} -R {log}")).ok().out);
+    assert!(stocks.contains(event) && ours.contains(event), "{stocks}");
+    let chains = |dump: &str| -> Vec<String> {
+        dump.lines()
+            .filter(|line| line.starts_with("callchain") || line.starts_with("..."))
+            .map(str::to_owned)
+            .collect()
+    };
+    assert_eq!(chains(&stocks), chains(&ours));
+    samples(&ours)
+}
+
+fn stocks_pmcstat_samples_on_our_module() -> Outcome {
+    let _driver = Loaded::new("hwpmc");
+    run(&format!("{STOCK} -n 1000 -P PAGE_FAULT.ALL -O log workload faults 20500")).ok();
+    assert_eq!(read_by_both("log", "PAGE_FAULT.ALL"), 20);
+    // With no file, it reads its own pipe until the log ends.
+    let printed = run(&format!("{STOCK} -n 1000 -P PAGE_FAULT.ALL workload faults 20500")).ok();
+    assert_eq!(samples(&(printed.out + &printed.err)), 20);
+    run(&format!("{STOCK} -n 1000 -S PAGE_FAULT.ALL -O log cpuset -l 1 workload faults 20200"))
+        .ok();
+    assert_eq!(read_by_both("log", "PAGE_FAULT.ALL"), 20);
+    Ok(())
+}
+
+fn stocks_pmcstat_reads_our_logs_from_both_systems() -> Outcome {
+    let _driver = Loaded::new("hwpmc");
+    run("pmcstat -n 1000 -P PAGE_FAULT.ALL -O log workload faults 20500").ok();
+    assert_eq!(read_by_both("log", "PAGE_FAULT.ALL"), 20);
+    assert!(read_by_both(&path("linux.log"), "CLOCK.PROF") > 0);
+    Ok(())
+}
+
+fn stocks_report_names_the_callers_in_our_chains() -> Outcome {
+    let _driver = Loaded::new("hwpmc");
+    let _module = Loaded::new("pmctest");
+    run("pmcstat -n 1000 -U -P PMCTEST_DEMO.TICK -O log sysctl debug.pmctest.fire=3000").ok();
+    let dump = run("pmcstat -R log").ok().out;
+    let addresses = dump.lines().filter_map(|line| line.strip_prefix("...")).map(str::trim);
+    let in_kernel = addresses.clone().filter(|address| address.starts_with("0xffffffff8")).count();
+    // Each has the handler, sysctl's layers and the system call, then the C library and the program.
+    assert!(
+        samples(&dump) == 3 && in_kernel >= 3 * 5 && addresses.count() - in_kernel >= 3 * 3,
+        "{dump}"
+    );
+
+    set_sysctl(c"kern.hwpmc.mincount", 1).unwrap();
+    run("pmcstat -n 1 -P PAGE_FAULT.ALL -O log /bin/ls -l /bin").ok();
+    let report = run(&format!("{STOCK} -R log -z 32 -G -")).ok().out;
+    assert!(report.contains("__libc_start1") && report.contains("@ /lib/libc.so.7"), "{report}");
+    Ok(())
+}
+
+fn instructions_are_sampled_while_faults_and_lock_failures_are_counted() -> Outcome {
+    let _driver = Loaded::new("hwpmc-model");
+    for pmcstat in [STOCK, "pmcstat"] {
+        let events = "-n 100000 -P inst_retired.any -p PAGE_FAULT.ALL -p LOCK.FAILED";
+        let ran =
+            run(&format!("{pmcstat} {events} -O log workload instructions 5050000 faults 3000"))
+                .ok();
+        assert_eq!(samples(&run("pmcstat -R log").ok().out), 50, "{pmcstat}");
+        // Stock's prints no counts while it samples.
+        if pmcstat != STOCK {
+            assert_eq!(ran.headings(), ["p/PAGE_FAULT.ALL", "p/LOCK.FAILED"]);
+            assert!((3000..3500).contains(&ran.total(0)), "{ran:?}");
+        }
+    }
+    Ok(())
+}
+
+/// Samples each of this process's page faults into `file`.
+fn sample_every_fault(file: impl AsFd) -> (libpmc::Counter, libpmc::Log) {
+    set_sysctl(c"kern.hwpmc.mincount", 1).unwrap();
+    let pmc = Pmc::open().unwrap();
+    let log = pmc.open_log(file).unwrap();
+    let counter =
+        pmc.allocate(&Request::new("page-faults", Mode::ProcessSampling).count(1)).unwrap();
+    counter.start().unwrap();
+    (counter, log)
+}
+
+fn the_kernels_memory_does_not_grow_with_a_log() -> Outcome {
+    let _driver = Loaded::new("hwpmc");
+    let (_counter, log) = sample_every_fault(File::create("log").unwrap());
+    let [early, late] = [1000, 50_000].map(|faults| {
+        touch(faults);
+        log.flush().unwrap();
+        allocations().unwrap()
+    });
+    assert_eq!(early, late);
+    log.close().unwrap();
+    assert!(read_by_both("log", "PAGE_FAULT.ALL") >= 51_000);
+    Ok(())
+}
+
+fn an_unload_does_not_wait_for_a_stalled_reader() -> Outcome {
+    SigSet::from_iter([SIGBUS, SIGIO]).thread_block().unwrap();
+    let driver = Loaded::new("hwpmc");
+    let (_reader, writer) = std::io::pipe().unwrap();
+    // Their destructors would make a system call that has gone.
+    std::mem::forget(sample_every_fault(writer));
+    touch(20_000);
+    assert!(run("ps -axo command,wchan").ok().out.lines().any(|line| line.contains("hwpmc log")));
+    drop(driver);
+    assert_eq!(allocations(), None);
+    assert!(!run("ps -axo command").ok().out.contains("[hwpmc log"));
+    Ok(())
+}
