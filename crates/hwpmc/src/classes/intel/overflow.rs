@@ -17,7 +17,7 @@ pub const FREEZE_ON_INTERRUPT: u64 = 1 << 12;
 #[derive(Default)]
 pub struct Overflows {
     samplers: [Sampler; COUNTERS],
-    /// Set while the erratum's priming has the registers, and the handler must keep off them.
+    /// Set while the erratum's priming has the programmable counters, and the handler must keep off them.
     pub is_priming: AtomicBool,
 }
 
@@ -83,7 +83,10 @@ impl<M: Machine> Core<M> {
 
     /// Serves those of `counters` that have overflowed, and returns whether the NMI was theirs.
     pub fn interrupt(&self, nmi: &Nmi, counters: u64, take: &mut dyn FnMut(u32, u64)) -> bool {
-        if self.overflows.of(nmi.cpu()).is_some_and(|overflows| overflows.is_priming.load(SeqCst)) {
+        // Priming reloads the programmable counters, and one that is due then overflows again.
+        if counters >> FIXED_SHIFT == 0
+            && self.overflows.of(nmi.cpu()).is_some_and(|shared| shared.is_priming.load(SeqCst))
+        {
             return true;
         }
         let has_overflowed = |&bit: &u32| {
