@@ -153,6 +153,11 @@ impl Thread {
         }
     }
 
+    /// Finds this many of the kernel's locks held.
+    pub fn fail_locks(self, times: u64) {
+        self.cause(with(|state| state.event_code("LOCK.FAILED")), Ring::Kernel, times);
+    }
+
     /// Runs for this many ticks of the TSC, while the other CPUs stand still. Returns its CPU.
     pub fn spin(self, ticks: u64) -> u32 {
         let cpu = self.run();

@@ -1,0 +1,176 @@
+//! A log's other records, and what happens when its file takes nothing.
+
+mod common;
+
+use common::sampled::{INSTRUCTIONS, PERIOD, Sampled, TINY, every_period, shape};
+use hwpmc::Signal;
+use libpmc::{Flags, Mode, Pmc, Request};
+use pmc_sim::{Credentials, Model, Segment, Shape, Sim};
+use pmclog::{Ending, Reader, Record, Summary};
+
+const EVENT: &str = "PAGE_FAULT.ALL";
+const LIBRARY: Segment = Segment { path: "/lib/libc.so.7", start: 0x8_0000_0000, length: 1 << 20 };
+
+/// The records that are about `pid`, in order.
+fn story(machine: &Sampled, of: i32) -> Vec<String> {
+    let mut story = Vec::new();
+    machine.read(|record| {
+        let (pid, what, path) = match *record {
+            Record::Attach { pid, path, .. } => (pid, "attach", path),
+            Record::MapIn { pid, path, .. } => (pid, "map", path),
+            Record::ProcExec { pid, path, .. } => (pid, "exec", path),
+            Record::MapOut { pid, .. } => (pid, "unmap", &b""[..]),
+            Record::CallChain { pid, .. } => (pid, "sample", &b""[..]),
+            Record::ProcFork { child, .. } => (child, "fork", &b""[..]),
+            Record::SysExit { pid } => (pid, "exit", &b""[..]),
+            _ => return,
+        };
+        if pid == of {
+            story.push(format!("{what} {}", String::from_utf8_lossy(path)).trim().to_owned());
+        }
+    });
+    story
+}
+
+#[test]
+fn a_targets_life_is_logged_in_order() {
+    let machine = Sampled::boot(&Shape::quiet(3));
+    let _counter = machine.start(&every_period(EVENT).descendants(true));
+    let child = machine.target.fork();
+    let pid = child.pid();
+    child.map(LIBRARY);
+    child.touch(PERIOD);
+    child.unmap(LIBRARY);
+    child.exec(false);
+    child.touch(PERIOD);
+    child.exit();
+    assert_eq!(story(&machine, -1), ["map /boot/kernel/kernel"]);
+    assert_eq!(story(&machine, machine.target.pid()), ["attach /bin/first", "map /bin/first"]);
+    assert_eq!(
+        story(&machine, pid).join(", "),
+        "fork, map /lib/libc.so.7, sample, unmap, exec /bin/next, map /bin/next, sample, exit"
+    );
+}
+
+#[test]
+fn a_system_sampler_is_told_of_every_process() {
+    let machine = Sampled::boot(&Shape::quiet(3));
+    let parent = machine.sim.spawn(Credentials::user(1001));
+    let orphan = parent.fork();
+    parent.exit();
+    let request = Request::new(EVENT, Mode::SystemSampling).cpu(2).count(PERIOD);
+    let counter = machine.pmc.allocate(&request).unwrap();
+    counter.start().unwrap();
+    orphan.pin(2);
+    orphan.exec(false);
+    orphan.touch(PERIOD);
+    assert_eq!(
+        story(&machine, orphan.pid()),
+        ["map /bin/first", "exec /bin/next", "map /bin/next", "sample"]
+    );
+}
+
+#[test]
+fn an_ordinary_user_is_not_told_where_the_kernel_is() {
+    let machine = Sampled::boot_as(&Shape::quiet(2), Credentials::user(1001));
+    let _counter = machine.start(&every_period(EVENT));
+    assert_eq!(story(&machine, -1), [""; 0]);
+}
+
+#[test]
+fn a_counter_that_is_released_while_running_leaves_its_totals() {
+    let machine = Sampled::boot(&Shape::quiet(2));
+    let counter = machine.start(&every_period(EVENT));
+    machine.target.touch(2500);
+    let id = counter.id();
+    counter.release().unwrap();
+    assert_eq!(machine.figures(&machine.pmc.counter(id)), [2500, 2, 0]);
+}
+
+#[test]
+fn a_target_that_exits_leaves_its_samples() {
+    let machine = Sampled::boot(&shape(Model::Skylake));
+    let counter = machine.start(&every_period("instructions"));
+    machine.target.execute(INSTRUCTIONS, 2500);
+    machine.target.exit();
+    assert_eq!(machine.figures(&counter), [2500, 2, 0]);
+}
+
+#[test]
+fn an_owner_that_exits_leaves_its_samples_in_an_unfinished_log() {
+    let machine = Sampled::boot(&shape(Model::Zen));
+    let (owner, file) = (machine.target, tempfile::NamedTempFile::new().unwrap());
+    let pmc = Pmc::with_syscall(owner).unwrap();
+    // An exit runs no destructor.
+    std::mem::forget(pmc.open_log(&file).unwrap());
+    let counter = pmc.allocate(&every_period("instructions")).unwrap();
+    counter.start().unwrap();
+    let id = counter.into_id();
+    owner.execute(INSTRUCTIONS, 2500);
+    owner.exit();
+    let (mut reader, mut summary) = (Reader::new(file.reopen().unwrap()), Summary::default());
+    while let Some((_, _, record)) = reader.next_record().unwrap() {
+        summary.add(&record);
+    }
+    assert_eq!(summary.counter(id).unwrap().samples_logged, 2);
+    assert_eq!(reader.ending(), Some(Ending::Unfinished));
+}
+
+#[test]
+fn switch_records_sum_to_the_total() {
+    let machine = Sampled::boot(&Shape::quiet(2));
+    let counter = machine.start(&Request::process(EVENT).flags(Flags::LOG_PROCCSW));
+    for pages in [5, 70, 900] {
+        machine.target.touch(pages);
+        machine.target.sleep();
+    }
+    let mut values = Vec::new();
+    machine.read(|record| {
+        if let Record::ProcCsw { value, .. } = *record {
+            values.push(value);
+        }
+    });
+    assert_eq!((values, counter.read().unwrap().value), (vec![5, 70, 900], 975));
+}
+
+#[test]
+fn a_log_that_is_closed_while_full_still_ends_whole() {
+    let machine = Sampled::boot(&Shape { sizes: TINY, ..Shape::quiet(2) });
+    let counter = machine.start(&every_period(EVENT));
+    machine.sim.stall_writer(true);
+    let words = (0..).take_while(|&word| machine.log.write(word).is_ok()).count();
+    machine.target.touch(3 * PERIOD);
+    machine.target.unmap(LIBRARY);
+    machine.log.close().unwrap();
+    machine.sim.stall_writer(false);
+    assert_eq!(machine.figures(&counter), [3 * PERIOD, 0, 3]);
+    let (mut read, mut lost) = (0, 0);
+    machine.read(|record| match *record {
+        Record::UserData { .. } => read += 1,
+        Record::LostRecords { records } => lost += records,
+        _ => {}
+    });
+    assert_eq!((read, lost), (words, 1));
+}
+
+#[test]
+fn a_failing_write_is_signalled_once_and_reported_until_the_log_is_dropped() {
+    const EPIPE: i32 = 32;
+    let sim = Sim::boot(&Shape::quiet(2));
+    let owner = sim.spawn(Credentials::ROOT);
+    let (pmc, (_, no_reader)) = (Pmc::with_syscall(owner).unwrap(), std::io::pipe().unwrap());
+    let log = pmc.open_log(no_reader).unwrap();
+    let counter = pmc.allocate(&every_period(EVENT)).unwrap();
+    counter.start().unwrap();
+    for signals in [&[Signal::Io][..], &[]] {
+        owner.touch(PERIOD);
+        owner.tick();
+        assert_eq!(owner.take_signals(), signals);
+    }
+    for result in [log.flush(), log.write(1), log.close()] {
+        assert_eq!(result.unwrap_err().errno(), EPIPE);
+    }
+    assert_eq!(counter.read().unwrap().value, 2 * PERIOD);
+    drop(log);
+    pmc.open_log(tempfile::tempfile().unwrap()).unwrap().flush().unwrap();
+}
