@@ -1,6 +1,7 @@
 /*
  * A module for the guest tests.  It defines a software event of its own, as
- * any kernel code may, and can mark CPU 1 as halted.
+ * any kernel code may, raises the kernel's for a lock that was held, and can
+ * mark CPU 1 as halted.
  */
 
 #include <sys/param.h>
@@ -38,6 +39,19 @@ on_fire(SYSCTL_HANDLER_ARGS)
 	return (error);
 }
 
+PMC_SOFT_DECLARE(, , lock, failed);
+
+static int
+on_fail_locks(SYSCTL_HANDLER_ARGS)
+{
+	int times = 0;
+	int error = sysctl_handle_int(oidp, &times, 0, req);
+
+	while (error == 0 && times-- > 0)
+		PMC_SOFT_CALL(, , lock, failed);
+	return (error);
+}
+
 /* Only hwpmc's view changes: the scheduler goes on using the CPU. */
 static int
 on_halted(SYSCTL_HANDLER_ARGS)
@@ -57,6 +71,9 @@ static SYSCTL_NODE(_debug, OID_AUTO, pmctest, CTLFLAG_RW | CTLFLAG_MPSAFE, NULL,
 SYSCTL_PROC(_debug_pmctest, OID_AUTO, fire,
     CTLTYPE_INT | CTLFLAG_RW | CTLFLAG_MPSAFE, NULL, 0, on_fire, "I",
     "Cause the event this many times");
+SYSCTL_PROC(_debug_pmctest, OID_AUTO, fail_locks,
+    CTLTYPE_INT | CTLFLAG_RW | CTLFLAG_MPSAFE, NULL, 0, on_fail_locks, "I",
+    "Cause LOCK.FAILED this many times");
 SYSCTL_PROC(_debug_pmctest, OID_AUTO, halted,
     CTLTYPE_INT | CTLFLAG_RW | CTLFLAG_MPSAFE, NULL, 0, on_halted, "I",
     "Whether CPU 1 is marked as halted");

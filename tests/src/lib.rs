@@ -2,6 +2,7 @@
 
 pub mod cases;
 pub mod harness;
+pub mod log;
 pub mod model;
 pub mod os;
 pub mod pages;

@@ -198,6 +198,10 @@ impl World for Real {
         self.modelled.inspect(|&(_, selector)| crate::model::cause(selector, events));
     }
 
+    fn fail_locks(&self, times: u64) -> Outcome {
+        os::fail_locks(times)
+    }
+
     fn pin(&self, cpu: u32) {
         let mut cpus = nix::sched::CpuSet::new();
         cpus.set(cpu as usize).unwrap();

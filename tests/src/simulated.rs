@@ -130,6 +130,11 @@ impl World for Simulated<'_> {
         self.cause_by(&[self.thread], events);
     }
 
+    fn fail_locks(&self, times: u64) -> Outcome {
+        self.thread.fail_locks(times);
+        Ok(())
+    }
+
     fn pin(&self, cpu: u32) {
         self.thread.pin(cpu);
     }

@@ -54,6 +54,8 @@ pub trait World {
     fn settle(&self);
     /// Causes exactly this many events.
     fn cause(&self, events: u64);
+    /// Causes at least this many `LOCK.FAILED` events, and no page fault.
+    fn fail_locks(&self, times: u64) -> Outcome;
     /// Binds this thread to a CPU.
     fn pin(&self, cpu: u32);
 

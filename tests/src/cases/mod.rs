@@ -4,7 +4,9 @@ mod counting;
 mod errors;
 mod family;
 mod groups;
+mod logging;
 mod rows;
+mod sampling;
 
 use libpmc::{Counter, ErrorKind, Request};
 
@@ -15,9 +17,17 @@ pub type Cases = &'static [(&'static str, fn(&dyn World) -> Outcome)];
 
 /// Every case.
 pub fn all() -> impl Iterator<Item = &'static (&'static str, fn(&dyn World) -> Outcome)> {
-    [counting::CASES, family::CASES, groups::CASES, rows::CASES, errors::CASES]
-        .into_iter()
-        .flatten()
+    [
+        counting::CASES,
+        family::CASES,
+        groups::CASES,
+        rows::CASES,
+        errors::CASES,
+        sampling::CASES,
+        logging::CASES,
+    ]
+    .into_iter()
+    .flatten()
 }
 
 /// The cases that FreeBSD 14.2's own module can fail, and what it does wrong.

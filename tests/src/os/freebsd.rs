@@ -39,6 +39,12 @@ pub fn offline_cpu() -> Outcome<u32> {
         .map_err(|_| Skip("it needs pmctest.ko".into()))
 }
 
+/// Has the test module raise the kernel's event for a lock that was held.
+pub fn fail_locks(times: u64) -> Outcome {
+    set_sysctl(c"debug.pmctest.fail_locks", times.try_into().unwrap())
+        .map_err(|_| Skip("it needs pmctest.ko".into()))
+}
+
 /// Enters a jail that has the whole file system.
 pub fn enter_jail() {
     // SAFETY: all zeros is a valid `jail`, and the kernel only reads its strings.

@@ -56,6 +56,11 @@ pub fn offline_cpu() -> Outcome<u32> {
     mount_privately("present", "/sys/devices/system/cpu/present", None).map(|()| count)
 }
 
+/// No program can make Linux's locks fail a known number of times.
+pub fn fail_locks(_: u64) -> Outcome {
+    Err(Skip("Linux's lock failures cannot be caused at will".into()))
+}
+
 /// The cases skip before they come here.
 pub fn enter_jail() {
     unreachable!("Linux has no jails");
