@@ -60,7 +60,9 @@ pub fn measure(options: &Options) -> Result<ExitCode> {
     })?;
     let why = if has_failed() { "the log has failed" } else { "the time is up" };
     Group::stop_each(&counters(&samplers, &columns)).context("cannot stop counting")?;
-    let summary = running.map(|running| running.finish(&signals, options.quiet)).transpose();
+    // A note about a slow reader of text would go to that same reader.
+    let quiet = options.quiet || options.log.is_none();
+    let summary = running.map(|running| running.finish(&signals, quiet)).transpose();
     table.print(&mut columns, true)?;
 
     if let (Some(child), None, false) = (&child, status, options.quiet) {
