@@ -5,8 +5,11 @@ mod counting;
 mod events;
 #[cfg(target_os = "linux")]
 mod linux;
+mod logs;
+mod records;
 mod refusals;
 mod running;
+mod sampling;
 
 use pmc_tests::cases::{NO_GROUPS, NO_OWNER, THREADS};
 use pmc_tests::harness::{self, trial};
@@ -18,13 +21,27 @@ const STOCK_FAULTS: &[(&str, &str)] = &[
     ("a_set_id_command_is_marked_as_not_counted", "lets a user count a set-group-ID program"),
     ("too_many_events_need_multiplex", NO_GROUPS),
     ("rows_are_listed_in_stocks_format", NO_OWNER),
+    ("each_period_of_faults_gives_a_sample", LOSES),
+    ("a_clock_samples_about_each_millisecond", LOSES),
+    ("capital_s_samples_the_selected_cpus", LOSES),
+    ("periods_and_toggles_apply_to_later_events", LOSES),
+    ("counts_and_samples_go_together", LOSES),
+    ("without_a_log_the_records_are_text", LOSES),
+    ("no_samples_is_a_warning", LOSES),
+    ("a_log_goes_to_a_socket", LOSES),
+    ("a_killed_run_leaves_a_log_that_is_cut_short", "does not mark a log's end"),
+    ("e_reports_every_exit", "misses exits"),
 ];
+
+const LOSES: &str = "loses samples, and does not say how many";
 
 fn main() {
     pmc_tests::tool::locate(env!("CARGO_BIN_EXE_workload"));
     let groups = [
         ("counting", counting::TESTS),
         ("running", running::TESTS),
+        ("sampling", sampling::TESTS),
+        ("logs", logs::TESTS),
         ("control", control::TESTS),
         ("events", events::TESTS),
         ("refusals", refusals::TESTS),
