@@ -15,14 +15,11 @@ use crate::output::Output;
 use crate::relay::Sink;
 use crate::{closing, warn};
 
-/// `EX_NOINPUT`.
-const NO_INPUT: u8 = 66;
-
 pub fn print(path: &Path, options: &Options) -> Result<ExitCode> {
     let name = path.display();
     let unreadable = |error: io::Error| {
-        warn(format_args!("cannot read \"{name}\": {error}; -R takes a log that -O has written"));
-        Ok(ExitCode::from(NO_INPUT))
+        let why = format!("cannot read \"{name}\": {error}; -R takes a log that -O has written");
+        Err(Failure::new(Status::NoInput, why))
     };
     let damaged =
         |why: &dyn Display| Err(Failure::new(Status::Data, format!("bad log \"{name}\": {why}")));

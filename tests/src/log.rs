@@ -6,7 +6,7 @@ use libpmc::{CounterId, Log, Pmc};
 use pmclog::{Ending, Reader, Record, Summary};
 use tempfile::NamedTempFile;
 
-use crate::harness::eventually;
+use crate::harness::{eventually, on_stock};
 
 /// This process's log.
 pub struct LogFile {
@@ -67,6 +67,19 @@ impl LogFile {
     pub fn finish(self) -> Contents {
         self.log.close().unwrap();
         eventually("the log is whole", || self.read().is_whole);
+        if !on_stock() {
+            self.assert_no_stray_byte();
+        }
         self.read()
+    }
+
+    /// Checks that each byte follows from the records' fields, so that none is left from other memory.
+    fn assert_no_stray_byte(&self) {
+        let (bytes, mut rewritten) = (std::fs::read(&self.file).unwrap(), Vec::<u8>::new());
+        let mut reader = Reader::new(&bytes[..]);
+        while let Some((_, timestamp, record)) = reader.next_record().unwrap() {
+            record.write(timestamp, &mut |piece: &[u8]| rewritten.extend(piece));
+        }
+        assert!(bytes == rewritten, "the log holds bytes that no field accounts for");
     }
 }

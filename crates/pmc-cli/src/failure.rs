@@ -13,8 +13,10 @@ pub enum Status {
     Ok = 0,
     /// Wrong usage, or an unknown event.
     Usage = 64,
-    /// A bad CPU, row or process.
+    /// A bad CPU, row, process or log.
     Data = 65,
+    /// A log that cannot be read.
+    NoInput = 66,
     /// No driver, or something that this machine cannot count.
     Unavailable = 69,
     /// The system refused an operation.

@@ -174,11 +174,11 @@ fn a_row_in_use_cannot_be_disabled(world: &dyn World) -> Outcome {
 fn starting_without_a_log_is_refused(world: &dyn World) -> Outcome {
     let (pmc, child) = (world.pmc(), world.process());
     for flag in [Flags::LOG_PROCEXIT, Flags::LOG_PROCCSW] {
-        refused(
-            pmc.allocate(&Request::process(world.event()).flags(flag)).unwrap().start(),
-            NoLog,
-            EDOOFUS,
-        );
+        match pmc.allocate(&Request::process(world.event()).flags(flag)) {
+            // Linux logs switches only from 6.12, and only with privilege.
+            Err(_) if world.is_linux() && flag == Flags::LOG_PROCCSW => {}
+            counter => refused(counter.unwrap().start(), NoLog, EDOOFUS),
+        }
     }
     let sampler =
         || pmc.allocate(&Request::new(EVENT, Mode::ProcessSampling).count(1 << 20)).unwrap();

@@ -153,7 +153,11 @@ fn logged_and_lost_samples_are_all_that_were_taken(world: &dyn World) -> Outcome
 
 fn one_event_is_sampled_while_two_others_are_counted(world: &dyn World) -> Outcome {
     let (log, sampler) = sampler(world, None)?;
-    let has_locks = world.fail_locks(0).is_ok();
+    // Linux's lock failures cannot be caused at will, so there the world's own event stands in.
+    let has_locks = !world.is_linux();
+    if has_locks {
+        world.fail_locks(0)?;
+    }
     let [faults, other] = ["PAGE_FAULT.ALL", if has_locks { "LOCK.FAILED" } else { world.event() }]
         .map(|event| world.pmc().allocate(&Request::process(event)).unwrap());
     [&sampler, &faults, &other].iter().for_each(|counter| counter.start().unwrap());

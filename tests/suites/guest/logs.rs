@@ -23,22 +23,24 @@ pub const TESTS: Tests = named![
     an_unload_does_not_wait_for_a_stalled_reader,
 ];
 
+/// For a guest that has stock's module loaded.
+pub const ON_STOCK: Tests = named![we_read_stocks_log_with_the_events_name];
+
 const STOCK: &str = "/usr/sbin/pmcstat";
 
 fn samples(dump: &str) -> usize {
     dump.lines().filter(|line| line.starts_with("callchain")).count()
 }
 
+fn chains(dump: &str) -> Vec<&str> {
+    dump.lines().filter(|line| line.starts_with("callchain") || line.starts_with("...")).collect()
+}
+
 /// The samples in a log of `event`, on which both readers must agree.
 fn read_by_both(log: &str, event: &str) -> usize {
     let [stocks, ours] = [STOCK, "pmcstat"].map(|tool| run(&format!("{tool} -R {log}")).ok().out);
     assert!(stocks.contains(event) && ours.contains(event), "{stocks}");
-    let chains = |dump: &str| -> Vec<String> {
-        dump.lines()
-            .filter(|line| line.starts_with("callchain") || line.starts_with("..."))
-            .map(str::to_owned)
-            .collect()
-    };
+
     assert_eq!(chains(&stocks), chains(&ours));
     samples(&ours)
 }
@@ -53,6 +55,14 @@ fn stocks_pmcstat_samples_on_our_module() -> Outcome {
     run(&format!("{STOCK} -n 1000 -S PAGE_FAULT.ALL -O log cpuset -l 1 workload faults 20200"))
         .ok();
     assert_eq!(read_by_both("log", "PAGE_FAULT.ALL"), 20);
+    Ok(())
+}
+
+fn we_read_stocks_log_with_the_events_name() -> Outcome {
+    run(&format!("{STOCK} -n 1000 -P PAGE_FAULT.ALL -O log workload faults 20500 naps 300")).ok();
+    let [stocks, ours] = [STOCK, "pmcstat"].map(|tool| run(&format!("{tool} -R log")).ok().out);
+    assert!(ours.contains("\"PAGE_FAULT.ALL\"") && samples(&ours) > 0, "{ours}");
+    assert_eq!(chains(&stocks), chains(&ours));
     Ok(())
 }
 

@@ -1,5 +1,5 @@
 //! What can be tested only in a FreeBSD guest: loading and unloading, and working with stock's tools.
-//! Each test starts and ends with no driver loaded.
+//! Each test starts and ends with no driver loaded, except those of `on_stock`.
 
 #[cfg(target_os = "freebsd")]
 mod logs;
@@ -25,6 +25,7 @@ fn main() {
             ("stock_tools", stock_tools::TESTS),
             ("model", model::TESTS),
             ("logs", logs::TESTS),
+            ("on_stock", logs::ON_STOCK),
             ("icount", tsc::TESTS),
         ];
         let trials = groups.iter().flat_map(|(group, tests)| {

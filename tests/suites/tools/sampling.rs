@@ -131,7 +131,13 @@ fn e_reports_every_exit() -> Outcome {
 }
 
 fn w_reports_each_switch() -> Outcome {
-    let ran = run("pmcstat -w 1000 -W -p page-faults workload faults 2000 naps 20").ok();
+    let ran = run("pmcstat -w 1000 -W -p page-faults workload faults 2000 naps 20");
+    if cfg!(target_os = "linux") && matches!(ran.status, Some(69 | 77)) {
+        return pmc_tests::world::skip(
+            "Linux logs switches only from 6.12, and only with privilege",
+        );
+    }
+    let ran = ran.ok();
     let slices = values(&ran, "cswval");
     assert!(slices.len() >= 20, "{ran:?}");
     assert!((2000..=ran.total(0)).contains(&slices.iter().sum()), "{ran:?}");
