@@ -287,7 +287,10 @@ impl<S: Syscall> Backend for FreeBsd<S> {
     }
 
     fn close_log(&self) -> Result<()> {
-        self.call(op::CLOSELOG, ())
+        // Stock's module can write its closing record ahead of other CPUs' records, which no reader
+        // then reaches. A flush puts them first.
+        let flushed = self.flush_log();
+        self.call(op::CLOSELOG, ()).and(flushed)
     }
 
     fn drop_log(&self) -> Result<()> {
