@@ -96,7 +96,8 @@ impl Ran {
         let Output { status, stdout, stderr } = child.wait_with_output().unwrap();
         Self {
             status: status.code(),
-            out: String::from_utf8(stdout).unwrap(),
+            // Stock's `pmcstat -R` prints a period's bytes in place of an event's name.
+            out: String::from_utf8_lossy(&stdout).into_owned(),
             err: String::from_utf8(stderr).unwrap(),
         }
     }

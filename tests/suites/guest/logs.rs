@@ -1,15 +1,21 @@
 //! Logs between our tools and stock's, call chains in a real kernel, and unloading under a log.
 
 use std::fs::File;
-use std::os::fd::AsFd;
+use std::io::Read;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 
 use libpmc::{Mode, Pmc, Request};
-use nix::sys::signal::{SIGBUS, SIGIO, SigSet};
-use pmc_tests::harness::Tests;
+use nix::sys::signal::{SIGBUS, SIGIO, SIGKILL, SigHandler, SigSet, killpg, signal};
+use nix::unistd::Pid;
+use pmc_tests::harness::{Tests, eventually};
 use pmc_tests::named;
 use pmc_tests::os::set_sysctl;
 use pmc_tests::pages::touch;
-use pmc_tests::tool::{path, run};
+use pmc_tests::tool::{Ran, command, path, run};
 use pmc_tests::world::Outcome;
 
 use crate::module::{Loaded, allocations};
@@ -20,7 +26,10 @@ pub const TESTS: Tests = named![
     stocks_report_names_the_callers_in_our_chains,
     instructions_are_sampled_while_faults_and_lock_failures_are_counted,
     the_kernels_memory_does_not_grow_with_a_log,
+    a_write_that_fails_is_signalled_and_reported,
+    a_socket_that_does_not_block_gets_the_whole_log,
     an_unload_does_not_wait_for_a_stalled_reader,
+    unloading_while_sampling_leaves_the_console_clean,
 ];
 
 /// For a guest that has stock's module loaded.
@@ -136,6 +145,47 @@ fn the_kernels_memory_does_not_grow_with_a_log() -> Outcome {
     Ok(())
 }
 
+fn a_write_that_fails_is_signalled_and_reported() -> Outcome {
+    static IS_SIGNALLED: AtomicBool = AtomicBool::new(false);
+    extern "C" fn note(_: i32) {
+        IS_SIGNALLED.store(true, SeqCst);
+    }
+    // SAFETY: the handler only stores to an atomic.
+    unsafe { signal(SIGIO, SigHandler::Handler(note)) }.unwrap();
+    let _driver = Loaded::new("hwpmc");
+    let files: [(OwnedFd, i32); 3] = [
+        (File::create("/dev/full").unwrap().into(), libc::ENOSPC),
+        (std::io::pipe().unwrap().1.into(), libc::EPIPE),
+        (UnixStream::pair().unwrap().0.into(), libc::EPIPE),
+    ];
+    for (file, errno) in files {
+        let log = Pmc::open().unwrap().open_log(file).unwrap();
+        eventually("SIGIO arrives", || IS_SIGNALLED.swap(false, SeqCst));
+        assert_eq!([log.flush(), log.close()].map(|it| it.unwrap_err().errno()), [errno; 2]);
+    }
+    let refused = Pmc::open().unwrap().open_log(File::open("/dev/null").unwrap());
+    assert_eq!(refused.err().map(|error| error.errno()), Some(libc::EBADF));
+    Ok(())
+}
+
+fn a_socket_that_does_not_block_gets_the_whole_log() -> Outcome {
+    let _driver = Loaded::new("hwpmc");
+    let (mut reader, writer) = UnixStream::pair().unwrap();
+    writer.set_nonblocking(true).unwrap();
+    let (counter, log) = sample_every_fault(writer);
+    touch(5000);
+    counter.stop().unwrap();
+    log.close().unwrap();
+    let mut bytes = Vec::new();
+    std::thread::scope(|scope| {
+        scope.spawn(|| reader.read_to_end(&mut bytes).unwrap());
+        drop(log);
+    });
+    std::fs::write("log", bytes).unwrap();
+    assert_eq!(read_by_both("log", "PAGE_FAULT.ALL") as u64, counter.read().unwrap().value);
+    Ok(())
+}
+
 fn an_unload_does_not_wait_for_a_stalled_reader() -> Outcome {
     SigSet::from_iter([SIGBUS, SIGIO]).thread_block().unwrap();
     let driver = Loaded::new("hwpmc");
@@ -147,5 +197,31 @@ fn an_unload_does_not_wait_for_a_stalled_reader() -> Outcome {
     drop(driver);
     assert_eq!(allocations(), None);
     assert!(!run("ps -axo command").ok().out.contains("[hwpmc log"));
+    Ok(())
+}
+
+fn unloading_while_sampling_leaves_the_console_clean() -> Outcome {
+    std::fs::write("execs", "while :; do /bin/ls; done >/dev/null").unwrap();
+    let console = run("dmesg").ok().out;
+    for round in 0..10 {
+        let driver = Loaded::new("hwpmc");
+        let lines = ["-U -S CLOCK.PROF -O all", "-d -E -W -U -P CLOCK.PROF -p page-faults -O tree"];
+        let children = lines.map(|options| {
+            let line = format!("pmcstat -o /dev/null {options}{round} sh execs");
+            command(&line).process_group(0).spawn().unwrap()
+        });
+        for log in ["all", "tree"] {
+            let size = || std::fs::metadata(format!("{log}{round}")).map_or(0, |file| file.len());
+            eventually("both logs have grown", || size() > 50_000);
+        }
+        drop(driver);
+        for mut pmcstat in children {
+            pmcstat.wait().unwrap();
+            let _ = killpg(Pid::from_raw(pmcstat.id() as i32), SIGKILL);
+            let ran = Ran::wait(pmcstat);
+            assert!(ran.status == Some(69) && ran.err.contains("has been unloaded"), "{ran:?}");
+        }
+    }
+    assert_eq!((run("dmesg").ok().out, allocations()), (console, None));
     Ok(())
 }
