@@ -67,6 +67,11 @@ pub fn print(path: &Path, options: &Options) -> Result<ExitCode> {
         (_, Some(Ending::Stock { closed: false })) if !options.quiet => {
             warn(format_args!("\"{name}\" has no closing record: it may have been cut short"));
         }
+        (_, Some(Ending::Stock { closed: true })) if !options.quiet && !reader.is_drained() => {
+            warn(format_args!(
+                "\"{name}\" has records after its closing record; as in stock's pmcstat, they are left out"
+            ));
+        }
         _ => {}
     }
     Ok(ExitCode::SUCCESS)

@@ -237,14 +237,17 @@ fn stocks_allocations_get_their_names() -> Outcome {
     allocation.extend(b"PAGE_FAULT.ALL\0");
     allocation.resize(96, 0xDE);
     let close = [0xEE01_0010, 0xDEAD, 0, 0].map(u32::to_le_bytes).concat();
-    for (end, warns) in [(&close[..], false), (&[], true)] {
+    let overtaken = [&close[..], &allocation].concat();
+    for (end, warning) in
+        [(&close[..], None), (&[], Some("cut short")), (&overtaken, Some("after its closing"))]
+    {
         fs::write("log", [&VERSION_1[..offset_after(1)], &allocation, end].concat()).unwrap();
         let ran = run("pmcstat -R log").ok();
         assert_eq!(
             records(&ran.out, "allocatedyn"),
             [["0xfff20f00", "\"PAGE_FAULT.ALL\"", "0x80"]]
         );
-        assert_eq!(ran.err.contains("cut short"), warns, "{ran:?}");
+        assert!(warning.map_or(ran.err.is_empty(), |words| ran.err.contains(words)), "{ran:?}");
     }
     Ok(())
 }

@@ -21,18 +21,18 @@ const STOCK_FAULTS: &[(&str, &str)] = &[
     ("a_set_id_command_is_marked_as_not_counted", "lets a user count a set-group-ID program"),
     ("too_many_events_need_multiplex", NO_GROUPS),
     ("rows_are_listed_in_stocks_format", NO_OWNER),
-    ("each_period_of_faults_gives_a_sample", LOSES),
+    ("each_period_of_faults_gives_a_sample", NO_TOTALS),
     ("a_clock_samples_about_each_millisecond", "raises a clock's period to 1,000 ticks"),
-    ("capital_s_samples_the_selected_cpus", LOSES),
-    ("periods_and_toggles_apply_to_later_events", LOSES),
-    ("counts_and_samples_go_together", LOSES),
+    ("capital_s_samples_the_selected_cpus", NO_TOTALS),
+    ("periods_and_toggles_apply_to_later_events", NO_TOTALS),
+    ("counts_and_samples_go_together", NO_TOTALS),
     ("without_a_log_the_records_are_text", "counts software events in both rings"),
-    ("no_samples_is_a_warning", LOSES),
+    ("no_samples_is_a_warning", NO_TOTALS),
     ("a_killed_run_leaves_a_log_that_is_cut_short", "does not mark a log's end"),
-    ("e_reports_every_exit", "misses exits"),
+    ("e_reports_every_exit", "logs wrong values at exits"),
 ];
 
-const LOSES: &str = "loses samples, and does not say how many";
+const NO_TOTALS: &str = "does not say how many samples it took or lost";
 
 fn main() {
     pmc_tests::tool::locate(env!("CARGO_BIN_EXE_workload"));
