@@ -108,6 +108,8 @@ impl Plan {
             });
         if self.flags.contains(Flags::CALLCHAIN) {
             attributes.sample_type |= u64::from(sys::PERF_SAMPLE_CALLCHAIN);
+            // Asking for the kernel's chain can need privilege even where no sample is the kernel's.
+            attributes.set_exclude_callchain_kernel(attributes.exclude_kernel());
         }
         with_losses(attributes, |attributes| open_in(config, attributes, scope, cpu, None))
     }
