@@ -19,6 +19,21 @@ pub struct Column {
 }
 
 impl Column {
+    /// Whether it samples user mode alone, though its event does not say so.
+    pub fn misses_kernel_samples(&self) -> bool {
+        self.counter.id().mode().is_sampling()
+            && !self.event.to_ascii_lowercase().split(',').any(|part| part.trim() == "usr")
+            && self
+                .counter
+                .read()
+                .is_ok_and(|reading| reading.source == libpmc::Source::UserModeOnly)
+    }
+
+    /// Its event, with the qualifier that the system has imposed.
+    pub fn name_in_log(&self) -> String {
+        format!("{}{}", self.event, if self.misses_kernel_samples() { ",usr" } else { "" })
+    }
+
     /// Gives the TSC in system mode a zero, since it has none of its own.
     pub fn zero(&mut self) -> Result<()> {
         if self.counter.id().class() == Class::TSC {

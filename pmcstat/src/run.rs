@@ -36,7 +36,7 @@ pub fn measure(options: &Options) -> Result<ExitCode> {
     let logging = options.logs.then(|| Logging::open(&pmc)).transpose()?;
     let all = columns::allocate(&pmc, options, &pids)?;
     advise(&pmc, options, &all);
-    let names = all.iter().map(|column| (column.counter.id().0, column.event.clone())).collect();
+    let names = all.iter().map(|column| (column.counter.id().0, column.name_in_log())).collect();
     let (samplers, mut columns): (Vec<_>, Vec<_>) =
         all.into_iter().partition(|column| column.counter.id().mode().is_sampling());
     #[cfg(target_os = "linux")]
@@ -69,6 +69,11 @@ pub fn measure(options: &Options) -> Result<ExitCode> {
         warn(format_args!("{why}; the command goes on as process {}", child.pid()));
     }
     if let Some(summary) = summary? {
+        if !options.quiet && samplers.iter().any(Column::misses_kernel_samples) {
+            warn(
+                "samples are of user mode only; to sample the kernel too, run as root or set kernel.perf_event_paranoid=1",
+            );
+        }
         closing::report(&summary, options);
     }
     let code =

@@ -33,7 +33,10 @@ fn main() {
             "spin" => {
                 let used = || Duration::from(ClockId::CLOCK_PROCESS_CPUTIME_ID.now().unwrap());
                 let end = used() + Duration::from_millis(n);
-                while used() < end {}
+                // Asking for the time is a system call, and most of the work should be in user mode.
+                while used() < end {
+                    (0..10_000).for_each(|round| _ = std::hint::black_box(round));
+                }
             }
             "steady" => {
                 (0..n).for_each(|_| EVENTS.iter().for_each(|&(_, selector)| cause(selector, 1)))

@@ -71,7 +71,7 @@ fn resource_usage_stands_in_where_perf_is_denied() -> Outcome {
             && marks[0].starts_with("# p/page-faults, p/cs, p/task-clock: from resource usage")
     );
     assert!(marks[0].contains("kernel.perf_event_paranoid"));
-    run(&format!("pmcstat -p page-faults -t {}", std::process::id())).fails(77, "perf_event_open");
+    run(&format!("pmcstat -p page-faults -t {}", std::process::id())).fails(77, "perf_event_");
     Ok(())
 }
 

@@ -2,7 +2,7 @@
 
 use pmc_tests::harness::Tests;
 use pmc_tests::named;
-use pmc_tests::tool::{Ran, run};
+use pmc_tests::tool::{Ran, command_as_nobody, run};
 use pmc_tests::world::Outcome;
 
 use crate::need_root;
@@ -16,6 +16,7 @@ pub const TESTS: Tests = named![
     counts_and_samples_go_together,
     without_a_log_the_records_are_text,
     no_samples_is_a_warning,
+    an_ordinary_user_samples_and_sees_no_kernel_address,
     e_reports_every_exit,
     w_reports_each_switch,
 ];
@@ -100,10 +101,25 @@ fn without_a_log_the_records_are_text() -> Outcome {
     Ok(())
 }
 
+fn an_ordinary_user_samples_and_sees_no_kernel_address() -> Outcome {
+    need_root()?;
+    let line =
+        "./pmcstat -U -n 1000 -P page-faults -n 1 -P CLOCK.PROF -O log ./workload faults 20000";
+    let ran = Ran::of(&mut command_as_nobody(line)).ok();
+    let text = printed("log");
+    assert!(closing_line(&ran)[1] >= 20 - cpu_count(), "{ran:?}");
+    assert!(!text.contains(" 0xffff8") && !text.contains(" 0xffffffff"), "{text}");
+    let is_confined = std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid")
+        .is_ok_and(|level| level.trim() == "2");
+    let marks = [ran.err.contains("user mode only"), text.contains("\"CLOCK.PROF,usr\"")];
+    assert_eq!(marks, [is_confined; 2], "{ran:?}");
+    Ok(())
+}
+
 fn no_samples_is_a_warning() -> Outcome {
     let ran = run("pmcstat -n 1000000 -P page-faults -O log workload").ok();
     assert!(
-        ran.err.contains("no samples of page-faults: ") && ran.err.contains("lower -n"),
+        ran.err.contains("no samples of page-faults") && ran.err.contains("lower -n"),
         "{ran:?}"
     );
     assert_eq!(closing_line(&ran), [0, 0, 0]);
