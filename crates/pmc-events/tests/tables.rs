@@ -192,7 +192,9 @@ fn tables_are_read_once_and_only_for_a_hardware_name() {
     catalog.set_soft_events(vec![("PAGE_FAULT.ALL".into(), 0x20003)]);
     for spec in ["page-faults", "tsc", "event=0xC0"] {
         let event = catalog.resolve(spec).unwrap();
-        assert_eq!(catalog.name_of(event.class, event.code), Some(event.name));
+        // A listing of rows uses stock's name for the TSC.
+        let listed = if event.class == Class::TSC { "cycles".into() } else { event.name };
+        assert_eq!(catalog.name_of(event.class, event.code), Some(listed));
     }
     assert_eq!([Class::SOFT, Class::TSC, Class::K8].map(|c| catalog.list(c).len()), [1, 1, 0]);
     assert_eq!(catalog.table_problems(), [""; 0]);
