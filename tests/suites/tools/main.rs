@@ -23,16 +23,16 @@ const STOCK_FAULTS: &[(&str, &str)] = &[
     ("rows_are_listed_in_stocks_format", NO_OWNER),
     ("each_period_of_faults_gives_a_sample", NO_TOTALS),
     ("a_clock_samples_about_each_millisecond", "raises a clock's period to 1,000 ticks"),
-    ("capital_s_samples_the_selected_cpus", NO_TOTALS),
-    ("periods_and_toggles_apply_to_later_events", NO_TOTALS),
+    ("periods_and_toggles_apply_to_later_events", PANICS),
     ("counts_and_samples_go_together", NO_TOTALS),
     ("without_a_log_the_records_are_text", "counts software events in both rings"),
     ("no_samples_is_a_warning", NO_TOTALS),
-    ("an_ordinary_user_samples_and_sees_no_kernel_address", NO_TOTALS),
+    ("an_ordinary_user_samples_and_sees_no_kernel_address", PANICS),
     ("a_killed_run_leaves_a_log_that_is_cut_short", "does not mark a log's end"),
     ("e_reports_every_exit", "logs wrong values at exits"),
 ];
 
+const PANICS: &str = "is refused -U, on which it can panic";
 const NO_TOTALS: &str = "does not say how many samples it took or lost";
 
 fn main() {

@@ -8,7 +8,8 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 
 use pmc_abi::op::{self, Allocate, EventInfo, EventsHeader, RowInfo, RowsHeader};
 use pmc_abi::{
-    Caps, Class, CounterId, CpuType, EVENT_SOFT_COUNT, Errno, GROUP_MAX, Mode, NAME_MAX, VERSION,
+    Caps, Class, CounterId, CpuType, EVENT_SOFT_COUNT, Errno, Flags, GROUP_MAX, Mode, NAME_MAX,
+    VERSION,
 };
 use pmc_events::Event;
 use zerocopy::{FromBytes, FromZeros, IntoBytes};
@@ -31,6 +32,10 @@ pub trait Syscall: Send + Sync {
     fn cpu_id(&self) -> Option<String>;
     /// The rates of the system, statistics and profiling clocks, from `kern.clockrate`.
     fn clock_rates(&self) -> Option<[u32; 3]>;
+    /// `kern.features.invariants`.
+    fn has_invariants(&self) -> bool {
+        false
+    }
 }
 
 pub(crate) struct FreeBsd<S> {
@@ -103,7 +108,7 @@ impl<S: Syscall> FreeBsd<S> {
     }
 
     /// Refuses what stock's module would get wrong, or would refuse without a reason.
-    fn check_stock_can(event: &Event, request: &Allocate) -> Result<()> {
+    fn check_stock_can(&self, event: &Event, request: &Allocate) -> Result<()> {
         let what = if event.class == Class::TSC && request.mode == Mode::ProcessCounting as u32 {
             "count the TSC in process mode"
         } else if event.class == Class::SOFT
@@ -112,6 +117,13 @@ impl<S: Syscall> FreeBsd<S> {
             "honour \"usr\" or \"os\" for a software event"
         } else if request.turn() != 0 {
             "multiplex"
+        } else if [Mode::ProcessSampling as u32, Mode::SystemSampling as u32]
+            .contains(&request.mode)
+            && Flags::from_bits_retain(request.flags)
+                .contains(Flags::CALLCHAIN | Flags::USERCALLCHAIN)
+            && self.syscall.has_invariants()
+        {
+            "add user call chains without a panic in a kernel with INVARIANTS"
         } else if event.class == Class::IAP && event.md[3] != 0 && event.md[0] & 0xFFFF != 0x01B7 {
             "program this event's extra register"
         } else {
@@ -169,7 +181,7 @@ impl<S: Syscall> Backend for FreeBsd<S> {
     }
 
     fn can_count(&self, event: &Event) -> bool {
-        !self.machine.is_stock || Self::check_stock_can(event, &Allocate::default()).is_ok()
+        !self.machine.is_stock || self.check_stock_can(event, &Allocate::default()).is_ok()
     }
 
     fn rows(&self, cpu: u32) -> Result<Vec<RowInfo>> {
@@ -202,7 +214,7 @@ impl<S: Syscall> Backend for FreeBsd<S> {
 
     fn allocate(&self, event: &Event, request: &Allocate) -> Result<CounterId> {
         if self.machine.is_stock {
-            Self::check_stock_can(event, request)?;
+            self.check_stock_can(event, request)?;
             return Ok(self.call(op::PMCALLOCATE, *request)?.id);
         }
         let mut name = [0; NAME_MAX];

@@ -61,6 +61,10 @@ impl Syscall for Module {
         Some([hard, statistics, profiling])
     }
 
+    fn has_invariants(&self) -> bool {
+        sysctl::<i32>(c"kern.features.invariants").is_some()
+    }
+
     fn cpu_id(&self) -> Option<String> {
         sysctl::<[u8; 64]>(c"kern.hwpmc.cpuid").map(|id| crate::pmc::text_of(&id))
     }
