@@ -68,7 +68,9 @@ fn stocks_pmcstat_samples_on_our_module() -> Outcome {
 }
 
 fn we_read_stocks_log_with_the_events_name() -> Outcome {
-    run(&format!("{STOCK} -n 1000 -P PAGE_FAULT.ALL -O log workload faults 20500 naps 300")).ok();
+    // On one CPU, stock's closing record cannot overtake the samples.
+    let options = "-n 1000 -P PAGE_FAULT.ALL -O log";
+    run(&format!("cpuset -l 0 {STOCK} {options} workload faults 20500 naps 300")).ok();
     let [stocks, ours] = [STOCK, "pmcstat"].map(|tool| run(&format!("{tool} -R log")).ok().out);
     assert!(ours.contains("\"PAGE_FAULT.ALL\"") && samples(&ours) > 0, "{ours}");
     assert_eq!(chains(&stocks), chains(&ours));
