@@ -87,11 +87,16 @@ pub(super) fn clock_rate(event: &Event) -> Option<u64> {
     if let Some(Kind::Clock(rate)) = kind_of(event) { Some(rate) } else { None }
 }
 
+/// A clock's nanoseconds as its ticks. Any other event's count stays as it is.
+pub(super) fn in_ticks(count: u64, ticks_per_second: Option<u64>) -> u64 {
+    let scale = |rate| (u128::from(count) * u128::from(rate) / u128::from(NANOSECONDS)) as u64;
+    ticks_per_second.map_or(count, scale)
+}
+
 impl Meter {
     /// Converts the feed's count.
     pub fn in_ticks(&self, count: u64) -> u64 {
-        let scale = |rate| (u128::from(count) * u128::from(rate) / u128::from(NANOSECONDS)) as u64;
-        self.ticks_per_second.map_or(count, scale)
+        in_ticks(count, self.ticks_per_second)
     }
 
     /// The period that the kernel will keep to, if it is asked for `wanted`.

@@ -85,8 +85,7 @@ impl Plan {
 
     /// Converts one of the kernel's counts, which for a clock is in nanoseconds.
     pub(super) fn in_ticks(&self, count: u64) -> u64 {
-        let scale = |rate| (u128::from(count) * u128::from(rate) / u128::from(NANOSECONDS)) as u64;
-        self.ticks_per_second.map_or(count, scale)
+        crate::linux::events::in_ticks(count, self.ticks_per_second)
     }
 
     pub(super) fn records(&self) -> [Record<'_>; 2] {
