@@ -20,10 +20,11 @@ impl Pmc {
         let last_turn = if requests.iter().any(|request| request.multiplex) { TURN_MAX } else { 1 };
         let mut turn = 1;
         loop {
-            let counters = requests
-                .iter()
-                .zip(&events)
-                .map(|(request, event)| self.on_any_class(request, event, turn));
+            let counters = requests.iter().zip(&events).map(|(request, event)| {
+                self.on_any_class(request, event, turn, |event, request| {
+                    self.backend.allocate(event, request).map(|id| self.counter(id))
+                })
+            });
             match counters.collect::<Result<_>>() {
                 Err(error) if error.kind() == ErrorKind::NoFreeRow && turn < last_turn => turn += 1,
                 result => return result,
@@ -31,8 +32,15 @@ impl Pmc {
         }
     }
 
-    fn on_any_class(&self, request: &Request, event: &Event, turn: u32) -> Result<Counter> {
-        let first = match self.on_class(request, event, turn) {
+    /// Tries `make` on the event, then on its alternative.
+    pub(crate) fn on_any_class<T>(
+        &self,
+        request: &Request,
+        event: &Event,
+        turn: u32,
+        make: impl Fn(&Event, &Allocate) -> Result<T>,
+    ) -> Result<T> {
+        let first = match self.on_class(request, event, turn, &make) {
             Err(error)
                 if matches!(
                     error.kind(),
@@ -46,7 +54,7 @@ impl Pmc {
         match event
             .alternative
             .as_ref()
-            .map(|alternative| self.on_class(request, alternative, turn))
+            .map(|alternative| self.on_class(request, alternative, turn, &make))
         {
             Some(result) if result.is_ok() || first.kind() != ErrorKind::NoFreeRow => result,
             _ => Err(first),
@@ -58,7 +66,13 @@ impl Pmc {
         for_1_khz.or(event.period).unwrap_or(65536)
     }
 
-    fn on_class(&self, request: &Request, event: &Event, turn: u32) -> Result<Counter> {
+    fn on_class<T>(
+        &self,
+        request: &Request,
+        event: &Event,
+        turn: u32,
+        make: impl Fn(&Event, &Allocate) -> Result<T>,
+    ) -> Result<T> {
         let class = self.machine().class(event.class).ok_or_else(|| self.no_class())?;
         let allocate = Allocate {
             caps: (event.caps | Caps::READ).bits(),
@@ -76,7 +90,7 @@ impl Pmc {
             md: event.md,
             ..Allocate::default()
         };
-        self.backend.allocate(event, &allocate).map(|id| self.counter(id)).map_err(|error| {
+        make(event, &allocate).map_err(|error| {
             let cannot_sample = request.mode.is_sampling() && !class.caps.contains(Caps::INTERRUPT);
             if error.kind() == ErrorKind::Unsupported && cannot_sample {
                 return Error::new(

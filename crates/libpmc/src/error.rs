@@ -82,6 +82,15 @@ impl Error {
         Self { kind, errno: errno.unwrap_or(libc::EIO), message }
     }
 
+    /// For a thread's counter that is read in a forked child.
+    #[cold]
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    pub(crate) fn forked() -> Self {
+        let message =
+            "the counter is of a thread of the parent process; make a new one after a fork";
+        Self::new(ErrorKind::NoProcess, message)
+    }
+
     /// The sort of error.
     #[must_use]
     pub fn kind(&self) -> ErrorKind {

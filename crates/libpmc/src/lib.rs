@@ -13,6 +13,9 @@
 //! assert!(reading.value > 0);
 //! # Ok::<(), libpmc::Error>(())
 //! ```
+//!
+//! A [`Counter`] covers all threads of its targets. To measure a short stretch of one thread's code,
+//! use [`Pmc::thread_counter`].
 
 mod allocate;
 mod backend;
@@ -29,6 +32,7 @@ mod pmc;
 mod reading;
 mod request;
 mod spawn;
+mod thread;
 
 pub use counter::Counter;
 pub use cpu_events::CpuEvents;
@@ -46,3 +50,4 @@ pub use pmc_abi::{Caps, Class, CounterId, Disposition, Flags, Mode};
 pub use reading::{Reading, Source, Turns};
 pub use request::Request;
 pub use spawn::Child;
+pub use thread::ThreadCounter;

@@ -7,9 +7,9 @@ use pmc_abi::{Caps, Class, EVENT_SOFT_FIRST};
 use pmc_events::Event;
 
 use super::hardware::{self, is_hardware};
-use super::perf::{Config, Scope, is_denial, remedy};
+use super::perf::{Config, Figures, Scope, is_denial, remedy};
 use super::usage::Figure;
-use crate::{Error, ErrorKind, Result, Source};
+use crate::{Error, ErrorKind, Reading, Result, Source, Turns};
 
 const TRACEFS: &str = "/sys/kernel/tracing";
 
@@ -97,6 +97,16 @@ impl Meter {
     /// Converts the feed's count.
     pub fn in_ticks(&self, count: u64) -> u64 {
         in_ticks(count, self.ticks_per_second)
+    }
+
+    /// The reading for the feed's figures. `may_wait` says whether the counter can lose its row.
+    pub fn reading(&self, figures: Figures, may_wait: bool) -> Reading {
+        let Figures { events, running_ns, waiting_ns } = figures;
+        let counted = self.in_ticks(events);
+        let turns =
+            may_wait.then_some(Turns { counted, enabled_ns: running_ns + waiting_ns, running_ns });
+        let value = turns.map_or(counted, |turns| turns.scaled());
+        Reading { value, source: self.source, incomplete: false, turns }
     }
 
     /// The period that the kernel will keep to, if it is asked for `wanted`.

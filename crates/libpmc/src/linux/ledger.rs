@@ -20,6 +20,7 @@ use crate::error::OrRefuse;
 use crate::{Error, ErrorKind, Result};
 
 /// A counter, as other programs see it.
+#[derive(Clone)]
 pub(super) struct Entry {
     pub owner: i32,
     pub id: CounterId,

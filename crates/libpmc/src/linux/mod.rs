@@ -1,6 +1,7 @@
 //! The back end over `perf_event_open(2)`. It does in the library what the driver does in FreeBSD.
 
 mod counter;
+mod current;
 mod events;
 mod hardware;
 mod ledger;
@@ -10,6 +11,7 @@ mod machine;
 mod owner;
 mod perf;
 mod target;
+mod thread;
 mod usage;
 
 use std::os::fd::BorrowedFd;
@@ -21,9 +23,10 @@ use pmc_abi::{CounterId, Mode};
 use pmc_events::Event;
 
 use self::counter::Counter;
+use self::current::with_owner;
 use self::events::Meter;
-use self::owner::{Owner, with_owner};
-use crate::backend::{Backend, Launch};
+use self::owner::Owner;
+use crate::backend::{Backend, Launch, ThreadSource};
 use crate::error::{IntoError, OrRefuse};
 use crate::{Machine, Reading, Result, Statistics};
 
@@ -84,6 +87,10 @@ impl Backend for Linux {
         with_owner(|owner| owner.allocate(&self.machine, event, request))
     }
 
+    fn thread_counter(&self, event: &Event, request: &Allocate) -> Result<Box<dyn ThreadSource>> {
+        Ok(Box::new(thread::ThreadCounter::open(&self.machine, event, request)?))
+    }
+
     fn release(&self, id: CounterId) -> Result<()> {
         with_owner(|owner| owner.release(id))
     }
@@ -104,7 +111,7 @@ impl Backend for Linux {
     }
 
     fn before_reaping(&self, pid: i32) {
-        owner::lock().counters.iter_mut().for_each(|counter| counter.settle(pid));
+        current::lock().counters.iter_mut().for_each(|counter| counter.settle(pid));
     }
 
     fn start(&self, id: CounterId) -> Result<()> {

@@ -1,13 +1,10 @@
 //! This process's counters, which on FreeBSD the kernel would keep.
 
 use std::fs::File;
-use std::ptr::null_mut;
-use std::sync::atomic::{AtomicPtr, Ordering};
-use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 
 use pmc_abi::op::Allocate;
 use pmc_abi::rules::{Refusal, check_allocate, check_caps, check_target, writes_to_log};
-use pmc_abi::{COUNTERS_MAX, Caps, Class, CounterId};
+use pmc_abi::{COUNTERS_MAX, Caps, Class, CounterId, Flags};
 use pmc_events::Event;
 
 use super::counter::Counter;
@@ -24,58 +21,28 @@ use crate::{Machine, Result};
 pub(super) struct Owner {
     pid: i32,
     pub counters: Vec<Counter>,
+    /// The rows of the counters that threads keep for themselves.
+    threads: Vec<Entry>,
     pub log: Option<Log>,
     /// Our file in the runtime directory, whose lock shows that we are alive.
     file: Option<File>,
     /// Calls, and failed calls, that the runtime directory does not have yet.
-    calls: (u32, u32),
-}
-
-/// Invariant: it is null or leaked from a box. A forked child owns no counter, so there it is
-/// reset, which also leaves behind a lock that another thread held.
-static OWNER: AtomicPtr<Mutex<Owner>> = AtomicPtr::new(null_mut());
-
-pub(super) fn lock() -> MutexGuard<'static, Owner> {
-    let mut owner = OWNER.load(Ordering::Acquire);
-    if owner.is_null() {
-        owner = first_use();
-    }
-    // SAFETY: by the invariant, it is never freed.
-    unsafe { &*owner }.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-#[cold]
-fn first_use() -> *mut Mutex<Owner> {
-    extern "C" fn forget() {
-        OWNER.store(null_mut(), Ordering::Release);
-    }
-    static AT_FORK: Once = Once::new();
-    // SAFETY: the handler only stores to an atomic, which is safe after a fork.
-    AT_FORK.call_once(|| unsafe {
-        libc::pthread_atfork(None, None, Some(forget));
-    });
-
-    let owner = Owner {
-        pid: std::process::id().cast_signed(),
-        counters: Vec::new(),
-        log: None,
-        file: None,
-        calls: (0, 0),
-    };
-    let new = Box::into_raw(Box::new(Mutex::new(owner)));
-    OWNER
-        .compare_exchange(null_mut(), new, Ordering::AcqRel, Ordering::Acquire)
-        .map_or_else(|first| first, |_| new)
-}
-
-/// Makes one call, and counts it in the statistics.
-pub(super) fn with_owner<T>(call: impl FnOnce(&mut Owner) -> Result<T>) -> Result<T> {
-    let mut owner = lock();
-    owner.calls.0 = owner.calls.0.wrapping_add(1);
-    call(&mut owner).inspect_err(|_| owner.calls.1 = owner.calls.1.wrapping_add(1))
+    pub calls: (u32, u32),
 }
 
 impl Owner {
+    pub fn new() -> Self {
+        let pid = std::process::id().cast_signed();
+        Self {
+            pid,
+            counters: Vec::new(),
+            threads: Vec::new(),
+            log: None,
+            file: None,
+            calls: (0, 0),
+        }
+    }
+
     pub fn counter(&mut self, id: CounterId) -> Result<&mut Counter> {
         let missing = if self.counters.is_empty() && self.log.is_none() {
             Refusal::NotAnOwner
@@ -87,14 +54,16 @@ impl Owner {
 
     /// Locks the runtime directory, and reads every owner's counters.
     pub fn ledger(&self) -> Ledger {
-        Ledger::lock(
-            self.pid,
-            self.counters.iter().map(|counter| counter.entry(self.pid)).collect(),
-        )
+        Ledger::lock(self.pid, self.entries())
+    }
+
+    fn entries(&self) -> Vec<Entry> {
+        let counters = self.counters.iter().map(|counter| counter.entry(self.pid));
+        counters.chain(self.threads.iter().cloned()).collect()
     }
 
     fn publish(&mut self, ledger: &Ledger) {
-        let entries: Vec<_> = self.counters.iter().map(|counter| counter.entry(self.pid)).collect();
+        let entries = self.entries();
         ledger.publish(&mut self.file, &entries);
     }
 
@@ -103,12 +72,13 @@ impl Owner {
         ledger.add_calls(&mut self.calls)
     }
 
-    pub fn allocate(
-        &mut self,
+    /// Checks a request, and finds it a row, which stays free for as long as the ledger is held.
+    fn find_row(
+        &self,
         machine: &Machine,
         event: &Event,
         request: &Allocate,
-    ) -> Result<CounterId> {
+    ) -> Result<(CounterId, Flags, Meter, Ledger)> {
         let (mode, flags) = check_allocate(request, &machine.cpus()).or_refuse()?;
         let caps = machine.class(event.class).map_or(Caps::empty(), |class| class.caps);
         check_caps(request.caps, mode, caps).or_refuse()?;
@@ -131,6 +101,16 @@ impl Owner {
             row.ok_or(Refusal::NoFreeRow).or_refuse()?,
         )
         .in_turn(request.turn());
+        Ok((id, flags, meter, ledger))
+    }
+
+    pub fn allocate(
+        &mut self,
+        machine: &Machine,
+        event: &Event,
+        request: &Allocate,
+    ) -> Result<CounterId> {
+        let (id, flags, meter, ledger) = self.find_row(machine, event, request)?;
         self.counters.push(Counter::new(id, event, flags, meter, request.count)?);
         self.publish(&ledger);
         self.if_logging(id, Counter::declare)?;
@@ -142,12 +122,35 @@ impl Owner {
         // The counter goes even if it cannot be read.
         let _ = self.if_logging(id, |counter, hub| counter.leave_log(hub, true));
         self.counters.retain(|counter| counter.id != id);
+        self.publish_release();
+        Ok(())
+    }
+
+    /// Takes a row for a counter that a thread keeps for itself.
+    pub fn reserve_for_thread(
+        &mut self,
+        machine: &Machine,
+        event: &Event,
+        request: &Allocate,
+    ) -> Result<(CounterId, Meter)> {
+        let (id, _, meter, ledger) = self.find_row(machine, event, request)?;
+        let (owner, targets) = (self.pid, vec![self.pid]);
+        self.threads.push(Entry { owner, id, event: event.code, period: 0, targets });
+        self.publish(&ledger);
+        Ok((id, meter))
+    }
+
+    pub fn release_for_thread(&mut self, id: CounterId) {
+        self.threads.retain(|entry| entry.id != id);
+        self.publish_release();
+    }
+
+    fn publish_release(&mut self) {
         let ledger = self.ledger();
         self.publish(&ledger);
-        if self.counters.is_empty() {
+        if self.counters.is_empty() && self.threads.is_empty() {
             self.flush_calls(&ledger);
         }
-        Ok(())
     }
 
     pub fn attach(&mut self, id: CounterId, pid: i32, launch: Option<&Launch>) -> Result<()> {

@@ -1,5 +1,6 @@
 //! Opening and reading one perf event.
 
+use std::borrow::Borrow;
 use std::ffi::CString;
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -29,6 +30,8 @@ pub(super) struct Config {
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Scope {
     Cpu(u32),
+    /// The calling thread alone.
+    Caller,
     /// A thread and the threads that it creates, and perhaps the processes too.
     Thread {
         tid: i32,
@@ -68,6 +71,7 @@ impl Config {
     pub fn open(&self, scope: Scope) -> io::Result<Perf> {
         let (tid, cpu) = match scope {
             Scope::Cpu(cpu) => (-1, Some(cpu)),
+            Scope::Caller => (0, None),
             Scope::Thread { tid, .. } => (tid, None),
         };
         self.open_as(self.attributes(scope), tid, cpu, None)
@@ -162,6 +166,13 @@ impl Perf {
     pub fn read(&self) -> io::Result<Figures> {
         let [events, enabled_ns, running_ns, _] = self.words()?;
         Ok(Figures { events, running_ns, waiting_ns: enabled_ns.saturating_sub(running_ns) })
+    }
+
+    /// The sum of several events' figures.
+    pub fn read_all(events: &[impl Borrow<Self>]) -> io::Result<Figures> {
+        events.iter().try_fold(Figures::default(), |sum, event| {
+            Ok(sum.combine(event.borrow().read()?, u64::wrapping_add))
+        })
     }
 }
 

@@ -18,6 +18,35 @@ pub(super) enum Figure {
     CpuTime,
 }
 
+impl Figure {
+    /// The calling thread's figure so far.
+    pub fn of_thread(self) -> io::Result<u64> {
+        if self == Self::CpuTime {
+            let time = nix::time::ClockId::CLOCK_THREAD_CPUTIME_ID.now()?;
+            return Ok(std::time::Duration::from(time).as_nanos() as u64);
+        }
+        Ok(self.pick(getrusage(UsageWho::RUSAGE_THREAD)?.as_ref()))
+    }
+
+    fn faults(self, minor: u64, major: u64) -> u64 {
+        match self {
+            Self::MinorFaults => minor,
+            Self::MajorFaults => major,
+            _ => minor + major,
+        }
+    }
+
+    fn pick(self, usage: &libc::rusage) -> u64 {
+        let nanoseconds =
+            |time: libc::timeval| time.tv_sec as u64 * NANOSECONDS + time.tv_usec as u64 * 1000;
+        match self {
+            Self::Switches => (usage.ru_nvcsw + usage.ru_nivcsw) as u64,
+            Self::CpuTime => nanoseconds(usage.ru_utime) + nanoseconds(usage.ru_stime),
+            _ => self.faults(usage.ru_minflt as u64, usage.ru_majflt as u64),
+        }
+    }
+}
+
 /// One figure of the caller, or of a child that it has not reaped.
 #[derive(Clone, Copy)]
 pub(super) struct Usage {
@@ -31,7 +60,7 @@ impl Usage {
     /// The figure so far. For a child it can fall short until [`at_exit`](Self::at_exit).
     pub fn now(self) -> io::Result<u64> {
         if self.pid == Pid::this().as_raw() {
-            let of = |who| getrusage(who).map(|usage| self.pick(usage.as_ref()));
+            let of = |who| getrusage(who).map(|usage| self.figure.pick(usage.as_ref()));
             let children = if self.descendants { of(UsageWho::RUSAGE_CHILDREN)? } else { 0 };
             return Ok(of(UsageWho::RUSAGE_SELF)? + children);
         }
@@ -48,7 +77,7 @@ impl Usage {
                 };
                 let with_children =
                     |index| field(index) + if self.descendants { field(index + 1) } else { 0 };
-                Ok(self.faults(with_children(7), with_children(9)))
+                Ok(self.figure.faults(with_children(7), with_children(9)))
             }
         }
     }
@@ -74,25 +103,7 @@ impl Usage {
                 &raw mut usage,
             );
             nix::errno::Errno::result(result)?;
-            Ok(self.pick(&usage))
-        }
-    }
-
-    fn faults(self, minor: u64, major: u64) -> u64 {
-        match self.figure {
-            Figure::MinorFaults => minor,
-            Figure::MajorFaults => major,
-            _ => minor + major,
-        }
-    }
-
-    fn pick(self, usage: &libc::rusage) -> u64 {
-        let nanoseconds =
-            |time: libc::timeval| time.tv_sec as u64 * NANOSECONDS + time.tv_usec as u64 * 1000;
-        match self.figure {
-            Figure::Switches => (usage.ru_nvcsw + usage.ru_nivcsw) as u64,
-            Figure::CpuTime => nanoseconds(usage.ru_utime) + nanoseconds(usage.ru_stime),
-            _ => self.faults(usage.ru_minflt as u64, usage.ru_majflt as u64),
+            Ok(self.figure.pick(&usage))
         }
     }
 

@@ -57,18 +57,12 @@ impl Target {
         let stand_ins = self.hooked.as_deref().unwrap_or_default();
         match &self.gauge {
             _ if !stand_ins.is_empty() => {
-                for event in stand_ins {
-                    now = now.combine(event.read()?, u64::wrapping_add);
-                }
+                now = Perf::read_all(stand_ins)?;
                 if self.is_split_by_cpu {
                     now.waiting_ns = 0;
                 }
             }
-            Gauge::Perf(events) => {
-                for event in events {
-                    now = now.combine(event.read()?, u64::wrapping_add);
-                }
-            }
+            Gauge::Perf(events) => now = Perf::read_all(events)?,
             Gauge::Usage(usage) => now.events = usage.now()?,
             Gauge::Final(figure) => now.events = *figure,
         }

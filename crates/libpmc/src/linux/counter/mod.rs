@@ -16,7 +16,7 @@ use super::target::{Process, ancestors, open_process, open_thread};
 use super::usage::Usage;
 use crate::backend::Launch;
 use crate::error::{IntoError, OrRefuse};
-use crate::{Error, ErrorKind, Reading, Result, Turns};
+use crate::{Error, ErrorKind, Reading, Result};
 
 pub(super) struct Counter {
     pub id: CounterId,
@@ -139,16 +139,12 @@ impl Counter {
 
     pub fn read(&mut self) -> Result<Reading> {
         self.fold()?;
-        let Figures { events, running_ns, waiting_ns } = self.sum;
-        let counted = self.meter.in_ticks(events);
         let may_wait = self.id.turn() != 0 || is_hardware(self.id.class());
-        let turns =
-            may_wait.then_some(Turns { counted, enabled_ns: running_ns + waiting_ns, running_ns });
+        let reading = self.meter.reading(self.sum, may_wait);
         Ok(Reading {
-            turns,
-            value: self.offset.wrapping_add(turns.map_or(counted, |turns| turns.scaled())),
-            source: self.meter.source,
+            value: self.offset.wrapping_add(reading.value),
             incomplete: self.incomplete,
+            ..reading
         })
     }
 

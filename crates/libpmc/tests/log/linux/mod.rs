@@ -4,6 +4,7 @@ mod files;
 mod parsed;
 mod processes;
 mod sampling;
+mod thread;
 mod work;
 
 use libpmc::{Pmc, Request, Source};
@@ -38,12 +39,18 @@ pub fn main() {
         files::loss_at_the_very_end,
         files::failed_writes,
         files::refusals,
+        thread::exact_beside_other_threads_and_under_migration,
+        thread::leaves_out_what_it_creates,
+        thread::counts_its_own_time,
+        thread::takes_a_row,
+        thread::stays_with_the_parent,
     ];
     let for_root = tests![
         sampling::whole_system,
         sampling::kernel_chains,
         sampling::ordinary_user,
         processes::time_slices,
+        thread::marks_an_ordinary_users_figures,
     ];
     let mut trials = Vec::new();
     for (tests, can_run, need) in [
