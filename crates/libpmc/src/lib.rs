@@ -29,6 +29,7 @@ mod info;
 mod linux;
 mod log;
 mod pmc;
+mod raw;
 mod reading;
 mod request;
 mod spawn;
@@ -47,6 +48,8 @@ pub use info::{ClassInfo, EventInfo, Machine, Row, RowUser, Statistics};
 pub use log::Log;
 pub use pmc::Pmc;
 pub use pmc_abi::{Caps, Class, CounterId, Disposition, Flags, Mode};
+#[doc(hidden)]
+pub use raw::Raw;
 pub use reading::{Reading, Source, Turns};
 pub use request::Request;
 pub use spawn::Child;

@@ -39,7 +39,7 @@ impl Pmc {
     }
 
     /// The catalogue, with the software events of any module that has been loaded since.
-    fn catalog(&self) -> Result<MutexGuard<'_, Catalog>> {
+    pub(crate) fn catalog(&self) -> Result<MutexGuard<'_, Catalog>> {
         let mut catalog = self.catalog.lock().unwrap_or_else(PoisonError::into_inner);
         catalog.set_soft_events(self.backend.soft_events()?);
         Ok(catalog)

@@ -47,6 +47,16 @@ pub(crate) fn decode<'a>(
     }
 }
 
+/// Decodes what follows the header of a record of type `kind`, unless that or its tag is unknown.
+/// It serves the C library, which splits the stream itself, and is not a stable API.
+pub fn decode_body<'a>(
+    kind: u8,
+    body: &'a [u8],
+    addresses: &'a mut Vec<u64>,
+) -> Result<Option<Record<'a>>, Problem> {
+    Shape::of(kind, body).map(|shape| decode(shape, body, addresses)).transpose()
+}
+
 fn stock<'a>(
     kind: Kind,
     f: &mut Fields<'a>,

@@ -43,6 +43,8 @@ mod summary;
 mod text;
 mod writer;
 
+#[doc(hidden)]
+pub use decode::decode_body;
 pub use dump::dump;
 pub use error::{Error, Problem};
 pub use pmc_abi::log::Record;
