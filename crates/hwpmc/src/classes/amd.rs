@@ -10,7 +10,7 @@ use pmc_abi::{Class, Flags};
 use super::ops::first_row;
 use super::sampler::{Register, Sampler};
 use super::selector::{self, CAPS, COMMON, ENABLE, INTERRUPT, Idle, PIN_CONTROL, writable_bits};
-use super::{ClassInfo, ClassOps, Config, RowName, Unfinished};
+use super::{ClassInfo, ClassOps, Config, Exposure, RowName, Unfinished};
 use crate::support::PerCpu;
 use crate::{IrqOff, Machine, Nmi, Pinned, Result, Sleepable};
 
@@ -192,6 +192,10 @@ impl<M: Machine> ClassOps for Amd<M> {
     fn write(&self, irq: &IrqOff, row: u32, value: u64) {
         self.sampler(irq, row).inspect(|sampler| sampler.rebase(0, 0));
         (self.register(irq, row).write)(value);
+    }
+
+    fn exposure(&self, row: u32) -> Exposure {
+        Exposure::Rdpmc(row)
     }
 
     fn arm(&self, irq: &IrqOff, row: u32, first: u64, period: u64) {

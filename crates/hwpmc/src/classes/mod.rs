@@ -10,7 +10,7 @@ mod soft;
 mod table;
 mod tsc;
 
-pub use ops::{ClassInfo, ClassOps, Config, Hit, RowName, Unfinished};
+pub use ops::{ClassInfo, ClassOps, Config, Exposure, Hit, RowName, Unfinished};
 pub use table::Classes;
 pub(crate) use table::Entry;
 

@@ -44,6 +44,19 @@ pub struct Config {
     pub is_clock: bool,
 }
 
+/// Where a row's count can be had, other than from its class.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exposure {
+    /// Nowhere.
+    Hidden,
+    /// It changes only in [`ClassOps::software_event`], so the engine can keep a copy up to date.
+    Software,
+    /// From RDTSC.
+    Tsc,
+    /// From RDPMC, with this number.
+    Rdpmc(u32),
+}
+
 /// Where a row's sampling stood when it stopped.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Unfinished {
@@ -127,6 +140,22 @@ pub trait ClassOps: Send + Sync {
     /// The number by which a program can read the row's register.
     fn msr(&self, _row: u32) -> Option<u32> {
         None
+    }
+    /// Where else the row's count can be had.
+    fn exposure(&self, _row: u32) -> Exposure {
+        Exposure::Hidden
+    }
+
+    /// Configures a row and reads it. A context switch makes one call where it would make two.
+    fn begin(&self, irq: &IrqOff, row: u32, config: &Config) -> u64 {
+        self.configure(irq, row, Some(config));
+        self.read(irq, row)
+    }
+    /// Reads a row that has stopped, and clears it, likewise.
+    fn end(&self, irq: &IrqOff, row: u32) -> u64 {
+        let value = self.read(irq, row);
+        self.configure(irq, row, None);
+        value
     }
 
     /// A target's thread has come onto this CPU, and these rows are about to start for it.

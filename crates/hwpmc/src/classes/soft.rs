@@ -7,7 +7,7 @@ use pmc_abi::rules::{Refusal, members, row_bit};
 use pmc_abi::{Caps, Class, NAME_MAX, SOFT_ROWS};
 
 use super::ops::first_row;
-use super::{ClassInfo, ClassOps, Config, Hit, RowName, Unfinished};
+use super::{ClassInfo, ClassOps, Config, Exposure, Hit, RowName, Unfinished};
 use crate::support::PerCpu;
 use crate::{IrqOff, Kernel, Result, Ring, Sleepable};
 
@@ -119,6 +119,10 @@ impl<K: Kernel> ClassOps for Soft<K> {
 
     fn event_name(&self, cx: &mut Sleepable, config: &Config) -> Option<[u8; NAME_MAX]> {
         K::soft_event_name(cx, config.selector as u32)
+    }
+
+    fn exposure(&self, _: u32) -> Exposure {
+        Exposure::Software
     }
 
     fn software_event(&self, irq: &IrqOff, code: u32, ring: Ring) -> Option<Hit> {

@@ -7,7 +7,7 @@ use pmc_abi::rules::Refusal;
 use pmc_abi::{Caps, Class, EVENT_TSC};
 
 use super::ops::first_row;
-use super::{ClassInfo, ClassOps, Config, RowName};
+use super::{ClassInfo, ClassOps, Config, Exposure, RowName};
 use crate::{IrqOff, Machine, Result, Sleepable};
 
 const MSR_TSC: u32 = 0x10;
@@ -47,6 +47,10 @@ impl<M: Machine> ClassOps for Tsc<M> {
 
     fn read(&self, irq: &IrqOff, _: u32) -> u64 {
         M::rdtsc(irq)
+    }
+
+    fn exposure(&self, _: u32) -> Exposure {
+        Exposure::Tsc
     }
 
     fn msr(&self, _: u32) -> Option<u32> {

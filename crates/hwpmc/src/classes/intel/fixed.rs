@@ -8,7 +8,7 @@ use super::cores::Core;
 use super::{FIXED_SHIFT, msr};
 use crate::classes::ops::first_row;
 use crate::classes::selector::{self, ANY_THREAD, KERNEL, USER};
-use crate::classes::{ClassInfo, ClassOps, Config, RowName, Unfinished};
+use crate::classes::{ClassInfo, ClassOps, Config, Exposure, RowName, Unfinished};
 use crate::support::Shared;
 use crate::{IrqOff, Machine, Nmi, Result, Sleepable};
 
@@ -96,6 +96,10 @@ impl<M: Machine> ClassOps for Fixed<M> {
 
     fn stop(&self, irq: &IrqOff, rows: u64) {
         self.0.stop(irq, rows << FIXED_SHIFT);
+    }
+
+    fn exposure(&self, row: u32) -> Exposure {
+        Exposure::Rdpmc(1 << 30 | row)
     }
 
     fn arm(&self, irq: &IrqOff, row: u32, first: u64, period: u64) {

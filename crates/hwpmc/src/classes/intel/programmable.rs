@@ -8,7 +8,7 @@ use super::constraints::{Placement, place};
 use super::cores::Core;
 use super::msr;
 use crate::classes::selector::{self, CAPS};
-use crate::classes::{ClassInfo, ClassOps, Config, RowName, Unfinished};
+use crate::classes::{ClassInfo, ClassOps, Config, Exposure, RowName, Unfinished};
 use crate::support::Shared;
 use crate::{IrqOff, Machine, Nmi, Result, Sleepable};
 
@@ -83,6 +83,10 @@ impl<M: Machine> ClassOps for Programmable<M> {
 
     fn stop(&self, irq: &IrqOff, rows: u64) {
         self.0.stop(irq, rows);
+    }
+
+    fn exposure(&self, row: u32) -> Exposure {
+        Exposure::Rdpmc(row)
     }
 
     fn arm(&self, irq: &IrqOff, row: u32, first: u64, period: u64) {
