@@ -1,6 +1,7 @@
-//! `cargo xtask`: cross-builds the project for FreeBSD, and tests it in a guest.
+//! `cargo xtask`: cross-builds the project for FreeBSD, tests it in a guest, and benchmarks it.
 
 mod abi;
+mod bench;
 mod beri;
 mod inspect;
 mod module;
@@ -48,7 +49,11 @@ fn run() -> Result<()> {
                 .about("Compile the driver for MIPS64, and check its RDHWR instructions"),
         )
         .subcommand(vm::command())
+        .subcommand(bench::command())
         .get_matches();
+    if let Some(matches) = matches.subcommand_matches("bench") {
+        return bench::run(matches);
+    }
     let guest = matches.subcommand_matches("vm").map(vm::Guest::from_matches).transpose()?;
     let tools = Toolchain::find()?;
     if matches.subcommand_name() == Some("beri") {

@@ -1,0 +1,55 @@
+//! `cargo xtask bench`: our costs beside a peer's, in the same run.
+
+mod compare;
+mod host;
+mod linux;
+
+use anyhow::{Result, ensure};
+use clap::{Arg, ArgAction, ArgMatches, Command};
+
+use self::compare::{Comparison, Verdict};
+
+/// A benchmark's name, and how to run it on a `Place`.
+type Benchmark<Place> = (&'static str, fn(&Place) -> Result<Vec<Comparison>>);
+
+pub fn command() -> Command {
+    Command::new("bench").about("Measure our costs beside those of Linux's perf").arg(
+        Arg::new("only")
+            .long("only")
+            .value_name("NAME")
+            .action(ArgAction::Append)
+            .value_parser(linux::BENCHMARKS.iter().map(|(name, _)| *name).collect::<Vec<_>>())
+            .help("Run only this benchmark"),
+    )
+}
+
+pub fn run(matches: &ArgMatches) -> Result<()> {
+    let only: Vec<&String> = matches.get_many("only").into_iter().flatten().collect();
+    let failed = run_on(host::Host::prepare, linux::BENCHMARKS, &only)?;
+    ensure!(failed.is_empty(), "these failed or missed a target: {}", failed.join(", "));
+    Ok(())
+}
+
+/// Runs and prints the chosen benchmarks, and names those that failed or missed a target. The place
+/// is prepared only if one is chosen.
+fn run_on<Place>(
+    prepare: impl FnOnce() -> Result<Place>,
+    benchmarks: &[Benchmark<Place>],
+    only: &[&String],
+) -> Result<Vec<&'static str>> {
+    let is_chosen = |name: &str| only.is_empty() || only.iter().any(|only| *only == name);
+    let chosen: Vec<_> = benchmarks.iter().filter(|(name, _)| is_chosen(name)).collect();
+    if chosen.is_empty() {
+        return Ok(Vec::new());
+    }
+    let (place, mut failed) = (prepare()?, Vec::new());
+    for (name, benchmark) in chosen {
+        println!("\n== {name}");
+        let result = benchmark(&place).inspect_err(|error| println!("FAILED: {error:#}"));
+        result.iter().flatten().for_each(|line| println!("{line}"));
+        if !result.is_ok_and(|lines| lines.iter().all(|line| line.verdict() != Verdict::Missed)) {
+            failed.push(*name);
+        }
+    }
+    Ok(failed)
+}
