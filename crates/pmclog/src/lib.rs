@@ -50,4 +50,5 @@ pub use error::{Error, Problem};
 pub use pmc_abi::log::Record;
 pub use reader::{Ending, Reader};
 pub use summary::{Counter, Summary, Totals};
+pub use text::Escaped;
 pub use writer::Writer;

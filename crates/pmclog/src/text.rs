@@ -4,7 +4,8 @@ use std::fmt::{self, Write};
 
 /// Displays UTF-8 as it is, apart from `\\`, `\"`, and `\xNN` for each byte of a control
 /// character or of invalid UTF-8.
-pub(crate) struct Escaped<'a>(pub &'a [u8]);
+#[derive(Clone, Copy, Debug)]
+pub struct Escaped<'a>(pub &'a [u8]);
 
 impl fmt::Display for Escaped<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -1,0 +1,147 @@
+//! Samples with their symbols: what every report is written from.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use crate::samples::{Samples, Stack};
+use crate::symbols::binary::Binary;
+
+/// The function of an address that is in no file.
+pub(crate) const UNKNOWN: usize = 0;
+
+/// How a sample's own address is shown.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Leaf {
+    /// As its function.
+    #[default]
+    Function,
+    /// As its function, and the offset in that.
+    Offset,
+    /// As the address at which it was linked.
+    Address,
+}
+
+/// What a [`Profile`] shows.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct View {
+    /// How a sample's own address is shown.
+    pub leaf: Leaf,
+    /// How many addresses of each stack count. The default is 16 in stock's formats, else all.
+    pub depth: Option<usize>,
+    /// Whether to read source lines and inlined functions, which takes longer.
+    pub lines: bool,
+}
+
+/// A symbol, or a single address that has none. Its strings are safe to print.
+#[derive(Debug, Default)]
+pub(crate) struct Function {
+    pub name: String,
+    /// As the file spells it.
+    pub symbol: Option<String>,
+    pub binary: Option<usize>,
+    pub range: Range<u64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Line {
+    /// The function that the line is in, unless that is the symbol's.
+    pub inlined: Option<Rc<str>>,
+    pub source: Option<Rc<str>>,
+    pub number: u32,
+}
+
+/// What is known of one site.
+#[derive(Debug, Default)]
+pub(crate) struct Place {
+    pub function: usize,
+    /// As linked, or the position if the file is not at hand.
+    pub address: u64,
+    /// An address within the instruction: that of the call, for a return address.
+    pub probe: u64,
+    /// Innermost first.
+    pub lines: Vec<Line>,
+    pub has_frame: Option<bool>,
+}
+
+impl Place {
+    /// Its lines, or else one that says nothing.
+    pub fn frames(&self) -> impl DoubleEndedIterator<Item = Line> {
+        self.lines.iter().cloned().chain(self.lines.is_empty().then(Line::default))
+    }
+}
+
+/// How many samples could be placed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Statistics {
+    /// All of them.
+    pub total: u64,
+    /// Those that are in no file.
+    pub unclaimed: u64,
+    /// Those that are in a file, and in none of its symbols.
+    pub unnamed: u64,
+}
+
+/// Samples with their symbols.
+#[derive(Debug)]
+pub struct Profile<'a> {
+    pub(crate) samples: &'a Samples,
+    pub(crate) depth: Option<usize>,
+    pub(crate) binaries: Vec<Rc<Binary>>,
+    /// For each binary.
+    pub(crate) is_program: Vec<bool>,
+    pub(crate) functions: Vec<Function>,
+    /// For each site.
+    pub(crate) places: Vec<Place>,
+    pub(crate) nowhere: Place,
+}
+
+impl Profile<'_> {
+    /// How many samples could be placed.
+    #[must_use]
+    pub fn statistics(&self) -> Statistics {
+        let mut figures = Statistics::default();
+        for stack in self.samples.stacks() {
+            figures.total += stack.count;
+            match self.function(stack.sites[0]) {
+                Function { binary: None, .. } => figures.unclaimed += stack.count,
+                Function { symbol: None, .. } => figures.unnamed += stack.count,
+                _ => {}
+            }
+        }
+        figures
+    }
+
+    pub(crate) fn place(&self, site: u32) -> &Place {
+        self.places.get(site as usize).unwrap_or(&self.nowhere)
+    }
+
+    pub(crate) fn function(&self, site: u32) -> &Function {
+        &self.functions[self.place(site).function]
+    }
+
+    pub(crate) fn binary(&self, function: &Function) -> Option<&Binary> {
+        function.binary.map(|index| &*self.binaries[index])
+    }
+
+    pub(crate) fn path(&self, function: &Function) -> &str {
+        self.binary(function).map_or("[unknown]", |binary| &binary.path)
+    }
+
+    /// A stack's sites, innermost first, as stock has them: without callers that are in no file.
+    pub(crate) fn stock_chain(&self, stack: &Stack<'_>) -> impl Iterator<Item = u32> {
+        const STOCK_DEPTH: usize = 16;
+        let callers = stack.sites.iter().take(self.depth.unwrap_or(STOCK_DEPTH)).skip(1);
+        let known = callers.copied().filter(|&site| self.place(site).function != UNKNOWN);
+        std::iter::once(stack.sites[0]).chain(known)
+    }
+
+    /// A stack's sites, innermost first. Unknown callers are one site, and left out at the outer
+    /// end, where they are what a walk without frame pointers finds.
+    pub(crate) fn chain(&self, stack: &Stack<'_>) -> Vec<u32> {
+        let is_known = |site: &u32| self.place(*site).function != UNKNOWN;
+        let sites = &stack.sites[..stack.sites.len().min(self.depth.unwrap_or(usize::MAX).max(1))];
+        let mut chain = sites[..=sites.iter().rposition(is_known).unwrap_or(0)].to_vec();
+        chain.dedup_by(|outer, inner| !is_known(outer) && !is_known(inner));
+        chain
+    }
+}

@@ -1,0 +1,74 @@
+//! The functions of Linux's kernel and modules.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+
+use super::search::Root;
+use super::table::Table;
+
+fn number(text: &str) -> Option<u64> {
+    u64::from_str_radix(text.trim_start_matches("0x"), 16).ok()
+}
+
+/// The functions of `[kernel]` or `[MODULE]`, by their distance from its start. That distance stays
+/// the same when a reboot moves the kernel.
+pub(crate) fn read(root: &Root, name: &str, build_id: &[u8]) -> Result<Table, String> {
+    let module = Some(name.trim_matches(['[', ']'])).filter(|&module| module != "kernel");
+    let notes = module.map_or("/sys/kernel/notes".to_owned(), |module| {
+        format!("/sys/module/{module}/notes/.note.gnu.build-id")
+    });
+    if let (Ok(notes), [_, ..]) = (fs::read(root.join(notes)), build_id)
+        && !notes.windows(build_id.len()).any(|bytes| bytes == build_id)
+    {
+        return Err(
+            "the log is of another build; give -r a directory with that machine's proc/kallsyms"
+                .into(),
+        );
+    }
+    let path = root.join("/proc/kallsyms");
+    let file = File::open(&path).map_err(|error| {
+        format!(
+            "cannot read \"{}\": {error}; give -r a directory with that machine's proc/kallsyms",
+            path.display()
+        )
+    })?;
+    let mut extent = module.and_then(|module| {
+        let modules = fs::read_to_string(root.join("/proc/modules")).ok()?;
+        let fields: Vec<_> = modules
+            .lines()
+            .find(|line| line.split(' ').next() == Some(module))?
+            .split(' ')
+            .collect();
+        let start = number(fields.get(5)?)?;
+        Some(start..start.checked_add(fields.get(1)?.parse().ok()?)?)
+    });
+    let mut functions = Vec::new();
+    for line in BufReader::new(file).lines().map_while(Result::ok) {
+        let mut fields = line.split_ascii_whitespace();
+        let (Some(address), Some(kind @ ("t" | "T" | "w" | "W")), Some(symbol)) =
+            (fields.next().and_then(number), fields.next(), fields.next())
+        else {
+            continue;
+        };
+        match (symbol, &mut extent) {
+            _ if fields.next() != module.and(Some(name)) => {}
+            ("_stext", None) => extent = Some(address..u64::MAX),
+            ("_etext", Some(extent)) => extent.end = address,
+            _ => functions.push((address, symbol.to_owned(), kind == "T")),
+        }
+    }
+    let extent = extent.ok_or(format!("\"{}\" does not list it", path.display()))?;
+    if extent.start == 0 {
+        return Err("its addresses are hidden from this user; run as root, or set kernel.kptr_restrict=0 and kernel.perf_event_paranoid=1".into());
+    }
+    let mut table = Table::default();
+    for (address, symbol, is_global) in functions.iter().filter(|(at, ..)| extent.contains(at)) {
+        table.add(
+            symbol.as_bytes(),
+            address - extent.start..extent.end - extent.start,
+            false,
+            *is_global,
+        );
+    }
+    Ok(table.sorted())
+}

@@ -1,0 +1,87 @@
+//! Finding a log's files, and their separate debug files, under a root.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use object::{Object, ObjectSection};
+
+use super::elf;
+
+const DEBUG: &str = "/usr/lib/debug";
+
+pub(crate) fn path_of(bytes: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(bytes))
+}
+
+pub(crate) fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// The top of the tree that the log's paths are in, unless that is this machine's.
+#[derive(Clone, Debug)]
+pub(crate) struct Root(pub Option<PathBuf>);
+
+impl Root {
+    pub fn join(&self, path: impl AsRef<Path>) -> PathBuf {
+        let path = path.as_ref();
+        self.0.as_ref().map_or_else(
+            || path.to_owned(),
+            |root| root.join(path.strip_prefix("/").unwrap_or(path)),
+        )
+    }
+
+    /// FreeBSD's kernel or a module, whose path is as the loader or `kldload` was given it.
+    pub fn kernel_file(&self, path: &Path) -> PathBuf {
+        let name = path.file_name().unwrap_or_default();
+        let installed = ["/boot/kernel", "/boot/modules"].map(|home| Path::new(home).join(name));
+        let others = installed.iter().filter(|_| path.is_relative()).map(PathBuf::as_path);
+        let mut candidates = std::iter::once(path).chain(others).map(|path| self.join(path));
+        candidates.find(|path| path.is_file()).unwrap_or_else(|| self.join(path))
+    }
+
+    /// The dynamic linker that a program names.
+    pub fn interpreter(&self, program: &Path) -> Option<Vec<u8>> {
+        let bytes = elf::map(&self.join(program)).ok()?;
+        let name = object::File::parse(&*bytes).ok()?.section_by_name(".interp")?.data().ok()?;
+        name.split(|&byte| byte == 0).next().map(<[u8]>::to_vec)
+    }
+
+    fn by_build_id(&self, id: &[u8]) -> Option<PathBuf> {
+        let (first, rest) = id.split_first()?;
+        Some(self.join(format!("{DEBUG}/.build-id/{first:02x}/{}.debug", hex(rest))))
+    }
+
+    /// The debug file of `file`, which is at `found`. It must be of the same build.
+    pub fn debug_file(&self, file: &object::File<'_>, found: &Path) -> Option<PathBuf> {
+        let (id, link) = (file.build_id().ok().flatten(), file.gnu_debuglink().ok().flatten());
+        let home = found.parent()?;
+        let unrooted =
+            self.0.as_ref().and_then(|root| home.strip_prefix(root).ok()).unwrap_or(home);
+        let shared = self.join(DEBUG).join(unrooted.strip_prefix("/").unwrap_or(unrooted));
+        let linked = link.into_iter().flat_map(|(name, _)| {
+            [home, &home.join(".debug"), &shared].map(|directory| directory.join(path_of(name)))
+        });
+        let mut candidates = id.and_then(|id| self.by_build_id(id)).into_iter().chain(linked);
+        candidates.find(|path| match id {
+            _ if path == found => false,
+            Some(id) => has_build_id(path, id),
+            None => elf::map(path)
+                .is_ok_and(|bytes| link.is_some_and(|(_, crc)| crc == crc32fast::hash(&bytes))),
+        })
+    }
+
+    /// The file into which `dwz` has moved what the debug file at `found` shares with others.
+    pub fn supplement(&self, file: &object::File<'_>, found: &Path) -> Option<PathBuf> {
+        let (name, id) = file.gnu_debugaltlink().ok()??;
+        let name = path_of(name);
+        let named = if name.is_absolute() { self.join(name) } else { found.parent()?.join(name) };
+        std::iter::once(named).chain(self.by_build_id(id)).find(|path| has_build_id(path, id))
+    }
+}
+
+fn has_build_id(path: &Path, id: &[u8]) -> bool {
+    elf::map(path).is_ok_and(|bytes| {
+        object::File::parse(&*bytes).and_then(|file| file.build_id()) == Ok(Some(id))
+    })
+}

@@ -1,0 +1,134 @@
+//! What a profile's reader should know: files that were no help, and stacks that are not whole.
+
+use std::cmp::Reverse;
+
+use crate::profile::{Function, Profile, UNKNOWN};
+use crate::samples::Stack;
+use crate::{Map, Set, percent};
+
+/// The percentage of samples from which a stripped file, or samples in no file, get a warning.
+const UNNAMED_NOTICED: f64 = 5.0;
+/// The same for stacks that are not whole. Any function lacks its frame for a few instructions.
+const BROKEN_NOTICED: f64 = 10.0;
+/// The libraries and functions that start programs and threads. A stack that gets to them is whole.
+const STARTERS: &[&str] = &["libc.so", "libc-", "libpthread", "libthr.so", "ld-"];
+const ROOTS: &[&str] =
+    &["main", "_start", "__libc_start_call_main", "__libc_start_main", "start_thread"];
+
+/// How a stack falls short, and in which function.
+enum Break {
+    /// The walk went astray there.
+    Cut(usize),
+    /// The innermost function has no frame, so its caller was passed over.
+    Skipped(usize),
+}
+
+impl Profile<'_> {
+    /// One line for each thing that makes the reports less than they could be.
+    #[must_use]
+    pub fn warnings(&self) -> Vec<String> {
+        let mut warnings: Vec<_> = self.about_files().into_iter().collect();
+        let figures = self.statistics();
+        let unclaimed = percent(figures.unclaimed, figures.total);
+        if unclaimed >= UNNAMED_NOTICED {
+            warnings.push(format!(
+                "{unclaimed:.0}% of the samples are shown as [unknown]: the log has no file at their addresses, as for generated code"
+            ));
+        }
+        warnings.extend(self.about_stacks());
+        warnings
+    }
+
+    fn about_files(&self) -> Set<String> {
+        let (mut is_used, mut unnamed) =
+            (vec![false; self.binaries.len()], vec![0; self.binaries.len()]);
+        for stack in self.samples.stacks() {
+            let mut counted = Vec::new();
+            for (depth, &site) in stack.sites.iter().enumerate() {
+                let Function { binary: Some(binary), ref symbol, .. } = *self.function(site) else {
+                    continue;
+                };
+                is_used[binary] = true;
+                // Every stack ends in a C library, which is usually stripped.
+                if symbol.is_none()
+                    && (depth == 0 || self.is_program[binary])
+                    && !counted.contains(&binary)
+                {
+                    counted.push(binary);
+                    unnamed[binary] += stack.count;
+                }
+            }
+        }
+        let total = self.samples.total();
+        let used = self.binaries.iter().enumerate().filter(|&(index, _)| is_used[index]);
+        used.filter_map(|(index, binary)| {
+            let is_noticed = binary.is_stripped && percent(unnamed[index], total) >= UNNAMED_NOTICED;
+            binary.problem.clone().or_else(|| is_noticed.then(|| format!(
+                "\"{}\" is stripped: addresses without a symbol are shown as offsets; install its debug file, or build it unstripped",
+                binary.path
+            )))
+        })
+        .collect()
+    }
+
+    fn about_stacks(&self) -> Option<String> {
+        let (mut cut, mut skipped, mut total) = (Map::default(), Map::default(), 0);
+        for stack in self.samples.stacks().filter(|s| self.samples.counters[s.counter].has_chains) {
+            total += stack.count;
+            match self.break_in(&stack) {
+                Some(Break::Cut(function)) => {
+                    *cut.entry(self.path(&self.functions[function])).or_insert(0) += stack.count
+                }
+                Some(Break::Skipped(function)) => {
+                    *skipped.entry(&*self.functions[function].name).or_insert(0) += stack.count
+                }
+                None => {}
+            }
+        }
+        let sum_up = |counts: Map<&str, u64>| {
+            let worst = counts
+                .iter()
+                .min_by_key(|&(_, &count)| Reverse(count))
+                .map(|(name, _)| name.to_string());
+            (percent(counts.values().sum(), total), worst.unwrap_or_default())
+        };
+        match (sum_up(cut), sum_up(skipped)) {
+            ((share, file), _) if share >= BROKEN_NOTICED => Some(format!(
+                "{share:.0}% of the stacks are cut short for want of frame pointers, most in \"{file}\"; build it with -fno-omit-frame-pointer (Rust: -C force-frame-pointers=yes)"
+            )),
+            (_, (share, function)) if share >= BROKEN_NOTICED => Some(format!(
+                "{share:.0}% of the stacks skip the caller of a function that sets up no frame, most often {function}; build it with -fno-omit-frame-pointer -mno-omit-leaf-frame-pointer; GCC leaves a function that needs no stack without a frame even so, unless at -O0"
+            )),
+            _ => None,
+        }
+    }
+
+    /// Where the user-mode part of a stack first goes wrong.
+    fn break_in(&self, stack: &Stack<'_>) -> Option<Break> {
+        let in_kernel = |&site: &u32| self.binary(self.function(site)).is_some_and(|b| b.in_kernel);
+        let sites = &stack.sites[stack.sites.iter().rposition(in_kernel).map_or(0, |at| at + 1)..];
+        let places: Vec<_> = sites
+            .iter()
+            .map(|&site| self.place(site))
+            .take_while(|p| p.function != UNKNOWN)
+            .collect();
+        let mut found = None;
+        for (depth, place) in places.iter().enumerate() {
+            let function = &self.functions[place.function];
+            let binary = self.binary(function).filter(|binary| binary.found.is_some())?;
+            let is_last = depth + 1 == places.len();
+            let is_root = function.symbol.as_deref().is_some_and(|name| ROOTS.contains(&name))
+                || (is_last
+                    && depth > 0
+                    && STARTERS.iter().any(|name| binary.name.starts_with(name)));
+            match (place.has_frame, depth) {
+                _ if is_root => break,
+                (Some(false), 0) if !is_last => found = Some(Break::Skipped(place.function)),
+                (Some(false), _) => return Some(Break::Cut(place.function)),
+                (None, 0) if is_last => return Some(Break::Cut(place.function)),
+                _ => {}
+            }
+        }
+        found
+    }
+}
