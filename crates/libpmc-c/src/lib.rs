@@ -8,5 +8,6 @@ mod counters;
 mod log;
 mod machine;
 mod names;
+mod resident;
 mod state;
 mod tables;

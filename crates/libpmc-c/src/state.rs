@@ -12,6 +12,7 @@ use pmc_events::Catalog;
 
 use crate::call::{self, Failure, Result};
 use crate::machine::describe;
+use crate::resident::make_resident;
 
 /// A value that is made at its first use and never freed. No thread waits for another to make it,
 /// so a fork at that moment is harmless. Invariant: the pointer is null or leaked from a box.
@@ -66,7 +67,10 @@ fn open() -> Result<Pmc> {
 
 #[unsafe(no_mangle)]
 extern "C" fn pmc_init() -> c_int {
-    let find = || open().map(|pmc| Driver { info: describe(pmc.machine()), pmc });
+    let find = || {
+        make_resident();
+        open().map(|pmc| Driver { info: describe(pmc.machine()), pmc })
+    };
     call::status(|| DRIVER.get_or_make(find).map(drop))
 }
 
