@@ -38,6 +38,7 @@ fn first_use() -> *mut Mutex<Owner> {
 }
 
 /// Makes one call, and counts it in the statistics.
+#[inline(always)]
 pub(super) fn with_owner<T>(call: impl FnOnce(&mut Owner) -> Result<T>) -> Result<T> {
     let mut owner = lock();
     owner.calls.0 = owner.calls.0.wrapping_add(1);

@@ -7,7 +7,7 @@ use pmc_abi::{Caps, Class, EVENT_SOFT_FIRST};
 use pmc_events::Event;
 
 use super::hardware::{self, is_hardware};
-use super::perf::{Config, Figures, Scope, is_denial, remedy};
+use super::perf::{Config, Figures, Perf, Scope, is_denial, remedy};
 use super::usage::Figure;
 use crate::{Error, ErrorKind, Reading, Result, Source, Turns};
 
@@ -71,8 +71,12 @@ pub(super) struct Meter {
     pub feed: Feed,
     pub source: Source,
     /// For a clock, whose feed is in nanoseconds, its ticks per second.
-    pub ticks_per_second: Option<u64>,
+    ticks_per_second: Option<u64>,
 }
+
+/// A meter, and the event that was opened to try it. That is best kept until a real one is open:
+/// Linux patches its own code, on all CPUs, for the first event of a kind and after the last.
+pub(super) type Choice = (Meter, Option<Perf>);
 
 /// Linux's timers for sampling fire no more often than this.
 const TIMER_MIN_NS: u64 = 10_000;
@@ -87,19 +91,28 @@ pub(super) fn clock_rate(event: &Event) -> Option<u64> {
     if let Some(Kind::Clock(rate)) = kind_of(event) { Some(rate) } else { None }
 }
 
-/// A clock's nanoseconds as its ticks. Any other event's count stays as it is.
-pub(super) fn in_ticks(count: u64, ticks_per_second: Option<u64>) -> u64 {
-    let scale = |rate| (u128::from(count) * u128::from(rate) / u128::from(NANOSECONDS)) as u64;
-    ticks_per_second.map_or(count, scale)
-}
-
 impl Meter {
-    /// Converts the feed's count.
+    /// The events whose sum is the count. Resource usage has none.
+    pub fn configs(&self) -> &[Config] {
+        if let Feed::Perf(configs) = &self.feed { configs } else { &[] }
+    }
+
+    /// A clock's nanoseconds as its ticks. Any other event's count stays as it is.
     pub fn in_ticks(&self, count: u64) -> u64 {
-        in_ticks(count, self.ticks_per_second)
+        let scale = |rate| (u128::from(count) * u128::from(rate) / u128::from(NANOSECONDS)) as u64;
+        self.ticks_per_second.map_or(count, scale)
+    }
+
+    /// A period in the feed's own unit.
+    pub fn feed_period(&self, period: u64) -> u64 {
+        self.ticks_per_second.map_or(period, |rate| {
+            let nanoseconds = u128::from(period) * u128::from(NANOSECONDS);
+            (nanoseconds / u128::from(rate)).min(i64::MAX as u128) as u64
+        })
     }
 
     /// The reading for the feed's figures. `may_wait` says whether the counter can lose its row.
+    #[inline]
     pub fn reading(&self, figures: Figures, may_wait: bool) -> Reading {
         let Figures { events, running_ns, waiting_ns } = figures;
         let counted = self.in_ticks(events);
@@ -128,9 +141,9 @@ impl Meter {
     }
 
     /// The best way to measure `event` on `cpu`, or in processes, that the kernel allows.
-    pub fn choose(event: &Event, cpu: Option<u32>) -> Result<Self> {
+    pub fn choose(event: &Event, cpu: Option<u32>) -> Result<Choice> {
         let (kind, ticks_per_second) = (kind_of(event), clock_rate(event));
-        let meter = |feed, source| Ok(Self { feed, source, ticks_per_second });
+        let meter = |feed, source, trial| Ok((Self { feed, source, ticks_per_second }, trial));
         let configs = match kind {
             Some(kind) => soft_configs(kind, event.caps, cpu)?,
             None if event.class == Class::TSC => vec![tsc_config()?],
@@ -138,8 +151,8 @@ impl Meter {
         };
         let scope =
             cpu.map_or(Scope::Thread { tid: 0, descendants: false, from_exec: true }, Scope::Cpu);
-        if may_open(&configs[0], scope)? {
-            return meter(Feed::Perf(configs), Source::Counter);
+        if let Some(trial) = try_open(&configs[0], scope)? {
+            return meter(Feed::Perf(configs), Source::Counter, Some(trial));
         }
         if cpu.is_some() {
             return Err(denied("counting a whole CPU", 0));
@@ -155,11 +168,13 @@ impl Meter {
             None if !names_rings && is_hardware(event.class) => (Some(Source::UserModeOnly), None),
             _ => (None, None),
         };
-        match (user_only_gives, figure) {
-            (Some(source), _) if may_open(&user_only, scope)? => {
-                meter(Feed::Perf(vec![user_only]), source)
-            }
-            (_, Some(figure)) => meter(Feed::Usage(figure), Source::ResourceUsage),
+        if let Some(source) = user_only_gives
+            && let Some(trial) = try_open(&user_only, scope)?
+        {
+            return meter(Feed::Perf(vec![user_only]), source, Some(trial));
+        }
+        match figure {
+            Some(figure) => meter(Feed::Usage(figure), Source::ResourceUsage, None),
             _ if configs[0].rings == Caps::USER => Err(denied("this event", 2)),
             _ => Err(denied("this event", 1)),
         }
@@ -170,11 +185,11 @@ pub(super) fn denied(what: &str, paranoid: i32) -> Error {
     Error::new(ErrorKind::Denied, format!("{what} needs more privilege; {}", remedy(paranoid)))
 }
 
-/// Tries the event, and returns false if it takes more privilege.
-fn may_open(config: &Config, scope: Scope) -> Result<bool> {
+/// Tries the event, and returns none if it takes more privilege.
+fn try_open(config: &Config, scope: Scope) -> Result<Option<Perf>> {
     match config.open(scope) {
-        Ok(_) => Ok(true),
-        Err(cause) if is_denial(&cause) => Ok(false),
+        Ok(event) => Ok(Some(event)),
+        Err(cause) if is_denial(&cause) => Ok(None),
         Err(cause)
             if matches!(
                 cause.raw_os_error(),

@@ -49,9 +49,11 @@ fn directory() -> PathBuf {
 }
 
 fn lock_directory(path: &Path) -> io::Result<File> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)?;
-    let dir =
-        File::options().read(true).custom_flags(libc::O_DIRECTORY | libc::O_NOFOLLOW).open(path)?;
+    let open =
+        || File::options().read(true).custom_flags(libc::O_DIRECTORY | libc::O_NOFOLLOW).open(path);
+    let dir = open().or_else(|_| {
+        DirBuilder::new().recursive(true).mode(0o700).create(path).and_then(|()| open())
+    })?;
     let metadata = dir.metadata()?;
     if metadata.uid() != geteuid().as_raw() || metadata.mode() & 0o022 != 0 {
         return Err(io::Error::other("it belongs to another user, or others may write to it"));
@@ -65,6 +67,16 @@ fn read_lines(path: &Path) -> Vec<Vec<u64>> {
     fs::read_to_string(path).unwrap_or_default().lines().filter_map(numbers).collect()
 }
 
+/// Replaces a file's text without emptying it first, which would make ext4 write it to the disk.
+fn overwrite(file: &File, text: &str) -> io::Result<()> {
+    file.write_all_at(text.as_bytes(), 0)?;
+    if file.metadata()?.len() > text.len() as u64 {
+        file.set_len(text.len() as u64)
+    } else {
+        Ok(())
+    }
+}
+
 /// Takes a POSIX lock on the whole file, unless another process has one.
 fn try_lock(file: &File) -> nix::Result<i32> {
     let whole =
@@ -73,16 +85,15 @@ fn try_lock(file: &File) -> nix::Result<i32> {
 }
 
 impl Ledger {
+    /// Locks the directory for a caller that only writes to it.
+    pub fn lock_unread(caller: i32, own: Vec<Entry>) -> Self {
+        let path = directory();
+        Self { lock: lock_directory(&path), path, caller, entries: own, disabled: BTreeMap::new() }
+    }
+
     /// Reads the directory, and removes the files of owners that have died.
     pub fn lock(caller: i32, own: Vec<Entry>) -> Self {
-        let path = directory();
-        let mut this = Self {
-            lock: lock_directory(&path),
-            path,
-            caller,
-            entries: own,
-            disabled: BTreeMap::new(),
-        };
+        let mut this = Self::lock_unread(caller, own);
         if this.lock.is_err() {
             return this;
         }
@@ -157,9 +168,7 @@ impl Ledger {
                 format!("{} {} {}{targets}\n", entry.id.0, entry.event, entry.period)
             };
             let text: String = own.iter().map(line).collect();
-            let _ = file
-                .write_all_at(text.as_bytes(), 0)
-                .and_then(|()| file.set_len(text.len() as u64));
+            let _ = overwrite(file, &text);
         }
     }
 
@@ -194,7 +203,8 @@ impl Ledger {
             stored.get(index).map_or(more, |&n| more.wrapping_add(n as u32))
         };
         let totals = (sum(0, pending.0), sum(1, pending.1));
-        if fs::write(path, format!("{} {}\n", totals.0, totals.1)).is_ok() {
+        let file = File::options().write(true).create(true).truncate(false).open(path);
+        if file.and_then(|file| overwrite(&file, &format!("{} {}\n", totals.0, totals.1))).is_ok() {
             *pending = (0, 0);
         }
         totals

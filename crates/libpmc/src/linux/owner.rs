@@ -8,7 +8,7 @@ use pmc_abi::{COUNTERS_MAX, Caps, Class, CounterId, Flags};
 use pmc_events::Event;
 
 use super::counter::Counter;
-use super::events::Meter;
+use super::events::{Choice, Meter};
 use super::hardware;
 use super::ledger::{Entry, Ledger};
 use super::log::{Log, check_flags};
@@ -78,12 +78,12 @@ impl Owner {
         machine: &Machine,
         event: &Event,
         request: &Allocate,
-    ) -> Result<(CounterId, Flags, Meter, Ledger)> {
+    ) -> Result<(CounterId, Flags, Choice, Ledger)> {
         let (mode, flags) = check_allocate(request, &machine.cpus()).or_refuse()?;
         let caps = machine.class(event.class).map_or(Caps::empty(), |class| class.caps);
         check_caps(request.caps, mode, caps).or_refuse()?;
         let cpu = mode.is_system().then_some(request.cpu);
-        let mut meter = Meter::choose(event, cpu)?;
+        let (mut meter, trial) = Meter::choose(event, cpu)?;
         if writes_to_log(mode, flags) {
             meter = meter.for_log(mode.is_sampling())?;
             check_flags(&meter, flags, machine.active_cpus.first().copied().unwrap_or(0))?;
@@ -101,7 +101,7 @@ impl Owner {
             row.ok_or(Refusal::NoFreeRow).or_refuse()?,
         )
         .in_turn(request.turn());
-        Ok((id, flags, meter, ledger))
+        Ok((id, flags, (meter, trial), ledger))
     }
 
     pub fn allocate(
@@ -132,7 +132,7 @@ impl Owner {
         machine: &Machine,
         event: &Event,
         request: &Allocate,
-    ) -> Result<(CounterId, Meter)> {
+    ) -> Result<(CounterId, Choice)> {
         let (id, _, meter, ledger) = self.find_row(machine, event, request)?;
         let (owner, targets) = (self.pid, vec![self.pid]);
         self.threads.push(Entry { owner, id, event: event.code, period: 0, targets });
@@ -146,7 +146,7 @@ impl Owner {
     }
 
     fn publish_release(&mut self) {
-        let ledger = self.ledger();
+        let ledger = Ledger::lock_unread(self.pid, Vec::new());
         self.publish(&ledger);
         if self.counters.is_empty() && self.threads.is_empty() {
             self.flush_calls(&ledger);
@@ -155,7 +155,9 @@ impl Owner {
 
     pub fn attach(&mut self, id: CounterId, pid: i32, launch: Option<&Launch>) -> Result<()> {
         check_target(id.mode(), pid).or_refuse()?;
-        let (owner, ledger) = (self.pid, self.ledger());
+        // No other program has heard of a child that is only now being launched.
+        let lock = if launch.is_some() { Ledger::lock_unread } else { Ledger::lock };
+        let (owner, ledger) = (self.pid, lock(self.pid, self.entries()));
         let clashes = |other: &&Entry| {
             other.id.row() == id.row()
                 && !(other.owner == owner && other.id.takes_turns_with(id.turn()))

@@ -3,7 +3,7 @@
 use std::borrow::Borrow;
 use std::ffi::CString;
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd};
 
 use perf_event_open_sys::bindings::{
@@ -134,9 +134,13 @@ impl AsFd for Perf {
 
 impl Perf {
     /// Its count, its two times, and its lost records if it was opened to give those.
+    ///
+    /// The way here from a backend's `read` is all inlined. Where the kernel guards against
+    /// speculation, each return after a system call is mispredicted.
+    #[inline(always)]
     fn words(&self) -> io::Result<[u64; 4]> {
         let mut words = [0u64; 4];
-        match (&self.0).read(words.as_mut_bytes())? {
+        match nix::unistd::read(&self.0, words.as_mut_bytes())? {
             ..24 => Err(io::ErrorKind::UnexpectedEof.into()),
             _ => Ok(words),
         }
@@ -163,16 +167,20 @@ impl Perf {
     }
 
     /// Its figures, with those of every thread that has inherited it.
+    #[inline(always)]
     pub fn read(&self) -> io::Result<Figures> {
         let [events, enabled_ns, running_ns, _] = self.words()?;
         Ok(Figures { events, running_ns, waiting_ns: enabled_ns.saturating_sub(running_ns) })
     }
 
     /// The sum of several events' figures.
+    #[inline(always)]
     pub fn read_all(events: &[impl Borrow<Self>]) -> io::Result<Figures> {
-        events.iter().try_fold(Figures::default(), |sum, event| {
-            Ok(sum.combine(event.borrow().read()?, u64::wrapping_add))
-        })
+        let mut sum = Figures::default();
+        for event in events {
+            sum = sum.combine(event.borrow().read()?, u64::wrapping_add);
+        }
+        Ok(sum)
     }
 }
 

@@ -52,6 +52,7 @@ impl Target {
     }
 
     /// The events since the last call.
+    #[inline(always)]
     pub fn advance(&mut self) -> io::Result<Figures> {
         let mut now = Figures::default();
         let stand_ins = self.hooked.as_deref().unwrap_or_default();

@@ -6,7 +6,6 @@
 use pmc_abi::rules::writes_to_log;
 
 use super::{Counter, Gauge, Target};
-use crate::linux::events::Feed;
 use crate::linux::log::{Hub, Plan, Subject};
 use crate::linux::perf::Figures;
 use crate::{Error, Result};
@@ -37,15 +36,13 @@ impl Counter {
     /// Logs its allocation, with its present period.
     pub fn declare(&mut self, hub: &mut Hub) -> Result<()> {
         self.unhook(hub)?;
-        let Feed::Perf(configs) = &self.meter.feed else { return Ok(()) };
         hub.declare(Plan {
             id: self.id,
             event: self.event,
             name: self.name.clone(),
             flags: self.flags,
             period: self.period,
-            configs: configs.clone(),
-            ticks_per_second: self.meter.ticks_per_second,
+            meter: self.meter.clone(),
         });
         Ok(())
     }

@@ -8,10 +8,10 @@ use pmc_abi::{Caps, Class, CounterId, Flags};
 use pmc_events::Event;
 
 use self::gauge::{Gauge, Target};
-use super::events::{Feed, Meter, denied};
+use super::events::{Choice, Feed, Meter, denied};
 use super::hardware::is_hardware;
 use super::ledger::Entry;
-use super::perf::{Figures, Scope};
+use super::perf::{Figures, Perf, Scope};
 use super::target::{Process, ancestors, open_process, open_thread};
 use super::usage::Usage;
 use crate::backend::Launch;
@@ -26,6 +26,8 @@ pub(super) struct Counter {
     name: String,
     flags: Flags,
     meter: Meter,
+    /// Kept until there is a target: see [`Choice`].
+    trial: Option<Perf>,
     targets: Vec<Target>,
     /// The value last written, and the feed's events since.
     offset: u64,
@@ -49,7 +51,7 @@ impl Counter {
         id: CounterId,
         event: &Event,
         flags: Flags,
-        meter: Meter,
+        (meter, trial): Choice,
         count: u64,
     ) -> Result<Self> {
         let mut targets = Vec::new();
@@ -69,6 +71,7 @@ impl Counter {
             events_before: 0,
             flags,
             meter,
+            trial: trial.filter(|_| targets.is_empty()),
             targets,
             offset,
             sum: Figures::default(),
@@ -102,10 +105,12 @@ impl Counter {
 
     /// Whether `pid` has this counter from a target that is its ancestor.
     fn is_inherited_by(&self, pid: i32) -> bool {
-        self.has_descendants() && ancestors(pid).any(|ancestor| self.has_target(ancestor))
+        let can_be = self.has_descendants() && !self.targets.is_empty();
+        can_be && ancestors(pid).any(|ancestor| self.has_target(ancestor))
     }
 
     /// Ends the present interval, and adds its events if the counter was counting.
+    #[inline(always)]
     fn fold(&mut self) -> Result<()> {
         let counts = self.progress.is_running() || self.is_raw();
         for target in &mut self.targets {
@@ -137,6 +142,7 @@ impl Counter {
         Ok(())
     }
 
+    #[inline(always)]
     pub fn read(&mut self) -> Result<Reading> {
         self.fold()?;
         let may_wait = self.id.turn() != 0 || is_hardware(self.id.class());
@@ -203,6 +209,7 @@ impl Counter {
         self.progress.attach(found.iter().all(|target| target.pid() == Some(owner)));
         let added = found.iter().filter_map(Target::pid).collect();
         self.targets.append(&mut found);
+        self.trial = None;
         Ok(added)
     }
 

@@ -87,7 +87,7 @@ impl Family {
             let inherits = pid == parent || plan.has_descendants();
             let is_root = self.roots.iter().any(|root| root.tid == Some(tid));
             if inherits && !is_root && self.members.contains_key(&parent) {
-                self.members.entry(pid).or_default().live += plan.configs.len() * cpus;
+                self.members.entry(pid).or_default().live += plan.meter.configs().len() * cpus;
             }
         } else if raw.kind() == sys::PERF_RECORD_EXIT {
             for root in self.roots.iter_mut().filter(|root| root.tid == Some(tid)) {
@@ -109,7 +109,7 @@ impl Family {
         let member = self.members.entry(pid).or_default();
         (member.live, member.count) = (member.live.saturating_sub(1), member.count + count);
         if member.live == 0 && !member.has_root {
-            let value = plan.in_ticks(member.count);
+            let value = plan.meter.in_ticks(member.count);
             out.offer(time, &Record::ProcExit { id: plan.id, pid, value });
             self.members.remove(&pid);
         }
@@ -130,7 +130,7 @@ impl Family {
             let has_count = member.has_root || member.count != 0;
             if has_count && (member.live == 0 || Process::open(pid).is_err()) {
                 let own: u64 = self.roots.iter().filter(|root| root.pid == pid).map(share).sum();
-                let value = plan.in_ticks(member.count + own);
+                let value = plan.meter.in_ticks(member.count + own);
                 out.offer(now(), &Record::ProcExit { id: plan.id, pid, value });
             }
         }

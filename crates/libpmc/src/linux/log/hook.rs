@@ -114,12 +114,13 @@ impl Hook {
         }
         part.open_samplers(stream, scope)?;
         for (ring, _) in &stream.switches {
-            let mut group = open_switches(&plan.configs, scope, ring.cpu.unwrap_or(0))?;
+            let mut group = open_switches(plan.meter.configs(), scope, ring.cpu.unwrap_or(0))?;
             group[0].send_to(&ring.anchor)?;
             part.leaders.push(group.remove(0));
             part.passive.append(&mut group);
         }
-        let configs = plan.configs.iter().filter(|_| plan.flags.contains(Flags::LOG_PROCEXIT));
+        let configs =
+            plan.meter.configs().iter().filter(|_| plan.flags.contains(Flags::LOG_PROCEXIT));
         let cpus: Vec<u32> = tracks.iter().filter_map(|ring| ring.cpu).collect();
         let mut roots = Vec::new();
         for config in configs {
@@ -130,7 +131,7 @@ impl Hook {
 
     fn open_samplers(&mut self, stream: &Stream, scope: Scope) -> io::Result<()> {
         for (index, lane) in stream.lanes.iter().enumerate() {
-            for config in &stream.plan.configs {
+            for config in stream.plan.meter.configs() {
                 let event = stream.plan.open_sampler(config, scope, lane.ring.cpu.unwrap_or(0))?;
                 event.send_to(&lane.ring.anchor)?;
                 self.samplers.push((index, Arc::new(event)));

@@ -7,7 +7,7 @@ use pmc_abi::log::Record;
 use pmc_abi::{CounterId, Flags};
 
 use super::raw::{attributes, dummy, with_losses};
-use crate::linux::events::{Feed, Meter, NANOSECONDS, denied};
+use crate::linux::events::{Feed, Meter, denied};
 use crate::linux::perf::{Config, Perf, Scope, is_denial};
 use crate::{Error, ErrorKind, Result};
 
@@ -18,8 +18,7 @@ pub(in crate::linux) struct Plan {
     pub name: String,
     pub flags: Flags,
     pub period: u64,
-    pub configs: Vec<Config>,
-    pub ticks_per_second: Option<u64>,
+    pub meter: Meter,
 }
 
 fn open_in(
@@ -83,11 +82,6 @@ impl Plan {
         self.flags.contains(Flags::DESCENDANTS)
     }
 
-    /// Converts one of the kernel's counts, which for a clock is in nanoseconds.
-    pub(super) fn in_ticks(&self, count: u64) -> u64 {
-        crate::linux::events::in_ticks(count, self.ticks_per_second)
-    }
-
     pub(super) fn records(&self) -> [Record<'_>; 2] {
         let (id, name) = (self.id, self.name.as_bytes());
         [
@@ -100,11 +94,7 @@ impl Plan {
     pub(super) fn open_sampler(&self, config: &Config, scope: Scope, cpu: u32) -> io::Result<Perf> {
         let mut attributes = attributes(config, Some(scope));
         attributes.set_disabled(1);
-        attributes.__bindgen_anon_1.sample_period =
-            self.ticks_per_second.map_or(self.period, |rate| {
-                let nanoseconds = u128::from(self.period) * u128::from(NANOSECONDS);
-                (nanoseconds / u128::from(rate)).min(i64::MAX as u128) as u64
-            });
+        attributes.__bindgen_anon_1.sample_period = self.meter.feed_period(self.period);
         if self.flags.contains(Flags::CALLCHAIN) {
             attributes.sample_type |= u64::from(sys::PERF_SAMPLE_CALLCHAIN);
             // Asking for the kernel's chain can need privilege even where no sample is the kernel's.

@@ -89,7 +89,7 @@ impl Stream {
             let count = members.map(|member| raw.long(SAMPLE_REST + 8 * member)).sum();
             let (id, pid, tid) = (self.plan.id, raw.pid(16), raw.word(20));
             let before = counts.insert(tid, count).filter(|&before| before <= count).unwrap_or(0);
-            let value = self.plan.in_ticks(count) - self.plan.in_ticks(before);
+            let value = self.plan.meter.in_ticks(count) - self.plan.meter.in_ticks(before);
             out.offer(time, &Record::ProcCsw { id, pid, tid, value });
         }
     }

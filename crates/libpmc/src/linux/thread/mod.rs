@@ -31,7 +31,8 @@ pub(super) struct ThreadCounter {
 
 impl ThreadCounter {
     pub fn open(machine: &Machine, event: &Event, request: &Allocate) -> Result<Self> {
-        let (id, meter) = with_owner(|owner| owner.reserve_for_thread(machine, event, request))?;
+        let (id, (meter, _trial)) =
+            with_owner(|owner| owner.reserve_for_thread(machine, event, request))?;
         // From here on, a failure gives the row back.
         let mut this = Self {
             id,
@@ -53,6 +54,7 @@ impl ThreadCounter {
         Ok(this)
     }
 
+    #[inline(always)]
     fn figures(&self) -> io::Result<Figures> {
         #[cfg(target_arch = "x86_64")]
         if let Some(figures) = self.page.as_ref().and_then(page::Mapping::read) {
