@@ -3,6 +3,7 @@
 mod abi;
 mod bench;
 mod beri;
+mod headers;
 mod inspect;
 mod module;
 mod programs;
@@ -19,6 +20,7 @@ use crate::toolchain::Toolchain;
 
 fn freebsd(tools: &Toolchain) -> Result<()> {
     abi::check(tools)?;
+    headers::check(tools)?;
     module::build_driver(tools, Registers::Real)?;
     programs::build_tools(tools)?;
     println!("built hwpmc.ko, pmcstat and pmccontrol in {}", tools.out.display());
