@@ -16,9 +16,11 @@ mod selector;
 mod soft;
 mod spec;
 mod table;
+mod typed;
 
 pub use catalog::Catalog;
 pub use cpu::Cpu;
 pub use error::Error;
 pub use event::{Event, Listed};
 pub use spec::parse_number;
+pub use typed::{names_user_mode, split_list, typed_name};

@@ -135,6 +135,12 @@ fn raw_start(first: &str) -> Option<(String, String)> {
         .then(|| (prefix.to_owned(), format!("{name}={value}")))
 }
 
+/// Whether `text` is a qualifier's name, with or without a value.
+pub(crate) fn is_qualifier(text: &str) -> bool {
+    let name = key(text.split('=').next().unwrap_or_default());
+    QUALIFIERS.iter().any(|(known, _)| *known == name)
+}
+
 fn qualifier(text: &str) -> Result<(&'static str, u64), Error> {
     let (name, value) =
         text.split_once('=').map_or((text, None), |(name, value)| (name, Some(value)));
