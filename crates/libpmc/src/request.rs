@@ -2,6 +2,9 @@
 
 use pmc_abi::{Flags, Mode};
 
+/// On Linux, with `LOG_PROCEXIT`: logs each thread's whole count as one PROCCSW record.
+pub(crate) const LOG_THREADS: Flags = Flags::from_bits_retain(0x8000);
+
 /// An event, and how to count it.
 ///
 /// ```
@@ -62,6 +65,13 @@ impl Request {
     pub fn multiplex(mut self, on: bool) -> Self {
         self.multiplex = on;
         self
+    }
+
+    /// Logs PROCCSW records that add up to each thread's count. For `pmcstat`: not a stable API.
+    #[doc(hidden)]
+    pub fn log_threads(self) -> Self {
+        let on_linux = Flags::LOG_PROCEXIT | LOG_THREADS;
+        self.flags(if cfg!(target_os = "linux") { on_linux } else { Flags::LOG_PROCCSW })
     }
 
     /// Adds flags.

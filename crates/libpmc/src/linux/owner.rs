@@ -79,7 +79,10 @@ impl Owner {
         event: &Event,
         request: &Allocate,
     ) -> Result<(CounterId, Flags, Choice, Ledger)> {
+        let ours = pmc_abi::Flags::from_bits_retain(request.flags) & crate::request::LOG_THREADS;
+        let request = &Allocate { flags: request.flags & !ours.bits(), ..*request };
         let (mode, flags) = check_allocate(request, &machine.cpus()).or_refuse()?;
+        let flags = flags | ours;
         let caps = machine.class(event.class).map_or(Caps::empty(), |class| class.caps);
         check_caps(request.caps, mode, caps).or_refuse()?;
         let cpu = mode.is_system().then_some(request.cpu);

@@ -15,6 +15,7 @@ use super::raw::{Raw, attributes, now, with_losses};
 use super::ring::Ring;
 use crate::linux::perf::{Config, Perf, Scope};
 use crate::linux::target::Process;
+use crate::request::LOG_THREADS;
 
 /// An event that we opened on a thread, for one CPU: no other inherited event may have a ring.
 pub(super) struct Root {
@@ -24,13 +25,17 @@ pub(super) struct Root {
     /// On one of a thread's roots, an event that counts that thread alone.
     pub own: Option<Perf>,
     pid: i32,
-    /// The thread, until it exits.
-    tid: Option<i32>,
+    tid: i32,
+    has_exited: bool,
     /// The part of the event's count that has been given to some process.
     shared_out: u64,
 }
 
 impl Root {
+    fn is(&self, tid: i32) -> bool {
+        self.tid == tid && !self.has_exited
+    }
+
     /// Opens a thread's roots, stopped.
     pub fn open(
         config: &Config,
@@ -52,7 +57,7 @@ impl Root {
                 Ring::open(config, attributes, tid, Some(cpu), size)
             })?;
             ring.cpu = None;
-            Ok(Self { ring, own: own.take(), pid, tid: Some(tid), shared_out: 0 })
+            Ok(Self { ring, own: own.take(), pid, tid, has_exited: false, shared_out: 0 })
         };
         cpus.iter().map(open).collect()
     }
@@ -71,6 +76,8 @@ struct Member {
 pub(super) struct Family {
     pub roots: Vec<Root>,
     members: BTreeMap<i32, Member>,
+    /// With `LOG_THREADS`, the counts so far by pid and thread.
+    threads: BTreeMap<(i32, i32), u64>,
 }
 
 impl Family {
@@ -85,13 +92,13 @@ impl Family {
         let (pid, parent, tid) = (raw.pid(8), raw.pid(12), raw.pid(16));
         if raw.kind() == sys::PERF_RECORD_FORK {
             let inherits = pid == parent || plan.has_descendants();
-            let is_root = self.roots.iter().any(|root| root.tid == Some(tid));
+            let is_root = self.roots.iter().any(|root| root.is(tid));
             if inherits && !is_root && self.members.contains_key(&parent) {
                 self.members.entry(pid).or_default().live += plan.meter.configs().len() * cpus;
             }
         } else if raw.kind() == sys::PERF_RECORD_EXIT {
-            for root in self.roots.iter_mut().filter(|root| root.tid == Some(tid)) {
-                root.tid = None;
+            for root in self.roots.iter_mut().filter(|root| root.is(tid)) {
+                root.has_exited = true;
                 self.members.entry(root.pid).and_modify(|m| m.live = m.live.saturating_sub(1));
             }
         }
@@ -106,6 +113,9 @@ impl Family {
         }
         let (pid, count, time) = (raw.pid(8), raw.long(16), raw.time());
         root.shared_out += count;
+        if plan.flags.contains(LOG_THREADS) {
+            *self.threads.entry((pid, raw.pid(12))).or_default() += count;
+        }
         let member = self.members.entry(pid).or_default();
         (member.live, member.count) = (member.live.saturating_sub(1), member.count + count);
         if member.live == 0 && !member.has_root {
@@ -126,6 +136,15 @@ impl Family {
             true => count_of(&root.ring.anchor).saturating_sub(root.shared_out),
             false => root.own.as_ref().map_or(0, count_of),
         };
+        if plan.flags.contains(LOG_THREADS) && !self.members.is_empty() {
+            for root in &self.roots {
+                *self.threads.entry((root.pid, root.tid)).or_default() += share(root);
+            }
+            for ((pid, tid), count) in std::mem::take(&mut self.threads) {
+                let (tid, value) = (tid.cast_unsigned(), plan.meter.in_ticks(count));
+                out.offer(now(), &Record::ProcCsw { id: plan.id, pid, tid, value });
+            }
+        }
         for (pid, member) in std::mem::take(&mut self.members) {
             let has_count = member.has_root || member.count != 0;
             if has_count && (member.live == 0 || Process::open(pid).is_err()) {
