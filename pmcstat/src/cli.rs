@@ -25,10 +25,14 @@ pub const ANALYSIS_OPTIONS: &[(&str, bool)] = &[
 ];
 
 const EXAMPLES: &str = "\
+With no event, pmcstat summarises the command and its descendants, with the best events here.
 -c, -n and the toggles apply to the events that follow them. Counts go to standard error, and so do
 the log's records, as text, if there is no -O.
 
 Examples:
+  pmcstat make                           summarise a build
+  pmcstat --compare './old' './new'      tell two programs apart
+  pmcstat --events page-faults,cs ./prog count a list of events
   pmcstat -p page-faults ./prog          count a program
   pmcstat -d -p page-faults make         and all that it starts
   pmcstat -s page-faults -w 1 -l 10      each CPU, every second, for ten seconds
@@ -48,6 +52,35 @@ fn valued(letter: &'static str, value: &'static str, help: &'static str) -> Arg 
 /// An option that takes no value, and whose every place on the line is kept.
 fn toggle(letter: &'static str) -> Arg {
     option(letter).num_args(0).default_missing_value("").action(ArgAction::Append)
+}
+
+fn flag(name: &'static str, help: &'static str) -> Arg {
+    Arg::new(name).long(name).action(ArgAction::SetTrue).help(help)
+}
+
+/// Our options for counts.
+fn counting_options() -> [Arg; 8] {
+    let long =
+        |name: &'static str, value: &'static str| Arg::new(name).long(name).value_name(value);
+    [
+        long("events", "A,B,C").action(ArgAction::Append).help(
+            "Count these, with descendants; qualifiers go after a colon, as in page-faults:u",
+        ),
+        flag("system", "Summarise the whole system, or count the --events on each CPU"),
+        flag("total", "Sum each event over the CPUs"),
+        flag("per-thread", "Print each thread's counts at the end"),
+        flag("timestamps", "Print the time at each interval"),
+        flag("csv", "Print the counts as CSV").conflicts_with_all(["json", "L", "u"]),
+        long("repeat", "N")
+            .value_parser(value_parser!(u32).range(1..=1_000_000))
+            .allow_negative_numbers(true)
+            .help(
+                "Run the command N times, and give each event's mean, spread, minimum and maximum",
+            ),
+        long("compare", "CMD").num_args(0..).action(ArgAction::Append).help(
+            "Run each quoted command in turn, and give each event's change against the first",
+        ),
+    ]
 }
 
 pub fn command() -> Command {
@@ -130,6 +163,7 @@ pub fn command() -> Command {
                 "Allow more events than rows: they take turns, and their counts are estimates",
             ),
         )
+        .args(counting_options())
         .arg(pmc_cli::cpuid_option())
         .arg(pmc_cli::json_option())
         // Stock takes this one and ignores it.

@@ -7,7 +7,7 @@ use pmclog::{Counter, Summary};
 use crate::options::Options;
 use crate::warn;
 
-const MORE_ROOM: &str = if cfg!(target_os = "freebsd") {
+pub const MORE_ROOM: &str = if cfg!(target_os = "freebsd") {
     "raise kern.hwpmc.nbuffers_pcpu"
 } else {
     "raise PMC_LOG_BUFFER_KB"

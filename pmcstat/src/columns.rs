@@ -1,19 +1,29 @@
 //! The counters of a run. Each that counts is a column of the table.
 
-use std::collections::BTreeSet;
-use std::ops::RangeInclusive;
+use std::time::Duration;
 
-use libpmc::{Class, Counter, ErrorKind, Flags, Machine, Mode, Pmc, Reading, Request};
-use pmc_cli::{Context, Failure, Result, Status, check_cpu};
+use libpmc::{Class, Counter, Pmc, Reading};
+use pmc_cli::{Context, Failure, Result, Status};
 
+use crate::counters::{allocate_attached, allocate_one, cpus, request};
+use crate::figure::{Figure, Unit};
 use crate::options::{Options, Scope, Wanted};
+use crate::summary::Summary;
 
 pub struct Column {
     /// `p/EVENT` or `s/00/EVENT`.
     pub heading: String,
     pub event: String,
     pub counter: Counter,
+    /// Whether it logs each thread's share.
+    pub per_thread: bool,
+    /// The event as it was typed, and which of the run's events that is.
+    typed: String,
+    place: usize,
+    unit: Unit,
     cumulative: bool,
+    /// The reading that the total is measured from, unless that is zero.
+    first: Option<Reading>,
     /// The reading that the next figure is measured from, unless that is zero.
     base: Option<Reading>,
 }
@@ -22,7 +32,7 @@ impl Column {
     /// Whether it samples user mode alone, though its event does not say so.
     pub fn misses_kernel_samples(&self) -> bool {
         self.counter.id().mode().is_sampling()
-            && !self.event.to_ascii_lowercase().split(',').any(|part| part.trim() == "usr")
+            && !pmc_events::names_user_mode(&self.event)
             && self
                 .counter
                 .read()
@@ -37,19 +47,32 @@ impl Column {
     /// Gives the TSC in system mode a zero, since it has none of its own.
     pub fn zero(&mut self) -> Result<()> {
         if self.counter.id().class() == Class::TSC {
-            self.base = Some(self.read()?);
+            self.first = Some(self.read()?);
+            self.base = self.first;
         }
         Ok(())
     }
 
-    /// The figure for the next line.
-    pub fn next_figure(&mut self) -> Result<Reading> {
-        let reading = self.read()?;
-        let figure = self.base.map_or(reading, |base| reading.since(&base));
-        if !self.cumulative {
-            self.base = Some(reading);
+    /// The figure for the next line, which ends an interval of `length`.
+    pub fn next_figure(&mut self, length: Duration, elapsed: Duration) -> Result<Figure> {
+        if self.cumulative {
+            return self.total(elapsed);
         }
-        Ok(figure)
+        let (reading, base) = (self.read()?, self.base);
+        self.base = Some(reading);
+        Ok(self.figure(reading, base, length))
+    }
+
+    /// The figure for the whole run.
+    pub fn total(&self, elapsed: Duration) -> Result<Figure> {
+        Ok(self.figure(self.read()?, self.first, elapsed))
+    }
+
+    fn figure(&self, reading: Reading, base: Option<Reading>, time: Duration) -> Figure {
+        let (reading, cpu) =
+            (base.map_or(reading, |base| reading.since(&base)), self.counter.id().cpu());
+        let figure = Figure::of(&self.typed, &reading, self.unit, time);
+        Figure { heading: self.heading.clone(), is_system: cpu.is_some(), cpu, ..figure }
     }
 
     fn read(&self) -> Result<Reading> {
@@ -57,125 +80,106 @@ impl Column {
     }
 }
 
-/// Allocates the counters, and attaches those in process mode to `pids`.
-pub fn allocate(pmc: &Pmc, options: &Options, pids: &[i32]) -> Result<Vec<Column>> {
+/// Each column's figure, or with `sums` one for all CPUs of each event.
+pub fn figures(
+    columns: &mut [Column],
+    sums: bool,
+    figure_of: impl Fn(&mut Column) -> Result<Figure>,
+) -> Result<Vec<Figure>> {
+    let mut figures = Vec::new();
+    for same in columns.chunk_by_mut(|a, b| sums && a.place == b.place) {
+        let mut sum = figure_of(&mut same[0])?;
+        for column in &mut same[1..] {
+            sum.add(&figure_of(column)?);
+        }
+        if sums && sum.cpu.take().is_some() {
+            sum.heading = format!("s/all/{}", name(&sum.event));
+        }
+        figures.push(sum);
+    }
+    Ok(figures)
+}
+
+/// An event's part of a heading. A space would make one heading look like two.
+fn name(typed: &str) -> String {
+    pmc_events::typed_name(typed).split_whitespace().collect::<Vec<_>>().join("_")
+}
+
+/// Allocates the counters, or with no event named a summary's, and attaches those in process mode to `pids`.
+pub fn allocate(
+    pmc: &Pmc,
+    options: &Options,
+    pids: &[i32],
+) -> Result<(Option<Summary>, Vec<Column>)> {
+    if options.events.is_empty() {
+        return Summary::allocate(pmc, options, pids).map(|(it, columns)| (Some(it), columns));
+    }
     let mut columns = Vec::new();
-    for wanted in &options.events {
-        let verb = if wanted.period.is_some() { "sample" } else { "count" };
-        let what = format!("cannot {verb} \"{}\"", wanted.event);
-        if wanted.period.is_some() && means_tsc(pmc, &wanted.event) {
-            return Err(Failure::new(
-                Status::Unavailable,
-                format!(
-                    "{what}: it is the time-stamp counter, which cannot sample; core cycles are \"unhalted-cycles\", and CPU time is \"CLOCK.PROF\""
-                ),
-            ));
-        }
-        let request = request(wanted, options);
-        // A space would make one heading look like two.
-        let name = wanted.event.split(',').next().unwrap_or_default();
-        let name = name.split_whitespace().collect::<Vec<_>>().join("_");
-        let mut add = |heading, counter| {
-            columns.push(Column {
-                heading,
-                event: wanted.event.clone(),
-                counter,
-                cumulative: wanted.cumulative,
-                base: None,
-            });
-        };
-        match &wanted.scope {
-            Scope::Process => {
-                add(format!("p/{name}"), allocate_attached(pmc, &request, pids, &what)?);
-            }
-            Scope::System(ranges) => {
-                for cpu in cpus(pmc.machine(), ranges.as_deref())? {
-                    let counter = allocate_one(pmc, &request.clone().cpu(cpu), &what)?;
-                    add(format!("s/{cpu:02}/{name}"), counter);
-                }
-            }
-        }
+    for wanted in options.events.iter().enumerate() {
+        columns.append(&mut of(pmc, options, wanted, pids, options.per_thread)?);
     }
-    Ok(columns)
+    Ok((None, columns))
 }
 
-/// Whether `event` is `cycles`, and stands for the TSC.
-pub fn means_tsc(pmc: &Pmc, event: &str) -> bool {
-    let name = event.split(',').next().unwrap_or_default().trim();
-    name.eq_ignore_ascii_case("cycles")
-        && pmc.event(name).is_ok_and(|event| event.class == Class::TSC)
-}
-
-fn request(wanted: &Wanted, options: &Options) -> Request {
-    let mode = match (&wanted.scope, wanted.period) {
-        (Scope::Process, None) => Mode::ProcessCounting,
-        (Scope::Process, Some(_)) => Mode::ProcessSampling,
-        (Scope::System(_), None) => Mode::SystemCounting,
-        (Scope::System(_), Some(_)) => Mode::SystemSampling,
-    };
-    let logs =
-        mode.is_sampling() || wanted.flags.intersects(Flags::LOG_PROCEXIT | Flags::LOG_PROCCSW);
-    Request::new(&wanted.event, mode)
-        .flags(wanted.flags)
-        .count(wanted.period.unwrap_or(0))
-        .multiplex(options.multiplex && !logs)
-}
-
-fn allocate_one(pmc: &Pmc, request: &Request, what: &str) -> Result<Counter> {
-    match pmc.allocate(request) {
-        Err(error) if error.kind() == ErrorKind::NoFreeRow => Err(Failure::new(
-            Status::System,
+/// Allocates one event's counters.
+pub fn of(
+    pmc: &Pmc,
+    options: &Options,
+    (place, wanted): (usize, &Wanted),
+    pids: &[i32],
+    per_thread: bool,
+) -> Result<Vec<Column>> {
+    let verb = if wanted.period.is_some() { "sample" } else { "count" };
+    let what = format!(
+        "cannot {verb} \"{}\"{}",
+        wanted.typed,
+        if per_thread { " per thread" } else { "" }
+    );
+    if wanted.period.is_some() && means_tsc(pmc, &wanted.event) {
+        return Err(Failure::new(
+            Status::Unavailable,
             format!(
-                "{what}: {error}; with --multiplex, up to 64 events that log nothing take turns"
+                "{what}: it is the time-stamp counter, which cannot sample; core cycles are \"unhalted-cycles\", and CPU time is \"CLOCK.PROF\""
             ),
-        )),
-        result => result.context(what),
+        ));
     }
-}
-
-fn cpus(machine: &Machine, ranges: Option<&[RangeInclusive<u32>]>) -> Result<BTreeSet<u32>> {
-    match ranges {
-        None => Ok(machine.active_cpus.iter().copied().collect()),
-        Some(ranges) => ranges
-            .iter()
-            .cloned()
-            .flatten()
-            .map(|cpu| check_cpu(machine, cpu).map(|()| cpu))
+    let mut request = request(wanted, options);
+    if per_thread {
+        request = crate::threads::request(pmc, &wanted.event, request, &what)?;
+    }
+    let name = name(&wanted.typed);
+    let column = |heading, counter: Counter| {
+        let is_time = counter.id().class() == Class::SOFT
+            && pmc.event(&wanted.event).is_ok_and(|event| event.name == "CPU_TIME");
+        Column {
+            heading,
+            event: wanted.event.clone(),
+            counter,
+            per_thread,
+            typed: wanted.typed.clone(),
+            place,
+            unit: if is_time { Unit::Nanoseconds } else { Unit::Events },
+            cumulative: wanted.cumulative,
+            first: None,
+            base: None,
+        }
+    };
+    match &wanted.scope {
+        Scope::Process => {
+            Ok(vec![column(format!("p/{name}"), allocate_attached(pmc, &request, pids, &what)?)])
+        }
+        Scope::System(ranges) => (cpus(pmc.machine(), ranges.as_deref())?.into_iter())
+            .map(|cpu| {
+                let counter = allocate_one(pmc, &request.clone().cpu(cpu), &what)?;
+                Ok(column(format!("s/{cpu:02}/{name}"), counter))
+            })
             .collect(),
     }
 }
 
-/// If someone else counts one of `pids` on the row that we get, this holds that row and takes the next.
-fn allocate_attached(pmc: &Pmc, request: &Request, pids: &[i32], what: &str) -> Result<Counter> {
-    let (mut held, mut counter) = (Vec::new(), allocate_one(pmc, request, what)?);
-    'row: loop {
-        let mut attached = false;
-        for &pid in pids {
-            match counter.attach(pid) {
-                Ok(()) => attached = true,
-                // It has exited since it was found, or came along as another's descendant.
-                Err(error)
-                    if matches!(
-                        error.kind(),
-                        ErrorKind::NoProcess | ErrorKind::AlreadyAttached
-                    ) => {}
-                Err(error) => {
-                    if error.kind() == ErrorKind::Busy
-                        && let Ok(next) = pmc.allocate(request)
-                    {
-                        held.push(std::mem::replace(&mut counter, next));
-                        continue 'row;
-                    }
-                    return Err(error).context(format_args!("{what} in process {pid}"));
-                }
-            }
-        }
-        return match pids {
-            [pid, ..] if !attached => Err(Failure::new(
-                Status::Data,
-                format!("{what} in process {pid}: there is no such process"),
-            )),
-            _ => Ok(counter),
-        };
-    }
+/// Whether `event` is `cycles`, and stands for the TSC.
+pub fn means_tsc(pmc: &Pmc, event: &str) -> bool {
+    let name = pmc_events::typed_name(event);
+    name.eq_ignore_ascii_case("cycles")
+        && pmc.event(name).is_ok_and(|event| event.class == Class::TSC)
 }

@@ -3,16 +3,27 @@
 mod cli;
 mod closing;
 mod columns;
+mod combinations;
+mod counters;
+mod data;
+mod figure;
+mod follow;
 mod logging;
 mod lookup;
 mod options;
 mod output;
+mod printer;
 mod processes;
 mod relay;
+mod repeat;
 mod replay;
 mod run;
 mod signals;
+mod style;
+mod summary;
 mod table;
+mod threads;
+mod usage;
 
 use std::fmt::Display;
 use std::process::ExitCode;
@@ -34,6 +45,7 @@ fn main() -> ExitCode {
             let options = Options::from_matches(&matches)?;
             match &options.input {
                 Some(path) => replay::print(path, &options),
+                None if options.repeats() => repeat::measure(&options),
                 None => run::measure(&options),
             }
         }

@@ -10,10 +10,20 @@ use libpmc::Flags;
 use pmc_cli::{Failure, Result, Status, in_order, number};
 
 use crate::cli::ANALYSIS_OPTIONS;
+use crate::combinations::{self, given};
 
 /// The longest interval or duration: a year.
 const SECONDS_MAX: f64 = 31_536_000.0;
 const SECONDS_MIN: f64 = 0.001;
+/// The interval of a run that prints only its totals.
+pub const NEVER: Duration = Duration::from_secs(2 * SECONDS_MAX as u64);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Format {
+    Text,
+    Json,
+    Csv,
+}
 
 /// These CPUs, or all for `None`.
 pub type Cpus = Option<Vec<RangeInclusive<u32>>>;
@@ -25,7 +35,9 @@ pub enum Scope {
 }
 
 pub struct Wanted {
+    /// Its specifier, and that as it was typed.
     pub event: String,
+    pub typed: String,
     pub scope: Scope,
     pub cumulative: bool,
     /// Events per sample, or 0 for the event's default. `None` counts.
@@ -33,7 +45,15 @@ pub struct Wanted {
     pub flags: Flags,
 }
 
+impl Wanted {
+    pub fn counting(event: &str, typed: &str, scope: Scope, flags: Flags) -> Self {
+        let (event, typed) = (event.to_owned(), typed.to_owned());
+        Self { event, typed, scope, cumulative: false, period: None, flags }
+    }
+}
+
 pub struct Options {
+    /// None means a summary.
     pub events: Vec<Wanted>,
     pub targets: Vec<String>,
     pub command: Vec<OsString>,
@@ -49,6 +69,13 @@ pub struct Options {
     /// What the last `-c` selects.
     pub cpus: Cpus,
     pub multiplex: bool,
+    pub system: bool,
+    pub format: Format,
+    pub total: bool,
+    pub per_thread: bool,
+    pub timestamps: bool,
+    pub repeat: Option<u32>,
+    pub compare: Vec<String>,
     pub quiet: bool,
     pub verbose: bool,
     /// The options that come after every event that they could apply to.
@@ -68,30 +95,64 @@ impl Options {
         let time = |letter| {
             matches.get_one::<String>(letter).map(|text| seconds(letter, text)).transpose()
         };
+        let has = |names| given(matches, names);
+        let has_intervals =
+            has("w timestamps") || (has("p s P S") && !has("repeat compare per-thread"));
         let mut options = Self {
             events: Vec::new(),
             targets: matches.get_many("t").into_iter().flatten().cloned().collect(),
             command: matches.get_many("COMMAND").into_iter().flatten().cloned().collect(),
-            interval: time("w")?.unwrap_or_default(),
+            interval: time("w")?.filter(|_| has_intervals).unwrap_or(NEVER),
             duration: time("l")?,
             output: matches.get_one("o").cloned(),
-            logs: ["P", "S", "E", "W"].iter().any(|letter| matches.contains_id(letter)),
+            logs: has("P S E W per-thread"),
             log: matches.get_one("O").cloned(),
             input: matches.get_one("R").cloned(),
             cpus: None,
             multiplex: matches.get_flag("multiplex"),
+            system: has("system"),
+            format: match (has("json"), has("csv")) {
+                (true, _) => Format::Json,
+                (_, true) => Format::Csv,
+                _ => Format::Text,
+            },
+            total: has("total") || !has("p s P S events"),
+            per_thread: has("per-thread"),
+            timestamps: has("timestamps"),
+            repeat: matches.get_one("repeat").copied(),
+            compare: matches.get_many("compare").into_iter().flatten().cloned().collect(),
             quiet: matches.get_flag("q"),
             verbose: matches.get_flag("v"),
             too_late: Vec::new(),
         };
         options.read_events(matches)?;
-        check_combination(matches)?;
+        combinations::check(matches)?;
+        if has("compare") {
+            // Those after `--`, or after another option.
+            let rest = options.command.drain(..).map(|line| line.to_string_lossy().into_owned());
+            options.compare.extend(rest);
+            if options.compare.len() < 2 {
+                return Err(Failure::usage(
+                    "wrong usage: --compare needs two commands or more, each as one argument: --compare './old data' './new data'",
+                ));
+            }
+        }
         Ok(options)
+    }
+
+    pub fn repeats(&self) -> bool {
+        self.repeat.is_some() || !self.compare.is_empty()
+    }
+
+    /// The command as one would type it.
+    pub fn command_line(&self) -> Option<String> {
+        let words = self.command.iter().map(|word| word.to_string_lossy());
+        (!self.command.is_empty()).then(|| shell_words::join(words))
     }
 
     fn read_events(&mut self, matches: &ArgMatches) -> Result<()> {
         let (mut flags, mut period, mut cumulative) = (Flags::CALLCHAIN, 0, false);
-        let letters = ["p", "s", "P", "S", "c", "n", "d", "C", "N", "U", "E", "W"];
+        let letters = ["p", "s", "P", "S", "c", "n", "d", "C", "N", "U", "E", "W", "events"];
         for (letter, value) in in_order(matches, &letters) {
             match letter {
                 "c" => self.cpus = cpu_list(value)?,
@@ -103,26 +164,31 @@ impl Options {
                 "E" => flags.toggle(Flags::LOG_PROCEXIT),
                 "W" => flags.toggle(Flags::LOG_PROCCSW),
                 _ => {
-                    let (samples, in_process) =
-                        (matches!(letter, "P" | "S"), matches!(letter, "p" | "P"));
+                    let (samples, is_list) = (matches!(letter, "P" | "S"), letter == "events");
+                    let in_process = matches!(letter, "p" | "P") || (is_list && !self.system);
                     let mut flags = flags;
+                    if is_list {
+                        flags |= Flags::DESCENDANTS;
+                    }
                     if !in_process {
                         flags -= Flags::DESCENDANTS | Flags::LOG_PROCEXIT | Flags::LOG_PROCCSW;
                     }
                     if !samples || !flags.contains(Flags::CALLCHAIN) {
                         flags -= Flags::CALLCHAIN | Flags::USERCALLCHAIN;
                     }
-                    self.events.push(Wanted {
-                        event: value.to_owned(),
-                        scope: if in_process {
-                            Scope::Process
-                        } else {
-                            Scope::System(self.cpus.clone())
-                        },
+                    let scope =
+                        if in_process { Scope::Process } else { Scope::System(self.cpus.clone()) };
+                    let events = match is_list {
+                        true => pmc_events::split_list(value).map_err(|why| {
+                            Failure::usage(format!("bad list \"{value}\" for --events: {why}"))
+                        })?,
+                        false => vec![(value, value.to_owned())],
+                    };
+                    self.events.extend(events.iter().map(|(typed, event)| Wanted {
                         cumulative,
                         period: samples.then_some(period),
-                        flags,
-                    });
+                        ..Wanted::counting(event, typed, scope.clone(), flags)
+                    }));
                     let of_scope = if in_process { "dEW" } else { "c" };
                     let of_mode = if samples { "nNU" } else { "C" };
                     self.too_late
@@ -134,37 +200,12 @@ impl Options {
                 self.too_late.push(letter);
             }
         }
+        // A summary and a list always have the descendants.
+        if !given(matches, "p s P S") {
+            self.too_late.retain(|&late| late != "d");
+        }
         Ok(())
     }
-}
-
-fn check_combination(matches: &ArgMatches) -> Result<()> {
-    let has = |letters: &str| letters.split(' ').any(|name| matches.contains_id(name));
-    let problem = if has("cpuid") || matches.get_flag("json") {
-        "wrong usage: --cpuid and --json go with -L or -u"
-    } else if has("R") {
-        if !has("p s P S t n d C N U E W O l COMMAND") {
-            return Ok(());
-        }
-        "wrong usage: -R prints a log and measures nothing; give it only -c, -o or -q"
-    } else if !has("p s P S") {
-        "no event to count: name one, as in -p page-faults; -L lists them"
-    } else if has("p P") && !has("COMMAND t") {
-        "no command to measure: -p or -P needs a command after the options, or -t PID"
-    } else if has("t d E W") && !has("p P") {
-        "wrong usage: -t, -d, -E and -W apply to -p and -P events, and there is none; add one"
-    } else if has("c") && !has("s S") {
-        "wrong usage: -c applies to -s and -S events, and there is none; add one"
-    } else if has("n N U") && !has("P S") {
-        "wrong usage: -n, -N and -U apply to -P and -S events, and there is none; add one"
-    } else if has("O") && !has("P S E W") {
-        "wrong usage: there is nothing for -O to log; add -P, -S, -E or -W, or write counts with -o"
-    } else if has("p s") && has("P S") && !has("O") {
-        "wrong usage: counts and samples would be printed among each other; send the samples to a log with -O"
-    } else {
-        return Ok(());
-    };
-    Err(Failure::usage(problem))
 }
 
 fn seconds(letter: &str, text: &str) -> Result<Duration> {

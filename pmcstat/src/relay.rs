@@ -4,9 +4,12 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use pmc_cli::{Context, Failure, Result, Status};
 use pmclog::{Ending, Reader, Record, Summary, Writer};
+
+use crate::threads::Tally;
 
 /// Each counter's event as it was typed, by the counter's id.
 pub type Names = HashMap<u32, String>;
@@ -15,6 +18,7 @@ pub type Names = HashMap<u32, String>;
 pub enum Sink {
     Log { writer: Writer<BufWriter<File>>, path: PathBuf },
     Text { out: BufWriter<File>, lines: Vec<u8> },
+    Tally(Arc<Mutex<Tally>>),
 }
 
 impl Sink {
@@ -36,6 +40,10 @@ impl Sink {
                 pmclog::dump(record, summary, lines)?;
                 Ok(out.write_all(lines)?)
             }
+            Self::Tally(tally) => {
+                tally.lock().unwrap_or_else(PoisonError::into_inner).add(record);
+                Ok(())
+            }
         }
     }
 
@@ -43,6 +51,7 @@ impl Sink {
         match self {
             Self::Log { writer, path } => in_log(writer.flush(), path),
             Self::Text { out, .. } => Ok(out.flush()?),
+            Self::Tally(_) => Ok(()),
         }
     }
 }
@@ -94,7 +103,7 @@ fn named<'a>(record: Record<'a>, names: &'a Names, has_additions: bool) -> [Opti
         _ => return [Some(record), None],
     };
     let Some(typed) = names.get(&id.0) else { return [Some(record), None] };
-    let bare = typed.split(',').next().unwrap_or_default().trim().as_bytes();
+    let bare = pmc_events::typed_name(typed).as_bytes();
     [
         Some(Record::allocation(
             id,

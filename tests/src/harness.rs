@@ -19,7 +19,7 @@ const SKIPPED: i32 = 77;
 /// Lists functions with their names.
 #[macro_export]
 macro_rules! named {
-    ($($case:ident),* $(,)?) => { &[$((stringify!($case), $case)),*] };
+    ($($(#[$only:meta])? $case:ident),* $(,)?) => { &[$($(#[$only])? (stringify!($case), $case)),*] };
 }
 
 /// A list of tests that need no world.

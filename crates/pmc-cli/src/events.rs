@@ -20,7 +20,7 @@ pub fn cpuid_option() -> Arg {
 /// The option `--json`.
 #[must_use]
 pub fn json_option() -> Arg {
-    Arg::new("json").long("json").action(ArgAction::SetTrue).help("Print the listing as JSON")
+    Arg::new("json").long("json").action(ArgAction::SetTrue).help("Print JSON, one object per line")
 }
 
 /// Whose events are wanted.

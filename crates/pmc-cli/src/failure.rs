@@ -19,6 +19,8 @@ pub enum Status {
     NoInput = 66,
     /// No driver, or something that this machine cannot count.
     Unavailable = 69,
+    /// A class miscounts.
+    Miscount = 70,
     /// The system refused an operation.
     System = 71,
     /// No permission.
@@ -32,7 +34,7 @@ pub enum Status {
 }
 
 /// Why a tool ends early.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Failure {
     status: Status,
     message: String,
@@ -50,6 +52,18 @@ impl Failure {
     /// Wrong usage.
     pub fn usage(message: impl Display) -> Self {
         Self::new(Status::Usage, message)
+    }
+
+    /// The status that it ends the tool with.
+    #[must_use]
+    pub fn status(&self) -> Status {
+        self.status
+    }
+
+    /// Its message, after what failed.
+    #[must_use]
+    pub fn cause(&self) -> &str {
+        self.message.split_once(": ").map_or(&self.message, |(_, cause)| cause)
     }
 
     /// An end with nothing more to say.

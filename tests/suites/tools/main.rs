@@ -2,14 +2,17 @@
 
 mod control;
 mod counting;
+mod data;
 mod events;
 #[cfg(target_os = "linux")]
 mod linux;
 mod logs;
 mod records;
 mod refusals;
+mod repeating;
 mod running;
 mod sampling;
+mod summary;
 
 use pmc_tests::cases::{NO_GROUPS, NO_OWNER, THREADS};
 use pmc_tests::harness::{self, trial};
@@ -19,6 +22,8 @@ const STOCK_FAULTS: &[(&str, &str)] = &[
     ("a_commands_threads_count", THREADS),
     ("descendants_count_for_the_events_after_d", "misses a child's first run"),
     ("a_set_id_command_is_marked_as_not_counted", "lets a user count a set-group-ID program"),
+    ("a_summary_covers_the_descendants", THREADS),
+    ("a_list_counts_descendants_and_takes_perfs_qualifiers", "misses a child's first run"),
     ("too_many_events_need_multiplex", NO_GROUPS),
     ("rows_are_listed_in_stocks_format", NO_OWNER),
     ("each_period_of_faults_gives_a_sample", NO_TOTALS),
@@ -40,6 +45,9 @@ fn main() {
     let groups = [
         ("counting", counting::TESTS),
         ("running", running::TESTS),
+        ("summary", summary::TESTS),
+        ("data", data::TESTS),
+        ("repeating", repeating::TESTS),
         ("sampling", sampling::TESTS),
         ("logs", logs::TESTS),
         ("control", control::TESTS),

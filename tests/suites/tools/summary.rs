@@ -1,0 +1,111 @@
+//! `pmcstat` with no event.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::Stdio;
+
+use pmc_tests::harness::{Tests, eventually};
+use pmc_tests::named;
+use pmc_tests::tool::{Ran, assert_scales, command, command_as_nobody, run};
+use pmc_tests::world::Outcome;
+
+use crate::data::{counter, last, objects, value};
+
+pub const TESTS: Tests = named![
+    a_summary_covers_the_descendants,
+    a_summary_has_times_and_says_what_is_missing,
+    a_running_process_is_summarised,
+    any_user_can_summarise_the_system,
+    #[cfg(target_os = "linux")]
+    a_summary_needs_no_perf_event_open,
+];
+
+fn a_summary_covers_the_descendants() -> Outcome {
+    assert_scales(6, |n| {
+        let line = format!("pmcstat --json workload faults {n} threads {n} child {n}");
+        value(&last(&run(&line).ok()), "page-faults")
+    });
+    Ok(())
+}
+
+fn a_summary_has_times_and_says_what_is_missing() -> Outcome {
+    let all = last(&run("pmcstat --json workload naps 40 spin 50 faults 4000").ok());
+    let (elapsed, cpu) = (value(&all, "elapsed"), value(&all, "task-clock"));
+    assert!(elapsed >= 90_000_000 && (45_000_000..elapsed).contains(&cpu), "{all}");
+    assert!(
+        value(&all, "context-switches") >= 40 && value(&all, "peak-memory") >= 12_000_000,
+        "{all}"
+    );
+    if cfg!(target_os = "freebsd") {
+        assert_eq!(counter(&all, "context-switches")["source"], "resource-usage");
+    }
+
+    let ran = run("pmcstat workload faults 4000 exit 2");
+    let faults = ran.err.lines().find(|line| line.contains(" page-faults ")).expect(&ran.err);
+    assert!(faults.split_whitespace().next().unwrap().parse::<u64>().unwrap() >= 4000, "{ran:?}");
+    assert!(ran.status == Some(2) && ran.err.contains("(exit status: 2)") && ran.out.is_empty());
+    let lacks = |line: &&str| line.starts_with("# cannot count") && line.contains("instructions");
+    let is_counted = ran.err.contains("(IPC)");
+    assert_eq!(ran.err.lines().filter(lacks).count(), usize::from(!is_counted), "{ran:?}");
+    Ok(())
+}
+
+/// The summary of a running process that touches 5,000 pages.
+fn of_running_process() -> serde_json::Value {
+    let mut target = command("workload paced 5000").stdin(Stdio::piped()).spawn().unwrap();
+    let mut output = BufReader::new(target.stdout.take().unwrap());
+    let mut round = |input: &mut std::process::ChildStdin| {
+        input.write_all(b"go\n").unwrap();
+        output.read_line(&mut String::new()).unwrap();
+    };
+    round(target.stdin.as_mut().unwrap());
+    let pmcstat =
+        command(&format!("pmcstat --json -o counts -w 0.05 -t {}", target.id())).spawn().unwrap();
+    let counts = || std::fs::read_to_string("counts").unwrap_or_default();
+    eventually("pmcstat prints an interval", || !counts().is_empty());
+    round(target.stdin.as_mut().unwrap());
+    // It stays unreaped until pmcstat has had its last look.
+    target.stdin = None;
+    Ran::wait(pmcstat).ok();
+    target.wait().unwrap();
+    let all = objects(&counts()).pop().unwrap();
+    assert!((5000..5100).contains(&value(&all, "page-faults")), "{all}");
+    assert!(counter(&all, "context-switches")["value"].is_u64() && all["exit_status"].is_null());
+    all
+}
+
+fn a_running_process_is_summarised() -> Outcome {
+    of_running_process();
+    Ok(())
+}
+
+fn any_user_can_summarise_the_system() -> Outcome {
+    let steps = "workload faults 5000 naps 40";
+    let nobody = command_as_nobody(&format!("./pmcstat --json --system ./{steps}"));
+    for mut pmcstat in [command(&format!("pmcstat --json --system {steps}")), nobody] {
+        let all = last(&Ran::of(&mut pmcstat).ok());
+        assert!(
+            value(&all, "page-faults") >= 5000 && value(&all, "context-switches") >= 40,
+            "{all}"
+        );
+        assert_eq!(counter(&all, "page-faults")["scope"], "system");
+    }
+    Ok(())
+}
+
+#[cfg(target_os = "linux")]
+fn a_summary_needs_no_perf_event_open() -> Outcome {
+    pmc_tests::os::deny_perf_event_open();
+    a_summary_covers_the_descendants()?;
+    a_summary_has_times_and_says_what_is_missing()?;
+    any_user_can_summarise_the_system()?;
+    let text = run("pmcstat workload").ok().err;
+    assert!(
+        text.contains("# task-clock, page-faults, context-switches: from resource usage"),
+        "{text}"
+    );
+    let all = of_running_process();
+    let faults = counter(&all, "page-faults");
+    assert!(faults["source"] == "resource-usage" && faults["incomplete"] == true, "{all}");
+    run("pmcstat --per-thread workload").fails(77, "per thread");
+    Ok(())
+}
