@@ -18,6 +18,17 @@ use crate::text::Escaped;
 /// # Errors
 ///
 /// Those of `out`.
+///
+/// # Examples
+///
+/// ```
+/// use pmclog::{Record, Summary};
+///
+/// let mut text = Vec::new();
+/// pmclog::dump(&Record::ProcFork { parent: 70, child: 71 }, &Summary::default(), &mut text)?;
+/// assert_eq!(text, b"fork      70 71\n");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub fn dump(record: &Record<'_>, summary: &Summary, out: &mut impl Write) -> io::Result<()> {
     macro_rules! line {
         ($label:literal, $($fields:tt)*) => {

@@ -6,6 +6,13 @@ use pmc_abi::VERSION;
 use pmc_abi::log::FORMAT_VERSION;
 
 /// A record that cannot be read. Every record before it was whole.
+///
+/// ```
+/// use pmclog::{Problem, Reader};
+///
+/// let error = Reader::new(&b"#!/bin/sh\n"[..]).next_record().unwrap_err();
+/// assert!(matches!(error.problem, Problem::NotALog) && error.offset == 0);
+/// ```
 #[derive(Debug, thiserror::Error)]
 #[error("{problem} (at byte {offset})")]
 pub struct Error {

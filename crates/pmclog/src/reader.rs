@@ -26,6 +26,21 @@ pub enum Ending {
 ///
 /// It buffers its input, which must be a blocking one. It stops after a [`Record::CloseLog`], as
 /// FreeBSD's reader does, and so does not wait for a pipe's writer to go away.
+///
+/// ```
+/// use pmclog::{Ending, Reader, Record};
+///
+/// let mut reader = Reader::new(std::fs::File::open("tests/data/version-1.pmclog")?);
+/// let mut sampled = Vec::new();
+/// while let Some((_offset, _time, record)) = reader.next_record()? {
+///     if let Record::CallChain { user: true, addresses, .. } = record {
+///         sampled.push(addresses[0]);
+///     }
+/// }
+/// assert_eq!(sampled, [0x8_0010_c990]);
+/// assert_eq!(reader.ending(), Some(Ending::Clean));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 pub struct Reader<R> {
     input: BufReader<R>,

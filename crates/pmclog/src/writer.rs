@@ -7,6 +7,23 @@ use pmc_abi::log::{RECORD_MAX, Record};
 /// Writes a log, with one `write_all` for each record. Give it a `BufWriter` to batch them.
 ///
 /// The order of the records is the caller's to keep.
+///
+/// This copies a log without its samples of the kernel:
+///
+/// ```
+/// use pmclog::{Reader, Record, Writer};
+///
+/// let mut reader = Reader::new(std::fs::File::open("tests/data/version-1.pmclog")?);
+/// let mut writer = Writer::new(Vec::new());
+/// while let Some((_, time, record)) = reader.next_record()? {
+///     if !matches!(record, Record::CallChain { user: false, .. }) {
+///         writer.write(time, &record)?;
+///     }
+/// }
+/// let copy = writer.into_inner();
+/// assert!(matches!(Reader::new(&copy[..]).next_record()?, Some((0, _, Record::Initialize { .. }))));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 pub struct Writer<W> {
     output: W,
