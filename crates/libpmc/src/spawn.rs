@@ -1,7 +1,7 @@
 //! Running a command under counters, from its exec on.
 
 use std::io::{self, Read, Write};
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{ChildStderr, ChildStdin, ChildStdout, Command, ExitStatus};
@@ -46,27 +46,19 @@ impl Pmc {
         let launch = Launch::of(&command);
         let (ours, theirs) =
             UnixStream::pair().map_err(|cause| Error::system("socketpair", cause))?;
-        let our_fd = ours.as_raw_fd();
-        // SAFETY: between fork and exec, the closure only makes system calls. The descriptor that it
-        // closes is the child's own copy, so that it sees the end of the stream if we die.
+        let (our_fd, their_fd) = (ours.as_raw_fd(), theirs.as_raw_fd());
+        // SAFETY: between fork and exec, the closure only makes system calls. Both descriptors are
+        // open at the fork, and the child's copies are its own. It closes ours, so that it sees the
+        // end of the stream if we die.
         unsafe {
             command.pre_exec(move || {
                 libc::close(our_fd);
-                (&theirs).write_all(&libc::getpid().to_ne_bytes())?;
-                (&theirs).read_exact(&mut [0]).map_err(|_| Errno::ECANCELED.into())
+                let mut theirs = UnixStream::from_raw_fd(their_fd);
+                theirs.write_all(&libc::getpid().to_ne_bytes())?;
+                theirs.read_exact(&mut [0]).map_err(|_| Errno::ECANCELED.into())
             });
         }
-
-        // `Command::spawn` returns only after the exec, so another thread serves the child.
-        let (spawned, armed) = std::thread::scope(|scope| {
-            let arming = std::thread::Builder::new()
-                .spawn_scoped(scope, || arm(ours, counters, &launch))
-                .map_err(|cause| Error::system("cannot start a thread", cause))?;
-            let spawned = command.spawn();
-            drop(command);
-            Ok((spawned, arming.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))))
-        })?;
-        armed?;
+        let spawned = spawn_held(command, theirs, || arm(ours, counters, &launch))?;
         let mut process = spawned.map_err(|cause| Error::os(ErrorKind::Command, &cause))?;
         Ok(Child {
             stdin: process.stdin.take(),
@@ -77,6 +69,38 @@ impl Pmc {
             backend: Arc::clone(&self.backend),
         })
     }
+}
+
+/// Spawns `command`, and calls `serve` while the child waits before its exec. Our copy of the
+/// child's socket is closed after the fork, so that `serve` notices if the child fails.
+#[cfg(target_os = "linux")]
+fn spawn_held(
+    mut command: Command,
+    theirs: UnixStream,
+    serve: impl FnOnce() -> Result<()>,
+) -> Result<io::Result<std::process::Child>> {
+    let serve = || {
+        drop(theirs);
+        serve()
+    };
+    crate::linux::during_fork(|| command.spawn(), serve)
+}
+
+/// `Command::spawn` returns only after the exec, so here another thread serves the child.
+#[cfg(not(target_os = "linux"))]
+fn spawn_held(
+    mut command: Command,
+    theirs: UnixStream,
+    serve: impl FnOnce() -> Result<()> + Send,
+) -> Result<io::Result<std::process::Child>> {
+    std::thread::scope(|scope| {
+        let serving = std::thread::Builder::new()
+            .spawn_scoped(scope, serve)
+            .map_err(|cause| Error::system("cannot start a thread", cause))?;
+        let spawned = command.spawn();
+        drop(theirs);
+        serving.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map(|()| spawned)
+    })
 }
 
 /// Waits for the child's pid, readies the counters, and lets it go on. If the child has failed

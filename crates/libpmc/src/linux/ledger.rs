@@ -32,7 +32,7 @@ pub(super) struct Entry {
 /// The directory's state, locked until this is dropped. Where there is no directory that can be
 /// trusted, it has only the caller's own counters.
 pub(super) struct Ledger {
-    path: PathBuf,
+    pub path: PathBuf,
     lock: io::Result<File>,
     caller: i32,
     pub entries: Vec<Entry>,
@@ -85,15 +85,14 @@ fn try_lock(file: &File) -> nix::Result<i32> {
 }
 
 impl Ledger {
-    /// Locks the directory for a caller that only writes to it.
-    pub fn lock_unread(caller: i32, own: Vec<Entry>) -> Self {
-        let path = directory();
+    /// Locks the directory at `path`, for a caller that only writes to it.
+    pub fn lock_unread(path: PathBuf, caller: i32, own: Vec<Entry>) -> Self {
         Self { lock: lock_directory(&path), path, caller, entries: own, disabled: BTreeMap::new() }
     }
 
     /// Reads the directory, and removes the files of owners that have died.
     pub fn lock(caller: i32, own: Vec<Entry>) -> Self {
-        let mut this = Self::lock_unread(caller, own);
+        let mut this = Self::lock_unread(directory(), caller, own);
         if this.lock.is_err() {
             return this;
         }

@@ -3,6 +3,7 @@
 mod counter;
 mod current;
 mod events;
+mod fork;
 mod hardware;
 mod ledger;
 mod log;
@@ -25,6 +26,7 @@ use pmc_events::Event;
 use self::counter::Counter;
 use self::current::with_owner;
 use self::events::Meter;
+pub(crate) use self::fork::during_fork;
 use self::owner::Owner;
 use crate::backend::{Backend, Launch, ThreadSource};
 use crate::error::{IntoError, OrRefuse};

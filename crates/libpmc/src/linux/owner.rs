@@ -1,6 +1,7 @@
 //! This process's counters, which on FreeBSD the kernel would keep.
 
 use std::fs::File;
+use std::path::PathBuf;
 
 use pmc_abi::op::Allocate;
 use pmc_abi::rules::{Refusal, check_allocate, check_caps, check_target, writes_to_log};
@@ -26,6 +27,8 @@ pub(super) struct Owner {
     pub log: Option<Log>,
     /// Our file in the runtime directory, whose lock shows that we are alive.
     file: Option<File>,
+    /// That directory, as of the last change to our counters.
+    directory: PathBuf,
     /// Calls, and failed calls, that the runtime directory does not have yet.
     pub calls: (u32, u32),
 }
@@ -39,6 +42,7 @@ impl Owner {
             threads: Vec::new(),
             log: None,
             file: None,
+            directory: PathBuf::new(),
             calls: (0, 0),
         }
     }
@@ -57,6 +61,11 @@ impl Owner {
         Ledger::lock(self.pid, self.entries())
     }
 
+    /// Locks the directory that has our counters, and reads neither it nor the environment.
+    fn own_ledger(&self) -> Ledger {
+        Ledger::lock_unread(self.directory.clone(), self.pid, self.entries())
+    }
+
     fn entries(&self) -> Vec<Entry> {
         let counters = self.counters.iter().map(|counter| counter.entry(self.pid));
         counters.chain(self.threads.iter().cloned()).collect()
@@ -64,6 +73,7 @@ impl Owner {
 
     fn publish(&mut self, ledger: &Ledger) {
         let entries = self.entries();
+        self.directory.clone_from(&ledger.path);
         ledger.publish(&mut self.file, &entries);
     }
 
@@ -149,7 +159,7 @@ impl Owner {
     }
 
     fn publish_release(&mut self) {
-        let ledger = Ledger::lock_unread(self.pid, Vec::new());
+        let ledger = self.own_ledger();
         self.publish(&ledger);
         if self.counters.is_empty() && self.threads.is_empty() {
             self.flush_calls(&ledger);
@@ -159,8 +169,8 @@ impl Owner {
     pub fn attach(&mut self, id: CounterId, pid: i32, launch: Option<&Launch>) -> Result<()> {
         check_target(id.mode(), pid).or_refuse()?;
         // No other program has heard of a child that is only now being launched.
-        let lock = if launch.is_some() { Ledger::lock_unread } else { Ledger::lock };
-        let (owner, ledger) = (self.pid, lock(self.pid, self.entries()));
+        let ledger = if launch.is_some() { self.own_ledger() } else { self.ledger() };
+        let owner = self.pid;
         let clashes = |other: &&Entry| {
             other.id.row() == id.row()
                 && !(other.owner == owner && other.id.takes_turns_with(id.turn()))

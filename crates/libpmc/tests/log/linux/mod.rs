@@ -4,6 +4,7 @@ mod files;
 mod parsed;
 mod processes;
 mod sampling;
+mod spawning;
 mod thread;
 mod work;
 
@@ -39,6 +40,9 @@ pub fn main() {
         files::loss_at_the_very_end,
         files::failed_writes,
         files::refusals,
+        spawning::failures_before_the_exec,
+        spawning::a_child_that_forks_before_its_exec,
+        spawning::from_several_threads,
         thread::exact_beside_other_threads_and_under_migration,
         thread::leaves_out_what_it_creates,
         thread::counts_its_own_time,
@@ -46,6 +50,7 @@ pub fn main() {
         thread::stays_with_the_parent,
     ];
     let for_root = tests![
+        spawning::a_failed_fork_says_why,
         sampling::whole_system,
         sampling::kernel_chains,
         sampling::ordinary_user,

@@ -1,31 +1,17 @@
 //! Counters of one thread.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Barrier;
 use std::time::Duration;
 
 use libpmc::{ErrorKind, Pmc, Request, Source, ThreadCounter};
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
-use nix::sys::wait::{WaitStatus, waitpid};
-use nix::unistd::{ForkResult, Pid, Uid, fork, setuid};
+use nix::unistd::{Pid, Uid, setuid};
 
-use super::work::{fault, spin};
+use super::work::{fault, in_child, spin};
 
 /// The faults of `work` when its code and stack have been touched before.
 fn faults_of(counter: &ThreadCounter, work: impl Fn()) -> u64 {
     [(); 2].map(|()| counter.measure(&work).unwrap().1.value)[1]
-}
-
-fn in_child(test: impl FnOnce()) {
-    // SAFETY: this process has one thread.
-    match unsafe { fork() }.unwrap() {
-        ForkResult::Parent { child } => {
-            assert_eq!(waitpid(child, None), Ok(WaitStatus::Exited(child, 0)));
-        }
-        ForkResult::Child => {
-            std::process::exit(catch_unwind(AssertUnwindSafe(test)).is_err().into())
-        }
-    }
 }
 
 pub fn exact_beside_other_threads_and_under_migration(pmc: &Pmc) {

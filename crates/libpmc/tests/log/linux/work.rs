@@ -1,12 +1,13 @@
 //! Workloads of known size. This program runs one in place of the tests if it is told to.
 
 use std::io::Read;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::Command;
 use std::time::Duration;
 
 use libpmc::{Mode, Pmc, Request};
 use nix::sys::mman::{MapFlags, MmapAdvise, ProtFlags, madvise, mmap_anonymous, munmap};
-use nix::sys::wait::waitpid;
+use nix::sys::wait::{WaitStatus, waitpid};
 use nix::time::ClockId;
 use nix::unistd::{ForkResult, SysconfVar, fork, sysconf};
 
@@ -37,6 +38,19 @@ pub fn spin(time: Duration) {
     let end = used() + time;
     while used() < end {
         (0..100_000).for_each(|step| _ = std::hint::black_box(step));
+    }
+}
+
+/// Runs `test` in a forked child, where it must pass.
+pub fn in_child(test: impl FnOnce()) {
+    // SAFETY: this process has one thread.
+    match unsafe { fork() }.unwrap() {
+        ForkResult::Parent { child } => {
+            assert_eq!(waitpid(child, None), Ok(WaitStatus::Exited(child, 0)));
+        }
+        ForkResult::Child => {
+            std::process::exit(catch_unwind(AssertUnwindSafe(test)).is_err().into())
+        }
     }
 }
 
