@@ -1,6 +1,7 @@
 //! Running a command under counters, from its exec on.
 
 use std::io::{self, Read, Write};
+use std::net::Shutdown;
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -107,14 +108,16 @@ fn spawn_held(
 /// before that, `Command::spawn` reports it.
 fn arm(mut child: UnixStream, counters: &[&Counter], launch: &Launch) -> Result<()> {
     let mut pid = [0; 4];
-    if child.read_exact(&mut pid).is_ok() {
-        for counter in counters.iter().filter(|counter| !counter.id().mode().is_system()) {
-            counter.backend.attach_on_exec(counter.id(), i32::from_ne_bytes(pid), launch)?;
-        }
-        Group::start_each(counters)?;
-        let _ = child.write_all(&[1]);
+    if child.read_exact(&mut pid).is_err() {
+        return Ok(());
     }
-    Ok(())
+    let pid = i32::from_ne_bytes(pid);
+    let armed = (counters.iter().filter(|counter| !counter.id().mode().is_system()))
+        .try_for_each(|counter| counter.backend.attach_on_exec(counter.id(), pid, launch))
+        .and_then(|()| Group::start_each(counters));
+    // Closing is not enough to refuse: another thread's waiting child can have a copy of our end.
+    let _ = if armed.is_ok() { child.write_all(&[1]) } else { child.shutdown(Shutdown::Both) };
+    armed
 }
 
 impl Child {

@@ -64,7 +64,10 @@ pub fn from_several_threads(pmc: &Pmc) {
     std::thread::scope(|scope| {
         for size in [0, 1000, 2000] {
             scope.spawn(move || {
+                let running = faults(pmc);
+                running.start().unwrap();
                 for _ in 0..5 {
+                    assert!(pmc.spawn(Command::new("true"), &[&running]).is_err());
                     let counted = count(pmc, command("threads", size)) as usize;
                     assert!((size + 1..size + 1000).contains(&counted), "{counted} for {size}");
                 }
