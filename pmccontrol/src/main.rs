@@ -1,8 +1,7 @@
-//! `pmccontrol`: lists, enables and disables performance counters.
-
-#![forbid(unsafe_code)]
+//! `pmccontrol`: lists, checks, enables and disables performance counters.
 
 mod admin;
+mod check;
 mod json;
 mod show;
 
@@ -29,7 +28,7 @@ fn command() -> Command {
     Command::new(TOOL)
         .version(env!("CARGO_PKG_VERSION"))
         .about(env!("CARGO_PKG_DESCRIPTION"))
-        .override_usage("pmccontrol [--json] -L [--cpuid ID] | -l | -s\n       pmccontrol [-c CPU | -d ROW | -e ROW]...")
+        .override_usage("pmccontrol [--json] -L [--cpuid ID] | -l | -s\n       pmccontrol [-c CPU | -d ROW | -e ROW]...\n       pmccontrol --check")
         .arg(flag("events", 'L', "List each class and its events"))
         .arg(flag("rows", 'l', "List each CPU's rows, their state and their users"))
         .arg(flag("statistics", 's', "Show the driver's statistics"))
@@ -41,11 +40,18 @@ fn command() -> Command {
         ))
         .arg(change("disable", 'd', "ROW", "Disable a row (* for all)"))
         .arg(change("enable", 'e', "ROW", "Enable a row (* for all)"))
+        .arg(
+            Arg::new("check")
+                .long("check")
+                .action(ArgAction::SetTrue)
+                .conflicts_with_all(["cpuid", "json"])
+                .help("Verify each class with workloads whose counts are known, and say why any is missing"),
+        )
         .arg(pmc_cli::cpuid_option().conflicts_with_all(["rows", "statistics", "change"]))
         .arg(pmc_cli::json_option().conflicts_with("change"))
         .group(ArgGroup::new("change").args(admin::OPTIONS).multiple(true))
         .group(
-            ArgGroup::new("show").args(["events", "rows", "statistics"]).conflicts_with("change"),
+            ArgGroup::new("show").args(["events", "rows", "statistics", "check"]).conflicts_with("change"),
         )
 }
 
@@ -55,6 +61,7 @@ fn control() -> Result<ExitCode> {
     let shown = matches.get_one::<clap::Id>("show").map(clap::Id::as_str);
     match (shown, matches.get_flag("json")) {
         (Some("events"), as_json) => Events::open(&matches)?.list(TOOL, as_json, &mut out)?,
+        (Some("check"), _) => check::check(&pmc_cli::open()?, &check::Host, &mut out)?,
         (Some("rows"), false) => show::rows(&pmc_cli::open()?, &mut out)?,
         (Some("rows"), true) => writeln!(out, "{}", json::rows(&pmc_cli::open()?)?)?,
         (Some(_), false) => show::statistics(&pmc_cli::open()?, &mut out)?,
@@ -62,7 +69,7 @@ fn control() -> Result<ExitCode> {
         (None, _) if matches.contains_id("change") => {
             admin::change_rows(&pmc_cli::in_order(&matches, &admin::OPTIONS))?
         }
-        (None, _) => return Err(Failure::usage("nothing to do: give -L, -l or -s")),
+        (None, _) => return Err(Failure::usage("nothing to do: give -L, -l, -s or --check")),
     }
     out.flush()?;
     Ok(ExitCode::SUCCESS)
