@@ -108,6 +108,12 @@ impl Hub {
                 trackers.map_err(|cause| Error::system("cannot log it", cause))?;
             self.processes.introduce_all(&mut self.out);
         }
+        let plan = &self.streams[index].plan;
+        if plan.id.mode().is_sampling()
+            && plan.meter.configs().iter().any(|it| it.rings.contains(pmc_abi::Caps::SYSTEM))
+        {
+            self.processes.introduce_kernel(&mut self.out);
+        }
         let tracks: Vec<&Ring> = self.tracks.iter().map(|(ring, _)| ring).collect();
         let hook = Hook::open(&self.streams[index], subject, &tracks, self.small_size())?;
         for &pid in &hook.processes {

@@ -72,11 +72,10 @@ impl Mapping {
         let text = || {
             let symbols = BufReader::new(File::open("/proc/kallsyms").ok()?);
             let mut lines = symbols.lines().map_while(Result::ok);
-            let mut find =
-                |name| hex(lines.find(|line: &String| line.ends_with(name))?.split(' ').next()?);
-            let start = find(" _stext").filter(|&start| start != 0)?;
-            let end = find(" _etext").unwrap_or(u64::MAX);
-            part("kernel", start, end.saturating_sub(start), "/sys/kernel/notes")
+            let first = lines.find(|line| line.ends_with(" _stext"))?;
+            let start = hex(first.split(' ').next()?)?;
+            // Finding `_etext` would mean reading the whole list, which takes longer than a short run.
+            part("kernel", start, u64::MAX - start, "/sys/kernel/notes")
         };
         let module = |line: &str| {
             let fields: Vec<&str> = line.split(' ').collect();

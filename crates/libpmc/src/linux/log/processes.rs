@@ -32,13 +32,18 @@ impl Processes {
         });
     }
 
-    /// Logs the mappings of the kernel and of every process.
-    pub fn introduce_all(&mut self, out: &mut Buffer) {
+    /// Logs the mappings of the kernel and its modules, once.
+    pub fn introduce_kernel(&mut self, out: &mut Buffer) {
         if !std::mem::replace(&mut self.has_kernel, true) {
             for mapping in Mapping::of_kernel() {
                 mapping.records(KERNEL_PID).iter().for_each(|record| out.put(record));
             }
         }
+    }
+
+    /// Logs the mappings of the kernel and of every process.
+    pub fn introduce_all(&mut self, out: &mut Buffer) {
+        self.introduce_kernel(out);
         for entry in std::fs::read_dir("/proc").into_iter().flatten().flatten() {
             if let Some(pid) = entry.file_name().to_str().and_then(|name| name.parse().ok()) {
                 self.introduce(pid, false, out);
