@@ -5,25 +5,6 @@ use std::path::PathBuf;
 
 use clap::{Arg, ArgAction, Command, value_parser};
 
-/// Stock's options for analysis, each with whether it takes a value.
-pub const ANALYSIS_OPTIONS: &[(&str, bool)] = &[
-    ("r", true),
-    ("G", true),
-    ("F", true),
-    ("g", false),
-    ("D", true),
-    ("M", true),
-    ("e", false),
-    ("m", true),
-    ("a", true),
-    ("T", false),
-    ("z", true),
-    ("i", true),
-    ("A", false),
-    ("I", false),
-    ("f", true),
-];
-
 const EXAMPLES: &str = "\
 With no event, pmcstat summarises the command and its descendants, with the best events here.
 -c, -n and the toggles apply to the events that follow them. Counts go to standard error, and so do
@@ -38,7 +19,9 @@ Examples:
   pmcstat -s page-faults -w 1 -l 10      each CPU, every second, for ten seconds
   pmcstat -p page-faults -t 1234         a running process, until it exits
   pmcstat -P CLOCK.PROF -O log ./prog    sample a program
-  pmcstat -R log                         print the samples";
+  pmcstat -R log                         print the samples
+  pmcstat --flamegraph out.svg ./prog    draw where its CPU time goes
+  pmcstat -R log -G -                    list the sampled functions and their callers";
 
 /// An option that is named by its letter.
 fn option(letter: &'static str) -> Arg {
@@ -84,10 +67,6 @@ fn counting_options() -> [Arg; 8] {
 }
 
 pub fn command() -> Command {
-    let analysis = ANALYSIS_OPTIONS.iter().map(|&(letter, takes_value)| {
-        if takes_value { option(letter).action(ArgAction::Append) } else { toggle(letter) }
-            .hide(true)
-    });
     Command::new(crate::TOOL)
         .version(env!("CARGO_PKG_VERSION"))
         .about(env!("CARGO_PKG_DESCRIPTION"))
@@ -129,8 +108,12 @@ pub fn command() -> Command {
             .value_parser(value_parser!(PathBuf)),
         )
         .arg(
-            valued("R", "LOG", "Print a log as text; - is standard input")
-                .value_parser(value_parser!(PathBuf)),
+            valued(
+                "R",
+                "LOG",
+                "Print a log as text, or report on it; - is standard input, and HOST:PORT listens",
+            )
+            .value_parser(value_parser!(PathBuf)),
         )
         .arg(
             valued("c", "CPUS", "CPUs for -s, -S and -R, as in 0,2-3 (default: *, all)")
@@ -168,7 +151,7 @@ pub fn command() -> Command {
         .arg(pmc_cli::json_option())
         // Stock takes this one and ignores it.
         .arg(option("k").hide(true))
-        .args(analysis)
+        .args(crate::report::request::arguments())
         .arg(
             Arg::new("COMMAND")
                 .help("A command to run and count, with its arguments")

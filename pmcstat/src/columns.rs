@@ -116,7 +116,10 @@ pub fn allocate(
     }
     let mut columns = Vec::new();
     for wanted in options.events.iter().enumerate() {
-        columns.append(&mut of(pmc, options, wanted, pids, options.per_thread)?);
+        columns.extend(match wanted.1.is_implied {
+            true => crate::report::event::allocate(pmc, options, wanted, pids)?,
+            false => of(pmc, options, wanted, pids, options.per_thread)?,
+        });
     }
     Ok((None, columns))
 }

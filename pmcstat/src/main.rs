@@ -17,6 +17,7 @@ mod processes;
 mod relay;
 mod repeat;
 mod replay;
+mod report;
 mod run;
 mod signals;
 mod style;

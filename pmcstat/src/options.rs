@@ -9,8 +9,8 @@ use clap::ArgMatches;
 use libpmc::Flags;
 use pmc_cli::{Failure, Result, Status, in_order, number};
 
-use crate::cli::ANALYSIS_OPTIONS;
 use crate::combinations::{self, given};
+use crate::report::request::{REPORTS, Request};
 
 /// The longest interval or duration: a year.
 const SECONDS_MAX: f64 = 31_536_000.0;
@@ -43,12 +43,14 @@ pub struct Wanted {
     /// Events per sample, or 0 for the event's default. `None` counts.
     pub period: Option<u64>,
     pub flags: Flags,
+    /// Whether it stands for the event of a report that names none.
+    pub is_implied: bool,
 }
 
 impl Wanted {
     pub fn counting(event: &str, typed: &str, scope: Scope, flags: Flags) -> Self {
         let (event, typed) = (event.to_owned(), typed.to_owned());
-        Self { event, typed, scope, cumulative: false, period: None, flags }
+        Self { event, typed, scope, cumulative: false, period: None, flags, is_implied: false }
     }
 }
 
@@ -66,6 +68,7 @@ pub struct Options {
     pub log: Option<PathBuf>,
     /// The log to print, in place of a run.
     pub input: Option<PathBuf>,
+    pub report: Option<Request>,
     /// What the last `-c` selects.
     pub cpus: Cpus,
     pub multiplex: bool,
@@ -84,30 +87,27 @@ pub struct Options {
 
 impl Options {
     pub fn from_matches(matches: &ArgMatches) -> Result<Self> {
-        if let Some((letter, _)) =
-            ANALYSIS_OPTIONS.iter().find(|(letter, _)| matches.contains_id(letter))
-        {
-            let message = format!(
-                "cannot use -{letter}: this version does not analyse logs; write one with -O, then print it with -R or give it to FreeBSD's own pmcstat"
-            );
-            return Err(Failure::new(Status::Unavailable, message));
-        }
         let time = |letter| {
             matches.get_one::<String>(letter).map(|text| seconds(letter, text)).transpose()
         };
         let has = |names| given(matches, names);
         let has_intervals =
-            has("w timestamps") || (has("p s P S") && !has("repeat compare per-thread"));
+            has("w timestamps T") || (has("p s P S") && !has("repeat compare per-thread"));
+        let interval = match has("T") && !has("w p s events") {
+            true => Some(crate::report::top_interval(has("o"))),
+            false => time("w")?.filter(|_| has_intervals),
+        };
         let mut options = Self {
             events: Vec::new(),
             targets: matches.get_many("t").into_iter().flatten().cloned().collect(),
             command: matches.get_many("COMMAND").into_iter().flatten().cloned().collect(),
-            interval: time("w")?.filter(|_| has_intervals).unwrap_or(NEVER),
+            interval: interval.unwrap_or(NEVER),
             duration: time("l")?,
             output: matches.get_one("o").cloned(),
-            logs: has("P S E W per-thread"),
+            logs: has("P S E W per-thread") || has(REPORTS),
             log: matches.get_one("O").cloned(),
             input: matches.get_one("R").cloned(),
+            report: Request::from_matches(matches)?,
             cpus: None,
             multiplex: matches.get_flag("multiplex"),
             system: has("system"),
@@ -199,6 +199,10 @@ impl Options {
             if !self.too_late.contains(&letter) {
                 self.too_late.push(letter);
             }
+        }
+        if self.report.is_some() && !given(matches, "P S R") {
+            self.events.push(crate::report::event::implied(self, flags, period));
+            self.too_late.retain(|&late| late == "C");
         }
         // A summary and a list always have the descendants.
         if !given(matches, "p s P S") {

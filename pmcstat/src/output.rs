@@ -9,6 +9,20 @@ use std::path::{Path, PathBuf};
 
 use pmc_cli::{Context, Failure, Result};
 
+/// Whether a log's name means a host's port.
+pub fn is_address(name: &str) -> bool {
+    name.contains(':') && !name.starts_with(['/', '.'])
+}
+
+/// The host and the port that `option` was given.
+pub fn address<'a>(name: &'a str, option: &str) -> Result<(&'a str, u16)> {
+    let address = (name.rsplit_once(':'))
+        .and_then(|(host, port)| Some((host.trim_matches(['[', ']']), port.parse().ok()?)));
+    address.filter(|(host, _)| !host.is_empty()).ok_or_else(|| {
+        Failure::usage(format!("bad address \"{name}\" for {option}: give HOST:PORT with the port as a number, or ./{name} for a file"))
+    })
+}
+
 pub struct Output {
     file: File,
     /// Whether the file still has an earlier run's contents.
@@ -30,9 +44,7 @@ impl Output {
     pub fn log(path: &Path) -> Result<Self> {
         let output = match path.to_str() {
             Some("-") => Self::text(None, io::stdout())?,
-            Some(name) if name.contains(':') && !name.starts_with(['/', '.']) => {
-                Self::connect(name)?
-            }
+            Some(name) if is_address(name) => Self::connect(name)?,
             _ => Self::open(path)?,
         };
         if output.file.is_terminal() {
@@ -60,12 +72,7 @@ impl Output {
     }
 
     fn connect(name: &str) -> Result<Self> {
-        let address = name.rsplit_once(':').and_then(|(host, port)| {
-            Some((host.trim_matches(['[', ']']), port.parse::<u16>().ok()?))
-        });
-        let address = address.filter(|(host, _)| !host.is_empty()).ok_or_else(|| {
-            Failure::usage(format!("bad address \"{name}\" for -O: give HOST:PORT with the port as a number, or ./{name} for a file"))
-        })?;
+        let address = address(name, "-O")?;
         let stream = TcpStream::connect(address).context(format_args!(
             "cannot connect to \"{name}\", where the log's reader must be listening"
         ))?;
@@ -76,10 +83,15 @@ impl Output {
         &self.file
     }
 
+    /// Whether beginning would empty `other`.
+    pub fn would_replace(&self, other: &File) -> bool {
+        let identity = |file: &File| file.metadata().map(|it| (it.dev(), it.ino())).ok();
+        self.is_stale && identity(&self.file) == identity(other)
+    }
+
     /// Refuses to write text over `log`.
     pub fn check_apart_from(&self, log: &File) -> Result<()> {
-        let (ours, theirs) = (self.file.metadata()?, log.metadata()?);
-        if self.is_stale && (ours.dev(), ours.ino()) == (theirs.dev(), theirs.ino()) {
+        if self.would_replace(log) {
             return Err(Failure::usage(
                 "cannot write text to the file of -o: it is the log; name another",
             ));

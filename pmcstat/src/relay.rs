@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use pmc_cli::{Context, Failure, Result, Status};
 use pmclog::{Ending, Reader, Record, Summary, Writer};
 
+use crate::report::Feed;
 use crate::threads::Tally;
 
 /// Each counter's event as it was typed, by the counter's id.
@@ -16,9 +17,17 @@ pub type Names = HashMap<u32, String>;
 
 /// Where records go. Each write ends where a record does.
 pub enum Sink {
-    Log { writer: Writer<BufWriter<File>>, path: PathBuf },
-    Text { out: BufWriter<File>, lines: Vec<u8> },
+    Log {
+        writer: Writer<BufWriter<File>>,
+        path: PathBuf,
+    },
+    Text {
+        out: BufWriter<File>,
+        lines: Vec<u8>,
+    },
     Tally(Arc<Mutex<Tally>>),
+    /// Reports, and where else the records go.
+    Reports(Feed, Option<Box<Sink>>),
 }
 
 impl Sink {
@@ -40,6 +49,10 @@ impl Sink {
                 pmclog::dump(record, summary, lines)?;
                 Ok(out.write_all(lines)?)
             }
+            Self::Reports(feed, also) => {
+                feed.add(tsc, record);
+                also.iter_mut().try_for_each(|sink| sink.write(tsc, record, summary))
+            }
             Self::Tally(tally) => {
                 tally.lock().unwrap_or_else(PoisonError::into_inner).add(record);
                 Ok(())
@@ -51,6 +64,7 @@ impl Sink {
         match self {
             Self::Log { writer, path } => in_log(writer.flush(), path),
             Self::Text { out, .. } => Ok(out.flush()?),
+            Self::Reports(_, also) => also.iter_mut().try_for_each(|sink| sink.flush()),
             Self::Tally(_) => Ok(()),
         }
     }

@@ -1,9 +1,10 @@
-//! `-R`: printing a log as text.
+//! `-R`: printing a log as text, or reporting on it.
 
 use std::fmt::Display;
 use std::fs::File;
 use std::io;
-use std::os::fd::AsFd;
+use std::net::TcpListener;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -11,8 +12,10 @@ use pmc_cli::{Failure, Result, Status};
 use pmclog::{Ending, Problem, Reader, Record, Summary};
 
 use crate::options::Options;
-use crate::output::Output;
+use crate::output::{Output, address, is_address};
 use crate::relay::Sink;
+use crate::report::Reports;
+use crate::report::progress::Progress;
 use crate::{closing, warn};
 
 pub fn print(path: &Path, options: &Options) -> Result<ExitCode> {
@@ -25,6 +28,9 @@ pub fn print(path: &Path, options: &Options) -> Result<ExitCode> {
         |why: &dyn Display| Err(Failure::new(Status::Data, format!("bad log \"{name}\": {why}")));
     let opened = match path.to_str() {
         Some("-") => io::stdin().as_fd().try_clone_to_owned().map(File::from),
+        Some(name) if is_address(name) && !path.exists() => TcpListener::bind(address(name, "-R")?)
+            .and_then(|listener| listener.accept())
+            .map(|(stream, _)| OwnedFd::from(stream).into()),
         _ => File::open(path),
     };
     let file = match opened {
@@ -34,11 +40,23 @@ pub fn print(path: &Path, options: &Options) -> Result<ExitCode> {
     let output = Output::text(options.output.as_deref(), io::stdout())?;
     output.check_apart_from(&file)?;
 
-    let (mut reader, mut summary) = (Reader::new(file), Summary::default());
+    let mut reports = Reports::open(options, &[&file, output.file()])?;
+    let prints = options.report.as_ref().is_none_or(|report| !report.replaces_text);
+    let done = if prints { "printed" } else { "used" };
+
+    let (mut reader, mut summary) = (Reader::new(&file), Summary::default());
     let mut next = reader.next_record();
     if next.is_ok() {
-        let mut sink = Sink::text(output.begin()?);
-        while let Ok(Some((_, tsc, record))) = next {
+        let text = output.begin()?;
+        let mut sink = match reports.as_mut().map(|reports| reports.begin(&text)).transpose()? {
+            Some(feed) => Sink::Reports(feed, prints.then(|| Sink::text(text).into())),
+            None => Sink::text(text),
+        };
+        let is_silent =
+            prints || options.quiet || reports.as_ref().is_some_and(Reports::has_screen);
+        let mut progress = Progress::new(&file, !is_silent);
+        while let Ok(Some((offset, tsc, record))) = next {
+            progress.reach(offset);
             summary.add(&record);
             if is_selected(&record, options) {
                 sink.write(tsc, &record, &summary)?;
@@ -50,6 +68,7 @@ pub fn print(path: &Path, options: &Options) -> Result<ExitCode> {
         }
         sink.flush()?;
     }
+    reports.map_or(Ok(()), Reports::finish)?;
     if !options.quiet {
         closing::report_losses(&summary);
     }
@@ -57,12 +76,12 @@ pub fn print(path: &Path, options: &Options) -> Result<ExitCode> {
         (Some(pmclog::Error { problem: Problem::Io(error), .. }), _) => return unreadable(error),
         (Some(error), _) if error.offset == 0 => return damaged(&error),
         (Some(error), _) => {
-            return damaged(&format_args!("{error}; every record before that was printed"));
+            return damaged(&format_args!("{error}; every record before that was {done}"));
         }
         (_, Some(Ending::Unfinished)) => {
-            return damaged(
-                &"it was cut short, or is still being written; every record in it was printed",
-            );
+            return damaged(&format_args!(
+                "it was cut short, or is still being written; every record in it was {done}"
+            ));
         }
         (_, Some(Ending::Stock { closed: false })) if !options.quiet => {
             warn(format_args!("\"{name}\" has no closing record: it may have been cut short"));

@@ -14,6 +14,7 @@ use crate::options::Options;
 use crate::output::Output;
 use crate::printer::Printer;
 use crate::relay::Sink;
+use crate::report::Reports;
 use crate::signals::Signals;
 use crate::{closing, processes, warn};
 
@@ -26,6 +27,8 @@ pub fn measure(options: &Options) -> Result<ExitCode> {
     if let Some(log_file) = &log_file {
         text.check_apart_from(log_file.file())?;
     }
+    let others: Vec<_> = log_file.iter().chain([&text]).map(Output::file).collect();
+    let mut reports = Reports::open(options, &others)?;
     let signals = Signals::block().context("cannot block signals")?;
     // Stock's module logs an allocation only if the log is there first.
     let logging = options.logs.then(|| Logging::open(&pmc)).transpose()?;
@@ -44,9 +47,14 @@ pub fn measure(options: &Options) -> Result<ExitCode> {
     let run = Run::start(&pmc, command, &counters(&samplers, &columns))?;
     let text = text.begin()?;
     let tally = options.per_thread.then(Arc::<Mutex<_>>::default);
-    let sink = match (log_file, &options.log, &tally) {
-        (.., Some(tally)) => Sink::Tally(Arc::clone(tally)),
-        (Some(file), Some(path), _) => Sink::log(file.begin()?, path),
+    let log = match (log_file, &options.log) {
+        (Some(file), Some(path)) => Some(Sink::log(file.begin()?, path)),
+        _ => None,
+    };
+    let sink = match (&tally, &mut reports, log) {
+        (Some(tally), ..) => Sink::Tally(Arc::clone(tally)),
+        (_, Some(reports), log) => Sink::Reports(reports.begin(&text)?, log.map(Box::new)),
+        (.., Some(log)) => log,
         _ => Sink::text(text.try_clone()?),
     };
     let running = logging.map(|logging| logging.begin(sink, names)).transpose()?;
@@ -58,6 +66,7 @@ pub fn measure(options: &Options) -> Result<ExitCode> {
     })?;
     let why = if has_failed() { "the log has failed" } else { "the time is up" };
     Group::stop_each(&counters(&samplers, &columns)).context("cannot stop counting")?;
+    reports.iter_mut().for_each(Reports::end_view);
     // A note about a slow reader of text would go to that same reader.
     let quiet = options.quiet || options.log.is_none();
     let summary = running.map(|running| running.finish(&signals, quiet)).transpose();
@@ -67,6 +76,8 @@ pub fn measure(options: &Options) -> Result<ExitCode> {
     if let (Some(pid), None, false) = (end.pid, end.exit, options.quiet) {
         warn(format_args!("{why}; the command goes on as process {pid}"));
     }
+    signals.allow_interrupts();
+    let reported = reports.map_or(Ok(()), Reports::finish);
     if let Some(summary) = summary? {
         if !options.quiet && samplers.iter().any(Column::misses_kernel_samples) {
             warn(
@@ -75,7 +86,7 @@ pub fn measure(options: &Options) -> Result<ExitCode> {
         }
         closing::report(&summary, options);
     }
-    Ok(ExitCode::from(end.status().unwrap_or(0)))
+    reported.map(|()| ExitCode::from(end.status().unwrap_or(0)))
 }
 
 fn counters<'a>(samplers: &'a [Column], columns: &'a [Column]) -> Vec<&'a Counter> {
@@ -96,7 +107,8 @@ pub fn advise(pmc: &Pmc, options: &Options, columns: &[Column]) {
         options.command.is_empty() && options.compare.is_empty() && options.duration.is_none();
     if is_endless && options.interval == crate::options::NEVER && io::stderr().is_terminal() {
         warn(format_args!(
-            "counting until {}Ctrl-C",
+            "{} until {}Ctrl-C",
+            if options.report.is_some() { "sampling" } else { "counting" },
             if options.system { "" } else { "the exit, or " }
         ));
     }

@@ -58,6 +58,13 @@ impl Signals {
         }
     }
 
+    /// Lets an interrupt end this process again. One more is first passed over, since it may have
+    /// been meant for the run.
+    pub fn allow_interrupts(&self) {
+        // It fails only for a bad argument.
+        let _ = SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM]).thread_unblock();
+    }
+
     /// The next signal, if one comes before `deadline`.
     pub fn wait(&self, deadline: Instant) -> Option<Received> {
         let timeout = TimeSpec::from(deadline.saturating_duration_since(Instant::now()));

@@ -8,5 +8,6 @@ pub mod os;
 pub mod pages;
 pub mod real;
 pub mod simulated;
+pub mod split;
 pub mod tool;
 pub mod world;

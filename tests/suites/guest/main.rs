@@ -8,6 +8,8 @@ mod model;
 #[cfg(target_os = "freebsd")]
 mod module;
 #[cfg(target_os = "freebsd")]
+mod profiles;
+#[cfg(target_os = "freebsd")]
 mod stock_tools;
 #[cfg(target_os = "freebsd")]
 mod tsc;
@@ -26,6 +28,8 @@ fn main() {
             ("model", model::TESTS),
             ("logs", logs::TESTS),
             ("on_stock", logs::ON_STOCK),
+            ("profiles", profiles::TESTS),
+            ("on_stock", profiles::ON_STOCK),
             ("icount", tsc::TESTS),
         ];
         let trials = groups.iter().flat_map(|(group, tests)| {

@@ -7,6 +7,7 @@ mod events;
 #[cfg(target_os = "linux")]
 mod linux;
 mod logs;
+mod profiles;
 mod records;
 mod refusals;
 mod repeating;
@@ -50,6 +51,14 @@ fn main() {
         ("repeating", repeating::TESTS),
         ("sampling", sampling::TESTS),
         ("logs", logs::TESTS),
+        ("profiles", profiles::runs::TESTS),
+        ("profiles", profiles::top::TESTS),
+        #[cfg(target_os = "linux")]
+        ("profiles", profiles::binaries::TESTS),
+        #[cfg(target_os = "linux")]
+        ("profiles", profiles::formats::TESTS),
+        #[cfg(target_os = "linux")]
+        ("profiles", profiles::made_up::TESTS),
         ("control", control::TESTS),
         ("events", events::TESTS),
         ("refusals", refusals::TESTS),

@@ -63,7 +63,7 @@ fn mistakes_on_the_command_line() -> Outcome {
         ("pmcstat -R log workload", 64, "measures nothing"),
         ("pmcstat -R /no/such/log", 66, "/no/such/log"),
         ("pmcstat -R /dev/null", 65, "empty"),
-        ("pmcstat -R log -G graph", 69, "does not analyse"),
+        ("pmcstat -R log:one", 64, "./log:one"),
         ("pmcstat -o /no/such/file -p page-faults workload", 71, "/no/such/file"),
         ("pmccontrol -l -s", 64, "cannot be used with"),
         ("pmccontrol -L -d 0", 64, "cannot be used with"),

@@ -1,0 +1,57 @@
+//! Address spaces over time, with files that do not exist and so show as offsets.
+
+use pmc_abi::CounterId;
+use pmc_profile::{Collector, Symbols, View};
+use pmclog::Record;
+
+const ID: CounterId = CounterId(1);
+
+fn map(pid: i32, start: u64, path: &[u8]) -> [Record<'_>; 2] {
+    let detail =
+        Record::MappingDetail { pid, start, length: 0x1000, file_offset: 0x5000, build_id: b"" };
+    [Record::MapIn { pid, start, path }, detail]
+}
+
+fn sample(pid: i32, addresses: &[u64]) -> Record<'_> {
+    Record::CallChain { pid, tid: 1, id: ID, cpu: 0, user: true, addresses }
+}
+
+#[test]
+fn a_sample_is_placed_by_the_mappings_of_its_moment() {
+    let mut collector = Collector::default();
+    let mut name_after = |records: &[Record<'_>], pid| {
+        records.iter().for_each(|record| _ = collector.add(0, record));
+        let stack = collector.add(0, &sample(pid, &[0x1010])).unwrap();
+        let (profile, mut line) =
+            (Symbols::new(None).profile(collector.samples(), View::default()), Vec::new());
+        profile.write_sampled(stack, &[0x1010], &mut line).unwrap();
+        String::from_utf8(line).unwrap().split(' ').nth(1).unwrap().to_owned()
+    };
+    let exec =
+        Record::ProcExec { id: ID, pid: 2, interpreter_base: 0, load_bias: 0x1000, path: b"/no/c" };
+    assert_eq!(name_after(&[], 1), "[unknown]");
+    assert_eq!(name_after(&map(1, 0x1000, b"/no/a"), 1), "a+0x5010");
+    assert_eq!(name_after(&[Record::ProcFork { parent: 1, child: 2 }], 2), "a+0x5010");
+    assert_eq!(name_after(&map(1, 0x1000, b"/no/b"), 1), "b+0x5010");
+    assert_eq!(name_after(&[], 2), "a+0x5010");
+    assert_eq!(name_after(&[exec], 2), "c+0x10");
+    assert_eq!(name_after(&[Record::SysExit { pid: 2 }], 2), "c+0x10");
+    assert_eq!(
+        name_after(&[Record::MapOut { pid: 1, start: 0x1000, end: 0x1011 }], 1),
+        "[unknown]"
+    );
+    assert_eq!(name_after(&[Record::ProcFork { parent: 1, child: 2 }], 2), "[unknown]");
+}
+
+#[test]
+fn a_stack_is_kept_once_whatever_its_process_its_load_address_and_its_garbage() {
+    let (mut collector, mut random) = (Collector::default(), fastrand::Rng::with_seed(1));
+    for pid in 1..5000 {
+        let start = random.u64(1..1 << 20) << 12;
+        map(pid, start, b"/no/prog").iter().for_each(|record| _ = collector.add(0, record));
+        let addresses = [start + 1, start + 2, random.u64(1 << 40..)];
+        assert_eq!(collector.add(0, &sample(pid, &addresses)), Some(0));
+        collector.add(0, &Record::SysExit { pid });
+    }
+    assert_eq!(collector.samples().total(), 4999);
+}

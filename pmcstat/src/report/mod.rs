@@ -1,0 +1,179 @@
+//! Reports, of a run or of a log.
+
+pub mod event;
+mod feed;
+mod gprof;
+pub mod progress;
+pub mod request;
+mod top;
+
+use std::fs::File;
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::path::Path;
+
+use pmc_cli::{Context, Failure, Result};
+use pmc_profile::{Profile, Symbols};
+
+pub use self::feed::Feed;
+use self::feed::Spool;
+use self::request::{Kind, Request, is_dash};
+use self::top::Live;
+pub use self::top::top_interval;
+use crate::options::Options;
+use crate::output::Output;
+use crate::warn;
+
+/// The reports that were asked for, with their files open.
+pub struct Reports<'a> {
+    options: &'a Options,
+    request: &'a Request,
+    /// No output means the file of `-o`.
+    files: Vec<(Kind, &'a Path, Option<Output>)>,
+    feed: Feed,
+    /// The file of `-o`, or else standard output, once it has begun.
+    text: Option<File>,
+    live: Option<Live>,
+}
+
+impl<'a> Reports<'a> {
+    /// Opens the files, so that a run does not begin if one cannot be written. None may be one of
+    /// `others`, which the run or the log needs.
+    pub fn open(options: &'a Options, others: &[&File]) -> Result<Option<Self>> {
+        let Some(request) = &options.report else { return Ok(None) };
+        let mut files: Vec<(Kind, &Path, Option<Output>)> = Vec::new();
+        for (kind, path) in &request.files {
+            if is_dash(path) && kind.follows_text() {
+                files.push((*kind, path, None));
+                continue;
+            }
+            let output = Output::text(Some(&**path).filter(|path| !is_dash(path)), io::stdout())?;
+            let earlier = files.iter().filter_map(|(.., output)| output.as_ref().map(Output::file));
+            if others.iter().copied().chain(earlier).any(|other| output.would_replace(other)) {
+                return Err(Failure::usage(format!(
+                    "cannot write a report to \"{}\": it is the log, or another output; name another",
+                    path.display()
+                )));
+            } else if *kind == Kind::Pprof && output.file().is_terminal() {
+                return Err(Failure::usage(
+                    "cannot write a pprof profile to a terminal: it is binary; name a file",
+                ));
+            }
+            files.push((*kind, path, Some(output)));
+        }
+        request.gprof.as_deref().map(gprof::check).transpose()?;
+        let keeps_order =
+            files.iter().any(|(kind, ..)| matches!(kind, Kind::Sampled | Kind::Chains));
+        let feed = Feed::new(request.thread, keeps_order)?;
+        Ok(Some(Self { options, request, files, feed, text: None, live: None }))
+    }
+
+    /// Starts `-T`, and returns where the records go. `text` is the file of `-o`, if there is one.
+    pub fn begin(&mut self, text: &File) -> Result<Feed> {
+        let text = match self.options.output {
+            Some(_) => text.try_clone()?,
+            None => Output::text(None, io::stdout())?.begin()?,
+        };
+        self.live = Live::start(self.options, self.request, &self.feed, text.try_clone()?)?;
+        self.text = Some(text);
+        Ok(self.feed.clone())
+    }
+
+    /// Whether `-T` has taken the terminal.
+    pub fn has_screen(&self) -> bool {
+        self.live.as_ref().is_some_and(Live::has_screen)
+    }
+
+    /// Ends `-T`, now that no more records come. The view of a log stays until its reader quits.
+    pub fn end_view(&mut self) {
+        self.live.take().into_iter().for_each(Live::finish);
+    }
+
+    /// Writes every report that it can, and returns the first failure.
+    pub fn finish(mut self) -> Result<()> {
+        self.end_view();
+        let (Some(text), mut gathered) = (self.text, self.feed.take()) else { return Ok(()) };
+        let profile = Symbols::new(self.request.root.clone())
+            .profile(gathered.collector.samples(), self.request.view);
+        advise(&profile, self.options, self.request);
+
+        let mut results = Vec::new();
+        if let Some(directory) = &self.request.gprof {
+            results.push(gprof::write(
+                &profile,
+                directory,
+                self.request.is_wide,
+                self.options.quiet,
+            ));
+        }
+        // A reader that closes its pipe must not hide the failure of a file.
+        self.files.sort_by_key(|(_, path, _)| is_dash(path));
+        for (kind, path, output) in self.files {
+            let file = output.map_or_else(|| Ok(text.try_clone()?), Output::begin);
+            results.push(file.and_then(|file| {
+                match write(kind, &profile, gathered.spool.as_mut(), file) {
+                    Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+                    written => written
+                        .context(format_args!("cannot write the report to \"{}\"", path.display())),
+                }
+            }));
+        }
+        if let Some(view) = self.request.top {
+            results.push(top::print(&profile.top(view), "", &text).map_err(Failure::from));
+        }
+        results.into_iter().collect()
+    }
+}
+
+fn write(
+    kind: Kind,
+    profile: &Profile<'_>,
+    spool: Option<&mut Spool>,
+    file: File,
+) -> io::Result<()> {
+    let out = &mut BufWriter::with_capacity(1 << 16, file);
+    let mut spool = spool.into_iter();
+    match kind {
+        Kind::Callgraph => profile.write_callgraph(out),
+        Kind::Calltree => profile.write_calltree(out),
+        Kind::Sampled => {
+            spool.try_for_each(|it| it.replay(|n, chain| profile.write_sampled(n, chain, out)))
+        }
+        Kind::Chains => {
+            spool.try_for_each(|it| it.replay(|n, chain| profile.write_chain(n, chain, out)))
+        }
+        Kind::Map => gprof::write_map(profile, out),
+        Kind::Folded => profile.write_folded(out),
+        Kind::Flamegraph => profile.write_flamegraph(out),
+        Kind::Pprof => profile.write_pprof(out),
+    }?;
+    out.flush()
+}
+
+fn advise(profile: &Profile<'_>, options: &Options, request: &Request) {
+    if options.quiet {
+        return;
+    }
+    let figures = profile.statistics();
+    let is_filtered =
+        request.thread.is_some() || (options.input.is_some() && options.cpus.is_some());
+    if figures.total == 0 && is_filtered {
+        warn(
+            "the report is empty: no sample is of the thread of -i and the CPUs of -c; -R alone prints each sample's",
+        );
+    } else if figures.total == 0 && options.input.is_some() {
+        warn(
+            "the report is empty: the log has no samples; write one with -P or -S, and a period below the events counted",
+        );
+    }
+    profile.warnings().iter().for_each(warn);
+    if options.verbose {
+        let line = |name, figure| format!(" #samples/{name:31} {figure}\n");
+        let lines = [
+            line("total", figures.total),
+            line("unclaimed", figures.unclaimed),
+            line("unknown-function", figures.unnamed),
+        ];
+        // Like a warning, it is not worth a failure.
+        let _ = write!(io::stderr(), "CONVERSION STATISTICS:\n{}", lines.concat());
+    }
+}

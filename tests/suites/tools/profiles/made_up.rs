@@ -1,0 +1,128 @@
+//! Logs that are written here, of kernels that are not running.
+
+use std::fs;
+
+use libpmc::{CounterId, Flags};
+use pmc_tests::harness::Tests;
+use pmc_tests::named;
+use pmc_tests::tool::run;
+use pmc_tests::world::Outcome;
+use pmclog::{Record, Writer};
+
+pub const TESTS: Tests = named![
+    the_callgraph_is_in_stocks_format_and_its_modifiers_apply,
+    linuxs_kernel_is_named_after_it_has_moved,
+    a_freebsd_module_has_its_sections_one_after_another,
+];
+
+const KERNEL: u64 = 0xffff_ffff_8100_0000;
+const MODULE: u64 = 0xffff_ffff_c000_0000;
+
+/// Writes `log`. A sample is its counter, which is also its CPU and thread, and its addresses.
+fn write_log(mappings: &[Record<'_>], samples: &[(u32, &[u64])]) {
+    let real = run("pmcstat -P page-faults -O log true").ok();
+    let bytes = fs::read("log").unwrap_or_else(|_| panic!("{real:?}"));
+    let mut reader = pmclog::Reader::new(&bytes[..]);
+    let first = reader.next_record().unwrap().unwrap().2;
+    let allocations =
+        [1, 2].map(|id| Record::allocation(CounterId(id), 1, Flags::CALLCHAIN, 1, b"EVENT"));
+    let samples = samples.iter().map(|&(n, addresses)| Record::CallChain {
+        pid: 9,
+        tid: n,
+        id: CounterId(n),
+        cpu: n,
+        user: false,
+        addresses,
+    });
+    let mut writer = Writer::new(fs::File::create("log").unwrap());
+    let records =
+        [first].into_iter().chain(allocations).chain(mappings.iter().copied()).chain(samples);
+    records.chain([Record::CloseLog]).for_each(|record| writer.write(0, &record).unwrap());
+}
+
+/// A Linux whose kernel and module are now elsewhere than in the log.
+fn write_linux(samples: &[(u32, &[u64])]) {
+    fs::create_dir_all("root/proc").and_then(|()| fs::create_dir_all("root/sys/kernel")).unwrap();
+    let symbols = "ffffffff92000000 T _stext\nffffffff92000100 T read\nffffffff92000200 t copy\n\
+        ffffffff92000300 T _etext\nffffffff92000400 D data\nffffffffc1000010 t probe\t[disk]\n";
+    fs::write("root/proc/kallsyms", symbols).unwrap();
+    fs::write("root/proc/modules", "disk 4096 0 - Live 0xffffffffc1000000\n").unwrap();
+    fs::write("root/sys/kernel/notes", "..build..").unwrap();
+    let mapping = |start, length, path, build_id| {
+        [
+            Record::MapIn { pid: -1, start, path },
+            Record::MappingDetail { pid: -1, start, length, file_offset: 0, build_id },
+        ]
+    };
+    let mappings = [
+        mapping(KERNEL, 4096, &b"[kernel]"[..], &b"build"[..]),
+        mapping(MODULE, 4096, b"[disk]", b""),
+    ];
+    write_log(mappings.as_flattened(), samples);
+}
+
+fn the_callgraph_is_in_stocks_format_and_its_modifiers_apply() -> Outcome {
+    let (copy, read, probe) = (KERNEL + 0x204, KERNEL + 0x108, MODULE + 0x20);
+    write_linux(&[(1, &[copy, read]), (1, &[copy, 5, probe, read]), (1, &[read]), (2, &[5])]);
+    let report = |options| run(&format!("pmcstat -q -R log -r root {options}")).ok().out;
+    let expected = "\
+@ EVENT [1 samples]
+
+100.0%  [1]        [unknown] @ [unknown]
+
+@ EVENT [3 samples]
+
+66.67%  [2]        copy @ [kernel]
+ 50.00%  [1]         probe @ [disk]
+  100.0%  [1]          read @ [kernel]
+ 50.00%  [1]         read
+
+33.33%  [1]        read @ [kernel]
+
+";
+    assert_eq!(report("-G -"), expected);
+    assert_eq!(
+        report("--folded -"),
+        "[unknown] 1\nread 1\nread;copy 1\nread;probe;[unknown];copy 1\n"
+    );
+    assert_eq!(report("--folded - -i 1 -z 1"), "copy 2\nread 1\n");
+    assert_eq!(report("--folded - -c 1 -z 1 -I"), "copy+0x4 2\nread+0x8 1\n");
+    assert_eq!(report("--folded - -c 1 -z 1 -A"), "0x108 1\n0x204 2\n");
+    assert!(run("pmcstat -R log -i 3 --flamegraph svg").ok().err.contains("the report is empty"));
+    Ok(())
+}
+
+fn linuxs_kernel_is_named_after_it_has_moved() -> Outcome {
+    // A call can be a function's last instruction.
+    write_linux(&[
+        (1, &[MODULE + 0x10, KERNEL + 0x200]),
+        (1, &[KERNEL + 0x300]),
+        (1, &[MODULE + 1]),
+    ]);
+    let ran = run("pmcstat -R log -r root --folded -").ok();
+    assert_eq!((&*ran.out, &*ran.err), ("[disk]+0x1 1\n[kernel]+0x300 1\nread;probe 1\n", ""));
+
+    fs::write("root/sys/kernel/notes", "another").unwrap();
+    let ran = run("pmcstat -R log -r root --folded -").ok();
+    assert!(
+        ran.out.contains("[kernel]+0x200;probe 1") && ran.err.contains("another build"),
+        "{ran:?}"
+    );
+    Ok(())
+}
+
+fn a_freebsd_module_has_its_sections_one_after_another() -> Outcome {
+    let source = "__attribute__((section(\"early\"), aligned(256))) void first(void) {}\n\
+        __attribute__((section(\"late\"), aligned(256))) void second(void) {}\n";
+    fs::write("module.c", source).and_then(|()| fs::create_dir_all("root/boot/modules")).unwrap();
+    run("cc -g -c module.c").ok();
+    fs::rename("module.o", "root/boot/modules/disk.ko").unwrap();
+    let mapping = Record::MapIn { pid: -1, start: MODULE, path: b"disk.ko" };
+    write_log(&[mapping], &[(1, &[MODULE + 0x100, MODULE + 0x80, MODULE + 2])]);
+    let chains = run("pmcstat -R log -r root -a -").ok().out;
+    let home = std::env::current_dir().unwrap();
+    let expected = "0xffffffffc0000100 second /module.c:2\n0xffffffffc0000080 disk.ko+0x80 ??:0\n\
+        0xffffffffc0000002 first /module.c:1\n--\n";
+    assert_eq!(chains.replace(home.to_str().unwrap(), ""), expected);
+    Ok(())
+}

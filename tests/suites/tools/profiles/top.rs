@@ -1,0 +1,78 @@
+//! `-T`, on a terminal and off one.
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::os::unix::process::CommandExt;
+
+use nix::pty::{Winsize, openpty};
+use nix::sys::termios::{LocalFlags, tcgetattr};
+use pmc_tests::harness::Tests;
+use pmc_tests::named;
+use pmc_tests::split;
+use pmc_tests::tool::{Ran, command, run};
+use pmc_tests::world::Outcome;
+
+use super::sample;
+
+pub const TESTS: Tests =
+    named![off_a_terminal_it_is_a_plain_table, on_a_terminal_keys_work_and_it_is_given_back];
+
+fn off_a_terminal_it_is_a_plain_table() -> Outcome {
+    split::fetch();
+    sample("-O log", "faults 1000");
+    let table = run("pmcstat -R log -T -f threshold=10").ok().out;
+    let rows: Vec<Vec<_>> = table
+        .trim()
+        .lines()
+        .skip(2)
+        .map(|line| line.split_whitespace().skip(1).collect())
+        .collect();
+    let expected = [
+        ["IMAGE", "FUNCTION", "CALLERS"],
+        ["split", "three", "step"],
+        ["libsplit.so", "two", "step"],
+        ["split", "one", "step"],
+    ];
+    assert!(table.starts_with("PMC: [page-faults") && rows == expected, "{table}");
+
+    let live = run("pmcstat -T -w 0.1 ./split spin 1000").ok().out;
+    assert!(live.starts_with("# the last 0.1 s\nPMC: [") && !live.contains('\x1b'), "{live}");
+    Ok(())
+}
+
+fn on_a_terminal_keys_work_and_it_is_given_back() -> Outcome {
+    split::fetch();
+    sample("-O log", "faults 1000");
+    let size = Winsize { ws_row: 24, ws_col: 100, ws_xpixel: 0, ws_ypixel: 0 };
+    let pty = openpty(&size, None).unwrap();
+    let mut top = command("pmcstat -R log -T");
+    top.env("TERM", "xterm").stdout(pty.slave.try_clone().unwrap());
+    // SAFETY: the closure only makes system calls.
+    unsafe {
+        top.pre_exec(|| {
+            nix::unistd::setsid()?;
+            Ok(nix::errno::Errno::result(libc::ioctl(1, libc::TIOCSCTTY as _, 0)).map(drop)?)
+        });
+    }
+    let (child, mut terminal) = (top.spawn().unwrap(), File::from(pty.master));
+    let echoes =
+        |terminal: &File| tcgetattr(terminal).unwrap().local_flags.contains(LocalFlags::ECHO);
+    for (keys, awaited, is_given_back) in
+        [("", "libsplit.so", false), ("I", "three+0x", false), ("q", "\x1b[?1049l", true)]
+    {
+        terminal.write_all(keys.as_bytes()).unwrap();
+        let (mut seen, mut byte) = (Vec::new(), [0]);
+        // After the view comes the plain table, which ends with an empty line.
+        while !(String::from_utf8_lossy(&seen).contains(awaited)
+            && (!is_given_back || seen.ends_with(b"\r\n\r\n")))
+        {
+            terminal.read_exact(&mut byte).unwrap();
+            seen.extend(byte);
+        }
+        assert_eq!(echoes(&terminal), is_given_back);
+    }
+    // FreeBSD makes an exit wait until the terminal's output is read.
+    std::thread::spawn(move || std::io::copy(&mut terminal, &mut std::io::sink()));
+    Ran::wait(child).ok();
+    Ok(())
+}
