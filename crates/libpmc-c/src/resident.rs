@@ -6,6 +6,9 @@ use std::ffi::{c_int, c_void};
 const PAGE: usize = 4096;
 /// A larger segment is that of a big program which has the library linked in. It is left alone.
 const SEGMENT_MAX: usize = 16 << 20;
+/// A segment's permissions in ELF.
+const PF_W: u32 = 2;
+const PF_R: u32 = 4;
 
 pub fn make_resident() {
     // SAFETY: the callback takes no data.
@@ -24,7 +27,7 @@ unsafe extern "C" fn touch_if_ours(
         let object = &*object;
         (object.dlpi_addr, std::slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into()))
     };
-    let is_read_only = |flags| flags & (libc::PF_R | libc::PF_W) == libc::PF_R;
+    let is_read_only = |flags| flags & (PF_R | PF_W) == PF_R;
     let segments = headers
         .iter()
         .filter(|header| header.p_type == libc::PT_LOAD && is_read_only(header.p_flags))

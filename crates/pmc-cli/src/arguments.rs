@@ -1,5 +1,7 @@
 //! Command lines on which the order of options matters.
 
+use std::io::{self, Write};
+
 use clap::error::ErrorKind;
 use clap::{ArgMatches, Command};
 use libpmc::Machine;
@@ -9,6 +11,10 @@ use crate::{Failure, Result, Status};
 /// Parses the command line. It prints the help or the version if they were asked for, and the help
 /// as an error if there are no arguments.
 pub fn parse(command: Command) -> Result<ArgMatches> {
+    if std::env::args_os().skip(1).eq(["--print-grammar"]) {
+        writeln!(io::stdout(), "{}", crate::grammar::of(command))?;
+        return Err(Failure::quiet(Status::Ok));
+    }
     command.arg_required_else_help(true).args_override_self(true).try_get_matches().or_else(
         |error| match error.kind() {
             ErrorKind::DisplayHelp | ErrorKind::DisplayVersion => {

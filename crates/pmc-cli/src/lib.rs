@@ -5,6 +5,7 @@
 mod arguments;
 mod events;
 mod failure;
+mod grammar;
 
 pub use arguments::{check_cpu, in_order, number, parse};
 pub use events::{Events, cpuid_option, event_json, json_option, warn_of_table};

@@ -1,10 +1,12 @@
-//! `cargo xtask`: cross-builds the project for FreeBSD, tests it in a guest, and benchmarks it.
+//! `cargo xtask`: installs, cross-builds, tests and benchmarks the project.
 
 mod abi;
 mod bench;
 mod beri;
+mod c_library;
 mod headers;
 mod inspect;
+mod install;
 mod module;
 mod programs;
 mod toolchain;
@@ -23,7 +25,8 @@ fn freebsd(tools: &Toolchain) -> Result<()> {
     headers::check(tools)?;
     module::build_driver(tools, Registers::Real)?;
     programs::build_tools(tools)?;
-    println!("built hwpmc.ko, pmcstat and pmccontrol in {}", tools.out.display());
+    c_library::build(tools)?;
+    println!("built hwpmc.ko, pmcstat, pmccontrol and libpmc in {}", tools.out.display());
     Ok(())
 }
 
@@ -44,17 +47,21 @@ fn run() -> Result<()> {
         .arg_required_else_help(true)
         .subcommand(
             Command::new("freebsd")
-                .about("Build and check hwpmc.ko and the tools, in target/freebsd"),
+                .about("Build and check hwpmc.ko, the tools and the C library, in target/freebsd"),
         )
         .subcommand(
             Command::new("beri")
                 .about("Compile the driver for MIPS64, and check its RDHWR instructions"),
         )
+        .subcommand(install::command())
         .subcommand(vm::command())
         .subcommand(bench::command())
         .get_matches();
     if let Some(matches) = matches.subcommand_matches("bench") {
         return bench::run(matches);
+    }
+    if let Some(matches) = matches.subcommand_matches("install") {
+        return install::run_with(matches);
     }
     let guest = matches.subcommand_matches("vm").map(vm::Guest::from_matches).transpose()?;
     let tools = Toolchain::find()?;
