@@ -12,6 +12,8 @@ _Static_assert(offsetof(struct pmc_soft, ps_running) == 0 &&
     offsetof(struct pmc_soft, ps_release) == 16 &&
     offsetof(struct pmc_soft, ps_ev) == 24, "shim::SoftEvent is a pmc_soft");
 
+const size_t hwpmc_cpu_offset = offsetof(struct pcpu, pc_cpuid);
+
 static MALLOC_DEFINE(M_HWPMC, "hwpmc", "Performance counters");
 
 static struct sx registry_lock;
@@ -39,12 +41,6 @@ void
 hwpmc_unlock(void)
 {
 	sx_xunlock(&registry_lock);
-}
-
-uint32_t
-hwpmc_current_cpu(void)
-{
-	return (curcpu);
 }
 
 void

@@ -31,6 +31,12 @@ struct hwpmc_mapping {
 	struct vnode	*file;		/* NULL for the kernel's own */
 };
 
+struct hwpmc_page {
+	struct vm_object *object;
+	struct vm_page	*page;
+	void		*memory;
+};
+
 typedef void hwpmc_take_t(void *context, const struct hwpmc_mapping *mapping);
 
 int	hwpmc_rs_load(void);
@@ -88,11 +94,11 @@ bool	hwpmc_caller_may_manage(void);
 bool	hwpmc_any_preempted_since(int tick);
 
 /* services.c */
+extern const size_t hwpmc_cpu_offset;
 void	*hwpmc_alloc(size_t size, size_t align);
 void	hwpmc_free(void *memory);
 void	hwpmc_lock(void);
 void	hwpmc_unlock(void);
-uint32_t hwpmc_current_cpu(void);
 void	hwpmc_cross_call(const cpuset_t *cpus, void (*work)(void *),
 	    void *context);
 void	hwpmc_want_ticks(bool wanted);
@@ -108,6 +114,12 @@ bool	hwpmc_read_file(struct vnode *file, uint64_t offset, void *to,
 	    size_t length);
 void	hwpmc_kernel_mappings(hwpmc_take_t *take, void *context);
 bool	hwpmc_end_listings(void);
+
+/* page.c */
+bool	hwpmc_page_new(struct hwpmc_page *page);
+void	hwpmc_page_free(const struct hwpmc_page *page);
+uint64_t hwpmc_page_share(const struct hwpmc_page *page);
+void	hwpmc_allow_rdpmc(bool allowed);
 
 /* stack.c */
 struct hwpmc_frame hwpmc_frame(struct trapframe *trap);

@@ -5,6 +5,7 @@ use core::ffi::c_int;
 use core::sync::atomic::Ordering;
 
 use hwpmc::{Driver, Exec, IrqOff, MAX_CPUS, Nmi, Sleepable, Statistic};
+use pmc_abi::rules::Refusal;
 use pmc_abi::{CpuId, Errno};
 
 use crate::kernel::without_interrupts;
@@ -40,7 +41,7 @@ unsafe extern "C" fn hwpmc_rs_load() -> c_int {
     soft_events::reset(cx);
     let driver = match Driver::load(cx) {
         Ok(driver) => driver,
-        Err(refusal) => return refusal.errno().0,
+        Err(refusal) => return errno(refusal),
     };
     driver.cpu_id().inspect(publish);
     shim::hwpmc_basefreq.store(driver.base_mhz().unwrap_or(0), Ordering::Relaxed);
@@ -111,12 +112,18 @@ unsafe extern "C" fn hwpmc_rs_syscall(operation: u32, argument: usize) -> c_int 
     // SAFETY: a system call may sleep.
     let cx = &mut unsafe { Sleepable::new() };
     #[cfg(feature = "model")]
-    if operation == crate::model::CAUSE {
-        return crate::model::cause(cx, argument);
+    match operation {
+        crate::model::CAUSE => return crate::model::cause(cx, argument),
+        crate::model::RDPMC => return crate::model::rdpmc(cx, argument),
+        _ => {}
     }
-    with_driver(|driver| {
-        driver.syscall(cx, operation, argument).map_or_else(|why| why.errno().0, |()| 0)
-    })
+    with_driver(|driver| driver.syscall(cx, operation, argument).map_or_else(errno, |()| 0))
+}
+
+#[cold]
+#[inline(never)]
+fn errno(refusal: Refusal) -> c_int {
+    refusal.errno().0
 }
 
 #[unsafe(no_mangle)]

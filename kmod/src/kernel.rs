@@ -3,6 +3,7 @@
 use core::alloc::Layout;
 use core::arch::asm;
 use core::ffi::c_void;
+use core::mem::MaybeUninit;
 use core::ops::Range;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
@@ -11,6 +12,7 @@ use hwpmc::{CpuSet, IrqOff, Kernel, Mapping, Pid, Privilege, Result, Signal, Sle
 use pmc_abi::rules::Refusal;
 use pmc_abi::{Errno, NAME_MAX};
 
+use crate::page::Page;
 use crate::recording::each_mapping;
 use crate::shim::{self, Proc};
 use crate::{FreeBsd, soft_events};
@@ -19,11 +21,15 @@ use crate::{FreeBsd, soft_events};
 #[inline]
 pub fn without_interrupts<R>(work: impl FnOnce(&IrqOff) -> R) -> R {
     const INTERRUPT_FLAG: u64 = 1 << 9;
-    let flags: u64;
-    // SAFETY: the kernel may turn interrupts off, and they are restored below.
-    unsafe { asm!("pushfq", "pop {}", "cli", out(reg) flags) };
+    let (flags, cpu): (u64, u32);
+    // SAFETY: the kernel may turn interrupts off, and they are restored below. In the kernel, GS
+    // points to this CPU's `struct pcpu`.
+    unsafe {
+        let offset = shim::hwpmc_cpu_offset;
+        asm!("pushfq", "pop {}", "cli", "mov {:e}, gs:[{}]", out(reg) flags, lateout(reg) cpu, in(reg) offset);
+    }
     // SAFETY: interrupts are off, and the driver calls nothing in here that could switch threads.
-    let result = work(&unsafe { IrqOff::new(shim::hwpmc_current_cpu()) });
+    let result = work(&unsafe { IrqOff::new(cpu) });
     if flags & INTERRUPT_FLAG != 0 {
         // SAFETY: they were on before.
         unsafe { asm!("sti", options(nostack)) };
@@ -74,6 +80,7 @@ fn copied(error: i32) -> Result<()> {
 // calls each hook from the place that the driver documents.
 unsafe impl Kernel for FreeBsd {
     type Process = Proc;
+    type Page = Page;
 
     fn alloc(_: &mut Sleepable, layout: Layout) -> Option<NonNull<u8>> {
         // SAFETY: the thread may sleep, and no type of the driver is aligned beyond a page.
@@ -143,6 +150,32 @@ unsafe impl Kernel for FreeBsd {
     fn copy_out(_: &mut Sleepable, from: &[u8], address: usize) -> Result<()> {
         // SAFETY: the thread may take a page fault, and the kernel checks the address.
         copied(unsafe { shim::copyout(from.as_ptr(), address, from.len()) })
+    }
+
+    #[inline]
+    fn word_in(_: &mut Sleepable, address: usize) -> Option<u64> {
+        let mut word = MaybeUninit::uninit();
+        // SAFETY: as for a copy, and a call that succeeds has set the word.
+        unsafe { (shim::fueword(address, word.as_mut_ptr()) == 0).then(|| word.assume_init()) }
+    }
+
+    #[inline]
+    fn word_out(_: &mut Sleepable, word: u64, address: usize) -> Result<()> {
+        // SAFETY: as for a copy.
+        copied(unsafe { shim::suword(address, word) })
+    }
+
+    fn new_page(cx: &mut Sleepable) -> Option<Page> {
+        Page::new(cx)
+    }
+
+    fn share_page(cx: &mut Sleepable, page: &Page) -> Option<u64> {
+        page.share(cx)
+    }
+
+    fn allow_rdpmc(_: &IrqOff, allowed: bool) {
+        // SAFETY: interrupts are off, so nothing else changes this CPU's CR4 meanwhile.
+        unsafe { shim::hwpmc_allow_rdpmc(allowed) }
     }
 
     fn current_pid() -> Pid {

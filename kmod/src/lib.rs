@@ -9,6 +9,7 @@ mod entry;
 mod kernel;
 #[cfg(feature = "model")]
 mod model;
+mod page;
 mod recording;
 #[cfg(not(feature = "model"))]
 mod registers;

@@ -15,6 +15,9 @@ use crate::{FreeBsd, shim};
 /// Takes three words: an event's selector, 1 for the kernel's ring or 0, and how many to cause.
 pub const CAUSE: u32 = 0x7F00;
 
+/// Replaces a word with what RDPMC of that number gives, since the emulator lacks the instruction.
+pub const RDPMC: u32 = 0x7F80;
+
 const CPUS: usize = 8;
 
 struct Modelled {
@@ -120,6 +123,16 @@ pub fn cause(cx: &mut Sleepable, argument: usize) -> c_int {
         .unwrap_or(times);
     }
     0
+}
+
+pub fn rdpmc(cx: &mut Sleepable, argument: usize) -> c_int {
+    let mut word = [0; 8];
+    let copied = FreeBsd::copy_in(cx, argument, &mut word).and_then(|()| {
+        let value =
+            FreeBsd::irq_off(cx, |irq| FreeBsd::rdpmc(irq, u64::from_ne_bytes(word) as u32));
+        FreeBsd::copy_out(cx, &value.to_ne_bytes(), argument)
+    });
+    copied.map_or(Errno::EFAULT.0, |()| 0)
 }
 
 static AWAITS_NMI: [AtomicBool; CPUS] = [const { AtomicBool::new(false) }; CPUS];

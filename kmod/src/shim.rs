@@ -5,6 +5,7 @@ use core::ptr::NonNull;
 use core::sync::atomic::{AtomicI32, AtomicU32, AtomicU64};
 
 use hwpmc::{CpuSet, Pid};
+use pmc_abi::ThreadPage;
 use pmc_abi::op::EventInfo;
 
 pub const SIGBUS: c_int = 10;
@@ -36,6 +37,14 @@ pub struct Mapping {
     pub offset: u64,
     pub path: *const c_char,
     pub file: Option<NonNull<c_void>>,
+}
+
+/// `struct hwpmc_page`.
+#[repr(C)]
+pub struct Page {
+    object: *mut c_void,
+    page: *mut c_void,
+    pub memory: *const ThreadPage,
 }
 
 /// `hwpmc_take_t`.
@@ -90,7 +99,7 @@ unsafe extern "C" {
     pub fn hwpmc_free(memory: NonNull<u8>);
     pub fn hwpmc_lock();
     pub fn hwpmc_unlock();
-    pub safe fn hwpmc_current_cpu() -> u32;
+    pub safe static hwpmc_cpu_offset: usize;
     pub fn hwpmc_cross_call(
         cpus: &CpuSet,
         work: unsafe extern "C" fn(*mut c_void),
@@ -105,6 +114,11 @@ unsafe extern "C" {
     pub fn hwpmc_mappings(process: &Proc, from: u64, to: u64, take: Take, context: *mut c_void);
     pub fn hwpmc_read_file(file: NonNull<c_void>, offset: u64, to: *mut u8, length: usize) -> bool;
     pub fn hwpmc_kernel_mappings(take: Take, context: *mut c_void);
+
+    pub fn hwpmc_page_new(page: *mut Page) -> bool;
+    pub fn hwpmc_page_free(page: &Page);
+    pub fn hwpmc_page_share(page: &Page) -> u64;
+    pub fn hwpmc_allow_rdpmc(allowed: bool);
 
     pub safe fn hwpmc_user_frame(frame: &mut Frame) -> bool;
     pub safe fn hwpmc_current_tid() -> u32;
@@ -133,6 +147,8 @@ unsafe extern "C" {
     pub safe fn cpu_tickrate() -> u64;
     pub fn copyin(from: usize, to: *mut u8, length: usize) -> c_int;
     pub fn copyout(from: *const u8, to: usize, length: usize) -> c_int;
+    pub fn fueword(from: usize, to: *mut u64) -> c_int;
+    pub fn suword(to: usize, word: u64) -> c_int;
     pub fn kern_psignal(locked: &Proc, signal: c_int);
     pub fn printf(format: *const c_char, ...) -> c_int;
     pub fn snprintf(to: *mut u8, size: usize, format: *const c_char, ...) -> c_int;

@@ -67,6 +67,8 @@ impl Default for Real {
             mmap_anonymous(None, length, access, MapFlags::MAP_SHARED).unwrap().cast().as_ref()
         };
         let wanted = std::env::var("PMC_TEST_MODEL").ok();
+        #[cfg(target_os = "freebsd")]
+        wanted.iter().for_each(|_| crate::model::emulate_rdpmc());
         Self {
             board,
             modelled: crate::model::EVENTS

@@ -1,10 +1,10 @@
 //! What the driver needs of the machine under it.
 
 use core::alloc::Layout;
-use core::ops::Range;
+use core::ops::{Deref, Range};
 use core::ptr::NonNull;
 
-use pmc_abi::NAME_MAX;
+use pmc_abi::{NAME_MAX, ThreadPage};
 
 use crate::{CpuSet, IrqOff, Mapping, Recording, Registers, Result, Sleepable};
 
@@ -53,6 +53,8 @@ impl<M: Kernel + Registers> Machine for M {}
 pub unsafe trait Kernel: Recording + Sized + 'static {
     /// The kernel's own record of a process. It stays put until the exit hook has returned.
     type Process;
+    /// A page of zeros that stays in memory until it is dropped, which needs interrupts on.
+    type Page: Deref<Target = ThreadPage> + Send + Sync;
 
     /// Allocates memory of a size that is not zero.
     fn alloc(cx: &mut Sleepable, layout: Layout) -> Option<NonNull<u8>>;
@@ -92,6 +94,24 @@ pub unsafe trait Kernel: Recording + Sized + 'static {
     fn copy_in(cx: &mut Sleepable, address: usize, to: &mut [u8]) -> Result<()>;
     /// Copies to the caller's memory.
     fn copy_out(cx: &mut Sleepable, from: &[u8], address: usize) -> Result<()>;
+
+    /// Reads one word of the caller's memory, which is quicker than a copy.
+    fn word_in(cx: &mut Sleepable, address: usize) -> Option<u64> {
+        let mut bytes = [0; 8];
+        Self::copy_in(cx, address, &mut bytes).ok().map(|()| u64::from_ne_bytes(bytes))
+    }
+    /// Writes one likewise.
+    fn word_out(cx: &mut Sleepable, word: u64, address: usize) -> Result<()> {
+        Self::copy_out(cx, &word.to_ne_bytes(), address)
+    }
+
+    /// Allocates a page.
+    fn new_page(cx: &mut Sleepable) -> Option<Self::Page>;
+    /// Maps it into the caller so that it can never be written there, and is zeros in a child.
+    /// The mapping outlives `page`.
+    fn share_page(cx: &mut Sleepable, page: &Self::Page) -> Option<u64>;
+    /// Sets whether programs on this CPU may execute RDPMC.
+    fn allow_rdpmc(irq: &IrqOff, allowed: bool);
 
     /// The process whose thread is on this CPU.
     fn current_pid() -> Pid;

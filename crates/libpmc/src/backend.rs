@@ -7,7 +7,7 @@ use pmc_abi::CounterId;
 use pmc_abi::op::{Allocate, RowInfo};
 use pmc_events::Event;
 
-use crate::{Error, ErrorKind, Machine, Reading, Result, Statistics};
+use crate::{Machine, Reading, Result, Statistics};
 
 /// The operations of the system call. Counters belong to the process, not to this value.
 pub(crate) trait Backend: Send + Sync {
@@ -22,10 +22,7 @@ pub(crate) trait Backend: Send + Sync {
 
     fn allocate(&self, event: &Event, request: &Allocate) -> Result<CounterId>;
     /// Allocates a counter of the calling thread alone, and starts it.
-    fn thread_counter(&self, _event: &Event, _request: &Allocate) -> Result<Box<dyn ThreadSource>> {
-        let message = "this driver cannot count one thread alone; count the process instead";
-        Err(Error::new(ErrorKind::Unsupported, message))
-    }
+    fn thread_counter(&self, event: &Event, request: &Allocate) -> Result<Box<dyn ThreadSource>>;
     fn release(&self, id: CounterId) -> Result<()>;
     fn attach(&self, id: CounterId, pid: i32) -> Result<()>;
     /// Attaches a child that is about to exec `command`. It counts from the exec, where possible.
@@ -54,7 +51,7 @@ pub(crate) trait Backend: Send + Sync {
 
 /// A running counter of the thread that holds it. Dropping it releases the counter.
 pub(crate) trait ThreadSource {
-    /// In a forked child it fails with [`Error::forked`].
+    /// In a forked child it fails with [`Error::forked`](crate::Error::forked).
     fn read(&self) -> Result<Reading>;
 }
 

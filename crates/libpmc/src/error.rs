@@ -84,7 +84,6 @@ impl Error {
 
     /// For a thread's counter that is read in a forked child.
     #[cold]
-    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     pub(crate) fn forked() -> Self {
         let message =
             "the counter is of a thread of the parent process; make a new one after a fork";

@@ -33,13 +33,13 @@ impl Mode {
     /// Whether the counter belongs to a CPU rather than to processes.
     #[must_use]
     pub const fn is_system(self) -> bool {
-        matches!(self, Self::SystemSampling | Self::SystemCounting)
+        self as u32 & 2 == 0
     }
 
     /// Whether the counter samples.
     #[must_use]
     pub const fn is_sampling(self) -> bool {
-        matches!(self, Self::SystemSampling | Self::ProcessSampling)
+        self as u32 & 1 == 0
     }
 }
 
@@ -117,7 +117,8 @@ impl fmt::Display for Disposition {
 }
 
 /// Names a counter to its owner: 12 bits of CPU, 4 of mode, 8 of class and 8 of row. A multiplexed
-/// counter has its turn in the top two bits of the mode and of the row.
+/// counter has its turn in the top two bits of the mode and of the row. Thread-scope counters, of
+/// which several can have one row, have a serial number in place of the CPU.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout,
 )]
@@ -153,6 +154,12 @@ impl CounterId {
     #[must_use]
     pub const fn cpu(self) -> Option<u32> {
         if self.mode().is_system() { Some(self.0 >> 20) } else { None }
+    }
+
+    /// The serial number of a thread-scope counter.
+    #[must_use]
+    pub const fn serial(self) -> Option<u32> {
+        if self.mode().is_system() || self.0 >> 20 == 0xFFF { None } else { Some(self.0 >> 20) }
     }
 
     /// The counter's mode.

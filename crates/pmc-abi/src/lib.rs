@@ -12,6 +12,7 @@ mod flags;
 mod id;
 pub mod log;
 pub mod op;
+mod page;
 pub mod pmu;
 pub mod rules;
 
@@ -19,6 +20,7 @@ pub use cpu::{CpuId, CpuType};
 pub use errno::Errno;
 pub use flags::{Caps, Flags};
 pub use id::{Class, CounterId, Disposition, Mode};
+pub use page::{Live, ThreadPage};
 
 /// The name under which `modfind(2)` finds the module.
 pub const MODULE_NAME: &core::ffi::CStr = c"hwpmc";
@@ -36,6 +38,8 @@ pub const ROW_MAX: usize = 64;
 /// The most counters that one owner has in process mode or on one CPU, and that one target or one
 /// CPU carries.
 pub const COUNTERS_MAX: usize = 64;
+/// The most thread-scope counters that one process has, in all its threads.
+pub const THREAD_COUNTERS_MAX: u32 = 1024;
 /// The most counters in one group operation.
 pub const GROUP_MAX: usize = 32;
 /// The longest sampling period.

@@ -56,9 +56,12 @@ pub const READ: u32 = 0x102;
 pub const GROUP: u32 = 0x103;
 /// Takes an [`AllocateNamed`], and sets its id.
 pub const ALLOCATENAMED: u32 = 0x104;
+/// Takes an [`AllocateThread`], and sets its id and its page. The counter is running, and counts the
+/// calling thread alone. It can be read and released, and nothing else.
+pub const ALLOCATETHREAD: u32 = 0x105;
 
 /// Rises with each release that adds operations from `0x100`.
-pub const EXTENSION_LEVEL: u32 = 1;
+pub const EXTENSION_LEVEL: u32 = 2;
 
 /// In [`ReadWrite::flags`]: store the value.
 pub const NEW_VALUE: u32 = 0x10;
@@ -110,6 +113,14 @@ layouts! {
     pub struct AllocateNamed {
         pub request: Allocate,
         pub name: [u8; NAME_MAX],
+    }
+
+    /// An allocation in process counting mode, and the address at which the driver has mapped the
+    /// counter's [`ThreadPage`](crate::ThreadPage). The caller unmaps it.
+    #[derive(Default)]
+    pub struct AllocateThread {
+        pub request: Allocate,
+        pub page: u64,
     }
 
     /// `struct pmc_op_configurelog`. A negative descriptor takes the log away.

@@ -8,6 +8,7 @@ use hwpmc::{CpuSet, IrqOff, Kernel, Mapping, Pid, Privilege, Result, Signal, Sle
 use pmc_abi::NAME_MAX;
 use pmc_abi::rules::Refusal;
 
+use crate::page::Page;
 use crate::scheduler::{on_cpu, preempt};
 use crate::state::{State, with};
 
@@ -36,19 +37,17 @@ fn user_memory(address: usize, length: usize) -> Result<*mut u8> {
 // scheduler call each hook where FreeBSD does.
 unsafe impl Kernel for SimKernel {
     type Process = Pid;
+    type Page = Page;
 
     fn alloc(_: &mut Sleepable, layout: Layout) -> Option<NonNull<u8>> {
         assert!(layout.size() > 0);
         service(|state| {
-            let fails = state.allocations_until_failure == Some(0);
-            state.allocations_until_failure =
-                state.allocations_until_failure.and_then(|n| n.checked_sub(1));
+            let succeeds = state.allocates();
             // SAFETY: the size is not zero.
-            let memory = NonNull::new((!fails).then(|| unsafe { std::alloc::alloc(layout) })?)?;
+            let memory = NonNull::new(succeeds.then(|| unsafe { std::alloc::alloc(layout) })?)?;
             // SAFETY: it has that size.
             unsafe { memory.write_bytes(JUNK, layout.size()) };
             state.heap.insert(memory.addr().get(), layout);
-            state.tally.allocations += 1;
             Some(memory)
         })
     }
@@ -128,6 +127,21 @@ unsafe impl Kernel for SimKernel {
         // SAFETY: the range is inside the buffer that `Thread::syscall` has borrowed.
         user_memory(address, from.len())
             .map(|to| unsafe { to.copy_from(from.as_ptr(), from.len()) })
+    }
+
+    fn new_page(_: &mut Sleepable) -> Option<Page> {
+        service(|state| state.allocates().then(|| Page::new(state)))
+    }
+
+    fn share_page(_: &mut Sleepable, page: &Page) -> Option<u64> {
+        service(|state| state.allocates().then(|| page.share(state)))
+    }
+
+    fn allow_rdpmc(irq: &IrqOff, allowed: bool) {
+        with(|state| {
+            state.cpus[irq.cpu() as usize].allows_rdpmc = allowed;
+            state.tally.register_writes += 1;
+        });
     }
 
     fn current_pid() -> Pid {

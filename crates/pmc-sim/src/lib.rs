@@ -9,10 +9,12 @@
 mod image;
 mod interrupts;
 mod kernel;
+mod page;
 mod recording;
 mod registers;
 mod scheduler;
 mod state;
+mod steps;
 mod thread;
 
 use std::marker::PhantomData;
@@ -24,6 +26,8 @@ pub use kernel::SimKernel;
 pub use pmc_model::{Event, Model, Pmu};
 pub use state::{Credentials, Tally};
 use state::{INIT_PID, State, with};
+#[cfg(target_arch = "x86_64")]
+pub use steps::instructions;
 pub use thread::Thread;
 
 /// The shape of a machine.

@@ -31,14 +31,17 @@ impl Registers for SimKernel {
     }
 
     fn rdpmc(cpu: &Pinned, index: u32) -> u64 {
+        with(|state| state.tally.register_reads += 1);
         access(cpu, |pmu| pmu.rdpmc(index)).unwrap()
     }
 
     fn rdmsr(cpu: &Pinned, msr: u32) -> u64 {
+        with(|state| state.tally.register_reads += 1);
         access(cpu, |pmu| pmu.rdmsr(msr)).unwrap()
     }
 
     fn wrmsr(cpu: &Pinned, msr: u32, value: u64) {
+        with(|state| state.tally.register_writes += 1);
         access(cpu, |pmu| pmu.wrmsr(msr, value)).unwrap();
     }
 

@@ -24,6 +24,13 @@ impl State {
         (0..).zip(&self.cpus).find(|(_, cpu)| cpu.thread == Some(thread)).map(|(number, _)| number)
     }
 
+    /// Takes `cpu`'s thread off it, once the driver has been told.
+    pub(crate) fn vacate(&mut self, cpu: u32) {
+        let cpu = &mut self.cpus[cpu as usize];
+        assert!(!cpu.allows_rdpmc, "the next thread could execute RDPMC");
+        cpu.thread = None;
+    }
+
     fn is_watched(&mut self, thread: Option<Thread>) -> bool {
         thread.is_some_and(|thread| {
             let pid = self.thread(thread).pid;
@@ -63,6 +70,7 @@ pub(crate) fn switch(cpu: u32, to: Option<Thread>) {
             driver().switch_out(irq);
         }
         let resumes = with(|state| {
+            state.vacate(cpu);
             state.cpus[cpu as usize].thread = to;
             to.is_some_and(|thread| std::mem::replace(&mut state.thread(thread).has_run, true))
         });

@@ -6,9 +6,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use hwpmc::{Driver, Pid, Signal};
-use pmc_abi::EVENT_SOFT_FIRST;
+use pmc_abi::{EVENT_SOFT_FIRST, ThreadPage};
 use pmc_model::{Model, Pmu};
 
 use crate::image::{Segment, Stacks};
@@ -49,6 +50,10 @@ pub struct Tally {
     pub locks: u64,
     /// CPUs that a cross-call reached.
     pub cross_calls: u64,
+    /// Reads of a counter or an MSR.
+    pub register_reads: u64,
+    /// Writes of an MSR or of CR4.
+    pub register_writes: u64,
 }
 
 pub(crate) struct Process {
@@ -100,6 +105,8 @@ pub(crate) struct Cpu {
     pub tsc: u64,
     /// `pmc_sampled`.
     pub wants_ticks: bool,
+    /// `CR4.PCE`.
+    pub allows_rdpmc: bool,
     pub pmu: Pmu,
     /// How many more accesses to its registers a late NMI waits for.
     pub accesses_until_nmi: Option<u32>,
@@ -138,6 +145,8 @@ pub(crate) struct State {
     pub timestamp: u64,
 
     pub heap: HashMap<usize, Layout>,
+    pub wired_pages: usize,
+    pub mapped_pages: HashMap<u64, Arc<ThreadPage>>,
     pub allocations_until_failure: Option<u32>,
     pub tally: Tally,
 }
@@ -154,7 +163,11 @@ pub(crate) fn install(state: State) {
 
 /// Borrows the state. `work` must not call the driver.
 pub(crate) fn with<R>(work: impl FnOnce(&mut State) -> R) -> R {
-    STATE.with_borrow_mut(|state| work(state.as_mut().expect("this thread has booted a machine")))
+    crate::steps::unmeasured(|| {
+        STATE.with_borrow_mut(|state| {
+            work(state.as_mut().expect("this thread has booted a machine"))
+        })
+    })
 }
 
 pub(crate) fn driver() -> Rc<Driver<SimKernel>> {
@@ -177,6 +190,7 @@ impl State {
                 thread: None,
                 tsc: u64::from(cpu + 1) << 40,
                 wants_ticks: false,
+                allows_rdpmc: false,
                 pmu,
                 accesses_until_nmi: None,
                 at_boot,
@@ -201,6 +215,8 @@ impl State {
             watches_all_execs: false,
             timestamp: 0,
             heap: HashMap::new(),
+            wired_pages: 0,
+            mapped_pages: HashMap::new(),
             allocations_until_failure: None,
             tally: Tally::default(),
         };
@@ -278,7 +294,17 @@ impl State {
         self.events.get_mut(code.checked_sub(EVENT_SOFT_FIRST)? as usize)
     }
 
+    /// Whether the next allocation succeeds.
+    pub fn allocates(&mut self) -> bool {
+        let succeeds = self.allocations_until_failure != Some(0);
+        self.allocations_until_failure =
+            self.allocations_until_failure.and_then(|n| n.checked_sub(1));
+        self.tally.allocations += u64::from(succeeds);
+        succeeds
+    }
+
     pub fn assert_clean(&self) {
+        assert_eq!(self.wired_pages, 0, "pages leaked");
         assert!(self.heap.is_empty(), "{} allocations leaked", self.heap.len());
         assert!(self.logs.is_empty(), "a log is still open");
         assert!(!self.watches_all_execs, "every exec still calls the hook");
@@ -289,6 +315,7 @@ impl State {
             );
         }
         for cpu in self.cpus.iter().filter(|cpu| cpu.active) {
+            assert!(!cpu.allows_rdpmc, "a CPU still allows RDPMC");
             assert!(!cpu.wants_ticks, "a CPU still calls the tick hook");
             assert!(cpu.pmu.interrupt_masked(), "a CPU's counters can still raise NMIs");
             assert_eq!(cpu.pmu.control_state(), cpu.at_boot.control_state());

@@ -256,7 +256,7 @@ impl Thread {
                 driver().thread_exit(irq);
             });
         }
-        with(|state| state.cpus[cpu as usize].thread = None);
+        with(|state| state.vacate(cpu));
         with(|state| state.threads.remove(&self));
     }
 
@@ -291,6 +291,18 @@ impl Thread {
 impl libpmc::Syscall for Thread {
     unsafe fn call(&self, operation: u32, argument: &mut [u8]) -> Result<(), Errno> {
         self.syscall(operation, argument)
+    }
+
+    /// The thread can lose its CPU on either side of the instruction.
+    unsafe fn register(&self, number: Option<u32>) -> u64 {
+        self.allow_preemption();
+        let value = Self::register(*self, number).expect("the instruction does not fault");
+        self.allow_preemption();
+        value
+    }
+
+    unsafe fn unmap(&self, page: u64) {
+        with(|state| state.mapped_pages.remove(&page)).expect("the page is mapped");
     }
 
     fn clock_rates(&self) -> Option<[u32; 3]> {

@@ -7,6 +7,7 @@ mod groups;
 mod logging;
 mod rows;
 mod sampling;
+mod thread;
 
 use libpmc::{Counter, ErrorKind, Request};
 
@@ -20,6 +21,7 @@ pub fn all() -> impl Iterator<Item = &'static (&'static str, fn(&dyn World) -> O
     [
         counting::CASES,
         family::CASES,
+        thread::CASES,
         groups::CASES,
         rows::CASES,
         errors::CASES,
@@ -50,7 +52,13 @@ pub const STOCK_FAULTS: &[(&str, &str)] = &[
     ("a_group_starts_and_stops_whole_or_not_at_all", NO_GROUPS),
     ("multiplexed_counters_that_all_fit_are_exact", NO_GROUPS),
     ("multiplexing_allows_more_counters_than_rows", NO_GROUPS),
+    ("a_thread_counts_itself_alone", NO_THREAD_SCOPE),
+    ("a_thread_is_exact_as_it_moves_and_is_preempted", NO_THREAD_SCOPE),
+    ("a_thread_and_its_process_count_side_by_side", NO_THREAD_SCOPE),
+    ("a_threads_counter_gives_its_row_back", NO_THREAD_SCOPE),
 ];
+
+const NO_THREAD_SCOPE: &str = "has no thread scope";
 
 const STALE: &str = "gives a stale value to a process that has stopped its own counter";
 /// A fault of stock's that the tools' tests meet too.

@@ -12,7 +12,7 @@ mod tsc;
 
 pub use ops::{ClassInfo, ClassOps, Config, Exposure, Hit, RowName, Unfinished};
 pub use table::Classes;
-pub(crate) use table::Entry;
+pub(crate) use table::{ClassRef, Entry};
 
 use crate::{Machine, Result, Sleepable};
 

@@ -80,9 +80,9 @@ pub struct Hit {
 /// The operations of a class. Rows are numbered from 0 within the class, and an operation that
 /// takes an [`IrqOff`] acts on that CPU.
 ///
-/// To count, the engine calls `configure`, `read`, `start`, then `stop`, `read` and `configure`
-/// with no event. The count is the difference between the reads. To sample, it also calls `arm`
-/// before the first read and `disarm` after the second.
+/// To count, the engine calls `begin` and `start`, then `stop` and `end`. The count is the difference
+/// between the two values. To sample, it also calls `arm` before `start` and `disarm` after `stop`,
+/// neither of which may change what the row reads as.
 pub trait ClassOps: Send + Sync {
     /// Describes the class.
     fn info(&self) -> ClassInfo;

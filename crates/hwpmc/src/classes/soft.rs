@@ -14,10 +14,13 @@ use crate::{IrqOff, Kernel, Result, Ring, Sleepable};
 const CAPS: Caps =
     Caps::READ.union(Caps::WRITE).union(Caps::INTERRUPT).union(Caps::USER).union(Caps::SYSTEM);
 
-/// The selector is the event's code, and `extra` has the rings to count in.
+/// A selector is the event's code, and `extra` has the rings to count in.
 #[derive(Default)]
 struct Row {
-    config: Cell<Option<Config>>,
+    selector: Cell<u64>,
+    /// None while the row has no event.
+    rings: Cell<u64>,
+    is_clock: Cell<bool>,
     value: Cell<u64>,
     /// 0 unless it samples.
     period: Cell<u64>,
@@ -34,12 +37,16 @@ struct Unit {
 pub(super) struct Soft<K: Kernel>(PerCpu<K, Unit>);
 
 impl<K: Kernel> Soft<K> {
+    #[inline(never)]
     pub fn probe(cx: &mut Sleepable) -> Result<Option<Self>> {
         Ok(Some(Self(PerCpu::new(cx, |_| Ok(Unit::default()))?)))
     }
 
-    fn row<'a>(&'a self, irq: &'a IrqOff, row: u32) -> Option<&'a Row> {
-        self.0.get(irq)?.rows.get(row as usize)
+    #[inline]
+    fn with_row<R: Default>(&self, irq: &IrqOff, row: u32, work: impl FnOnce(&Row) -> R) -> R {
+        // The engine passes no other row. The remainder only saves a check.
+        let row = (row % SOFT_ROWS) as usize;
+        self.0.with(irq, |unit| unit.rows.get(row).map(work).unwrap_or_default())
     }
 }
 
@@ -74,47 +81,51 @@ impl<K: Kernel> ClassOps for Soft<K> {
     }
 
     fn configure(&self, irq: &IrqOff, row: u32, config: Option<&Config>) {
-        if let Some(row) = self.row(irq, row) {
-            row.config.set(config.copied());
-        }
+        self.with_row(irq, row, |row| {
+            row.rings.set(config.map_or(0, |config| config.extra));
+            if let Some(config) = config {
+                row.selector.set(config.selector);
+                row.is_clock.set(config.is_clock);
+            }
+        });
     }
 
     fn configuration(&self, irq: &IrqOff, row: u32) -> Option<Config> {
-        self.row(irq, row)?.config.get()
+        self.with_row(irq, row, |row| {
+            let (selector, extra) = (row.selector.get(), row.rings.get());
+            let is_clock = row.is_clock.get();
+            (extra != 0).then_some(Config { selector, extra, width: 64, is_clock })
+        })
     }
 
     fn read(&self, irq: &IrqOff, row: u32) -> u64 {
-        self.row(irq, row).map_or(0, |row| row.value.get())
+        self.with_row(irq, row, |row| row.value.get())
     }
 
     fn write(&self, irq: &IrqOff, row: u32, value: u64) {
-        if let Some(row) = self.row(irq, row) {
-            row.value.set(value);
-        }
+        self.with_row(irq, row, |row| row.value.set(value));
     }
 
     fn start(&self, irq: &IrqOff, rows: u64) {
-        if let Some(unit) = self.0.get(irq) {
-            unit.started.update(|started| started | rows);
-        }
+        self.0.with(irq, |unit| unit.started.update(|started| started | rows));
     }
 
     fn stop(&self, irq: &IrqOff, rows: u64) {
-        if let Some(unit) = self.0.get(irq) {
-            unit.started.update(|started| started & !rows);
-        }
+        self.0.with(irq, |unit| unit.started.update(|started| started & !rows));
     }
 
     fn arm(&self, irq: &IrqOff, row: u32, first: u64, period: u64) {
-        if let Some(row) = self.row(irq, row) {
+        self.with_row(irq, row, |row| {
             row.left.set(first);
             row.period.set(period);
-        }
+        });
     }
 
     fn disarm(&self, irq: &IrqOff, row: u32) -> Unfinished {
-        let row = self.row(irq, row).inspect(|row| row.period.set(0));
-        Unfinished { left: row.map_or(0, |row| row.left.get()), ..Unfinished::default() }
+        self.with_row(irq, row, |row| {
+            row.period.set(0);
+            Unfinished { left: row.left.get(), ..Unfinished::default() }
+        })
     }
 
     fn event_name(&self, cx: &mut Sleepable, config: &Config) -> Option<[u8; NAME_MAX]> {
@@ -128,12 +139,10 @@ impl<K: Kernel> ClassOps for Soft<K> {
     fn software_event(&self, irq: &IrqOff, code: u32, ring: Ring) -> Option<Hit> {
         let unit = self.0.get(irq)?;
         let ring = u64::from(if ring == Ring::User { Caps::USER } else { Caps::SYSTEM }.bits());
-        let selects = |config: Config| config.selector == code.into() && config.extra & ring != 0;
+        let selects = |row: &&Row| row.selector.get() == code.into() && row.rings.get() & ring != 0;
         let mut hit = Hit::default();
         for number in members(unit.started.get()) {
-            let Some(row) =
-                unit.rows.get(number as usize).filter(|row| row.config.get().is_some_and(selects))
-            else {
+            let Some(row) = unit.rows.get(number as usize).filter(selects) else {
                 continue;
             };
             row.value.update(|value| value.wrapping_add(1));

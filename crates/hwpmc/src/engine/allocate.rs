@@ -8,14 +8,15 @@ use pmc_abi::{COUNTERS_MAX, Class, CounterId};
 
 use super::callchain::HIDE_KERNEL;
 use super::control::period;
-use super::counter::{Control, Counter};
+use super::counter::{Control, Counter, Needs};
 use super::info::Name;
 use super::logging::OpenLog;
 use super::process::Process;
 use super::sampling::Sampling;
 use super::targets::Held;
+use super::thread::ThreadScope;
 use super::{Driver, Registry, machine_cpus};
-use crate::classes::{Config, Entry, RowName};
+use crate::classes::{ClassRef, Config, Entry, RowName};
 use crate::support::{List, Shared, SpinLock, on_cpus};
 use crate::{CpuSet, Kernel, Privilege, Result, Sleepable};
 
@@ -47,7 +48,7 @@ impl<K: Kernel> Registry<K> {
         owner: &Process<K>,
         cpu: Option<u32>,
     ) -> Result<(Shared<K, AtomicU64>, u64)> {
-        let here = || self.counters.iter().filter(|counter| counter.id.cpu() == cpu);
+        let here = || self.counters.iter().filter(|it| it.id.cpu() == cpu && it.thread.is_none());
         let siblings = || here().filter(|counter| counter.owner.is(owner));
         let taken = siblings().fold(0, |taken, sibling| taken | sibling.gate_bit);
         if taken == u64::MAX
@@ -64,19 +65,21 @@ impl<K: Kernel> Registry<K> {
 }
 
 impl<K: Kernel> Driver<K> {
-    /// The rows' use as seen from `cpu`, by a `caller` who wants one in a turn, if it matters who asks.
+    /// The rows' use as seen from `cpu`. If it matters who asks, `caller` has the process, the turn in
+    /// which it wants a row, and the one thread that it wants it for.
     pub(super) fn rows(
         &self,
         cx: &mut Sleepable,
         registry: &Registry<K>,
         cpu: Option<u32>,
-        caller: Option<(&Process<K>, u32)>,
+        caller: Option<(&Process<K>, u32, Option<u32>)>,
     ) -> Rows {
         let mut rows = Rows::seen_from(cpu);
         for counter in registry.counters.iter() {
             let relation = match caller {
-                Some((caller, turn)) if counter.owner.is(caller) => Relation::Owned(turn),
-                Some((caller, _)) if cpu.is_none() && caller.is_target_of(cx, counter) => {
+                Some((.., tid)) if counter.is_apart_from(tid) => Relation::Stranger,
+                Some((caller, turn, _)) if counter.owner.is(caller) => Relation::Owned(turn),
+                Some((caller, ..)) if cpu.is_none() && caller.is_target_of(cx, counter) => {
                     Relation::Target
                 }
                 _ => Relation::Stranger,
@@ -96,7 +99,8 @@ impl<K: Kernel> Driver<K> {
         cx: &mut Sleepable,
         request: &Allocate,
         name: &[u8],
-    ) -> Result<CounterId> {
+        thread: Option<ThreadScope<K>>,
+    ) -> Result<Shared<K, Counter<K>>> {
         let (mode, mut flags) = check_allocate(request, &machine_cpus::<K>())?;
         if !K::caller_has(cx, Privilege::SystemMode) {
             if mode.is_system() {
@@ -104,7 +108,7 @@ impl<K: Kernel> Driver<K> {
             }
             flags |= HIDE_KERNEL;
         }
-        let (index, class) = self.classes.find(Class(request.class)).ok_or(Refusal::NoSuchEvent)?;
+        let class = self.classes.find(Class(request.class)).ok_or(Refusal::NoSuchEvent)?;
         check_caps(request.caps, mode, class.info.caps)?;
 
         let sampling = Sampling::new(cx, mode)?;
@@ -112,8 +116,14 @@ impl<K: Kernel> Driver<K> {
             let caller = Held::<K>::find(cx, 0)?;
             let owner = self.processes.get_or_add(cx, registry, &caller)?;
             let cpu = mode.is_system().then_some(request.cpu);
-            let (gate, gate_bit) = registry.gate(cx, &owner, cpu)?;
-            let rows = self.rows(cx, registry, cpu, Some((&owner, request.turn())));
+            let tid = thread.as_ref().map(|thread| thread.tid);
+            let (place, (gate, gate_bit)) = match tid {
+                Some(_) => {
+                    (registry.free_serial(&owner)?, (Shared::new(cx, AtomicU64::new(0))?, 1))
+                }
+                None => (request.cpu, registry.gate(cx, &owner, cpu)?),
+            };
+            let rows = self.rows(cx, registry, cpu, Some((&owner, request.turn(), tid)));
             let available = class.own_rows(rows.available(class.info.shareable));
             let (row, config) = class.ops.allocate(cx, request, available)?;
 
@@ -122,16 +132,25 @@ impl<K: Kernel> Driver<K> {
             } else {
                 (request.count, 0)
             };
+            let id = CounterId::new(place, mode, class.info.class, class.first_row + row)
+                .in_turn(request.turn());
+            let exposure = class.ops.exposure(row);
             let counter = Counter {
-                id: CounterId::new(request.cpu, mode, class.info.class, class.first_row + row)
-                    .in_turn(request.turn()),
+                id,
                 event: request.event,
                 name: event_name(cx, class, &config, name),
                 sampling,
                 flags,
                 owner,
-                class: index,
+                // SAFETY: only the driver uses a counter, and the table is the driver's.
+                class: unsafe { ClassRef::of(class) },
+                own_row: row,
                 config,
+                mask: u64::MAX.wrapping_shr(64u32.wrapping_sub(config.width)),
+                exposure,
+                needs: Needs::of(id, flags, &config, exposure),
+                thread,
+                is_private: AtomicBool::new(false),
                 is_raw: mode.is_system() && class.info.shareable,
                 total: AtomicU64::new(value),
                 period: AtomicU64::new(period),
@@ -147,12 +166,12 @@ impl<K: Kernel> Driver<K> {
             };
             let counter =
                 Shared::new(cx, counter).inspect_err(|_| class.ops.release(cx, &config))?;
-            self.register(cx, registry, &counter)
+            self.register(cx, registry, &counter, &caller)
                 .inspect_err(|_| self.destroy(cx, registry, &counter))?;
             Ok(counter)
         })?;
         self.introduce(cx, &counter);
-        Ok(counter.id)
+        Ok(counter)
     }
 
     fn register(
@@ -160,13 +179,17 @@ impl<K: Kernel> Driver<K> {
         cx: &mut Sleepable,
         registry: &mut Registry<K>,
         counter: &Shared<K, Counter<K>>,
+        caller: &K::Process,
     ) -> Result<()> {
         registry.counters.push(cx, counter.clone())?;
         if let Some(cpu) = counter.id.cpu() {
             on_cpus::<K>(cx, &CpuSet::only(cpu), &|irq| self.bind_system(irq, counter));
         }
         // An owner is watched so that its exec is seen.
-        K::watch(cx, counter.owner.handle(registry));
+        K::watch(cx, caller);
+        if counter.thread.is_some() {
+            self.start_for_thread(cx, registry, counter, caller)?;
+        }
         counter.owner.owned.push(cx, |owned| owned, counter.clone())
     }
 
@@ -214,10 +237,9 @@ impl<K: Kernel> Driver<K> {
         if let Some(cpu) = counter.id.cpu() {
             on_cpus::<K>(cx, &CpuSet::only(cpu), &|irq| self.unbind_system(irq, counter));
         }
+        counter.thread.iter().for_each(|thread| thread.page.withdraw());
         K::irq_off(cx, |irq| counter.owner.with_log(irq, |log| counter.sign_off(irq, log)));
-        if let Some(class) = self.classes.entries().get(counter.class) {
-            class.ops.release(cx, &counter.config);
-        }
+        counter.class.release(cx, &counter.config);
         counter.owner.unwatch_if_idle(cx, registry);
         drop(registry.counters.take(|registered| registered.is(counter)));
     }

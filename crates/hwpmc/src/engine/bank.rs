@@ -2,40 +2,58 @@
 //! and how their counts are folded in.
 
 use core::cell::Cell;
+use core::num::NonZero;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
 
-use pmc_abi::COUNTERS_MAX;
 use pmc_abi::rules::{members, row_bit};
+use pmc_abi::{COUNTERS_MAX, CounterId};
 
-use super::counter::Counter;
+use super::counter::{Counter, Needs};
 use super::queue::Queue;
 use crate::classes::Classes;
-use crate::support::List;
+use crate::support::{List, PerCpu};
 use crate::{IrqOff, Kernel, Result, Sleepable};
 
 struct Slot<K: Kernel> {
-    counter: Cell<Option<NonNull<Counter<K>>>>,
+    counter: Cell<NonNull<Counter<K>>>,
     /// The register's value when the present interval began.
     base: Cell<u64>,
     /// For a multiplexed counter, the clock when its times were last brought up to date.
     since: Cell<u64>,
-    /// The events since it was bound.
+    /// For a counter that needs notice, the events since it was bound.
     events: Cell<u64>,
+}
+
+impl<K: Kernel> Slot<K> {
+    /// Adds the interval that ends with the register at `now`.
+    #[inline]
+    fn fold(&self, counter: &Counter<K>, now: u64) {
+        let events = now.wrapping_sub(self.base.replace(now)) & counter.mask;
+        if events != 0 {
+            counter.add(events);
+            self.events.update(|sum| sum.wrapping_add(events));
+        }
+    }
 }
 
 /// Each `u64` is a set of slots.
 ///
-/// Invariant: the counter in each used slot is live, which the caller of `bind` promises.
+/// Invariant: there are 64 slots. The counter in each used one is live, which the caller of `bind`
+/// promises.
 pub(super) struct Bank<K: Kernel> {
     slots: List<K, Slot<K>>,
     used: Cell<u64>,
+    /// These four have the slots with each of the [`Needs`].
     multiplexed: Cell<u64>,
-    /// Those whose register could wrap twice if it were left alone.
     narrow: Cell<u64>,
+    eager: Cell<u64>,
+    noticed: Cell<u64>,
     started: Cell<u64>,
     /// Those that are started and have their row.
     live: Cell<u64>,
+    /// The rows of those.
+    live_rows: Cell<u64>,
 }
 
 /// What a bank's operations need of their CPU.
@@ -43,33 +61,48 @@ pub(super) struct Bank<K: Kernel> {
 pub(super) struct Here<'a, K: Kernel> {
     pub irq: &'a IrqOff,
     pub classes: &'a Classes<K>,
-    pub queue: &'a Queue<K>,
+    pub queues: &'a PerCpu<K, Queue<K>>,
     /// Rises with each tick, and so picks whose turn it is.
-    pub ticks: u32,
+    pub ticks: &'a Cell<u32>,
 }
 
 impl<K: Kernel> Bank<K> {
     pub fn new(cx: &mut Sleepable) -> Result<Self> {
+        const { assert!(COUNTERS_MAX == u64::BITS as usize) };
         let zero = || Cell::new(0);
         let slots = List::filled(cx, COUNTERS_MAX, |_| {
-            Ok(Slot { counter: Cell::new(None), base: zero(), since: zero(), events: zero() })
+            Ok(Slot {
+                counter: Cell::new(NonNull::dangling()),
+                base: zero(),
+                since: zero(),
+                events: zero(),
+            })
         })?;
         Ok(Self {
             slots,
             used: zero(),
             multiplexed: zero(),
             narrow: zero(),
+            eager: zero(),
+            noticed: zero(),
+            live_rows: zero(),
             started: zero(),
             live: zero(),
         })
     }
 
     /// The used slots among `slots`, each as a set of one.
+    #[inline]
     fn iter(&self, slots: u64) -> impl Iterator<Item = (u64, &Slot<K>, &Counter<K>)> {
-        members(slots & self.used.get()).filter_map(|index| {
-            let slot = self.slots.get(index as usize)?;
-            // SAFETY: by the invariant, the counter is live.
-            Some((row_bit(index), slot, unsafe { slot.counter.get()?.as_ref() }))
+        let (all, mut rest) = (&*self.slots, slots & self.used.get());
+        core::iter::from_fn(move || {
+            let bit = NonZero::new(rest & rest.wrapping_neg())?;
+            rest ^= bit.get();
+            // SAFETY: by the invariant, each bit has a slot, and a used slot's counter is live.
+            unsafe {
+                let slot = all.get_unchecked(bit.trailing_zeros() as usize);
+                Some((bit.get(), slot, slot.counter.get().as_ref()))
+            }
         })
     }
 
@@ -92,6 +125,17 @@ impl<K: Kernel> Bank<K> {
         self.iter(slots).fold(0, |rows, (.., counter)| rows | row_bit(counter.id.row()))
     }
 
+    pub fn live_rows(&self) -> u64 {
+        self.live_rows.get()
+    }
+
+    /// The counters in `slots` that log their counts or have pages, each with its events since it
+    /// was bound.
+    #[inline]
+    pub fn noticed(&self, slots: u64) -> impl Iterator<Item = (&Counter<K>, u64)> {
+        self.iter(slots & self.noticed.get()).map(|(_, slot, counter)| (counter, slot.events.get()))
+    }
+
     pub fn needs_ticks(&self) -> bool {
         (self.live.get() & self.narrow.get()) | (self.started.get() & self.multiplexed.get()) != 0
     }
@@ -99,44 +143,82 @@ impl<K: Kernel> Bank<K> {
     /// Gives `counter` a slot. There is one, since allocate and attach keep to [`COUNTERS_MAX`].
     ///
     /// # Safety
-    /// The counter must live until [`update_keeping`](Self::update_keeping) has dropped that slot.
+    /// The counter must live until [`unbind`](Self::unbind) has dropped that slot.
+    #[inline]
     pub unsafe fn bind(&self, counter: &Counter<K>) -> u64 {
-        let index = self.used.get().trailing_ones();
-        let Some(slot) = self.slots.get(index as usize) else { return 0 };
-        slot.counter.set(Some(counter.into()));
-        slot.events.set(0);
-        let bit = row_bit(index);
-        let mark = |set: &Cell<u64>, is_in| {
-            set.set(if is_in { set.get() | bit } else { set.get() & !bit })
-        };
-        mark(&self.used, true);
-        mark(&self.multiplexed, counter.id.turn() != 0);
-        mark(&self.narrow, counter.config.width < 64);
+        let Some(free) = NonZero::new(!self.used.get()) else { return 0 };
+        let Some(slot) = self.slots.get(free.trailing_zeros() as usize) else { return 0 };
+        slot.counter.set(counter.into());
+        let bit = 1 << free.trailing_zeros();
+        self.used.update(|used| used | bit);
+        if !counter.needs.is_empty() {
+            slot.events.set(0);
+            for (need, set) in self.needs() {
+                set.update(|set| if counter.needs.contains(need) { set | bit } else { set });
+            }
+        }
         bit
+    }
+
+    fn needs(&self) -> [(Needs, &Cell<u64>); 4] {
+        [
+            (Needs::TURNS, &self.multiplexed),
+            (Needs::TICKS, &self.narrow),
+            (Needs::EACH_EVENT, &self.eager),
+            (Needs::NOTICE, &self.noticed),
+        ]
+    }
+
+    /// Frees `slots`, which must not be among those that [`update`](Self::update) last kept.
+    #[inline]
+    pub fn unbind(&self, slots: u64) {
+        self.used.update(|used| used & !slots);
+        self.needs().into_iter().for_each(|(_, set)| set.update(|set| set & !slots));
+    }
+
+    /// The counter with this id that passes `test`, and its events that are not folded in yet.
+    #[inline]
+    pub fn peek(
+        &self,
+        irq: &IrqOff,
+        id: CounterId,
+        test: impl Fn(&Counter<K>) -> bool,
+    ) -> Option<(&Counter<K>, u64)> {
+        let (bit, slot, counter) = self.iter(u64::MAX).find(|(.., it)| it.id == id && test(it))?;
+        if self.live.get() & bit == 0 {
+            return Some((counter, 0));
+        }
+        let now = counter.class.read(irq, counter.own_row);
+        Some((counter, now.wrapping_sub(slot.base.get()) & counter.mask))
     }
 
     /// Ends the present interval of `slots`, and begins the next.
     #[inline]
     pub fn fold(&self, here: &Here<'_, K>, slots: u64) {
         for (_, slot, counter) in self.iter(slots & self.live.get()) {
-            let Some(class) = here.classes.entries().get(counter.class) else { continue };
-            let now = class.ops.read(here.irq, counter.id.row() - class.first_row);
-            let mask = u64::MAX.wrapping_shr(64u32.wrapping_sub(counter.config.width));
-            let events = now.wrapping_sub(slot.base.replace(now)) & mask;
-            if events != 0 {
-                counter.total.fetch_add(events, Relaxed);
-                slot.events.update(|sum| sum.wrapping_add(events));
-            }
+            slot.fold(counter, counter.class.read(here.irq, counter.own_row));
+            counter.publish(slot.base.get());
         }
         self.add_times(here, slots);
     }
 
+    /// Folds in the software events of the counters that are read from memory, on some of `rows`.
+    #[inline]
+    pub fn fold_eager(&self, here: &Here<'_, K>, rows: u64) {
+        if self.eager.get() != 0 {
+            self.fold(here, self.select(self.eager.get(), |it| row_bit(it.id.row()) & rows != 0));
+        }
+    }
+
     #[inline]
     fn add_times(&self, here: &Here<'_, K>, slots: u64) {
-        let timed = slots & self.multiplexed.get();
-        if timed == 0 {
-            return;
+        if slots & self.multiplexed.get() != 0 {
+            self.add_times_of(here, slots & self.multiplexed.get());
         }
+    }
+
+    #[inline(never)]
+    fn add_times_of(&self, here: &Here<'_, K>, timed: u64) {
         let now = K::clock(here.irq);
         for (bit, slot, counter) in self.iter(timed) {
             let elapsed = now.wrapping_sub(slot.since.replace(now));
@@ -150,42 +232,23 @@ impl<K: Kernel> Bank<K> {
         }
     }
 
-    /// Starts or stops each counter as it and the turn require.
-    pub fn update(&self, here: &Here<'_, K>) {
-        self.update_keeping(here, u64::MAX, &mut |_, _| {});
-    }
-
-    /// Does so, and drops all but the slots to `keep`. Each counter that leaves is handed to `left`,
-    /// with its events since it was bound.
-    pub fn update_keeping(
-        &self,
-        here: &Here<'_, K>,
-        keep: u64,
-        left: &mut dyn FnMut(&Counter<K>, u64),
-    ) {
+    /// Starts or stops each counter as it and the turn require, and stops all but the slots to `keep`.
+    #[inline]
+    pub fn update(&self, here: &Here<'_, K>, keep: u64) {
         let started = self.open_gates(keep);
-        let (before, live) = (self.live.get(), self.in_turn(started, here.ticks));
-
-        let ending = before & !live;
-        if ending != 0 {
-            here.classes
-                .split(self.rows(ending))
-                .for_each(|(class, rows)| class.ops.stop(here.irq, rows));
-            self.fold(here, ending);
-            self.configure(here, ending, false);
+        let live = match self.multiplexed.get() {
+            0 => started,
+            // Each CPU begins with another turn.
+            _ => self.in_turn(started, here.ticks.get().wrapping_add(here.irq.cpu())),
+        };
+        let before = self.live.get();
+        if before & !live != 0 {
+            self.end(here, before & !live);
         }
         self.add_times(here, u64::MAX);
-        let beginning = live & !before;
-        if beginning != 0 {
-            self.configure(here, beginning, true);
-            here.classes
-                .split(self.rows(beginning))
-                .for_each(|(class, rows)| class.ops.start(here.irq, rows));
+        if live & !before != 0 {
+            self.begin(here, live & !before);
         }
-
-        self.iter(!keep).for_each(|(_, slot, counter)| left(counter, slot.events.get()));
-        self.used.update(|used| used & keep);
-        self.multiplexed.update(|multiplexed| multiplexed & keep);
         self.started.set(started);
         self.live.set(live);
         if self.needs_ticks() {
@@ -193,44 +256,68 @@ impl<K: Kernel> Bank<K> {
         }
     }
 
-    fn configure(&self, here: &Here<'_, K>, slots: u64, counts: bool) {
+    /// Does what `update` would if it kept no slot.
+    #[inline]
+    pub fn stop_all(&self, here: &Here<'_, K>) {
+        self.end(here, self.live.get());
+        self.add_times(here, u64::MAX);
+        self.started.set(0);
+        self.live.set(0);
+    }
+
+    #[inline]
+    fn begin(&self, here: &Here<'_, K>, slots: u64) {
+        let (irq, mut rows) = (here.irq, 0);
         for (_, slot, counter) in self.iter(slots) {
-            let Some(class) = here.classes.entries().get(counter.class) else { continue };
-            let row = counter.id.row() - class.first_row;
-            let samples = counter.id.mode().is_sampling();
-            if samples && !counts {
-                here.queue.end(here.irq, class, counter);
+            rows |= row_bit(counter.id.row());
+            slot.base.set(counter.class.begin(irq, counter.own_row, &counter.config));
+            if counter.id.mode().is_sampling() {
+                here.queues.get(irq).inspect(|queue| queue.begin(irq, counter));
             }
-            class.ops.configure(here.irq, row, counts.then_some(&counter.config));
-            if counts {
-                if samples {
-                    here.queue.begin(here.irq, class, counter);
-                }
-                slot.base.set(class.ops.read(here.irq, row));
+            counter.publish(slot.base.get());
+        }
+        self.live_rows.update(|live| live | rows);
+        here.classes.split(rows).for_each(|(class, rows)| class.ops.start(irq, rows));
+    }
+
+    #[inline(always)]
+    fn end(&self, here: &Here<'_, K>, slots: u64) {
+        let irq = here.irq;
+        let rows = if slots == self.live.get() { self.live_rows.get() } else { self.rows(slots) };
+        self.live_rows.update(|live| live & !rows);
+        here.classes.split(rows).for_each(|(class, rows)| class.ops.stop(irq, rows));
+        for (_, slot, counter) in self.iter(slots) {
+            if counter.id.mode().is_sampling() {
+                here.queues.get(irq).inspect(|queue| queue.end(irq, counter));
             }
+            slot.fold(counter, counter.class.end(irq, counter.own_row));
         }
     }
 
     /// The slots among `slots` whose counters are started. Each gate is read once.
+    #[inline]
     fn open_gates(&self, mut slots: u64) -> u64 {
         let mut started = 0;
         while let Some((.., first)) = self.iter(slots).next() {
-            let (open, sharing) =
-                (first.gate.load(Relaxed), self.select(slots, |other| other.gate.is(&first.gate)));
-            started |= self.select(sharing, |counter| counter.gate_bit & open != 0);
-            slots &= !sharing;
+            let (gate, open) = (&*first.gate, first.gate.load(Relaxed));
+            for (bit, _, counter) in self.iter(slots).filter(|(.., other)| other.gate.is(gate)) {
+                started |= if counter.gate_bit & open != 0 { bit } else { 0 };
+                slots ^= bit;
+            }
         }
         started
     }
 
     /// The `started` slots that have their rows now. An owner's multiplexed counters of one class
     /// take turns, so a class whose counters all fit in one turn is never interrupted.
+    #[inline(never)]
     fn in_turn(&self, started: u64, ticks: u32) -> u64 {
         let (mut live, mut waiting) =
             (started & !self.multiplexed.get(), started & self.multiplexed.get());
         while let Some((.., first)) = self.iter(waiting).next() {
-            let rivals = self
-                .select(waiting, |other| other.gate.is(&first.gate) && other.class == first.class);
+            let rivals = self.select(waiting, |other| {
+                other.gate.is(&first.gate) && other.id.class() == first.id.class()
+            });
             let turns = self
                 .iter(rivals)
                 .fold(0u64, |turns, (.., counter)| turns | row_bit(counter.id.turn()));

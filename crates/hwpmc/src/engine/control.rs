@@ -8,7 +8,7 @@ use pmc_abi::rules::{Refusal, Start, check_count, check_value};
 use pmc_abi::{CounterId, Flags, GROUP_MAX, PERIOD_MAX};
 
 use super::Driver;
-use super::counter::Counter;
+use super::counter::{Counter, Needs};
 use super::process::find;
 use crate::support::{Shared, on_cpus};
 use crate::{CpuSet, IrqOff, Kernel, Result, Sleepable};
@@ -24,7 +24,7 @@ fn each<'a, K: Kernel>(group: &Group<'a, K>) -> impl Iterator<Item = &'a Counter
 #[derive(Clone, Copy)]
 enum Work {
     Fold,
-    /// Start or stop, and then fold.
+    /// Start or stop.
     Update,
 }
 
@@ -49,7 +49,11 @@ impl<K: Kernel> Driver<K> {
             }
             change(irq, &group)?;
             let resident = self.cpus.get(irq).ok_or(Refusal::NoSuchCpu)?.resident();
-            if each(&group).any(|counter| counter.is_elsewhere(irq, resident)) {
+            // The total of such a counter is up to date, so one read of one needs no other CPU.
+            let is_in_memory = |counter: &Counter<K>| {
+                N == 1 && matches!(work, Work::Fold) && counter.needs.contains(Needs::EACH_EVENT)
+            };
+            if each(&group).any(|it| !is_in_memory(it) && it.is_elsewhere(irq, resident)) {
                 remote
                     .iter_mut()
                     .zip(ids)
@@ -72,7 +76,9 @@ impl<K: Kernel> Driver<K> {
         if let Work::Update = work {
             self.update(irq);
         }
-        each(group).for_each(|counter| self.fold(irq, counter));
+        // A counter that has stopped is folded in already.
+        (each(group).filter(|counter| matches!(work, Work::Fold) || counter.is_raw))
+            .for_each(|counter| self.fold(irq, counter));
     }
 
     // A target that moves meanwhile needs no call: it is folded in as it leaves one CPU, and sees
@@ -116,6 +122,7 @@ impl<K: Kernel> Driver<K> {
         self.read_some(cx, ids, readings)
     }
 
+    #[inline(never)]
     pub(super) fn read(&self, cx: &mut Sleepable, id: CounterId) -> Result<Reading> {
         let mut readings = [Reading::default()];
         match self.read_some(cx, &[id], &mut readings) {
@@ -148,6 +155,7 @@ impl<K: Kernel> Driver<K> {
     ) -> Result<()> {
         // The first check lets a stop that is under way end. The second keeps a start out.
         let check = |irq: &IrqOff, group: &Group<'_, K>| {
+            each(group).try_for_each(Counter::check_process_wide)?;
             each(group).try_for_each(|counter| counter.control.lock(irq).progress.check_idle())
         };
         self.operate::<1>(cx, &[id], check, Work::Update, |irq, group| {
@@ -158,6 +166,7 @@ impl<K: Kernel> Driver<K> {
     }
 
     /// Sets the value, and returns the old one.
+    #[inline(never)]
     pub(super) fn write(&self, cx: &mut Sleepable, id: CounterId, value: u64) -> Result<u64> {
         check_value(id.turn(), value)?;
         let mut old = 0;
@@ -233,6 +242,7 @@ impl<K: Kernel> Driver<K> {
     /// Stops up to `N` counters, or none of them.
     pub(super) fn stop<const N: usize>(&self, cx: &mut Sleepable, ids: &[CounterId]) -> Result<()> {
         let change = |irq: &IrqOff, group: &Group<'_, K>| {
+            each(group).try_for_each(Counter::check_process_wide)?;
             each(group).try_for_each(|counter| counter.control.lock(irq).progress.check_stop())?;
             each(group).for_each(|counter| counter.control.lock(irq).progress.stop());
             set_gates(group, false);
@@ -256,7 +266,7 @@ fn set_gates<K: Kernel>(group: &Group<'_, K>, open: bool) {
 }
 
 #[inline]
-fn reading<K: Kernel>(counter: &Counter<K>) -> Reading {
+pub(super) fn reading<K: Kernel>(counter: &Counter<K>) -> Reading {
     let mut reading = Reading {
         id: counter.id,
         status: if counter.incomplete.load(Relaxed) { INCOMPLETE } else { 0 },

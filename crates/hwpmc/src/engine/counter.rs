@@ -3,14 +3,15 @@
 use core::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use pmc_abi::rules::Progress;
-use pmc_abi::{CounterId, Flags};
+use pmc_abi::{CounterId, Flags, Mode};
 
 use super::info::Name;
 use super::process::Process;
 use super::sampling::Sampling;
-use crate::classes::Config;
+use super::thread::ThreadScope;
+use crate::classes::{ClassRef, Config, Exposure};
 use crate::support::{List, Shared, SpinLock};
-use crate::{CpuSet, IrqOff, Kernel};
+use crate::{CpuSet, IrqOff, Kernel, Sleepable};
 
 pub(super) struct Counter<K: Kernel> {
     pub id: CounterId,
@@ -18,9 +19,17 @@ pub(super) struct Counter<K: Kernel> {
     pub name: Name,
     pub flags: Flags,
     pub owner: Shared<K, Process<K>>,
-    /// Its class's place in the table.
-    pub class: usize,
+    pub class: ClassRef,
+    /// Its row, as its class numbers them.
+    pub own_row: u32,
     pub config: Config,
+    /// The bits of its register.
+    pub mask: u64,
+    pub exposure: Exposure,
+    pub needs: Needs,
+    pub thread: Option<ThreadScope<K>>,
+    /// Whether its owner is its one target, and it always has its row.
+    pub is_private: AtomicBool,
     /// Whether its value is a shared register's own, rather than a sum of differences.
     pub is_raw: bool,
     /// The sum of the intervals that have been folded in.
@@ -40,6 +49,35 @@ pub(super) struct Counter<K: Kernel> {
     pub control: SpinLock<K, Control<K>>,
 }
 
+bitflags::bitflags! {
+    /// What a counter needs of a CPU, beyond being started and stopped. Most need nothing.
+    #[derive(Clone, Copy)]
+    pub(super) struct Needs: u8 {
+        /// It is multiplexed.
+        const TURNS = 1 << 0;
+        /// Its register could wrap twice if it were left alone.
+        const TICKS = 1 << 1;
+        /// It is read from memory, so each software event is folded in at once.
+        const EACH_EVENT = 1 << 2;
+        /// It logs its count, or has a page.
+        const NOTICE = 1 << 3;
+    }
+}
+
+impl Needs {
+    pub fn of(id: CounterId, flags: Flags, config: &Config, exposure: Exposure) -> Self {
+        let (has_turns, has_page) = (id.turn() != 0, id.serial().is_some());
+        let is_in_memory = has_page || (id.mode() == Mode::SystemCounting && !has_turns);
+        let logs = flags.intersects(Flags::LOG_PROCCSW | Flags::LOG_PROCEXIT);
+        let mut needs = Self::empty();
+        needs.set(Self::TURNS, has_turns);
+        needs.set(Self::TICKS, config.width < 64);
+        needs.set(Self::EACH_EVENT, is_in_memory && exposure == Exposure::Software);
+        needs.set(Self::NOTICE, has_page || logs);
+        needs
+    }
+}
+
 pub(super) struct Control<K: Kernel> {
     pub progress: Progress,
     pub targets: List<K, Shared<K, Process<K>>>,
@@ -50,14 +88,45 @@ impl<K: Kernel> Counter<K> {
         self.gate.load(Ordering::Relaxed) & self.gate_bit != 0
     }
 
-    /// Whether it is in a slot of any CPU but this one.
+    /// Whether it counts for the current thread of a process that is its target.
+    #[inline]
+    pub fn covers_thread(&self, irq: &IrqOff) -> bool {
+        self.thread.as_ref().is_none_or(|thread| thread.tid == K::current_tid(irq))
+    }
+
+    /// Adds to the total. A counter that is on one CPU at a time needs no locked instruction.
+    #[inline]
+    pub fn add(&self, events: u64) {
+        if self.id.mode().is_system() || self.thread.is_some() {
+            let total = self.total.load(Ordering::Relaxed).wrapping_add(events);
+            self.total.store(total, Ordering::Relaxed);
+        } else {
+            self.total.fetch_add(events, Ordering::Relaxed);
+        }
+    }
+
+    /// Whether it may be in a slot of any CPU but this one, where `here` is resident.
+    #[inline]
     pub fn is_elsewhere(&self, irq: &IrqOff, here: *const Process<K>) -> bool {
         match self.id.cpu() {
             Some(cpu) => cpu != irq.cpu(),
-            None => self.control.lock(irq).targets.iter().any(|target| {
-                target.as_target.lock(irq).cpu_count > u32::from(core::ptr::eq(&**target, here))
-            }),
+            None if self.thread.is_some() => !self.covers_thread(irq),
+            None => (self.control.lock(irq).targets.iter())
+                .any(|target| target.cpu_count() > u32::from(core::ptr::eq(&**target, here))),
         }
+    }
+
+    /// Takes note of a change of targets: a new one before it counts, and an old one after it is
+    /// folded in.
+    pub fn count_targets(&self, cx: &mut Sleepable) {
+        self.control.with(cx, |control| {
+            let is_private = !self.needs.contains(Needs::TURNS) && self.counts_only_owner(control);
+            self.is_private.store(is_private, Ordering::Release);
+        });
+    }
+
+    pub fn counts_only_owner(&self, control: &Control<K>) -> bool {
+        matches!(&*control.targets, [only] if only.is(&self.owner))
     }
 
     /// Adds each CPU on which it is in a slot.

@@ -4,12 +4,14 @@ use core::cell::Cell;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering;
 
-use pmc_abi::Flags;
 use pmc_abi::log::Record;
+use pmc_abi::rules::row_bit;
+use pmc_abi::{CounterId, Flags};
 
 use super::bank::{Bank, Here};
 use super::counter::Counter;
 use super::process::{Process, Target};
+use super::thread::Rdpmc;
 use super::{Driver, Statistic};
 use crate::{IrqOff, Kernel, Result, Sleepable};
 
@@ -22,6 +24,9 @@ pub(super) struct Cpu<K: Kernel> {
     process: Bank<K>,
     resident: Cell<Option<NonNull<Process<K>>>>,
     ticks: Cell<u32>,
+    /// The rows of `process`.
+    bound_rows: Cell<u64>,
+    rdpmc: Rdpmc,
 }
 
 // SAFETY: the pointers name values that are `Sync`.
@@ -34,25 +39,13 @@ impl<K: Kernel> Cpu<K> {
             process: Bank::new(cx)?,
             resident: Cell::new(None),
             ticks: Cell::new(0),
+            bound_rows: Cell::new(0),
+            rdpmc: Rdpmc::default(),
         })
     }
 
     pub fn resident(&self) -> *const Process<K> {
         self.resident.get().map_or(core::ptr::null(), |process| process.as_ptr())
-    }
-
-    fn set_resident(&self, irq: &IrqOff, target: &mut Target<K>, process: Option<&Process<K>>) {
-        match (self.resident.replace(process.map(NonNull::from)), process) {
-            (None, Some(_)) => {
-                target.cpus.insert(irq.cpu());
-                target.cpu_count += 1;
-            }
-            (Some(_), None) => {
-                target.cpus.remove(irq.cpu());
-                target.cpu_count -= 1;
-            }
-            _ => {}
-        }
     }
 }
 
@@ -60,16 +53,30 @@ impl<K: Kernel> Driver<K> {
     #[inline]
     fn here<'a>(&'a self, irq: &'a IrqOff) -> Option<(&'a Cpu<K>, Here<'a, K>)> {
         let cpu = self.cpus.get(irq)?;
-        // Each CPU begins with another turn.
-        Some((
-            cpu,
-            Here {
-                irq,
-                classes: &self.classes,
-                queue: self.queues.get(irq)?,
-                ticks: cpu.ticks.get().wrapping_add(irq.cpu()),
-            },
-        ))
+        Some((cpu, Here { irq, classes: &self.classes, queues: &self.queues, ticks: &cpu.ticks }))
+    }
+
+    /// The reading of a counter with which the caller counts itself alone, if no other thread of its
+    /// is on a CPU and it is not multiplexed. This takes no lock and writes nothing.
+    #[inline]
+    pub(super) fn read_here<R>(
+        &self,
+        irq: &IrqOff,
+        id: CounterId,
+        result: impl FnOnce(&Counter<K>, u64) -> R,
+    ) -> Option<R> {
+        let (counter, events) = self.cpus.get(irq)?.process.peek(irq, id, |counter| {
+            // It is bound here, so its target is the caller.
+            counter.is_private.load(Ordering::Acquire) && counter.owner.cpu_count() == 1
+        })?;
+        Some(result(counter, counter.total.load(Ordering::Relaxed).wrapping_add(events)))
+    }
+
+    /// Folds in a software event that `rows` have counted, where it is read from memory.
+    #[inline]
+    pub(super) fn fold_software_event(&self, irq: &IrqOff, rows: u64) {
+        let Some((cpu, here)) = self.here(irq) else { return };
+        [&cpu.system, &cpu.process].into_iter().for_each(|bank| bank.fold_eager(&here, rows));
     }
 
     /// Adds to `counter` what it has counted on this CPU so far.
@@ -79,11 +86,8 @@ impl<K: Kernel> Driver<K> {
         if !counter.is_raw {
             let bank = if counter.id.mode().is_system() { &cpu.system } else { &cpu.process };
             bank.fold(&here, bank.find(u64::MAX, counter));
-        } else if counter.id.cpu() == Some(irq.cpu())
-            && let Some(class) = self.classes.entries().get(counter.class)
-        {
-            let value = class.ops.read(irq, counter.id.row() - class.first_row);
-            counter.total.store(value, Ordering::Relaxed);
+        } else if counter.id.cpu() == Some(irq.cpu()) {
+            counter.total.store(counter.class.read(irq, counter.own_row), Ordering::Relaxed);
         }
     }
 
@@ -91,7 +95,7 @@ impl<K: Kernel> Driver<K> {
     pub(super) fn update(&self, irq: &IrqOff) {
         let Some((cpu, here)) = self.here(irq) else { return };
         for bank in [&cpu.system, &cpu.process].into_iter().filter(|bank| bank.used() != 0) {
-            bank.update(&here);
+            bank.update(&here, u64::MAX);
         }
     }
 
@@ -99,7 +103,9 @@ impl<K: Kernel> Driver<K> {
     pub(super) fn catch_up(&self, irq: &IrqOff) {
         let Some((cpu, here)) = self.here(irq) else { return };
         [&cpu.system, &cpu.process].into_iter().for_each(|bank| bank.fold(&here, u64::MAX));
-        here.queue.drain(irq);
+        if let Some(queue) = self.queues.get(irq) {
+            queue.drain(irq);
+        }
     }
 
     /// Binds a system-mode counter to this CPU.
@@ -112,7 +118,10 @@ impl<K: Kernel> Driver<K> {
 
     pub(super) fn unbind_system(&self, irq: &IrqOff, counter: &Counter<K>) {
         if let Some((cpu, here)) = self.here(irq) {
-            cpu.system.update_keeping(&here, !cpu.system.find(u64::MAX, counter), &mut |_, _| {});
+            let slot = cpu.system.find(u64::MAX, counter);
+            cpu.system.update(&here, !slot);
+            cpu.rdpmc.note_use(cpu.system.rows(slot));
+            cpu.system.unbind(slot);
         }
     }
 
@@ -121,64 +130,70 @@ impl<K: Kernel> Driver<K> {
     /// It makes the bank match the current process's attachments, so it can be repeated, and the
     /// driver calls it wherever those change.
     pub fn switch_in(&self, irq: &IrqOff) {
-        let (Some((cpu, here)), Some(process)) = (self.here(irq), self.processes.current(irq))
-        else {
-            return;
-        };
+        let Some(process) = self.processes.current(irq) else { return };
+        let Some((cpu, here)) = self.here(irq) else { return };
         let mut target = process.as_target.lock(irq);
-        let (before, mut keep) = (cpu.process.used(), 0);
-        for attachment in target.attachments.iter().filter(|a| !a.is_dormant) {
-            keep |= match cpu.process.find(before, &attachment.counter) {
-                // SAFETY: by `Cpu`'s invariant, a detach unbinds it.
-                0 => unsafe { cpu.process.bind(&attachment.counter) },
-                slot => slot,
-            };
+        let (before, mut keep, mut rows) = (cpu.process.used(), 0, 0);
+        for attachment in target.attachments.iter() {
+            let counter = &*attachment.counter;
+            if !attachment.is_dormant && counter.covers_thread(irq) {
+                rows |= row_bit(counter.id.row());
+                keep |= match if before == 0 { 0 } else { cpu.process.find(before, counter) } {
+                    // SAFETY: by `Cpu`'s invariant, a detach unbinds it.
+                    0 => unsafe { cpu.process.bind(counter) },
+                    slot => slot,
+                };
+            }
         }
-        self.change_slots(cpu, &here, &mut target, before, keep);
-        cpu.set_resident(irq, &mut target, (keep != 0).then_some(&**process));
+        let rows_before = cpu.bound_rows.replace(rows);
+        for (class, rows) in self.classes.split(rows & !rows_before) {
+            class.ops.switch_in(irq, rows);
+        }
+        let needs_rdpmc = cpu.process.noticed(keep).any(|(counter, _)| counter.needs_rdpmc());
+        if needs_rdpmc {
+            let in_use = cpu.system.rows(u64::MAX) | cpu.process.live_rows();
+            cpu.rdpmc.allow(irq, &self.classes, !(in_use | self.reserved_rows(irq.cpu())));
+        }
+        cpu.rdpmc.note_use(rows);
+        cpu.process.update(&here, keep);
+        if before & !keep != 0 {
+            self.leave(cpu, irq, &mut target, before & !keep, rows_before & !rows, needs_rdpmc);
+        }
+        if (before == 0) != (keep == 0) {
+            process.set_here(irq, &mut target, keep != 0);
+            cpu.resident.set((keep != 0).then(|| NonNull::from(&**process)));
+        }
     }
 
     /// The hook for a watched thread that is leaving this CPU, or exiting.
     pub fn switch_out(&self, irq: &IrqOff) {
         let Some((cpu, here)) = self.here(irq) else { return };
-        let Some(process) = cpu.resident.get() else { return };
+        let Some(process) = cpu.resident.take() else { return };
         // SAFETY: by `Cpu`'s invariant, a resident process is live.
-        let mut target = unsafe { process.as_ref() }.as_target.lock(irq);
-        self.change_slots(cpu, &here, &mut target, cpu.process.used(), 0);
-        cpu.set_resident(irq, &mut target, None);
+        let process = unsafe { process.as_ref() };
+        cpu.process.stop_all(&here);
+        let mut target = process.as_target.lock(irq);
+        self.leave(cpu, irq, &mut target, u64::MAX, cpu.bound_rows.take(), false);
+        process.set_here(irq, &mut target, false);
     }
 
-    fn change_slots(
+    /// Unbinds `slots`, which have stopped, and so frees `rows`.
+    #[inline]
+    fn leave(
         &self,
         cpu: &Cpu<K>,
-        here: &Here<'_, K>,
+        irq: &IrqOff,
         target: &mut Target<K>,
-        before: u64,
-        keep: u64,
+        slots: u64,
+        rows: u64,
+        needs_rdpmc: bool,
     ) {
-        let (arriving, leaving) =
-            (cpu.process.rows(keep & !before), cpu.process.rows(before & !keep));
-        self.classes.split(arriving).for_each(|(class, rows)| class.ops.switch_in(here.irq, rows));
-        cpu.process.update_keeping(here, keep, &mut |counter, events| {
-            if counter.flags.contains(Flags::LOG_PROCEXIT)
-                && let Some(attachment) =
-                    target.attachments.iter_mut().find(|a| a.counter.is(counter))
-            {
-                attachment.events = attachment.events.wrapping_add(events);
-            }
-            if counter.flags.contains(Flags::LOG_PROCCSW) && (events != 0 || counter.is_started()) {
-                counter.log(
-                    here.irq,
-                    &Record::ProcCsw {
-                        id: counter.id,
-                        pid: K::current_pid(),
-                        tid: K::current_tid(here.irq),
-                        value: events,
-                    },
-                );
-            }
-        });
-        self.classes.split(leaving).for_each(|(class, rows)| class.ops.switch_out(here.irq, rows));
+        cpu.process.noticed(slots).for_each(|(it, events)| log_slice(irq, target, it, events));
+        cpu.process.unbind(slots);
+        if !needs_rdpmc {
+            cpu.rdpmc.forbid::<K>(irq);
+        }
+        self.classes.split(rows).for_each(|(class, rows)| class.ops.switch_out(irq, rows));
     }
 
     /// The hook for a clock tick that the driver has asked for. It folds in each counter long before
@@ -187,12 +202,26 @@ impl<K: Kernel> Driver<K> {
         self.cpus.get(irq).inspect(|cpu| cpu.ticks.update(|ticks| ticks.wrapping_add(1)));
         let Some((cpu, here)) = self.here(irq) else { return };
         K::want_ticks(irq, false);
-        if here.queue.drain(irq) {
+        if self.queues.get(irq).is_some_and(|queue| queue.drain(irq)) {
             self.stats.count(irq, Statistic::LogSweeps);
         }
         for bank in [&cpu.system, &cpu.process].into_iter().filter(|bank| bank.needs_ticks()) {
             bank.fold(&here, u64::MAX);
-            bank.update(&here);
+            bank.update(&here, u64::MAX);
         }
+    }
+}
+
+/// Logs the `events` of a thread's turn on a CPU, or keeps them for its process's exit.
+#[inline(never)]
+fn log_slice<K: Kernel>(irq: &IrqOff, target: &mut Target<K>, counter: &Counter<K>, events: u64) {
+    if counter.flags.contains(Flags::LOG_PROCEXIT)
+        && let Some(attachment) = target.attachments.iter_mut().find(|a| a.counter.is(counter))
+    {
+        attachment.events = attachment.events.wrapping_add(events);
+    }
+    if counter.flags.contains(Flags::LOG_PROCCSW) && (events != 0 || counter.is_started()) {
+        let (pid, tid) = (K::current_pid(), K::current_tid(irq));
+        counter.log(irq, &Record::ProcCsw { id: counter.id, pid, tid, value: events });
     }
 }

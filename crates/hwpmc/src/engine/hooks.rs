@@ -130,12 +130,12 @@ impl<K: Kernel> Driver<K> {
     /// The hook for a watched thread that is ending, after its last switch-out.
     pub fn thread_exit(&self, irq: &IrqOff) {
         if let Some(process) = self.processes.current(irq) {
-            process
-                .as_target
-                .lock(irq)
-                .attachments
-                .iter()
-                .for_each(|a| a.counter.sampling.retire(K::current_tid(irq)));
+            let tid = K::current_tid(irq);
+            for attachment in process.as_target.lock(irq).attachments.iter_mut() {
+                attachment.counter.sampling.retire(tid);
+                // The kernel will give the thread's id to another.
+                attachment.is_dormant |= attachment.counter.tid() == Some(tid);
+            }
         }
     }
 
@@ -149,6 +149,7 @@ impl<K: Kernel> Driver<K> {
         };
         if hit.counted != 0 {
             self.stats.count(irq, Statistic::InterruptsProcessed);
+            self.fold_software_event(irq, hit.counted << class.first_row);
         }
         for row in members(hit.due) {
             self.queues

@@ -70,14 +70,11 @@ impl<K: Kernel> Driver<K> {
     /// The register from which the caller can read a counter that counts the caller alone.
     pub(super) fn msr(&self, cx: &mut Sleepable, id: CounterId) -> Result<u32> {
         let counter = self.callers_counter(cx, id)?;
-        let only_owner = counter
-            .control
-            .with(cx, |control| matches!(&*control.targets, [only] if only.is(&counter.owner)));
+        let only_owner = counter.control.with(cx, |control| counter.counts_only_owner(control));
         if !only_owner || counter.flags.contains(Flags::DESCENDANTS) {
             return Err(Refusal::NotPrivate);
         }
-        let class = self.classes.entries().get(counter.class);
-        class.and_then(|class| class.ops.msr(id.row() - class.first_row)).ok_or(Refusal::NoRegister)
+        counter.class.msr(counter.own_row).ok_or(Refusal::NoRegister)
     }
 }
 

@@ -21,6 +21,7 @@ mod sampling;
 mod stats;
 mod syscall;
 mod targets;
+mod thread;
 mod trace;
 
 use core::sync::atomic::{AtomicBool, AtomicU64, Ordering};

@@ -1,7 +1,7 @@
 //! The driver's record of a process, and the table that finds it without a lock.
 
 use core::ptr::{self, NonNull};
-use core::sync::atomic::{AtomicPtr, Ordering};
+use core::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
 
 use pmc_abi::CounterId;
 use pmc_abi::rules::Refusal;
@@ -21,6 +21,8 @@ pub(super) struct Process<K: Kernel> {
     handle: NonNull<K::Process>,
     pub owned: SpinLock<K, List<K, Shared<K, Counter<K>>>>,
     pub as_target: SpinLock<K, Target<K>>,
+    /// How many CPUs `as_target` lists. It falls only after that CPU's counts are folded in.
+    cpu_count: AtomicU32,
     pub log: SpinLock<K, Option<Shared<K, Log<K>>>>,
 }
 
@@ -31,14 +33,13 @@ unsafe impl<K: Kernel> Sync for Process<K> {}
 
 pub(super) struct Target<K: Kernel> {
     pub attachments: List<K, Attachment<K>>,
-    /// The CPUs whose slots hold its attachments, and how many those are.
+    /// The CPUs whose slots hold its attachments.
     pub cpus: CpuSet,
-    pub cpu_count: u32,
 }
 
 pub(super) struct Attachment<K: Kernel> {
     pub counter: Shared<K, Counter<K>>,
-    /// Not counted until the process execs, or no longer since it is exiting.
+    /// Not counted until the process execs, or no longer since it or the counter's thread is exiting.
     pub is_dormant: bool,
     /// What this process has added to the counter, up to each thread's last switch-out.
     pub events: u64,
@@ -48,6 +49,23 @@ impl<K: Kernel> Process<K> {
     pub fn handle<'a>(&'a self, _: &'a Registry<K>) -> &'a K::Process {
         // SAFETY: by the invariant, the process cannot pass its exit hook while the lock is held.
         unsafe { self.handle.as_ref() }
+    }
+
+    #[inline]
+    pub fn cpu_count(&self) -> u32 {
+        self.cpu_count.load(Ordering::Acquire)
+    }
+
+    /// Adds this CPU to those in `target`, which is its own, or takes it out.
+    #[inline]
+    pub fn set_here(&self, irq: &IrqOff, target: &mut Target<K>, is_here: bool) {
+        let count = self.cpu_count.load(Ordering::Relaxed);
+        if is_here {
+            target.cpus.insert(irq.cpu());
+        } else {
+            target.cpus.remove(irq.cpu());
+        }
+        self.cpu_count.store(if is_here { count + 1 } else { count - 1 }, Ordering::Release);
     }
 
     /// The counter with this id that it owns.
@@ -181,12 +199,13 @@ impl<K: Kernel> Processes<K> {
             leaf.store(Boxed::<K, _>::new(cx, places)?.into_raw().as_ptr(), Ordering::Release);
         }
         let place = self.place(pid).ok_or(Refusal::NoSuchProcess)?;
-        let target = Target { attachments: List::new(), cpus: CpuSet::default(), cpu_count: 0 };
+        let target = Target { attachments: List::new(), cpus: CpuSet::default() };
         let record = Process {
             pid,
             handle: process.into(),
             owned: SpinLock::new(List::new()),
             as_target: SpinLock::new(target),
+            cpu_count: AtomicU32::new(0),
             log: SpinLock::new(None),
         };
         let record = Shared::new(cx, record)?;

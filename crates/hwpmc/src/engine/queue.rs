@@ -11,7 +11,6 @@ use pmc_abi::{Flags, ROW_MAX};
 
 use super::callchain::capture;
 use super::counter::Counter;
-use crate::classes::Entry;
 use crate::support::{Buffer, List};
 use crate::{Frame, IrqOff, Kernel, Nmi, Pinned, Result, Sleepable};
 
@@ -79,20 +78,22 @@ impl<K: Kernel> Queue<K> {
     }
 
     /// Arms a row that is about to start, with what the current thread has left of its period.
-    pub fn begin(&self, irq: &IrqOff, class: &Entry<K>, counter: &Counter<K>) {
+    #[inline(never)]
+    pub fn begin(&self, irq: &IrqOff, counter: &Counter<K>) {
         let Some(row) = self.rows.get(counter.id.row() as usize) else { return };
         row.counter.store(core::ptr::from_ref(counter).cast_mut(), Relaxed);
         row.flags.store(counter.flags.bits(), SeqCst);
         let period = counter.period.load(Relaxed).max(1);
         let first = period - counter.sampling.resume(K::current_tid(irq), period);
-        class.ops.arm(irq, counter.id.row() - class.first_row, first, period);
+        counter.class.arm(irq, counter.own_row, first, period);
     }
 
     /// Disarms a row that has stopped, and logs all that it still has.
-    pub fn end(&self, irq: &IrqOff, class: &Entry<K>, counter: &Counter<K>) {
+    #[inline(never)]
+    pub fn end(&self, irq: &IrqOff, counter: &Counter<K>) {
         // From here on the class will not recognise that NMI.
         let was_owed = self.is_owed_interrupt.swap(true, SeqCst);
-        let unfinished = class.ops.disarm(irq, counter.id.row() - class.first_row);
+        let unfinished = counter.class.disarm(irq, counter.own_row);
         if !was_owed && !unfinished.owes_interrupt {
             self.is_owed_interrupt.store(false, SeqCst);
         }

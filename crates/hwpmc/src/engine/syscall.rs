@@ -3,13 +3,14 @@
 use core::mem::offset_of;
 
 use pmc_abi::op::{
-    self, Allocate, Attach, EventsHeader, GetMsr, GroupHeader, ReadWrite, Reading, RowsHeader,
-    SetCount,
+    self, Allocate, AllocateThread, Attach, EventsHeader, GetMsr, GroupHeader, ReadWrite, Reading,
+    RowsHeader, SetCount,
 };
 use pmc_abi::rules::Refusal;
 use pmc_abi::{Class, CounterId, GROUP_MAX, NAME_MAX, VERSION};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use super::control::reading;
 use super::info::soft_events;
 use super::{Driver, Statistic};
 use crate::{Kernel, Result, Sleepable};
@@ -40,29 +41,58 @@ impl Argument {
 
 impl<K: Kernel> Driver<K> {
     /// The system call, for the calling thread.
+    #[inline]
     pub fn syscall(&self, cx: &mut Sleepable, operation: u32, address: usize) -> Result<()> {
-        K::irq_off(cx, |irq| self.stats.count(irq, Statistic::Syscalls));
         let argument = Argument(address);
+        if operation == op::PMCRW
+            && let Some(value) = self.read_quickly(cx, argument)
+        {
+            // The first word is in the caller's memory, so this does not wrap.
+            let to = address.wrapping_add(offset_of!(ReadWrite, value));
+            return K::word_out(cx, value, to).map_err(|refusal| self.refuse(cx, refusal));
+        }
+        self.any_operation(cx, operation, argument)
+    }
+
+    /// Stock's read, where a process counts itself.
+    #[inline]
+    fn read_quickly(&self, cx: &mut Sleepable, argument: Argument) -> Option<u64> {
+        let [flags, id]: [u32; 2] = zerocopy::transmute!(K::word_in(cx, argument.0)?);
+        if flags != op::OLD_VALUE {
+            return None;
+        }
+        K::irq_off(cx, |irq| {
+            let value = self.read_here(irq, CounterId(id), |_, value| value)?;
+            self.stats.count(irq, Statistic::Syscalls);
+            Some(value)
+        })
+    }
+
+    #[inline(never)]
+    fn any_operation(&self, cx: &mut Sleepable, operation: u32, argument: Argument) -> Result<()> {
+        K::irq_off(cx, |irq| self.stats.count(irq, Statistic::Syscalls));
         let result = match operation {
             op::PMCRW => self.read_write(cx, argument),
+            op::READ => self.read_with_status(cx, argument),
             op::PMCSTART => argument.get::<K, _>(cx).and_then(|id| self.start::<1>(cx, &[id])),
             op::PMCSTOP => argument.get::<K, _>(cx).and_then(|id| self.stop::<1>(cx, &[id])),
-            op::READ => self.read_with_status(cx, argument),
             op::GROUP => self.group(cx, argument),
             _ => self.other_operation(cx, operation, argument),
         };
-        result.map_err(|refusal| {
-            K::irq_off(cx, |irq| {
-                self.stats.count(irq, Statistic::SyscallErrors);
-                // A log alone makes an owner, too.
-                let has_log =
-                    || self.processes.current(irq).is_some_and(|caller| caller.has_log(irq));
-                if refusal == Refusal::NotAnOwner && has_log() {
-                    Refusal::NoSuchCounter
-                } else {
-                    refusal
-                }
-            })
+        result.map_err(|refusal| self.refuse(cx, refusal))
+    }
+
+    #[cold]
+    fn refuse(&self, cx: &mut Sleepable, refusal: Refusal) -> Refusal {
+        K::irq_off(cx, |irq| {
+            self.stats.count(irq, Statistic::SyscallErrors);
+            // A log alone makes an owner, too.
+            let has_log = || self.processes.current(irq).is_some_and(|caller| caller.has_log(irq));
+            if refusal == Refusal::NotAnOwner && has_log() {
+                Refusal::NoSuchCounter
+            } else {
+                refusal
+            }
         })
     }
 
@@ -83,8 +113,25 @@ impl<K: Kernel> Driver<K> {
 
     fn read_with_status(&self, cx: &mut Sleepable, argument: Argument) -> Result<()> {
         let id = argument.get::<K, _>(cx)?;
-        let reading = self.read(cx, id)?;
+        let quick = K::irq_off(cx, |irq| {
+            self.read_here(irq, id, |counter, value| Reading { value, ..reading(counter) })
+        });
+        let reading = quick.map_or_else(|| self.read(cx, id), Ok)?;
         argument.put::<K>(cx, &reading)
+    }
+
+    /// Hands a new counter's id over, or releases the counter, which would hold its row for nothing.
+    fn hand_over(
+        &self,
+        cx: &mut Sleepable,
+        id: CounterId,
+        argument: Argument,
+        page: Option<u64>,
+    ) -> Result<()> {
+        let to = argument.at(offset_of!(AllocateThread, page));
+        (page.map_or(Ok(()), |page| to.put::<K>(cx, &page)))
+            .and_then(|()| argument.at(offset_of!(Allocate, id)).put::<K>(cx, &id))
+            .or_else(|fault| self.release(cx, id).and(Err(fault)))
     }
 
     #[inline(never)]
@@ -145,12 +192,13 @@ impl<K: Kernel> Driver<K> {
                 if operation == op::ALLOCATENAMED {
                     name = argument.at(size_of::<Allocate>()).get::<K, _>(cx)?;
                 }
-                let id = self.allocate(cx, &request, &name)?;
-                // A counter whose id the caller never learns would hold its row for nothing.
-                argument
-                    .at(offset_of!(Allocate, id))
-                    .put::<K>(cx, &id)
-                    .or_else(|fault| self.release(cx, id).and(Err(fault)))
+                let id = self.allocate(cx, &request, &name, None)?.id;
+                self.hand_over(cx, id, argument, None)
+            }
+            op::ALLOCATETHREAD => {
+                let AllocateThread { request, .. } = argument.get::<K, _>(cx)?;
+                let (id, page) = self.allocate_for_thread(cx, &request)?;
+                self.hand_over(cx, id, argument, Some(page))
             }
             op::PMCRELEASE => argument.get::<K, _>(cx).and_then(|id| self.release(cx, id)),
             op::PMCATTACH | op::ATTACHONEXEC => {

@@ -6,10 +6,11 @@ use core::sync::atomic::Ordering;
 
 use pmc_abi::log::Record;
 use pmc_abi::rules::{Refusal, check_target, writes_to_log};
-use pmc_abi::{COUNTERS_MAX, CounterId, Flags};
+use pmc_abi::{CounterId, Flags};
 
 use super::counter::Counter;
 use super::process::{Attachment, Process};
+use super::thread::has_room;
 use super::{Driver, Registry};
 use crate::support::{List, Shared, active_cpus, on_cpus};
 use crate::{Kernel, Pid, Result, Signal, Sleepable};
@@ -82,6 +83,7 @@ impl<K: Kernel> Driver<K> {
         check_target(id.mode(), pid)?;
         let (counter, linked) = self.registry.with(cx, |cx, registry| {
             let counter = self.callers_counter(cx, id)?;
+            counter.check_process_wide()?;
             counter.control.with(cx, |control| control.progress.check_idle())?;
             let (mut linked, mut missed) = (List::<K, _>::new(), false);
             let result = Held::<K>::find(cx, pid)?.walk(
@@ -141,11 +143,13 @@ impl<K: Kernel> Driver<K> {
             let clashes = |other: &Counter<K>| {
                 let takes_turns =
                     other.owner.is(&counter.owner) && other.id.takes_turns_with(counter.id.turn());
-                other.id.row() == counter.id.row() && !takes_turns
+                other.id.row() == counter.id.row()
+                    && !takes_turns
+                    && !other.is_apart_from(counter.tid())
             };
             match target.attachments.iter().find(|a| clashes(&a.counter)) {
                 Some(same) if same.counter.is(counter) => Err(Refusal::AlreadyAttached),
-                None if target.attachments.len() < COUNTERS_MAX => Ok(()),
+                None if has_room(&target.attachments, counter) => Ok(()),
                 _ => Err(Refusal::TargetRowTaken),
             }
         })?;
@@ -154,6 +158,7 @@ impl<K: Kernel> Driver<K> {
         counter
             .control
             .push(cx, |control| &mut control.targets, target.clone())
+            .inspect(|()| counter.count_targets(cx))
             .and_then(|()| target.as_target.push(cx, |target| &mut target.attachments, attachment))
             .inspect_err(|_| self.unlink(cx, registry, counter, &target))?;
         Ok(target)
@@ -173,6 +178,7 @@ impl<K: Kernel> Driver<K> {
         on_cpus::<K>(cx, &cpus, &|irq| self.switch_in(irq));
         drop(attachment);
         drop(counter.control.with(cx, |control| control.targets.take(|found| found.is(target))));
+        counter.count_targets(cx);
         target.unwatch_if_idle(cx, registry);
     }
 
@@ -194,6 +200,7 @@ impl<K: Kernel> Driver<K> {
         check_target(id.mode(), pid)?;
         self.registry.with(cx, |cx, registry| {
             let counter = self.callers_counter(cx, id)?;
+            counter.check_process_wide()?;
             Held::<K>::find(cx, pid)?.walk(
                 cx,
                 counter.flags.contains(Flags::DESCENDANTS),

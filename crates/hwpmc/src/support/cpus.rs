@@ -87,6 +87,14 @@ impl<K: Kernel, T> PerCpu<K, T> {
     pub fn get<'a>(&'a self, irq: &'a IrqOff) -> Option<&'a T> {
         self.0.get(irq.cpu() as usize).map(|line| &line.0)
     }
+
+    /// Runs `work` on it. This takes a few instructions fewer.
+    #[inline]
+    pub fn with<R: Default>(&self, irq: &IrqOff, work: impl FnOnce(&T) -> R) -> R {
+        let cpu = irq.cpu() as usize;
+        #[expect(clippy::indexing_slicing, reason = "the index is checked")]
+        if cpu < self.0.len() { work(&self.0[cpu].0) } else { R::default() }
+    }
 }
 
 impl<K: Kernel, T: Sync> PerCpu<K, T> {

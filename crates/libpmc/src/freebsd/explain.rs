@@ -9,9 +9,14 @@ use zerocopy::FromBytes;
 use crate::error::IntoError;
 use crate::{Error, ErrorKind, Machine};
 
+pub(super) fn unloaded() -> Error {
+    Error::new(ErrorKind::NoDriver, "hwpmc has been unloaded; run `kldload hwpmc`")
+}
+
+#[cold]
 pub(super) fn explain(machine: &Machine, operation: u32, argument: &[u8], errno: Errno) -> Error {
     if errno == Errno::ENOSYS {
-        return Error::new(ErrorKind::NoDriver, "hwpmc has been unloaded; run `kldload hwpmc`");
+        return unloaded();
     }
     let certain = broken_rule(machine, operation, argument);
     let action = u32::read_from_prefix(argument)
@@ -36,7 +41,7 @@ pub(super) fn explain(machine: &Machine, operation: u32, argument: &[u8], errno:
 /// The rule that the arguments themselves break, if any.
 fn broken_rule(machine: &Machine, operation: u32, argument: &[u8]) -> Option<Refusal> {
     match operation {
-        op::PMCALLOCATE | op::ALLOCATENAMED => {
+        op::PMCALLOCATE | op::ALLOCATENAMED | op::ALLOCATETHREAD => {
             let (request, _) = op::Allocate::read_from_prefix(argument).ok()?;
             let offered = machine.class(Class(request.class))?.caps;
             check_allocate(&request, &machine.cpus())
@@ -75,6 +80,7 @@ fn likely_reasons(operation: u32) -> &'static [Refusal] {
         op::PMCATTACH | op::ATTACHONEXEC => {
             &[NoSuchCounter, NoSuchProcess, AlreadyAttached, TargetRowTaken, TargetDenied]
         }
+        op::ALLOCATETHREAD => &[NoFreeRow, CannotCount, TargetRowTaken, TooManyThreadCounters],
         op::PMCDETACH => &[NotAttached, NotATarget],
         op::PMCSTART => &[NoSuchCounter, TargetsGone, NoLog, TargetRowTaken],
         op::CONFIGURELOG => &[LogExists, NoLogToUse],

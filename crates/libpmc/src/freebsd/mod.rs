@@ -3,44 +3,32 @@
 mod explain;
 #[cfg(target_os = "freebsd")]
 mod module;
+mod stock;
+mod syscall;
+mod thread;
 
 use std::os::fd::{AsRawFd, BorrowedFd};
+use std::sync::Arc;
 
 use pmc_abi::op::{self, Allocate, EventInfo, EventsHeader, RowInfo, RowsHeader};
-use pmc_abi::{
-    Caps, Class, CounterId, CpuType, EVENT_SOFT_COUNT, Errno, Flags, GROUP_MAX, Mode, NAME_MAX,
-    VERSION,
-};
+use pmc_abi::{Caps, Class, CounterId, CpuType, EVENT_SOFT_COUNT, GROUP_MAX, NAME_MAX, VERSION};
 use pmc_events::Event;
 use zerocopy::{FromBytes, FromZeros, IntoBytes};
 
 use self::explain::explain;
 #[cfg(target_os = "freebsd")]
 pub use self::module::Module;
-use crate::backend::{Backend, Launch};
+use self::stock::stock_cannot;
+pub use self::syscall::Syscall;
+use crate::backend::{Backend, Launch, ThreadSource};
 use crate::pmc::text_of;
 use crate::{ClassInfo, Error, ErrorKind, Machine, Reading, Result, Source, Statistics, Turns};
 
-/// The `hwpmc` system call.
-pub trait Syscall: Send + Sync {
-    /// Makes the call, with a pointer to `argument`.
-    ///
-    /// # Safety
-    /// `argument` must be as long as the structure of `operation`, with any array after it.
-    unsafe fn call(&self, operation: u32, argument: &mut [u8]) -> std::result::Result<(), Errno>;
-    /// `kern.hwpmc.cpuid`.
-    fn cpu_id(&self) -> Option<String>;
-    /// The rates of the system, statistics and profiling clocks, from `kern.clockrate`.
-    fn clock_rates(&self) -> Option<[u32; 3]>;
-    /// `kern.features.invariants`.
-    fn has_invariants(&self) -> bool {
-        false
-    }
-}
-
 pub(crate) struct FreeBsd<S> {
-    syscall: S,
+    syscall: Arc<S>,
     machine: Machine,
+    /// The module's `EXTENSION_LEVEL`, or 0 for stock's.
+    level: u32,
 }
 
 impl<S: Syscall> FreeBsd<S> {
@@ -54,7 +42,7 @@ impl<S: Syscall> FreeBsd<S> {
             cpu: syscall.cpu_id().and_then(|id| id.parse().ok()),
             why_no_pmu: "the driver found no hardware counter that works, as is usual in a virtual machine",
         };
-        let mut this = Self { syscall, machine };
+        let mut this = Self { syscall: Arc::new(syscall), machine, level: 0 };
         let version = this.call(op::GETMODULEVERSION, VERSION)?;
         if version >> 24 != VERSION >> 24 {
             let message = format!(
@@ -64,7 +52,8 @@ impl<S: Syscall> FreeBsd<S> {
             );
             return Err(Error::new(ErrorKind::NoDriver, message));
         }
-        this.machine.is_stock = this.call(op::GETEXTENSIONS, 0u32).is_err();
+        this.level = this.call(op::GETEXTENSIONS, 0u32).unwrap_or(0);
+        this.machine.is_stock = this.level == 0;
 
         let info = this.call(op::GETCPUINFO, op::CpuInfo::new_zeroed())?;
         this.machine.cpu_type = CpuType(info.cpu_type).to_string();
@@ -89,7 +78,7 @@ impl<S: Syscall> FreeBsd<S> {
 
     /// Makes a call whose argument is one structure, and returns that as the call left it.
     fn call<T: FromBytes + IntoBytes>(&self, operation: u32, mut argument: T) -> Result<T> {
-        // SAFETY: each caller in this file passes the structure that `op` documents.
+        // SAFETY: each caller in this module passes the structure that `op` documents.
         match unsafe { self.syscall.call(operation, argument.as_mut_bytes()) } {
             Ok(()) => Ok(argument),
             Err(errno) => Err(explain(&self.machine, operation, argument.as_mut_bytes(), errno)),
@@ -106,37 +95,6 @@ impl<S: Syscall> FreeBsd<S> {
             Err(errno) => Err(explain(&self.machine, operation, &bytes, errno)),
         }
     }
-
-    /// Refuses what stock's module would get wrong, or would refuse without a reason.
-    fn check_stock_can(&self, event: &Event, request: &Allocate) -> Result<()> {
-        let what = if event.class == Class::TSC && request.mode == Mode::ProcessCounting as u32 {
-            "count the TSC in process mode"
-        } else if event.class == Class::SOFT
-            && !event.caps.rings().contains(Caps::USER | Caps::SYSTEM)
-        {
-            "honour \"usr\" or \"os\" for a software event"
-        } else if request.turn() != 0 {
-            "multiplex"
-        } else if [Mode::ProcessSampling as u32, Mode::SystemSampling as u32]
-            .contains(&request.mode)
-            && Flags::from_bits_retain(request.flags)
-                .contains(Flags::CALLCHAIN | Flags::USERCALLCHAIN)
-            && self.syscall.has_invariants()
-        {
-            "add user call chains without a panic in a kernel with INVARIANTS"
-        } else if event.class == Class::IAP && event.md[3] != 0 && event.md[0] & 0xFFFF != 0x01B7 {
-            "program this event's extra register"
-        } else {
-            return Ok(());
-        };
-        Err(stock_cannot(what))
-    }
-}
-
-fn stock_cannot(what: &str) -> Error {
-    let message =
-        format!("FreeBSD's own hwpmc cannot {what}; load this project's hwpmc.ko instead");
-    Error::new(ErrorKind::Unsupported, message)
 }
 
 fn reading(raw: &op::Reading) -> Reading {
@@ -220,6 +178,10 @@ impl<S: Syscall> Backend for FreeBsd<S> {
         let mut name = [0; NAME_MAX];
         name.iter_mut().zip(event.name.bytes()).for_each(|(to, from)| *to = from);
         Ok(self.call(op::ALLOCATENAMED, op::AllocateNamed { request: *request, name })?.request.id)
+    }
+
+    fn thread_counter(&self, _: &Event, request: &Allocate) -> Result<Box<dyn ThreadSource>> {
+        Ok(Box::new(self.allocate_for_thread(request)?))
     }
 
     fn release(&self, id: CounterId) -> Result<()> {

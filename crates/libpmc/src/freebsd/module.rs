@@ -1,8 +1,9 @@
 //! The real system call, whose number the loaded module publishes.
 
+use std::arch::asm;
 use std::ffi::{CStr, c_char, c_int};
 
-use pmc_abi::{Errno, MODULE_NAME};
+use pmc_abi::{Errno, MODULE_NAME, ThreadPage};
 use zerocopy::FromBytes;
 
 use super::Syscall;
@@ -54,6 +55,31 @@ impl Syscall for Module {
             -1 => Err(Errno(nix::errno::Errno::last_raw())),
             _ => Ok(()),
         }
+    }
+
+    #[inline]
+    unsafe fn register(&self, number: Option<u32>) -> u64 {
+        let (high, low): (u32, u32);
+        // SAFETY: the driver allows RDPMC while a thread whose page names a register runs. LFENCE
+        // keeps the read behind the instructions that are being measured.
+        unsafe {
+            match number {
+                Some(number) => {
+                    asm!("lfence", "rdpmc", in("ecx") number, out("edx") high, out("eax") low, options(nostack, preserves_flags))
+                }
+                None => {
+                    asm!("lfence", "rdtsc", out("edx") high, out("eax") low, options(nostack, preserves_flags))
+                }
+            }
+        }
+        u64::from(high) << 32 | u64::from(low)
+    }
+
+    unsafe fn unmap(&self, page: u64) {
+        // SAFETY: the caller vouches for the page.
+        unsafe {
+            libc::munmap(std::ptr::without_provenance_mut(page as usize), size_of::<ThreadPage>())
+        };
     }
 
     fn clock_rates(&self) -> Option<[u32; 3]> {

@@ -8,6 +8,7 @@ mod rows;
 pub use progress::{Progress, Start};
 pub use refusal::Refusal;
 pub use request::{
-    Cpus, check_allocate, check_caps, check_count, check_target, check_value, writes_to_log,
+    Cpus, check_allocate, check_caps, check_count, check_target, check_thread_scope, check_value,
+    writes_to_log,
 };
 pub use rows::{Relation, Rows, members, row_bit};

@@ -76,6 +76,12 @@ pub enum Refusal {
     PeriodTooLong,
     #[error("only a counter whose one target is its owner has a register to read")]
     NotPrivate,
+    #[error("a thread-scope counter can only be read and released")]
+    ThreadScope,
+    #[error(
+        "the process has its 1024 thread-scope counters, or no memory for another; release some"
+    )]
+    TooManyThreadCounters,
     #[error("the class has no register that a program can read")]
     NoRegister,
     #[error(
@@ -113,6 +119,7 @@ impl Refusal {
             | Self::NoTargetsInSystemMode
             | Self::NotAttached
             | Self::NeverStarted
+            | Self::ThreadScope
             | Self::NotPrivate => Errno::EINVAL,
             Self::NotAnOwner | Self::NoSuchProcess | Self::NotATarget | Self::TargetsGone => {
                 Errno::ESRCH
@@ -131,7 +138,7 @@ impl Refusal {
             Self::AlreadyAttached => Errno::EEXIST,
             Self::NoLog => Errno::EDOOFUS,
             Self::NoRegister => Errno::ENOSYS,
-            Self::NoMemory => Errno::ENOMEM,
+            Self::NoMemory | Self::TooManyThreadCounters => Errno::ENOMEM,
         }
     }
 }

@@ -58,6 +58,17 @@ pub fn check_allocate(
     Ok((mode, flags))
 }
 
+/// Checks what a thread-scope counter's allocation may ask for: to count, and from zero.
+pub fn check_thread_scope(request: &Allocate) -> Result<(), Refusal> {
+    if request.flags & !Flags::EV_PMU.bits() != 0 {
+        Err(Refusal::BadFlags)
+    } else if request.mode != Mode::ProcessCounting as u32 || request.count != 0 {
+        Err(Refusal::BadArgument)
+    } else {
+        Ok(())
+    }
+}
+
 /// Whether a counter has anything to log.
 #[must_use]
 pub fn writes_to_log(mode: Mode, flags: Flags) -> bool {
