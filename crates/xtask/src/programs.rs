@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::toolchain::{Toolchain, run};
 
 /// Builds what `selection` names, and returns each program's name and path.
-fn build(tools: &Toolchain, selection: &str) -> Result<Vec<(String, PathBuf)>> {
+pub fn build(tools: &Toolchain, selection: &str) -> Result<Vec<(String, PathBuf)>> {
     let mut cargo = tools.cargo("cargo-zigbuild");
     cargo.args("zigbuild --target x86_64-unknown-freebsd -Zbuild-std --message-format json-render-diagnostics".split(' '));
     let messages = run(cargo.args(selection.split(' ')), "it needs `pip install cargo-zigbuild`")?;

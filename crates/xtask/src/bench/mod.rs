@@ -1,37 +1,46 @@
 //! `cargo xtask bench`: our costs beside a peer's, in the same run.
 
 mod compare;
+mod freebsd;
 mod host;
 mod linux;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::{Arg, ArgAction, ArgMatches, Command};
 
 use self::compare::{Comparison, Verdict};
+use crate::vm::System;
 
 /// A benchmark's name, and how to run it on a `Place`.
 type Benchmark<Place> = (&'static str, fn(&Place) -> Result<Vec<Comparison>>);
 
+fn names<Place>(benchmarks: &[Benchmark<Place>]) -> Vec<&'static str> {
+    benchmarks.iter().map(|(name, _)| *name).collect()
+}
+
 pub fn command() -> Command {
-    Command::new("bench").about("Measure our costs beside those of Linux's perf").arg(
+    let about = "Measure our costs beside those of Linux's perf, or of stock's hwpmc in a guest";
+    Command::new("bench").about(about).args(System::arguments()).arg(
         Arg::new("only")
             .long("only")
             .value_name("NAME")
             .action(ArgAction::Append)
-            .value_parser(linux::BENCHMARKS.iter().map(|(name, _)| *name).collect::<Vec<_>>())
+            .value_parser([names(linux::BENCHMARKS), names(freebsd::BENCHMARKS)].concat())
             .help("Run only this benchmark"),
     )
 }
 
 pub fn run(matches: &ArgMatches) -> Result<()> {
     let only: Vec<&String> = matches.get_many("only").into_iter().flatten().collect();
-    let failed = run_on(host::Host::prepare, linux::BENCHMARKS, &only)?;
+    let failed = match System::from_matches(matches)? {
+        Some(system) => run_on(|| freebsd::prepare(system), freebsd::BENCHMARKS, &only)?,
+        None => run_on(host::Host::prepare, linux::BENCHMARKS, &only)?,
+    };
     ensure!(failed.is_empty(), "these failed or missed a target: {}", failed.join(", "));
     Ok(())
 }
 
-/// Runs and prints the chosen benchmarks, and names those that failed or missed a target. The place
-/// is prepared only if one is chosen.
+/// Runs and prints the chosen benchmarks, and names those that failed or missed a target.
 fn run_on<Place>(
     prepare: impl FnOnce() -> Result<Place>,
     benchmarks: &[Benchmark<Place>],
@@ -39,8 +48,10 @@ fn run_on<Place>(
 ) -> Result<Vec<&'static str>> {
     let is_chosen = |name: &str| only.is_empty() || only.iter().any(|only| *only == name);
     let chosen: Vec<_> = benchmarks.iter().filter(|(name, _)| is_chosen(name)).collect();
-    if chosen.is_empty() {
-        return Ok(Vec::new());
+    if let Some(name) = only.iter().find(|name| !names(benchmarks).contains(&name.as_str())) {
+        bail!(
+            "{name} is for the other system: FreeBSD's benchmarks take a guest, and Linux's none"
+        );
     }
     let (place, mut failed) = (prepare()?, Vec::new());
     for (name, benchmark) in chosen {

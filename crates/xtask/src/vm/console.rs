@@ -19,7 +19,7 @@ const COMPLAINTS: [&str; 5] = [
     "KDB: stack backtrace",
 ];
 
-/// A running guest, which ends when this is dropped. All that it prints is copied to our output.
+/// A running guest, which ends when this is dropped.
 pub struct Console {
     qemu: Child,
     output: Receiver<Vec<u8>>,
@@ -28,10 +28,12 @@ pub struct Console {
     /// Everything since `take_complaints`.
     history: String,
     is_dead: bool,
+    /// Whether all that it prints is copied to our output.
+    echo: bool,
 }
 
 impl Console {
-    pub fn start(qemu: &mut Command) -> Result<Self> {
+    pub fn start(qemu: &mut Command, echo: bool) -> Result<Self> {
         let started = qemu.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
         let mut qemu = started.context("cannot run QEMU: it needs Debian's qemu-system-x86")?;
         let (mut serial, (sender, output)) =
@@ -43,7 +45,14 @@ impl Console {
                 .is_ok_and(|n| n > 0 && sender.send(buffer[..n].to_vec()).is_ok())
             {}
         });
-        Ok(Self { qemu, output, pending: String::new(), history: String::new(), is_dead: false })
+        Ok(Self {
+            qemu,
+            output,
+            pending: String::new(),
+            history: String::new(),
+            is_dead: false,
+            echo,
+        })
     }
 
     /// Types slowly enough for a loader that polls the port.
@@ -86,19 +95,24 @@ impl Console {
             .replace(|c: char| c.is_control() && c != '\n' && c != '\t', "");
         self.pending += &text;
         self.history += &text;
-        io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush())
+        let shown = if self.echo { text.as_bytes() } else { b"" };
+        io::stdout().write_all(shown).and_then(|()| io::stdout().flush())
     }
 
-    /// Runs a shell command, which must succeed.
-    pub fn shell(&mut self, command: &str) -> Result<()> {
+    /// Runs a shell command, which must succeed, and returns what was printed meanwhile.
+    pub fn shell(&mut self, command: &str) -> Result<String> {
         ensure!(!self.is_dead, "`{command}` did not run");
         // The quotes keep the command's echo from matching.
         self.send(&format!("{command}; echo \"[status\" $?]\r"))?;
-        self.expect("[status ")?;
+        let text = self.expect("[status ")?;
         let status = self.expect("]")?;
         self.expect("# ")?;
-        ensure!(status == "0", "`{command}` exited with {status}");
-        Ok(())
+        ensure!(
+            status == "0",
+            "`{command}` exited with {status}{}",
+            if self.echo { "" } else { &text }
+        );
+        Ok(text)
     }
 
     /// The kernel's complaints since the last call.
@@ -115,6 +129,8 @@ impl Console {
 impl Drop for Console {
     fn drop(&mut self) {
         let _ = self.qemu.kill().and_then(|()| self.qemu.wait());
-        println!();
+        if self.echo {
+            println!();
+        }
     }
 }

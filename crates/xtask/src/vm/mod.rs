@@ -1,15 +1,16 @@
 //! Runs the tests in a FreeBSD guest.
 
+mod booter;
 mod console;
 mod qemu;
 
-use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
-use clap::{Arg, ArgAction, ArgGroup, ArgMatches, Command, value_parser};
+use anyhow::{Context, Result, ensure};
+use clap::{Arg, ArgAction, ArgGroup, ArgMatches, Command};
 
-use self::qemu::{Cpus, System};
+pub use self::booter::Booter;
+pub use self::qemu::{Cpus, System};
 use crate::toolchain::Toolchain;
 use crate::{module, programs};
 
@@ -67,14 +68,9 @@ const RUNS: &[Run] = &[
 ];
 
 pub fn command() -> Command {
-    let path = |name: &'static str, help| {
-        Arg::new(name).long(name).value_name("PATH").value_parser(value_parser!(PathBuf)).help(help)
-    };
     Command::new("vm")
         .about("Boot a FreeBSD 14 under QEMU, and test our module and stock's in it")
-        .arg(path("image", "A bootable disk image, raw or qcow2. It is not changed"))
-        .arg(path("kernel", "A kernel that QEMU can boot directly").requires("root"))
-        .arg(path("root", "The directory tree to give that kernel as its root").requires("kernel"))
+        .args(System::arguments())
         .group(ArgGroup::new("system").args(["image", "kernel"]).required(true))
         .arg(
             Arg::new("only")
@@ -100,32 +96,15 @@ pub struct Guest {
 
 impl Guest {
     pub fn from_matches(matches: &ArgMatches) -> Result<Self> {
-        let path = |name| {
-            let path: Option<&PathBuf> = matches.get_one(name);
-            ensure!(path.is_none_or(|path| path.exists()), "--{name}: {path:?} does not exist");
-            Ok(path.cloned().unwrap_or_default())
-        };
-        let system = if matches.contains_id("image") {
-            System::Image(path("image")?)
-        } else {
-            System::Direct { kernel: path("kernel")?, root: path("root")? }
-        };
+        let system = System::from_matches(matches)?.context("no guest was given")?;
         let only = matches.get_many("only").into_iter().flatten().cloned().collect();
         Ok(Self { system, only, shell: matches.get_one("shell").cloned() })
     }
 
-    pub fn test(&self, tools: &Toolchain) -> Result<()> {
-        let payload = tools.work.join("payload.tar");
-        pack(tools, &payload)?;
-        let disk = self.system.disk(&tools.work)?;
+    pub fn test(self, tools: &Toolchain) -> Result<()> {
+        let booter = Booter::new(tools, self.system, payload(tools)?)?;
         let session = |cpus, commands: &[&str], is_ours: bool| {
-            let mut console = self.system.boot(&disk, &payload, cpus)?;
-            console.shell(
-                "mount -t tmpfs tmpfs /tmp && mkdir /tmp/bin && cd /tmp/bin && tar -xf /dev/vtbd1",
-            )?;
-            console.shell(
-                "export PATH=/sbin:/bin:/usr/sbin:/usr/bin PMC_TEST_BIN=/tmp/bin PMC_TEST_GUEST=1",
-            )?;
+            let mut console = booter.boot(cpus, true)?;
             console.shell("sysctl kern.version kern.elf64.aslr.enable=0; sysctl debug.witness.watch kern.features.invariants; :")?;
             console.take_complaints();
             let failed: Vec<_> =
@@ -158,8 +137,8 @@ impl Guest {
     }
 }
 
-/// Builds the tests, and puts all that the guest needs into an archive that it reads as a disk.
-fn pack(tools: &Toolchain, payload: &Path) -> Result<()> {
+/// Builds the tests, and lists all that the guest needs.
+fn payload(tools: &Toolchain) -> Result<Vec<(String, PathBuf)>> {
     let mut files = programs::build_tests(tools)?;
     files.push(("pmctest.ko".into(), module::build_test_module(tools)?));
     files.push(("hwpmc-model.ko".into(), module::build_driver(tools, module::Registers::Model)?));
@@ -167,12 +146,5 @@ fn pack(tools: &Toolchain, payload: &Path) -> Result<()> {
     files.extend(
         ["hwpmc.ko", "pmcstat", "pmccontrol"].map(|name| (name.into(), tools.out.join(name))),
     );
-    let mut archive = tar::Builder::new(File::create(payload)?);
-    archive.mode(tar::HeaderMode::Deterministic);
-    for (name, path) in files {
-        archive.append_path_with_name(path, name)?;
-    }
-    // The guest's tar reads whole blocks.
-    let file = archive.into_inner()?;
-    Ok(file.set_len(file.metadata()?.len().next_multiple_of(1 << 20))?)
+    Ok(files)
 }

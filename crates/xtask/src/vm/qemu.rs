@@ -4,7 +4,8 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use clap::{Arg, ArgMatches, value_parser};
 
 use super::console::Console;
 use crate::toolchain::run;
@@ -32,6 +33,33 @@ fn drive(path: &Path) -> Result<String> {
 }
 
 impl System {
+    pub fn arguments() -> [Arg; 3] {
+        let path = |name: &'static str, help| {
+            Arg::new(name)
+                .long(name)
+                .value_name("PATH")
+                .value_parser(value_parser!(PathBuf))
+                .help(help)
+        };
+        [
+            path("image", "A bootable disk image, raw or qcow2. It is not changed")
+                .conflicts_with("kernel"),
+            path("kernel", "A kernel that QEMU can boot directly").requires("root"),
+            path("root", "The directory tree to give that kernel as its root").requires("kernel"),
+        ]
+    }
+
+    pub fn from_matches(matches: &ArgMatches) -> Result<Option<Self>> {
+        let path = |name| {
+            let path: Option<&PathBuf> = matches.get_one(name);
+            ensure!(path.is_none_or(|path| path.exists()), "--{name}: {path:?} does not exist");
+            Ok(path.cloned())
+        };
+        let direct =
+            path("kernel")?.zip(path("root")?).map(|(kernel, root)| Self::Direct { kernel, root });
+        Ok(path("image")?.map(Self::Image).or(direct))
+    }
+
     /// The disk to boot from, made from the root directory if need be.
     pub fn disk(&self, work: &Path) -> Result<PathBuf> {
         match self {
@@ -45,7 +73,7 @@ impl System {
         }
     }
 
-    pub fn boot(&self, disk: &Path, payload: &Path, cpus: Cpus) -> Result<Console> {
+    pub fn boot(&self, disk: &Path, payload: &Path, cpus: Cpus, echo: bool) -> Result<Console> {
         let mut qemu = Command::new("qemu-system-x86_64");
         qemu.args("-accel tcg -m 2G -nic none -no-reboot -nographic -monitor none".split(' '));
         qemu.args(match cpus {
@@ -59,7 +87,7 @@ impl System {
                 .args(["-append", "-s vfs.root.mountfrom=cd9660:/dev/vtbd0"]);
         }
 
-        let mut console = Console::start(&mut qemu)?;
+        let mut console = Console::start(&mut qemu, echo)?;
         if let Self::Image(_) = self {
             // The firmware copies the loader's menu to the serial port. Escape leaves it.
             console.expect("Autoboot in")?;

@@ -1,0 +1,44 @@
+//! A guest with our files in it.
+
+use std::fs::File;
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::console::Console;
+use super::qemu::{Cpus, System};
+use crate::toolchain::Toolchain;
+
+pub struct Booter {
+    system: System,
+    disk: PathBuf,
+    payload: PathBuf,
+}
+
+impl Booter {
+    /// Puts `files`, each with its name in the guest, into an archive that the guest reads as a disk.
+    pub fn new(tools: &Toolchain, system: System, files: Vec<(String, PathBuf)>) -> Result<Self> {
+        let payload = tools.work.join("payload.tar");
+        let mut archive = tar::Builder::new(File::create(&payload)?);
+        archive.mode(tar::HeaderMode::Deterministic);
+        for (name, path) in files {
+            archive.append_path_with_name(path, name)?;
+        }
+        // The guest's tar reads whole blocks.
+        let file = archive.into_inner()?;
+        file.set_len(file.metadata()?.len().next_multiple_of(1 << 20))?;
+        Ok(Self { disk: system.disk(&tools.work)?, system, payload })
+    }
+
+    /// Boots to a shell beside the files. With `echo`, all that the guest prints is copied to our output.
+    pub fn boot(&self, cpus: Cpus, echo: bool) -> Result<Console> {
+        let mut console = self.system.boot(&self.disk, &self.payload, cpus, echo)?;
+        console.shell(
+            "mount -t tmpfs tmpfs /tmp && mkdir /tmp/bin && cd /tmp/bin && tar -xf /dev/vtbd1",
+        )?;
+        console.shell(
+            "export PATH=/sbin:/bin:/usr/sbin:/usr/bin PMC_TEST_BIN=/tmp/bin PMC_TEST_GUEST=1",
+        )?;
+        Ok(console)
+    }
+}
