@@ -11,6 +11,8 @@ pub const TESTS: Tests = named![
     the_release_module_has_soft_and_tsc_only,
     both_pmcstats_count_on_the_model,
     pmcstat_marks_each_estimate_with_its_share,
+    a_summary_has_the_models_counts_and_ratios,
+    the_check_fails_on_counters_that_miss_real_instructions,
 ];
 
 fn classes() -> Vec<String> {
@@ -71,5 +73,24 @@ fn pmcstat_marks_each_estimate_with_its_share() -> Outcome {
     assert!(shares.len() == 12 && (shares.iter().sum::<f64>() - 400.0).abs() < 1.0, "{ran:?}");
     // An emulated CPU's speed is not steady, so this is looser than the same test on the simulator.
     assert!((1..=12).all(|column| ran.total(column).abs_diff(ROUNDS) < ROUNDS / 4), "{ran:?}");
+    Ok(())
+}
+
+fn a_summary_has_the_models_counts_and_ratios() -> Outcome {
+    let _driver = Loaded::new("hwpmc-model");
+    let text = run("pmcstat --per-thread workload instructions 123456 branches 789").ok().err;
+    let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    for part in [" 123456 instructions ", " 789 branches ", " 0 branch-misses 0.00% of branches"] {
+        assert!(text.contains(part) && !text.contains("in no line"), "{text}");
+    }
+    Ok(())
+}
+
+/// The model counts only the events that it is told of.
+fn the_check_fails_on_counters_that_miss_real_instructions() -> Outcome {
+    let _driver = Loaded::new("hwpmc-model");
+    let ran = run("pmccontrol --check");
+    assert!(ran.status == Some(70) && ran.err.contains("miscounts"), "{ran:?}");
+    assert!(ran.out.contains(": 0 for 8000000") && ran.out.contains(" 500 for 500"), "{ran:?}");
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! `pmcstat` and `pmccontrol`, as a user runs them, on this machine's kernel.
 
+mod check;
 mod control;
 mod counting;
 mod data;
@@ -60,6 +61,7 @@ fn main() {
         #[cfg(target_os = "linux")]
         ("profiles", profiles::made_up::TESTS),
         ("control", control::TESTS),
+        ("check", check::TESTS),
         ("events", events::TESTS),
         ("refusals", refusals::TESTS),
         #[cfg(target_os = "linux")]
