@@ -1,6 +1,7 @@
 //! Building and timing programs on this machine.
 
 use std::fs::{self, File};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Instant;
@@ -79,7 +80,10 @@ impl Host {
         };
         let milliseconds = began.elapsed().as_secs_f64() * 1e3;
 
-        let output = fs::read_to_string(self.path("output"))?;
+        // A child's peak memory starts at ours, so ours must stay small.
+        let mut output = Vec::new();
+        File::open(self.path("output"))?.take(64 << 10).read_to_end(&mut output)?;
+        let output = String::from_utf8_lossy(&output).into_owned();
         ensure!(waited == pid && status == 0, "`{line}` failed: {}", output.trim());
         Ok(Ran { milliseconds, peak_megabytes: usage.ru_maxrss as f64 * 1024e-6, output })
     }

@@ -78,10 +78,7 @@ fn report(host: &Host) -> Result<Vec<Comparison>> {
             host.run("./pmcstat -R log -G graph")
         },
         // Its default would also add up each caller's callees, which -G does not.
-        || {
-            host.run("perf report --stdio --no-children")
-                .map(|ran| Ran { output: String::new(), ..ran })
-        },
+        || host.run("perf report --stdio --no-children"),
     )?;
     let memory: Vec<_> = runs.iter().map(|(a, b)| (a.peak_megabytes, b.peak_megabytes)).collect();
     let what = "report on a million samples, beside perf report";
