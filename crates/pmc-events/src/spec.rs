@@ -36,8 +36,19 @@ pub(crate) struct Spec {
 
 /// The form in which names are compared: lower case, with one `-` for each run of separators.
 pub(crate) fn key(name: &str) -> String {
+    words(name).collect::<Vec<_>>().join("-").to_ascii_lowercase()
+}
+
+fn words(name: &str) -> impl Iterator<Item = &str> {
     let words = name.split(|c: char| matches!(c, '-' | '_' | '.') || c.is_whitespace());
-    words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-").to_ascii_lowercase()
+    words.filter(|word| !word.is_empty())
+}
+
+/// Whether `name` has this key. Every start of a tool asks dozens of times, so it allocates nothing.
+fn has_key(name: &str, key: &str) -> bool {
+    let (mut ours, mut theirs) = (words(name), key.split('-'));
+    ours.all(|word| theirs.next().is_some_and(|other| word.eq_ignore_ascii_case(other)))
+        && theirs.next().is_none()
 }
 
 /// Reads a number as C does: decimal, hex after `0x`, or octal after `0`.
@@ -101,8 +112,10 @@ impl Spec {
 
     /// Whether it names `event` of `class`, with or without the class's prefix.
     pub fn names(&self, class: Class, event: &str) -> bool {
-        let prefixed = key(&format!("{class}-{event}"));
-        self.name == prefixed || prefixed.split_once('-').is_some_and(|(_, bare)| self.name == bare)
+        let is_prefixed = |(prefix, bare): (&str, &str)| {
+            has_key(event, bare) && class.to_string().eq_ignore_ascii_case(prefix)
+        };
+        has_key(event, &self.name) || self.name.split_once('-').is_some_and(is_prefixed)
     }
 
     /// The rings that were asked for by name.
