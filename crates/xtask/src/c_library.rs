@@ -1,6 +1,8 @@
 //! The C library for FreeBSD, and the C programs that test it in a guest.
 
 use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
 
 use anyhow::Result;
 
@@ -24,4 +26,18 @@ pub fn build(tools: &Toolchain) -> Result<()> {
         fs::copy(tools.root.join("crates/libpmc-c/include").join(name), tools.out.join(name))?;
     }
     Ok(())
+}
+
+/// The shared library, and the programs as `c-NAME`. They take whichever library the guest gives them.
+pub fn build_tests(tools: &Toolchain) -> Result<Vec<(String, PathBuf)>> {
+    let mut files = vec![(SONAME.to_owned(), tools.out.join(SONAME))];
+    for name in ["calls", "manual", "threads"] {
+        let program = tools.work.join(format!("c-{name}"));
+        let mut cc = Command::new("python3");
+        cc.args("-m ziglang cc -target x86_64-freebsd -O1 -pthread -I".split(' ')).arg(&tools.out);
+        cc.arg(tools.root.join(format!("crates/libpmc-c/tests/c/{name}.c")));
+        run(cc.arg(tools.out.join(SONAME)).arg("-o").arg(&program), "it needs ziglang")?;
+        files.push((format!("c-{name}"), program));
+    }
+    Ok(files)
 }

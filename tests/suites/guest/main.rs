@@ -2,6 +2,8 @@
 //! Each test starts and ends with no driver loaded, except those of `on_stock`.
 
 #[cfg(target_os = "freebsd")]
+mod c_library;
+#[cfg(target_os = "freebsd")]
 mod logs;
 #[cfg(target_os = "freebsd")]
 mod model;
@@ -25,6 +27,7 @@ fn main() {
         let groups = [
             ("module", module::TESTS),
             ("stock_tools", stock_tools::TESTS),
+            ("c_library", c_library::TESTS),
             ("model", model::TESTS),
             ("logs", logs::TESTS),
             ("on_stock", logs::ON_STOCK),

@@ -42,7 +42,7 @@ main(void)
 	pthread_t threads[THREADS];
 	int i, status;
 
-	alarm(120);
+	alarm(240);
 	for (i = 0; i < THREADS; i++)
 		CHECK(pthread_create(&threads[i], NULL, work, &rounds[i]) == 0);
 	for (i = 0; i < FORKS; i++) {

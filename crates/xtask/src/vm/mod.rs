@@ -12,7 +12,7 @@ use clap::{Arg, ArgAction, ArgGroup, ArgMatches, Command};
 pub use self::booter::Booter;
 pub use self::qemu::{Cpus, System};
 use crate::toolchain::Toolchain;
-use crate::{module, programs};
+use crate::{c_library, module, programs};
 
 /// A boot of the guest, and the shell commands to run in it.
 struct Run {
@@ -140,6 +140,7 @@ impl Guest {
 /// Builds the tests, and lists all that the guest needs.
 fn payload(tools: &Toolchain) -> Result<Vec<(String, PathBuf)>> {
     let mut files = programs::build_tests(tools)?;
+    files.extend(c_library::build_tests(tools)?);
     files.push(("pmctest.ko".into(), module::build_test_module(tools)?));
     files.push(("hwpmc-model.ko".into(), module::build_driver(tools, module::Registers::Model)?));
     files.push(("linux.log".into(), programs::log_on_this_machine(tools)?));
