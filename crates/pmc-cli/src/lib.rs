@@ -6,11 +6,13 @@ mod arguments;
 mod events;
 mod failure;
 mod grammar;
+mod phantom;
 
 pub use arguments::{check_cpu, in_order, number, parse};
 pub use events::{Events, cpuid_option, event_json, json_option, warn_of_table};
 pub use failure::{Context, Failure, Result, Status, as_text, run, warn};
 use libpmc::Pmc;
+pub use phantom::phantom_counters;
 
 /// Opens the machine's counters, if it has any.
 pub fn open() -> Result<Pmc> {

@@ -11,7 +11,7 @@ mod work;
 
 use std::io::{self, Write};
 
-use libpmc::{Caps, ClassInfo, Counter, ErrorKind, Pmc, Request};
+use libpmc::{Caps, Class, ClassInfo, Counter, ErrorKind, Pmc, Request};
 use pmc_cli::{Failure, Result, Status};
 
 pub use self::host::Host;
@@ -89,6 +89,12 @@ pub fn check(pmc: &Pmc, subject: &dyn Subject, out: &mut dyn Write) -> Result<()
     let mut report = report::Report::begin(pmc, &cpus, out)?;
     for class in &pmc.machine().classes {
         report.class(class)?;
+        if let Some(why) =
+            pmc_cli::phantom_counters(pmc.machine()).filter(|_| class.class == Class::K8)
+        {
+            report.line("every event", "every check", &Verdict::Skipped(why.to_owned()))?;
+            continue;
+        }
         for probe in probes::of(class.class) {
             let bench = Bench { pmc, subject, class, probe, cpus: &cpus };
             let mut line = |name, result: Checked<String>| {

@@ -12,6 +12,11 @@ const PERIODS: u64 = 10;
 
 impl Bench<'_> {
     pub fn sample(&self, period: u64, is_system: bool) -> Checked<String> {
+        if self.pmc.machine().is_stock && !is_system {
+            return Err(Verdict::Skipped(
+                "FreeBSD's own hwpmc logs no samples of a counter's owner; load this project's hwpmc.ko".into(),
+            ));
+        }
         let cpu = self.cpus[self.cpus.len() - 1];
         self.subject.pin(cpu);
         let mut file = tempfile::tempfile().map_err(|error| {

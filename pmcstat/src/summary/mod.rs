@@ -53,11 +53,16 @@ impl Summary {
             .classes
             .iter()
             .any(|info| ![Class::SOFT, Class::TSC].contains(&info.class));
+        let phantom = pmc_cli::phantom_counters(pmc.machine());
         let events = ALWAYS.iter().map(|(event, ..)| event).chain(IF_POSSIBLE);
         // A whole CPU's clock runs while it idles.
         for (place, &event) in
             events.enumerate().filter(|(_, e)| !options.system || **e != CPU_TIME)
         {
+            if let Some(why) = phantom.filter(|_| !is_always(event)) {
+                missing.push((event, Failure::new(Status::Unavailable, why)));
+                continue;
+            }
             let (scope, flags) = match options.system {
                 true => (Scope::System(None), Flags::empty()),
                 false => (Scope::Process, Flags::DESCENDANTS),

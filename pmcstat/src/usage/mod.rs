@@ -32,7 +32,8 @@ impl Usage {
             switches: (usage.ru_nvcsw + usage.ru_nivcsw) as u64,
             user_ns: nanoseconds(usage.ru_utime),
             system_ns: nanoseconds(usage.ru_stime),
-            peak_bytes: usage.ru_maxrss as u64 * 1024,
+            // FreeBSD looks only at clock ticks, and so misses a short peak.
+            peak_bytes: if cfg!(target_os = "linux") { usage.ru_maxrss as u64 * 1024 } else { 0 },
         }
     }
 

@@ -1,6 +1,6 @@
 //! `pmccontrol --check`, on this machine's kernel. Its own tests have the models that miscount.
 
-use pmc_tests::harness::Tests;
+use pmc_tests::harness::{Tests, on_stock};
 use pmc_tests::named;
 use pmc_tests::tool::{Ran, command_as_nobody, run};
 use pmc_tests::world::Outcome;
@@ -31,7 +31,11 @@ fn the_check_passes_and_accounts_for_every_class() -> Outcome {
     need_root()?;
     let report = report(run("pmccontrol --check"));
     assert_has(&report, "ok page-faults process counting", "500 for 500");
-    assert_has(&report, "ok page-faults process sampling", "10 samples for 10 periods");
+    if on_stock() {
+        assert_has(&report, "skipped page-faults process sampling", "FreeBSD's own");
+    } else {
+        assert_has(&report, "ok page-faults process sampling", "10 samples for 10 periods");
+    }
     assert_has(&report, "ok page-faults system sampling", "samples");
     for class in ["SOFT", "TSC", "IAP", "IAF", "K8", "BERI"] {
         let is_present = report.iter().any(|line| line.starts_with(&format!("{class}: ")));

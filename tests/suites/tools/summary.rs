@@ -31,12 +31,11 @@ fn a_summary_has_times_and_says_what_is_missing() -> Outcome {
     let all = last(&run("pmcstat --json workload naps 40 spin 50 faults 4000").ok());
     let (elapsed, cpu) = (value(&all, "elapsed"), value(&all, "task-clock"));
     assert!(elapsed >= 90_000_000 && (45_000_000..elapsed).contains(&cpu), "{all}");
-    assert!(
-        value(&all, "context-switches") >= 40 && value(&all, "peak-memory") >= 12_000_000,
-        "{all}"
-    );
+    assert!(value(&all, "context-switches") >= 40, "{all}");
     if cfg!(target_os = "freebsd") {
         assert_eq!(counter(&all, "context-switches")["source"], "resource-usage");
+    } else {
+        assert!(value(&all, "peak-memory") >= 12_000_000, "{all}");
     }
 
     let ran = run("pmcstat workload faults 4000 exit 2");
