@@ -14,6 +14,14 @@ impl Pmc {
 
     /// Allocates all of `requests` or none. On FreeBSD, those of one class that are multiplexed have
     /// their rows in the same turn, so that a ratio between them holds.
+    ///
+    /// ```
+    /// use libpmc::{Pmc, Request};
+    ///
+    /// let counters = Pmc::open()?.allocate_together(&["page-faults", "faults"].map(Request::process))?;
+    /// assert_ne!(counters[0].id(), counters[1].id());
+    /// # Ok::<(), libpmc::Error>(())
+    /// ```
     pub fn allocate_together(&self, requests: &[Request]) -> Result<Vec<Counter>> {
         let events: Vec<Event> =
             requests.iter().map(|request| self.resolve(&request.event)).collect::<Result<_>>()?;

@@ -31,6 +31,14 @@ impl Counter {
 
     /// Gives up the counter without releasing it. [`Pmc::counter`](crate::Pmc::counter) takes it
     /// back.
+    ///
+    /// ```
+    /// let pmc = libpmc::Pmc::open()?;
+    /// let id = pmc.allocate(&libpmc::Request::process("page-faults"))?.into_id();
+    /// pmc.counter(id).release()?;
+    /// assert!(pmc.counter(id).read().is_err());
+    /// # Ok::<(), libpmc::Error>(())
+    /// ```
     #[must_use]
     pub fn into_id(mut self) -> CounterId {
         self.releases = false;
@@ -38,6 +46,15 @@ impl Counter {
     }
 
     /// Adds process `pid`, or the caller for 0, to the targets of a counter that is not running.
+    ///
+    /// ```
+    /// use libpmc::{ErrorKind, Pmc, Request};
+    ///
+    /// let faults = Pmc::open()?.allocate(&Request::process("page-faults"))?;
+    /// faults.attach(std::process::id().cast_signed())?;
+    /// assert_eq!(faults.attach(0).unwrap_err().kind(), ErrorKind::AlreadyAttached);
+    /// # Ok::<(), libpmc::Error>(())
+    /// ```
     pub fn attach(&self, pid: i32) -> Result<()> {
         self.backend.attach(self.id, pid)
     }
@@ -63,6 +80,13 @@ impl Counter {
     }
 
     /// Sets the value of a counter that is not running, and returns the old one.
+    ///
+    /// ```
+    /// let faults = libpmc::Pmc::open()?.allocate(&libpmc::Request::process("page-faults"))?;
+    /// faults.write(100)?;
+    /// assert_eq!((faults.write(0)?, faults.read()?.value), (100, 0));
+    /// # Ok::<(), libpmc::Error>(())
+    /// ```
     pub fn write(&self, value: u64) -> Result<u64> {
         self.backend.write(self.id, value)
     }

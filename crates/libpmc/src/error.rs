@@ -43,6 +43,15 @@ pub enum ErrorKind {
 }
 
 /// A refusal. It displays as its cause, then its remedy where one is known.
+///
+/// ```
+/// use libpmc::{ErrorKind, Pmc, Request};
+///
+/// let error = Pmc::open()?.allocate(&Request::process("page-fualts")).unwrap_err();
+/// assert_eq!(error.kind(), ErrorKind::UnknownEvent);
+/// assert!(error.to_string().contains("page-faults"));
+/// # Ok::<(), libpmc::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Error {
     kind: ErrorKind,

@@ -13,6 +13,15 @@ use crate::freebsd::{FreeBsd, Syscall};
 use crate::{Counter, Error, ErrorKind, EventInfo, Machine, Result, Row, RowUser, Statistics};
 
 /// This machine's counters.
+///
+/// ```
+/// let pmc = libpmc::Pmc::open()?;
+/// for info in &pmc.machine().classes {
+///     println!("{}: {} rows, {} events", info.class, info.rows, pmc.events(info.class)?.len());
+/// }
+/// assert_eq!(pmc.event("page-faults")?.name, "PAGE_FAULT.ALL");
+/// # Ok::<(), libpmc::Error>(())
+/// ```
 pub struct Pmc {
     pub(crate) backend: Arc<dyn Backend>,
     catalog: Mutex<Catalog>,
@@ -104,6 +113,14 @@ impl Pmc {
     }
 
     /// Each row as `cpu` has it, by number.
+    ///
+    /// ```
+    /// let pmc = libpmc::Pmc::open()?;
+    /// let faults = pmc.allocate(&libpmc::Request::process("page-faults"))?;
+    /// let rows = pmc.rows(pmc.machine().active_cpus[0])?;
+    /// assert_eq!(rows[faults.id().row() as usize].disposition, libpmc::Disposition::Thread);
+    /// # Ok::<(), libpmc::Error>(())
+    /// ```
     pub fn rows(&self, cpu: u32) -> Result<Vec<Row>> {
         let catalog = self.catalog()?;
         Ok(self.backend.rows(cpu)?.iter().map(|info| row(info, &catalog)).collect())

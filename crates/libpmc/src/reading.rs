@@ -38,6 +38,19 @@ impl Turns {
 }
 
 /// A counter's value, with what is known of its quality.
+///
+/// ```
+/// let faults = libpmc::Pmc::open()?.allocate(&libpmc::Request::process("page-faults"))?;
+/// faults.start()?;
+/// let before = faults.read()?;
+/// std::hint::black_box(vec![1u8; 64 << 20]);
+/// let reading = faults.read()?.since(&before);
+///
+/// let is_exact = reading.source == libpmc::Source::Counter && reading.share() == 1.0;
+/// println!("{} faults{}", reading.value, if is_exact { "" } else { ", with reservations" });
+/// assert!(reading.value > 0);
+/// # Ok::<(), libpmc::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Reading {
