@@ -6,6 +6,8 @@ use std::mem::ManuallyDrop;
 use libpmc::{Counter, CounterId, Flags, Mode, Raw, Reading, Request, Source};
 
 use crate::call::{Failure, Out, Result, Text, given, status};
+#[cfg(target_os = "freebsd")]
+use crate::direct::{self, register};
 use crate::state::{driver, names};
 
 /// The flags that pmc(3) has. The Rust API's others are not for C.
@@ -76,6 +78,12 @@ extern "C" fn pmc_stop(id: CounterId) -> c_int {
 
 #[unsafe(no_mangle)]
 extern "C" fn pmc_read(id: CounterId, value: Out<u64>) -> c_int {
+    #[cfg(target_os = "freebsd")]
+    if let Some(driver) = crate::state::found()
+        && let Some(value) = value
+    {
+        return direct::read(driver, id, value);
+    }
     status(|| {
         given(value)?.write(read(id)?.value);
         Ok(())
@@ -123,19 +131,6 @@ extern "C" fn pmc_get_msr(id: CounterId, msr: Out<u32>) -> c_int {
         given(msr)?.write(register(id)?);
         Ok(())
     })
-}
-
-#[cfg(target_os = "freebsd")]
-fn register(id: CounterId) -> Result<u32> {
-    use libpmc::Syscall;
-    use pmc_abi::op::{GetMsr, PMCGETMSR};
-    use zerocopy::IntoBytes;
-
-    let mut argument = GetMsr { msr: 0, id };
-    // SAFETY: that is the operation's structure.
-    unsafe { libpmc::Module::find()?.call(PMCGETMSR, argument.as_mut_bytes()) }
-        .map_err(|errno| Failure::new(errno.0, "the counter has no register that can be read"))?;
-    Ok(argument.msr)
 }
 
 #[cfg(target_os = "linux")]

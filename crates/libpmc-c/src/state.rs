@@ -41,6 +41,8 @@ impl<T: Sync> Lasting<T> {
 pub struct Driver {
     pub pmc: Pmc,
     pub info: CpuInfo,
+    #[cfg(target_os = "freebsd")]
+    pub module: libpmc::Module,
 }
 
 /// All that is behind a lock. A child starts afresh, since a thread that it lacks may hold that.
@@ -69,14 +71,25 @@ fn open() -> Result<Pmc> {
 extern "C" fn pmc_init() -> c_int {
     let find = || {
         make_resident();
-        open().map(|pmc| Driver { info: describe(pmc.machine()), pmc })
+        let pmc = open()?;
+        Ok(Driver {
+            info: describe(pmc.machine()),
+            pmc,
+            #[cfg(target_os = "freebsd")]
+            module: libpmc::Module::find()?,
+        })
     };
     call::status(|| DRIVER.get_or_make(find).map(drop))
 }
 
 #[inline]
+pub fn found() -> Option<&'static Driver> {
+    DRIVER.get()
+}
+
+#[inline]
 pub fn driver() -> Result<&'static Driver> {
-    DRIVER.get().ok_or_else(|| Failure::new(libc::ENXIO, "pmc_init() has not succeeded"))
+    found().ok_or_else(|| Failure::new(libc::ENXIO, "pmc_init() has not succeeded"))
 }
 
 pub fn names() -> Result<MutexGuard<'static, Names>> {
