@@ -57,7 +57,10 @@ pub fn print(path: &Path, options: &Options) -> Result<ExitCode> {
         let mut progress = Progress::new(&file, !is_silent);
         while let Ok(Some((offset, tsc, record))) = next {
             progress.reach(offset);
-            summary.add(&record);
+            // Reports count the samples themselves.
+            if prints || !matches!(record, Record::CallChain { .. }) {
+                summary.add(&record);
+            }
             if is_selected(&record, options) {
                 sink.write(tsc, &record, &summary)?;
             }

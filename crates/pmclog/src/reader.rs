@@ -1,6 +1,6 @@
 //! Splits a stream into records, and tells how it ended.
 
-use std::io::{BufReader, Read};
+use std::io::{BufRead, BufReader, Read};
 
 use pmc_abi::log::wire::{HEADER_LEN, Kind, MAGIC};
 use pmc_abi::log::{FORMAT_VERSION, Record};
@@ -161,6 +161,11 @@ impl<R: Read> Reader<R> {
     /// Replaces `body` with the next `len` bytes, or with as many as are left.
     fn fill(&mut self, len: usize) -> Result<(), Problem> {
         self.body.clear();
+        if let Some(buffered) = self.input.buffer().get(..len) {
+            self.body.extend_from_slice(buffered);
+            self.input.consume(len);
+            return Ok(());
+        }
         let mut next = self.input.by_ref().take(len as u64);
         next.read_to_end(&mut self.body).map(drop).map_err(Problem::Io)
     }

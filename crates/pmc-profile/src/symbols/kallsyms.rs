@@ -53,7 +53,11 @@ pub(crate) fn read(root: &Root, name: &str, build_id: &[u8]) -> Result<Table, St
         match (symbol, &mut extent) {
             _ if fields.next() != module.and(Some(name)) => {}
             ("_stext", None) => extent = Some(address..u64::MAX),
-            ("_etext", Some(extent)) => extent.end = address,
+            // The kernel's own are in order, and it takes its time to list the rest.
+            ("_etext", Some(extent)) => {
+                extent.end = address;
+                break;
+            }
             _ => functions.push((address, symbol.to_owned(), kind == "T")),
         }
     }
