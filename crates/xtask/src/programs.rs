@@ -35,6 +35,16 @@ pub fn build_tests(tools: &Toolchain) -> Result<Vec<(String, PathBuf)>> {
     build(tools, "--profile guest --package pmc-tests --tests")
 }
 
+/// Builds the C workload whose profile is known, and its libraries.
+pub fn build_split(tools: &Toolchain) -> Result<[(String, PathBuf); 4]> {
+    let compiler = "python3 -m ziglang cc -target x86_64-freebsd -O0 -fno-omit-frame-pointer -fno-sanitize=undefined";
+    let mut build = Command::new("sh");
+    build.current_dir(&tools.work).arg(tools.root.join("tests/split/build.sh"));
+    run(build.args(compiler.split(' ')), "it needs `pip install ziglang==0.15.2`")?;
+    let names = ["split", "libsplit.so", "libfirst.so", "libsecond.so"];
+    Ok(names.map(|name| (name.into(), tools.work.join(name))))
+}
+
 /// Has the host's own `pmcstat` sample a busy shell, for the guest's readers.
 pub fn log_on_this_machine(tools: &Toolchain) -> Result<PathBuf> {
     let log = tools.work.join("linux.log");

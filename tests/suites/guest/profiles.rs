@@ -11,18 +11,22 @@ use crate::module::Loaded;
 pub const TESTS: Tests = named![a_modules_functions_are_named, a_log_from_linux_is_reported_on];
 
 /// For a guest that has stock's module loaded.
-pub const ON_STOCK: Tests = named![our_reports_on_stocks_log_are_stocks];
+pub const ON_STOCK: Tests = named![
+    our_reports_on_stocks_log_are_stocks,
+    a_report_with_no_event_avoids_counters_that_do_not_exist
+];
 
 const STOCK: &str = "/usr/sbin/pmcstat";
 
 fn our_reports_on_stocks_log_are_stocks() -> Outcome {
     split::fetch();
     let _periods = ShortPeriods::allow();
-    // On one CPU, stock's closing record cannot overtake the samples.
-    run(&format!(
-        "cpuset -l 0 {STOCK} -n 10 -P PAGE_FAULT.ALL -O log ./split faults 1000 spin 300"
-    ))
-    .ok();
+    // On one CPU, stock's closing record cannot overtake the samples. Its log can still end early.
+    let sample =
+        format!("cpuset -l 0 {STOCK} -n 10 -P PAGE_FAULT.ALL -O log ./split faults 1000 spin 300");
+    let is_whole =
+        |_| run(&sample).status == Some(0) && !run("pmcstat -R log").err.contains("closing");
+    assert!((0..5).any(is_whole));
     let both = |option| {
         [STOCK, "pmcstat"].map(|tool| {
             run(&format!("{tool} -R log {option} report")).ok();
@@ -30,14 +34,20 @@ fn our_reports_on_stocks_log_are_stocks() -> Outcome {
         })
     };
     let [stocks, ours] = both("-G");
-    assert_eq!(stocks.lines().next(), ours.lines().next());
     assert!(callgraph(&ours)["three<step<split<main"] > 100, "{ours}");
-    // An address without a symbol is a number for stock, and a file and offset for us.
+    // Stock misplaces the dynamic linker, and shows an address without a symbol as a bare number.
     let named = |report: &str| -> Vec<_> {
-        callgraph(report).into_iter().filter(|(path, _)| !path.contains("0x")).collect()
+        let graphs =
+            report.split("\n\n").filter(|graph| !graph.contains("ld-elf") && !graph.contains("0x"));
+        let in_program = graphs.filter(|graph| graph.contains(" main"));
+        callgraph(&in_program.collect::<Vec<_>>().join("\n")).into_iter().collect()
     };
+    assert!(named(&ours).len() >= 3 * 6, "{ours}");
     assert_eq!(named(&stocks), named(&ours));
-    let busiest = |report: &str| report.lines().skip(2).take(4).collect::<Vec<_>>().join("\n");
+    // The first line's share depends on the samples that stock leaves out.
+    let busiest = |report: &str| {
+        report.split_once("%  [").unwrap().1.split("\n\n").next().unwrap().to_owned()
+    };
     assert_eq!(busiest(&stocks), busiest(&ours));
 
     let addresses = both("-m").map(|report| {
@@ -46,6 +56,12 @@ fn our_reports_on_stocks_log_are_stocks() -> Outcome {
         lines.map(|line| line.split(' ').take(2).collect::<String>()).collect::<Vec<_>>()
     });
     assert_eq!(addresses[0], addresses[1]);
+    Ok(())
+}
+
+fn a_report_with_no_event_avoids_counters_that_do_not_exist() -> Outcome {
+    run("pmcstat -G graph -O log workload spin 100").ok();
+    assert!(run("pmcstat -R log").ok().out.contains("\"CLOCK.PROF\""));
     Ok(())
 }
 

@@ -68,7 +68,12 @@ fn main() {
         ("linux", linux::TESTS),
     ];
     let trials = groups.iter().flat_map(|(group, tests)| {
-        tests.iter().map(move |&(name, test)| trial(group, name, STOCK_FAULTS, test))
+        tests.iter().map(move |&(name, test)| match *group {
+            "profiles" if harness::on_stock() => trial(group, name, &[], || {
+                pmc_tests::world::skip("stock's module loses samples at a period of 1")
+            }),
+            _ => trial(group, name, STOCK_FAULTS, test),
+        })
     });
     harness::main(trials.collect());
 }

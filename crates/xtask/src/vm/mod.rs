@@ -143,6 +143,7 @@ fn payload(tools: &Toolchain) -> Result<Vec<(String, PathBuf)>> {
     files.extend(c_library::build_tests(tools)?);
     files.push(("pmctest.ko".into(), module::build_test_module(tools)?));
     files.push(("hwpmc-model.ko".into(), module::build_driver(tools, module::Registers::Model)?));
+    files.extend(programs::build_split(tools)?);
     files.push(("linux.log".into(), programs::log_on_this_machine(tools)?));
     files.extend(
         ["hwpmc.ko", "pmcstat", "pmccontrol"].map(|name| (name.into(), tools.out.join(name))),
