@@ -30,6 +30,8 @@ pub struct View {
     pub depth: Option<usize>,
     /// Whether to read source lines and inlined functions, which takes longer.
     pub lines: bool,
+    /// Whether to read unwind tables, from which [`Profile::warnings`] tells what stacks lack.
+    pub frames: bool,
 }
 
 /// A symbol, or a single address that has none. Its strings are safe to print.

@@ -1,11 +1,12 @@
 //! The event of a report that names none: the best measure of CPU time that the machine has.
 
-use libpmc::{Flags, Pmc};
+use libpmc::{Class, Flags, Pmc};
 use pmc_cli::Result;
 
 use crate::columns::{self, Column};
 use crate::options::{Options, Scope, Wanted};
 
+const CYCLES: &str = "unhalted-cycles";
 /// About 1 kHz at 3 GHz. It is prime, so that it does not keep step with a loop.
 const CYCLES_PERIOD: u64 = 2_999_999;
 
@@ -36,5 +37,17 @@ pub fn allocate(
             Wanted { period, ..Wanted::counting(event, event, wanted.scope.clone(), flags) };
         columns::of(pmc, options, (place, &wanted), pids, false)
     };
-    sample("unhalted-cycles", CYCLES_PERIOD).or_else(|_| sample("CLOCK.PROF", 0))
+    let cycles = has_true_counters(pmc).then(|| sample(CYCLES, CYCLES_PERIOD).ok());
+    cycles.flatten().map_or_else(|| sample("CLOCK.PROF", 0), Ok)
+}
+
+/// In a virtual machine, stock's module offers AMD counters that may not exist, and can panic on them.
+fn has_true_counters(pmc: &Pmc) -> bool {
+    #[cfg(target_arch = "x86_64")]
+    let is_virtual = std::arch::x86_64::__cpuid(1).ecx >> 31 == 1;
+    #[cfg(not(target_arch = "x86_64"))]
+    let is_virtual = false;
+    !(pmc.machine().is_stock
+        && is_virtual
+        && pmc.event(CYCLES).is_ok_and(|it| it.class == Class::K8))
 }

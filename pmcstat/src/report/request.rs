@@ -134,6 +134,7 @@ impl Request {
                 leaf,
                 depth: number("z", "depth")?.map(|depth| depth as usize),
                 lines: has("F a folded flamegraph pprof"),
+                frames: !has("q"),
             },
             replaces_text: has(REPORTS),
         };

@@ -65,7 +65,7 @@ impl Symbols {
             if view.lines && !places.is_empty() {
                 lines::add(&self.root, binary, places);
             }
-            if !binary.in_kernel && !places.is_empty() {
+            if view.frames && !binary.in_kernel && !places.is_empty() {
                 frames::add(binary, places);
             }
         }

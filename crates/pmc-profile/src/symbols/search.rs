@@ -36,7 +36,9 @@ impl Root {
         let name = path.file_name().unwrap_or_default();
         let installed = ["/boot/kernel", "/boot/modules"].map(|home| Path::new(home).join(name));
         let others = installed.iter().filter(|_| path.is_relative()).map(PathBuf::as_path);
-        let mut candidates = std::iter::once(path).chain(others).map(|path| self.join(path));
+        // A bare name is the loader's, and not that of a file in this directory.
+        let given = Some(path).filter(|&path| path != name);
+        let mut candidates = given.into_iter().chain(others).map(|path| self.join(path));
         candidates.find(|path| path.is_file()).unwrap_or_else(|| self.join(path))
     }
 

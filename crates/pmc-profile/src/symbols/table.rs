@@ -1,6 +1,5 @@
 //! The functions of one file, by address.
 
-use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::ops::Range;
 
@@ -61,14 +60,15 @@ impl Table {
 
 /// A symbol as its source spells it, as text.
 pub(crate) fn readable(symbol: &[u8]) -> String {
+    let rust =
+        || Some(format!("{:#}", rustc_demangle::try_demangle(str::from_utf8(symbol).ok()?).ok()?));
+    // A return type would hide the name in a narrow frame.
+    let options = cpp_demangle::DemangleOptions::new().no_return_type();
+    let cpp = || cpp_demangle::Symbol::new(symbol).ok()?.demangle_with_options(&options).ok();
     // Without the prefix, a C function `f` would be read as the type `float`.
-    match str::from_utf8(symbol)
-        .ok()
-        .filter(|name| name.starts_with("_Z") || name.starts_with("_R"))
-    {
-        Some(name) => crate::text(addr2line::demangle_auto(Cow::Borrowed(name), None).as_bytes()),
-        None => crate::text(symbol),
-    }
+    let is_mangled = symbol.starts_with(b"_Z") || symbol.starts_with(b"_R");
+    let name = is_mangled.then(|| rust().or_else(cpp)).flatten();
+    crate::text(name.as_ref().map_or(symbol, String::as_bytes))
 }
 
 #[cfg(test)]
@@ -93,7 +93,7 @@ mod tests {
     #[test]
     fn cpp_and_rust_are_demangled_and_c_is_not() {
         for (symbol, name) in [
-            ("_ZN5space3fooIiEEvT_", "void space::foo<int>(int)"),
+            ("_ZN5space3fooIiEEvT_", "space::foo<int>(int)"),
             ("_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write"),
             ("_RNvCs1234_7mycrate3foo", "mycrate::foo"),
             ("f", "f"),

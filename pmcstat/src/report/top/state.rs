@@ -38,7 +38,7 @@ impl State {
         Self {
             feed,
             symbols: Symbols::new(request.root.clone()),
-            view: View { lines: false, ..request.view },
+            view: View { lines: false, frames: false, ..request.view },
             top,
             before: Samples::default(),
             now: Samples::default(),
