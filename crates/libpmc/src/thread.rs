@@ -23,7 +23,8 @@ pub struct ThreadCounter {
 
 impl Pmc {
     /// Starts counting `event` in the calling thread alone: not in the threads or children that it
-    /// creates. The counter takes a row, like any other in process mode.
+    /// creates. The counter takes a row, which other threads' counters can share. On FreeBSD a read
+    /// makes no system call, and stock's module has no such counters.
     ///
     /// ```
     /// let faults = libpmc::Pmc::open()?.thread_counter("page-faults")?;

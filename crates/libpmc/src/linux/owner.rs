@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::path::PathBuf;
 
+use nix::unistd::{Pid, gettid};
 use pmc_abi::op::Allocate;
 use pmc_abi::rules::{Refusal, check_allocate, check_caps, check_target, writes_to_log};
 use pmc_abi::{COUNTERS_MAX, Caps, Class, CounterId, Flags};
@@ -22,8 +23,8 @@ use crate::{Machine, Result};
 pub(super) struct Owner {
     pid: i32,
     pub counters: Vec<Counter>,
-    /// The rows of the counters that threads keep for themselves.
-    threads: Vec<Entry>,
+    /// The rows of the counters that threads keep for themselves, each with its thread.
+    threads: Vec<(Pid, Entry)>,
     pub log: Option<Log>,
     /// Our file in the runtime directory, whose lock shows that we are alive.
     file: Option<File>,
@@ -67,8 +68,14 @@ impl Owner {
     }
 
     fn entries(&self) -> Vec<Entry> {
+        self.entries_for(None)
+    }
+
+    /// Those that cover `thread`, or any thread. Different threads can have the same row.
+    fn entries_for(&self, thread: Option<Pid>) -> Vec<Entry> {
         let counters = self.counters.iter().map(|counter| counter.entry(self.pid));
-        counters.chain(self.threads.iter().cloned()).collect()
+        let own = self.threads.iter().filter(|(tid, _)| thread.is_none_or(|wanted| wanted == *tid));
+        counters.chain(own.map(|(_, entry)| entry.clone())).collect()
     }
 
     fn publish(&mut self, ledger: &Ledger) {
@@ -88,6 +95,7 @@ impl Owner {
         machine: &Machine,
         event: &Event,
         request: &Allocate,
+        thread: Option<Pid>,
     ) -> Result<(CounterId, Flags, Choice, Ledger)> {
         let ours = pmc_abi::Flags::from_bits_retain(request.flags) & crate::request::LOG_THREADS;
         let request = &Allocate { flags: request.flags & !ours.bits(), ..*request };
@@ -102,7 +110,7 @@ impl Owner {
             check_flags(&meter, flags, machine.active_cpus.first().copied().unwrap_or(0))?;
         }
 
-        let ledger = self.ledger();
+        let ledger = Ledger::lock(self.pid, self.entries_for(thread));
         let available = ledger.rows(cpu, request.turn()).available(event.class == Class::TSC);
         let siblings = self.counters.iter().filter(|counter| counter.id.cpu() == cpu).count();
         let row = hardware::pick_row(event, rows_of(machine, event.class), available)
@@ -123,7 +131,7 @@ impl Owner {
         event: &Event,
         request: &Allocate,
     ) -> Result<CounterId> {
-        let (id, flags, meter, ledger) = self.find_row(machine, event, request)?;
+        let (id, flags, meter, ledger) = self.find_row(machine, event, request, None)?;
         self.counters.push(Counter::new(id, event, flags, meter, request.count)?);
         self.publish(&ledger);
         self.if_logging(id, Counter::declare)?;
@@ -146,15 +154,16 @@ impl Owner {
         event: &Event,
         request: &Allocate,
     ) -> Result<(CounterId, Choice)> {
-        let (id, _, meter, ledger) = self.find_row(machine, event, request)?;
+        let (id, _, meter, ledger) = self.find_row(machine, event, request, Some(gettid()))?;
         let (owner, targets) = (self.pid, vec![self.pid]);
-        self.threads.push(Entry { owner, id, event: event.code, period: 0, targets });
+        self.threads.push((gettid(), Entry { owner, id, event: event.code, period: 0, targets }));
         self.publish(&ledger);
         Ok((id, meter))
     }
 
     pub fn release_for_thread(&mut self, id: CounterId) {
-        self.threads.retain(|entry| entry.id != id);
+        let thread = gettid();
+        self.threads.retain(|(tid, entry)| (*tid, entry.id) != (thread, id));
         self.publish_release();
     }
 

@@ -76,6 +76,12 @@ pub fn takes_a_row(pmc: &Pmc) {
     assert_eq!(pmc.thread_counter("page-faults").unwrap_err().kind(), ErrorKind::NoFreeRow);
     let process = || pmc.allocate(&Request::process("page-faults"));
     assert_eq!(process().unwrap_err().kind(), ErrorKind::NoFreeRow);
+    let before = rows();
+    std::thread::scope(|scope| {
+        scope.spawn(|| drop(pmc.thread_counter("page-faults").unwrap())).join()
+    })
+    .unwrap();
+    assert_eq!(rows(), before, "another thread shares a row, and leaves it to this one");
     all.pop();
     process().unwrap();
     all.clear();
