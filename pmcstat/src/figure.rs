@@ -12,7 +12,7 @@ pub enum Origin {
     UserMode,
     /// Resource usage, in place of a counter that is denied.
     Denied,
-    /// Resource usage, for which the machine has no event.
+    /// Resource usage, as the driver has no event for it, or miscounts it.
     NoEvent,
     /// Resource usage, which is the usual source of such a figure.
     Usage,
@@ -138,7 +138,7 @@ pub fn marks(figures: &[Figure]) -> Vec<String> {
         ),
         line(
             |figure| figure.origin == Origin::NoEvent,
-            "from resource usage, as the driver has no such event",
+            "from resource usage, as the driver has no exact count of it",
         ),
         line(
             |figure| figure.gap == Some(Gap::Privileged),

@@ -63,6 +63,11 @@ impl Summary {
                 missing.push((event, Failure::new(Status::Unavailable, why)));
                 continue;
             }
+            if pmc.machine().is_stock && !options.system && event == "page-faults" {
+                let why = "FreeBSD's own hwpmc misses threads and children";
+                missing.push((event, Failure::new(Status::Unavailable, why)));
+                continue;
+            }
             let (scope, flags) = match options.system {
                 true => (Scope::System(None), Flags::empty()),
                 false => (Scope::Process, Flags::DESCENDANTS),

@@ -76,7 +76,10 @@ fn a_command_does_not_differ_from_itself() -> Outcome {
         assert!(all.iter().filter(|it| it["significant"].is_boolean()).count() >= 4);
         all.iter().any(|it| it["significant"] == true)
     };
-    assert!((0..20).filter(differs).count() <= 2);
+    // An emulated guest takes a second for each run.
+    let (tries, allowed) =
+        if std::env::var_os("PMC_TEST_GUEST").is_some() { (4, 1) } else { (20, 2) };
+    assert!((0..tries).filter(differs).count() <= allowed);
     Ok(())
 }
 
