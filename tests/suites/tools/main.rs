@@ -24,8 +24,11 @@ const STOCK_FAULTS: &[(&str, &str)] = &[
     ("a_commands_threads_count", THREADS),
     ("descendants_count_for_the_events_after_d", "misses a child's first run"),
     ("a_set_id_command_is_marked_as_not_counted", "lets a user count a set-group-ID program"),
-    ("a_summary_covers_the_descendants", THREADS),
-    ("a_list_counts_descendants_and_takes_perfs_qualifiers", "misses a child's first run"),
+    ("a_summary_covers_the_descendants", "leaves a summary to resource usage, which varies more"),
+    (
+        "a_list_counts_descendants_and_takes_perfs_qualifiers",
+        "counts software events in both rings",
+    ),
     ("too_many_events_need_multiplex", NO_GROUPS),
     ("rows_are_listed_in_stocks_format", NO_OWNER),
     ("each_period_of_faults_gives_a_sample", NO_TOTALS),
