@@ -35,11 +35,13 @@ fn our_reports_on_stocks_log_are_stocks() -> Outcome {
     };
     let [stocks, ours] = both("-G");
     assert!(callgraph(&ours)["three<step<split<main"] > 100, "{ours}");
-    // Stock misplaces the dynamic linker, and shows an address without a symbol as a bare number.
+    // Stock misplaces the dynamic linker, shows a bare number for an address without a symbol, and
+    // takes any of a function's aliases.
     let named = |report: &str| -> Vec<_> {
         let graphs =
             report.split("\n\n").filter(|graph| !graph.contains("ld-elf") && !graph.contains("0x"));
-        let in_program = graphs.filter(|graph| graph.contains(" main"));
+        let in_program = graphs
+            .filter(|graph| [" three @", " two @", " one @"].iter().any(|f| graph.contains(f)));
         callgraph(&in_program.collect::<Vec<_>>().join("\n")).into_iter().collect()
     };
     assert!(named(&ours).len() >= 3 * 6, "{ours}");
