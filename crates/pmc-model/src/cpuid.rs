@@ -1,7 +1,8 @@
 //! What each model says of itself through CPUID.
 //!
 //! Signatures, leaf limits and the PMU leaves are those of real parts. Of the feature flags, only
-//! those that bear on counting are set, and a leaf in range that is not modelled is zero.
+//! those that bear on counting are set, and a leaf in range that is not modelled is zero. Each of
+//! Alder Lake's cores lists its own counters, where silicon lists those that both kinds have.
 
 use crate::Model;
 
@@ -14,6 +15,13 @@ const EXTENDED: u32 = 0x8000_0000;
 const TSC_MSR_APIC: u32 = 1 << 4 | 1 << 5 | 1 << 9;
 /// Leaf 1, ECX: the capabilities MSR exists.
 const PDCM: u32 = 1 << 15;
+/// Leaf 1, ECX: the debug store has 64-bit fields. It exists if EDX has the second bit.
+const DTES64: u32 = 1 << 2;
+const DEBUG_STORE: u32 = 1 << 21;
+/// Leaf 7, EDX: the cores are of two kinds, and the branch records are architectural.
+const HYBRID_AND_ARCHITECTURAL_LBR: u32 = 1 << 15 | 1 << 19;
+/// The bits of an APIC id that number a CPU within its package.
+const PACKAGE_SHIFT: u32 = 10;
 /// Leaf 1, ECX.
 const HYPERVISOR: u32 = 1 << 31;
 /// Leaf `0x80000001`, EDX.
@@ -22,14 +30,17 @@ const LONG_MODE: u32 = 1 << 29;
 const CORE_COUNTER_EXTENSION: u32 = 1 << 23;
 
 /// The answer to CPUID on `cpu`, if the model has that instruction.
-pub(crate) fn query(model: Model, cpu: u32, leaf: u32, subleaf: u32) -> Option<Leaf> {
+pub(crate) fn query(model: Model, cpu: u32, package: u32, leaf: u32, subleaf: u32) -> Option<Leaf> {
     let part = match model {
         Model::Beri => return None,
         Model::Core2 => Part::Intel(CORE2),
         Model::Nehalem => Part::Intel(NEHALEM),
+        Model::Haswell => Part::Intel(HASWELL),
         Model::Skylake => Part::Intel(SKYLAKE),
         Model::SkylakeNoHt => Part::Intel(Intel { pmu: [0x0730_0804, 0, 0, 0x603], ..SKYLAKE }),
         Model::IceLake => Part::Intel(ICE_LAKE),
+        Model::AlderLake if cpu & 1 == 0 => Part::Intel(GOLDEN_COVE),
+        Model::AlderLake => Part::Intel(GRACEMONT),
         Model::HiddenPmu => Part::Intel(Intel { features: HYPERVISOR, pmu: [0; 4], ..SKYLAKE }),
         Model::FaultingPmu | Model::FakeIntelPmu => {
             Part::Intel(Intel { features: PDCM | HYPERVISOR, ..SKYLAKE })
@@ -41,7 +52,7 @@ pub(crate) fn query(model: Model, cpu: u32, leaf: u32, subleaf: u32) -> Option<L
         Model::FrozenAmdPmu => Part::Amd(Amd { features: HYPERVISOR, ..ZEN3 }),
     };
     Some(match part {
-        Part::Intel(part) => part.query(cpu, leaf, subleaf),
+        Part::Intel(part) => part.query(package << PACKAGE_SHIFT | cpu, leaf, subleaf),
         Part::Amd(part) => part.query(cpu, leaf),
     })
 }
@@ -58,42 +69,66 @@ struct Intel {
     features: u32,
     /// Leaf 0xA.
     pmu: Leaf,
+    /// Leaf 0x1A, EAX: on a hybrid part, the kind of core and its generation.
+    kind: u32,
 }
 
-const CORE2: Intel =
-    Intel { signature: 0x1_0676, last_basic: 0xA, features: PDCM, pmu: [0x0728_0202, 0, 0, 0x503] };
+const CORE2: Intel = Intel {
+    signature: 0x1_0676,
+    last_basic: 0xA,
+    features: PDCM | DTES64,
+    pmu: [0x0728_0202, 0, 0, 0x503],
+    kind: 0,
+};
 /// EBX disowns two architectural events: reference cycles and branch misses.
 const NEHALEM: Intel =
     Intel { signature: 0x1_06A5, last_basic: 0xB, pmu: [0x0730_0403, 0x44, 0, 0x603], ..CORE2 };
+const HASWELL: Intel =
+    Intel { signature: 0x3_06C3, last_basic: 0xD, pmu: [0x0730_0403, 0, 0, 0x603], ..CORE2 };
 const SKYLAKE: Intel =
     Intel { signature: 0x5_06E3, last_basic: 0x16, pmu: [0x0730_0404, 0, 0, 0x603], ..CORE2 };
 /// EDX bit 15 deprecates any-thread counting.
 const ICE_LAKE: Intel =
     Intel { signature: 0x6_06A6, last_basic: 0x1B, pmu: [0x0830_0805, 0, 0xF, 0x8604], ..CORE2 };
+const GOLDEN_COVE: Intel =
+    Intel { signature: 0x9_0672, last_basic: 0x20, kind: 0x4000_0001, ..ICE_LAKE };
+const GRACEMONT: Intel =
+    Intel { pmu: [0x0730_0605, 0, 0x7, 0x8603], kind: 0x2000_0001, ..GOLDEN_COVE };
 
 impl Intel {
     const LAST_EXTENDED: u32 = 0x8000_0008;
 
     /// A leaf out of range repeats the last basic one, so each part's last is modelled too: it is
     /// what a driver gets if it does not check the limit.
-    fn query(&self, cpu: u32, leaf: u32, subleaf: u32) -> Leaf {
+    fn query(&self, apic_id: u32, leaf: u32, subleaf: u32) -> Leaf {
         let in_range = leaf <= self.last_basic || (EXTENDED..=Self::LAST_EXTENDED).contains(&leaf);
         let leaf = if in_range { leaf } else { self.last_basic };
         match (leaf, subleaf) {
             (0, _) => vendor(self.last_basic, [b"Genu", b"ineI", b"ntel"]),
-            (1, _) => [self.signature, cpu << 24, self.features, TSC_MSR_APIC],
+            (1, _) => {
+                let store = if self.features & DTES64 != 0 { DEBUG_STORE } else { 0 };
+                [self.signature, apic_id << 24, self.features, TSC_MSR_APIC | store]
+            }
+            (7, 0) if self.kind != 0 => [0, 0, 0, HYBRID_AND_ARCHITECTURAL_LBR],
+            (0x1A, 0) => [self.kind, 0, 0, 0],
+            // A depth of 32; filters by ring and by type; misses, cycles and types.
+            (0x1C, 0) => [0x8, 0x3, 0x7, 0],
             (0xA, _) => self.pmu,
             (EXTENDED, _) => [Self::LAST_EXTENDED, 0, 0, 0],
             (0x8000_0001, _) => [0, 0, 0, LONG_MODE],
+            // Topology: two threads in each core.
+            (0xB, 0) => [1, 2, 0x100, apic_id],
+            (0xB, 1) => [PACKAGE_SHIFT, 8, 0x201, apic_id],
+            (0xB, _) => [0, 0, subleaf & 0xFF, apic_id],
             _ if leaf != self.last_basic => [0; 4],
-            // Topology: two threads in each of four cores.
-            (0xB, 0) => [1, 2, 0x100, cpu],
-            (0xB, 1) => [4, 8, 0x201, cpu],
-            (0xB, _) => [0, 0, subleaf & 0xFF, cpu],
+            // The state that XSAVE covers.
+            (0xD, 0) => [7, 0x340, 0x340, 0],
             // The base, highest and bus frequencies in MHz.
             (0x16, _) => [4000, 4200, 100, 0],
             // The targets of PCONFIG.
             (0x1B, 0) => [1, 1, 0, 0],
+            // What HRESET can reset.
+            (0x20, 0) => [0, 1, 0, 0],
             _ => [0; 4],
         }
     }

@@ -16,8 +16,9 @@ pub struct Event {
     /// mask, edge, invert and counter mask. All must match; other bits are ignored.
     ///
     /// On Intel, `0x00C0` and `0x003C` also count in fixed counters 0 and 1, and `0x0300`
-    /// (reference cycles) and `0x0400` (slots) count only in fixed counters 2 and 3. `0x01B7` and
-    /// `0x01BB` are one event.
+    /// (reference cycles) and `0x0400` (slots) count only in fixed counters 2 and 3. The two
+    /// encodings of the offcore event are one event. Instructions, core cycles, branches and their
+    /// misses also count in a counter that has their encoding for precise samples.
     ///
     /// On BERI, `register << 8 | selector`.
     pub selector: u64,
@@ -31,4 +32,39 @@ impl Event {
     pub const fn plain(selector: u64) -> Event {
         Event { selector, extra: 0 }
     }
+}
+
+/// The instruction that causes an event, and the registers once it has retired.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Instruction {
+    /// Its address.
+    pub address: u64,
+    /// The address of the one after it.
+    pub next: u64,
+    /// The frame pointer.
+    pub fp: u64,
+    /// The stack pointer.
+    pub sp: u64,
+}
+
+/// A branch that is taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Branch {
+    /// Its address.
+    pub from: u64,
+    /// Its target.
+    pub to: u64,
+    /// Whether the CPU had guessed wrong.
+    pub mispredicted: bool,
+    /// The cycles since the branch before it, which Skylake and later record.
+    pub cycles: u16,
+}
+
+/// Memory as the CPU reaches it to write a precise record: through the page tables of the ring that
+/// it is in. Each method returns `None` for a word that is not mapped there.
+pub trait Memory {
+    /// Loads a word.
+    fn read(&mut self, address: u64, ring: Ring) -> Option<u64>;
+    /// Stores a word.
+    fn write(&mut self, address: u64, word: u64, ring: Ring) -> Option<()>;
 }

@@ -2,6 +2,8 @@
 
 use core::fmt;
 
+use crate::Ring;
+
 /// An access that raised an exception. It changed nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fault {
@@ -59,7 +61,7 @@ pub enum Counter {
     Fixed(u32),
 }
 
-/// A write that silicon accepts without complaint but that is wrong. The write takes effect.
+/// A mistake that silicon accepts without complaint. A wrong write takes effect.
 ///
 /// A counter is *running* if it is enabled both locally and, where there is a global control
 /// register, globally.
@@ -87,4 +89,13 @@ pub enum Violation {
     FirmwareCounterTouched(Counter),
     /// The any-thread bit was set on a part whose CPUID deprecates it.
     AnyThreadDeprecated(Counter),
+    /// A counter ran with precise sampling on, and an event or qualifiers that give no record.
+    CannotBePrecise(Counter),
+    /// A running counter's precise sampling was turned on or off, or the debug store or the
+    /// records' groups were changed under a precise one.
+    PrecisionChangedWhileRunning(Counter),
+    /// A record was due, and the debug store was not mapped in the ring that the CPU was in.
+    DebugStoreUnreachable(Ring),
+    /// A record was due, and the debug store had no room for it.
+    DebugStoreFull,
 }

@@ -3,8 +3,8 @@
 //! The models share no constant with the driver, and are stricter than the parts they describe. An
 //! unknown register or a reserved bit is a [`Fault`], and a mistake that silicon would answer with
 //! a wrong count is a [`Violation`]. They count, and latch an overflow's interrupt for
-//! [`Pmu::take_interrupt`]. The PEBS, LBR and energy registers fault. The time-stamp counter is not
-//! part of a PMU.
+//! [`Pmu::take_interrupt`]. Intel's from Nehalem also write precise records and keep the last
+//! branches, and from Haswell they count energy. The time-stamp counter is not part of a PMU.
 //!
 //! A test build of the kernel module links this crate, so it neither allocates nor panics.
 //!
@@ -44,9 +44,10 @@ mod fault;
 mod model;
 mod pmu;
 mod state;
+mod workload;
 mod x86;
 
-pub use event::{Event, Ring};
+pub use event::{Branch, Event, Instruction, Memory, Ring};
 pub use fault::{Counter, Fault, Reason, Register, Violation};
 pub use model::Model;
 pub use pmu::Pmu;

@@ -7,12 +7,17 @@ pub enum Model {
     Core2,
     /// Bloomfield: version 3, with four programmable counters that over-count unless primed.
     Nehalem,
+    /// Client Haswell: version 3, and the first whose precise records have the event's own address.
+    Haswell,
     /// Client Skylake with Hyper-Threading on: version 4, with four programmable counters.
     Skylake,
     /// Client Skylake with Hyper-Threading off: eight programmable counters.
     SkylakeNoHt,
     /// Ice Lake server: version 5, with eight programmable and four fixed counters.
     IceLake,
+    /// Alder Lake: version 5. Even CPUs are performance cores, with eight programmable and four
+    /// fixed counters, and odd ones efficiency cores, with six and three.
+    AlderLake,
     /// Zen 3 (Milan): six selector and counter pairs from `0xC0010200`.
     Zen,
     /// Zen 4 (Genoa): adds leaf `0x80000022` and global control and status registers.
@@ -35,12 +40,14 @@ pub enum Model {
 
 impl Model {
     /// Every model.
-    pub const ALL: [Model; 14] = [
+    pub const ALL: [Model; 16] = [
         Model::Core2,
         Model::Nehalem,
+        Model::Haswell,
         Model::Skylake,
         Model::SkylakeNoHt,
         Model::IceLake,
+        Model::AlderLake,
         Model::Zen,
         Model::Zen4,
         Model::AmdLegacy,
@@ -57,9 +64,11 @@ impl Model {
         match self {
             Model::Core2 => "core2",
             Model::Nehalem => "nehalem",
+            Model::Haswell => "haswell",
             Model::Skylake => "skylake",
             Model::SkylakeNoHt => "skylake-no-ht",
             Model::IceLake => "icelake",
+            Model::AlderLake => "alderlake",
             Model::Zen => "zen",
             Model::Zen4 => "zen4",
             Model::AmdLegacy => "amd-legacy",

@@ -3,8 +3,7 @@
 use crate::beri::Beri;
 use crate::x86::{Design, X86};
 use crate::{
-    ControlState, Counter, CounterValues, Event, Fault, Model, Reason, Register, Ring, Violation,
-    cpuid,
+    ControlState, Counter, CounterValues, Fault, Model, Reason, Register, Violation, cpuid,
 };
 
 /// The performance-monitoring registers of one logical CPU.
@@ -16,19 +15,21 @@ use crate::{
 pub struct Pmu {
     model: Model,
     cpu: u32,
+    package: u32,
     accesses: u64,
     /// The mask bit of the local APIC's performance-counter entry.
     masked: bool,
     /// Whether an NMI has been raised and not yet taken.
     latched: bool,
-    unit: Unit,
+    pub(crate) unit: Unit,
 }
 
 // The kernel module builds one on its stack.
-const _: () = assert!(size_of::<Pmu>() < 700);
+const _: () = assert!(size_of::<Pmu>() < 1400);
 
 #[derive(Clone, Debug)]
-enum Unit {
+#[allow(clippy::large_enum_variant, reason = "this crate cannot allocate")]
+pub(crate) enum Unit {
     X86(X86),
     Beri(Beri),
     /// Every register faults.
@@ -47,9 +48,12 @@ impl Pmu {
         let unit = match model {
             Model::Core2 => x86(&Design::CORE2),
             Model::Nehalem => x86(&Design::NEHALEM),
+            Model::Haswell => x86(&Design::HASWELL),
             Model::Skylake => x86(&Design::SKYLAKE),
             Model::SkylakeNoHt => x86(&Design::SKYLAKE_NO_HT),
             Model::IceLake => x86(&Design::ICE_LAKE),
+            Model::AlderLake if cpu & 1 == 0 => x86(&Design::GOLDEN_COVE),
+            Model::AlderLake => x86(&Design::GRACEMONT),
             Model::Zen => x86(&Design::ZEN3),
             Model::Zen4 => x86(&Design::ZEN4),
             Model::AmdLegacy => x86(&Design::FAMILY_10),
@@ -58,14 +62,19 @@ impl Pmu {
             Model::HiddenPmu | Model::FaultingPmu => Unit::Absent,
             Model::FakeIntelPmu | Model::FakeAmdPmu => Unit::Fake,
         };
-        Pmu { model, cpu, accesses: 0, masked: true, latched: false, unit }
+        Pmu { model, cpu, package: 0, accesses: 0, masked: true, latched: false, unit }
+    }
+
+    /// Moves the CPU from package 0 to another, as far as CPUID is concerned.
+    pub fn set_package(&mut self, package: u32) {
+        self.package = package;
     }
 
     /// Executes CPUID, giving EAX, EBX, ECX and EDX, or `None` on BERI.
     ///
     /// A leaf out of range repeats the last basic leaf on Intel, and is zero on AMD.
     pub fn cpuid(&self, leaf: u32, subleaf: u32) -> Option<[u32; 4]> {
-        cpuid::query(self.model, self.cpu, leaf, subleaf)
+        cpuid::query(self.model, self.cpu, self.package, leaf, subleaf)
     }
 
     /// Executes RDMSR.
@@ -101,55 +110,6 @@ impl Pmu {
             Unit::Beri(beri) => beri.read(register, selector).ok_or(Reason::Unknown),
             _ => Err(Reason::Unknown),
         })
-    }
-
-    /// Makes `event` happen `n` times in `ring`.
-    ///
-    /// On x86 it counts in each running counter that selects the event and the ring. A counter
-    /// wraps at its width and sets its overflow bit. BERI ignores the ring, except that INST also
-    /// advances INST_USER or INST_KERNEL.
-    ///
-    /// A counter with its interrupt bit set raises an interrupt when it wraps. With Intel's debug
-    /// control bit 12 it also freezes the counters, even if the interrupt is masked: version 4 and
-    /// later set status bit 59, and earlier ones clear global control. From version 4, debug
-    /// control bit 11 likewise sets status bit 58. All `n` events count before the freeze, so those
-    /// beyond [`Pmu::until_interrupt`] are skid.
-    ///
-    /// A Nehalem counter counts every event twice once it has started on its first event, or on
-    /// another than its last, without having been primed in between.
-    pub fn cause(&mut self, event: Event, ring: Ring, n: u64) {
-        match &mut self.unit {
-            Unit::X86(x86) => {
-                if x86.cause(event, ring, n) {
-                    self.raise_interrupt();
-                }
-            }
-            Unit::Beri(beri) => beri.cause(event.selector, ring, n),
-            Unit::Absent | Unit::Fake => {}
-        }
-    }
-
-    /// Lets time pass in the kernel: `cycles` core cycles, and on Intel as many of the reference
-    /// cycles that fixed counter 2 counts. Both count in full before any freeze.
-    pub fn run(&mut self, cycles: u64) {
-        match &mut self.unit {
-            Unit::X86(x86) => {
-                if x86.run(cycles) {
-                    self.raise_interrupt();
-                }
-            }
-            Unit::Beri(beri) => beri.run(cycles),
-            Unit::Absent | Unit::Fake => {}
-        }
-    }
-
-    /// How many more of `event` in `ring` make the first interrupting counter wrap: at least 1, or
-    /// `None` if no such counter now counts it. The APIC's mask makes no difference.
-    pub fn until_interrupt(&self, event: Event, ring: Ring) -> Option<u64> {
-        match &self.unit {
-            Unit::X86(x86) => x86.until_interrupt(event, ring),
-            _ => None,
-        }
     }
 
     /// Returns and clears the one latched NMI. Stopping or clearing its counter does not withdraw
@@ -242,7 +202,7 @@ impl Pmu {
         self.accesses
     }
 
-    fn raise_interrupt(&mut self) {
+    pub(crate) fn raise_interrupt(&mut self) {
         if !self.masked {
             self.latched = true;
             self.masked = matches!(&self.unit, Unit::X86(x86) if x86.masks_on_interrupt());

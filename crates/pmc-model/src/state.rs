@@ -21,6 +21,14 @@ pub struct ControlState {
     pub load_latency: u64,
     /// The filter of the front-end event.
     pub front_end: u64,
+    /// The counters that sample precisely.
+    pub pebs_enable: u64,
+    /// The groups of an adaptive record.
+    pub pebs_groups: u64,
+    /// The address of the debug store.
+    pub debug_store: u64,
+    /// The branch records' select register, or their architectural control.
+    pub branch_control: u64,
 }
 
 /// The value of every counter. One that the model lacks is zero.

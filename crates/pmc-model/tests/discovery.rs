@@ -16,6 +16,8 @@ fn each_model_is_the_part_it_claims_to_be() {
         (Model::Skylake, "GenuineIntel", 6, 0x5E, false),
         (Model::SkylakeNoHt, "GenuineIntel", 6, 0x5E, false),
         (Model::IceLake, "GenuineIntel", 6, 0x6A, false),
+        (Model::Haswell, "GenuineIntel", 6, 0x3C, false),
+        (Model::AlderLake, "GenuineIntel", 6, 0x97, false),
         (Model::Zen, "AuthenticAMD", 0x19, 0x01, false),
         (Model::Zen4, "AuthenticAMD", 0x19, 0x11, false),
         (Model::AmdLegacy, "AuthenticAMD", 0x10, 0x04, false),
@@ -33,24 +35,27 @@ fn each_model_is_the_part_it_claims_to_be() {
         assert_eq!((ecx >> 31 == 1, edx >> 4 & 1), (guest, 1), "{model:?}");
     }
     assert_eq!(Pmu::new(Model::Beri, 0).cpuid(0, 0), None);
-    assert_eq!(HashSet::from(Model::ALL.map(Model::name)).len(), 14);
+    assert_eq!(HashSet::from(Model::ALL.map(Model::name)).len(), 16);
 }
 
 #[test]
 fn leaf_0xa_describes_the_registers_that_exist() {
-    for (model, expected) in [
-        (Model::Core2, [2, 2, 40, 3]),
-        (Model::Nehalem, [3, 4, 48, 3]),
-        (Model::Skylake, [4, 4, 48, 3]),
-        (Model::SkylakeNoHt, [4, 8, 48, 3]),
-        (Model::IceLake, [5, 8, 48, 4]),
+    for (model, cpu, expected) in [
+        (Model::Core2, 0, [2, 2, 40, 3]),
+        (Model::Nehalem, 0, [3, 4, 48, 3]),
+        (Model::Haswell, 0, [3, 4, 48, 3]),
+        (Model::Skylake, 0, [4, 4, 48, 3]),
+        (Model::SkylakeNoHt, 0, [4, 8, 48, 3]),
+        (Model::IceLake, 0, [5, 8, 48, 4]),
+        (Model::AlderLake, 0, [5, 8, 48, 4]),
+        (Model::AlderLake, 1, [5, 6, 48, 3]),
     ] {
-        let [eax, _, _, edx] = cpuid(model, 0xA);
+        let mut pmu = Pmu::new(model, cpu);
+        let [eax, _, _, edx] = pmu.cpuid(0xA, 0).unwrap();
         assert_eq!([eax & 0xFF, eax >> 8 & 0xFF, eax >> 16 & 0xFF, edx & 0x1F], expected);
         let [_, programmable, width, fixed] = expected;
         assert_eq!(edx >> 5 & 0xFF, width);
 
-        let mut pmu = Pmu::new(model, 0);
         pmu.set_counters_near_wrap(1);
         for (msr, pmc, count) in [(0xC1, 0, programmable), (0x309, 1 << 30, fixed)] {
             for index in 0..=count {

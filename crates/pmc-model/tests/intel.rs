@@ -13,14 +13,15 @@ const INTEL: [Model; 4] = [Model::Core2, Model::Nehalem, Model::Skylake, Model::
 fn generations_differ_in_their_registers() {
     let read = |msr| INTEL.map(|model| Pmu::new(model, 0).rdmsr(msr).ok());
     assert_eq!(read(0x38F), [0, 0xF, 0xF, 0xFF].map(Some));
-    assert_eq!(read(0x345), [0, 0, 1 << 13, 1 << 13].map(Some));
+    assert_eq!(read(0x345), [0, 0x1C3, 0x23C5, 0x64C5].map(Some));
     let ratios = read(0xCE).map(|info| info.map(|info| info >> 8 & 0xFF));
     assert_eq!(ratios, [None, Some(20), Some(40), Some(23)]);
     for (msrs, first) in [
         (&[0x1D9, 0x38D, 0x38E][..], 0),
-        (&[0x1A6, 0x3F6], 1),
-        (&[0x1A7, 0x3F7, 0x392, 0x4C1], 2),
-        (&[0x3F1, 0x600, 0x1C8, 0x680, 0x611, 0xC001_0000], 4),
+        (&[0x1A6, 0x3F6, 0x3F1, 0x600, 0x1C8, 0x1C9, 0x68F, 0x6CF], 1),
+        (&[0x1A7, 0x3F7, 0x392, 0x4C1, 0x69F, 0xDDF, 0x606, 0x611], 2),
+        (&[0x3F2], 3),
+        (&[0x6A0, 0x14CE, 0x1500, 0xC001_0000], 4),
     ] {
         for &msr in msrs {
             assert_eq!(read(msr).map(|v| v.is_some()), [0, 1, 2, 3].map(|i| i >= first), "{msr:x}");

@@ -1,7 +1,7 @@
 //! RDMSR, WRMSR and RDPMC, once a vendor's map has said what a number means.
 
 use super::fields::{Extra, fixed, selector};
-use super::{X86, amd, intel};
+use super::{X86, amd, intel, lbr, rapl};
 use crate::{Counter, Reason};
 
 /// What an MSR is.
@@ -19,6 +19,15 @@ pub(super) enum Role {
     InUse,
     DebugControl,
     Extra(Extra),
+    PebsEnable,
+    PebsGroups,
+    DebugStore,
+    BranchControl,
+    BranchTop,
+    /// A write clears the records.
+    BranchDepth,
+    /// An entry, and which of its three registers.
+    BranchRecord(u32, usize),
     Constant(u64),
 }
 
@@ -66,6 +75,13 @@ impl X86 {
             Role::InUse => self.in_use(),
             Role::DebugControl => self.control.debug_control,
             Role::Extra(extra) => self.control.extra(extra),
+            Role::PebsEnable => self.control.pebs_enable,
+            Role::PebsGroups => self.control.pebs_groups,
+            Role::DebugStore => self.control.debug_store,
+            Role::BranchControl => self.control.branch_control,
+            Role::BranchTop => self.records.top,
+            Role::BranchDepth => self.design.branch_depth().into(),
+            Role::BranchRecord(index, part) => self.records.value(index, part),
             Role::Constant(value) => value,
         })
     }
@@ -88,12 +104,24 @@ impl X86 {
             Role::StatusReset => self.control.global_status &= !value,
             Role::DebugControl => self.control.debug_control = value,
             Role::Extra(extra) => self.control.set_extra(extra, value),
+            Role::PebsEnable => self.control.pebs_enable = value,
+            Role::PebsGroups => self.control.pebs_groups = value,
+            Role::DebugStore => self.control.debug_store = value,
+            Role::BranchControl => self.control.branch_control = value,
+            Role::BranchTop => self.records.top = value,
+            Role::BranchDepth if value == 0 => return Err(Reason::ReservedBits(0)),
+            Role::BranchDepth => self.records.clear(),
+            Role::BranchRecord(index, part) => {
+                *self.records.register(index, part).ok_or(Reason::Unknown)? = value;
+            }
             Role::GlobalStatus | Role::InUse | Role::Constant(_) => return Err(Reason::ReadOnly),
         }
         self.violation = self.violation.or_else(|| self.audit(&before, role));
         if let Some(counter) = role.counter() {
             self.wrapped &= !counter.global_bit();
+            self.armed &= !counter.global_bit();
         }
+        self.armed &= self.control.pebs_enable;
         self.follow_priming(&before, role, value);
         Ok(())
     }
@@ -107,8 +135,14 @@ impl X86 {
     }
 
     fn look_up(&self, msr: u32) -> Result<Msr, Reason> {
-        let map = if self.design.is_intel() { intel::look_up } else { amd::look_up };
-        map(self.design, msr).ok_or(Reason::Unknown)
+        let found = if self.design.is_intel() {
+            intel::look_up(self.design, msr)
+                .or_else(|| lbr::look_up(self.design, msr))
+                .or_else(|| rapl::look_up(self.design, self.energy_used, msr))
+        } else {
+            amd::look_up(self.design, msr)
+        };
+        found.ok_or(Reason::Unknown)
     }
 
     /// Intel's in-use register. A selector claims its counter by having an event code, whether

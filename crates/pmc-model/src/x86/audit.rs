@@ -1,7 +1,6 @@
 //! Finds the mistakes that silicon would answer with a wrong count and no fault.
 
 use super::access::Role;
-use super::design::Generation;
 use super::fields::{fixed, selector};
 use super::{X86, constraints, intel};
 use crate::{ControlState, Counter, Violation};
@@ -45,9 +44,16 @@ impl X86 {
         if written && !self.may_reload(counter) {
             return Some(Violation::WrittenWhileRunning(counter));
         }
+        let toggled = (before.pebs_enable ^ after.pebs_enable) & self.design.precise_counters();
+        let store = |control: &ControlState| (control.debug_store, control.pebs_groups);
+        if toggled & counter.global_bit() != 0
+            || (self.is_precise(counter) && store(before) != store(after))
+        {
+            return Some(Violation::PrecisionChangedWhileRunning(counter));
+        }
         let Counter::Programmable(_) = counter else { return None };
-        let event = after.local(counter) & selector::EVENT;
-        if event != before.local(counter) & selector::EVENT {
+        let event = self.design.event_of(after.local(counter));
+        if event != self.design.event_of(before.local(counter)) {
             return Some(Violation::EventChangedWhileRunning(counter));
         }
         intel::extra_of(self.design.generation, event)
@@ -72,12 +78,15 @@ impl X86 {
             Counter::Programmable(_) => selector::ANY_THREAD,
             Counter::Fixed(_) => fixed::ANY_THREAD,
         };
-        if generation == Generation::IceLake && local & any_thread != 0 {
+        if self.design.has_version_5() && local & any_thread != 0 {
             return Some(Violation::AnyThreadDeprecated(counter));
         }
         let Counter::Programmable(index) = counter else { return None };
-        let event = local & selector::EVENT;
+        let event = self.design.event_of(local);
         let running = self.design.is_running(&self.control, counter);
+        if running && self.is_precise(counter) && !self.can_be_precise(counter) {
+            return Some(Violation::CannotBePrecise(counter));
+        }
         (running && !constraints::allows(generation, index, event))
             .then_some(Violation::CannotCount { counter, event })
     }

@@ -1,6 +1,6 @@
 //! Which programmable counters can count which events.
 //!
-//! Skylake's and Ice Lake's rules follow the `Counter` and `CounterHTOff` fields of Intel's
+//! The rules from Skylake on follow the `Counter` and `CounterHTOff` fields of Intel's
 //! published event lists.
 
 use super::design::Generation;
@@ -20,8 +20,14 @@ pub(super) fn allows(generation: Generation, index: u32, event: u64) -> bool {
         _ if code == 0 && unit_mask != 0 => NONE,
         Generation::Core2 => core2(code),
         Generation::Nehalem => nehalem(code, unit_mask),
-        Generation::Skylake => skylake(code, unit_mask, event & selector::INVERT != 0),
+        Generation::Haswell | Generation::Skylake => {
+            skylake(code, unit_mask, event & selector::INVERT != 0)
+        }
         Generation::IceLake => ice_lake(code, unit_mask),
+        Generation::GoldenCove => golden_cove(code, unit_mask),
+        // Load latency.
+        Generation::Gracemont if (code, unit_mask) == (0xD0, 0x05) => 0b11,
+        Generation::Gracemont => ANY,
     };
     counters & bit(index) != 0
 }
@@ -68,6 +74,17 @@ fn ice_lake(code: u8, unit_mask: u8) -> u64 {
         0xB0 | 0xB7 | 0xBB | 0xBD | 0xD0..=0xD4 | 0xE6 | 0xEF | 0xF0..=0xF2 | 0xF4 => FIRST_FOUR,
         // The forms of CYCLE_ACTIVITY that name a cache level.
         0xA3 if matches!(unit_mask, 0x01 | 0x05 | 0x06 | 0x08 | 0x0C) => FIRST_FOUR,
+        _ => ANY,
+    }
+}
+
+fn golden_cove(code: u8, unit_mask: u8) -> u64 {
+    match (code, unit_mask) {
+        // Load latency, then sampled stores.
+        (0xCD, 0x01) => 0xFE,
+        (0xCD, 0x02) => 0b1,
+        (0x2E | 0x3C, _) => ANY,
+        (..0x90 | 0xD0..=0xD4, _) => FIRST_FOUR,
         _ => ANY,
     }
 }

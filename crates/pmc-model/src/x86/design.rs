@@ -10,8 +10,13 @@ use crate::{ControlState, Counter};
 pub(super) enum Generation {
     Core2,
     Nehalem,
+    Haswell,
     Skylake,
     IceLake,
+    /// Alder Lake's performance core.
+    GoldenCove,
+    /// Its efficiency core.
+    Gracemont,
     Family10,
     Zen3,
     Zen4,
@@ -31,9 +36,12 @@ pub(crate) struct Design {
 impl Design {
     pub(crate) const CORE2: Design = Design { width: 40, ..Design::new(Generation::Core2, 2, 3) };
     pub(crate) const NEHALEM: Design = Design::new(Generation::Nehalem, 4, 3);
+    pub(crate) const HASWELL: Design = Design::new(Generation::Haswell, 4, 3);
     pub(crate) const SKYLAKE: Design = Design::new(Generation::Skylake, 4, 3);
     pub(crate) const SKYLAKE_NO_HT: Design = Design::new(Generation::Skylake, 8, 3);
     pub(crate) const ICE_LAKE: Design = Design::new(Generation::IceLake, 8, 4);
+    pub(crate) const GOLDEN_COVE: Design = Design::new(Generation::GoldenCove, 8, 4);
+    pub(crate) const GRACEMONT: Design = Design::new(Generation::Gracemont, 6, 3);
     pub(crate) const FAMILY_10: Design = Design::new(Generation::Family10, 4, 0);
     pub(crate) const ZEN3: Design = Design::new(Generation::Zen3, 6, 0);
     pub(crate) const ZEN4: Design = Design::new(Generation::Zen4, 6, 0);
@@ -49,7 +57,33 @@ impl Design {
 
     /// Whether this is Intel's version 4 or a later one.
     pub(super) fn has_version_4(&self) -> bool {
-        matches!(self.generation, Generation::Skylake | Generation::IceLake)
+        self.generation == Generation::Skylake || self.has_version_5()
+    }
+
+    pub(super) fn has_version_5(&self) -> bool {
+        self.generation == Generation::IceLake || self.is_hybrid()
+    }
+
+    pub(super) fn is_hybrid(&self) -> bool {
+        matches!(self.generation, Generation::GoldenCove | Generation::Gracemont)
+    }
+
+    /// The counters that can sample precisely. Core 2's one is not modelled.
+    pub(super) fn precise_counters(&self) -> u64 {
+        match self.generation {
+            Generation::Nehalem | Generation::Haswell | Generation::Skylake => low(4),
+            _ if self.has_version_5() => self.global_bits(),
+            _ => 0,
+        }
+    }
+
+    /// How many branches it keeps. Core 2's four are not modelled.
+    pub(super) fn branch_depth(&self) -> u32 {
+        match self.generation {
+            Generation::Nehalem | Generation::Haswell => 16,
+            _ if self.has_version_4() => 32,
+            _ => 0,
+        }
     }
 
     pub(super) fn has_global_control(&self) -> bool {
@@ -59,6 +93,11 @@ impl Design {
     /// The event that counts unhalted core cycles.
     pub(super) fn core_cycles(&self) -> u64 {
         if self.is_intel() { 0x3C } else { 0x76 }
+    }
+
+    /// The fields of a selector that say what is counted.
+    pub(super) fn event_of(&self, selector: u64) -> u64 {
+        selector & selector::EVENT & if self.is_intel() { low(32) } else { u64::MAX }
     }
 
     pub(super) fn has(&self, counter: Counter) -> bool {

@@ -18,6 +18,8 @@ pub(super) mod selector {
     pub const ENABLE: u64 = 1 << 22;
     pub const INVERT: u64 = 1 << 23;
     pub const COUNTER_MASK: u64 = 0xFF << 24;
+    /// Intel only: a precise record has the groups that are asked for.
+    pub const ADAPTIVE: u64 = 1 << 34;
     /// AMD only: bits 11:8 of the code.
     pub const HIGH_CODE: u64 = 0xF << 32;
     /// AMD only: either bit alone confines counting to that side of a virtual machine.
@@ -40,6 +42,8 @@ pub(super) mod fixed {
     pub const USER: u64 = 1 << 1;
     pub const ANY_THREAD: u64 = 1 << 2;
     pub const INTERRUPT: u64 = 1 << 3;
+    /// As in a selector. These bits are in the upper half of the register.
+    pub const ADAPTIVE: u64 = 1 << 32;
 
     pub fn ring(ring: Ring) -> u64 {
         if ring == Ring::User { USER } else { KERNEL }
@@ -67,6 +71,7 @@ pub(super) mod status {
 
 /// Intel's debug control.
 pub(super) mod debug {
+    pub const RECORD_BRANCHES: u64 = 1 << 0;
     pub const FREEZE_LBR: u64 = 1 << 11;
     pub const FREEZE_COUNTERS: u64 = 1 << 12;
 }

@@ -10,12 +10,15 @@ mod constraints;
 mod design;
 mod fields;
 mod intel;
+mod lbr;
+mod pebs;
 mod priming;
+mod rapl;
 
 pub(crate) use design::Design;
 
 use crate::bits::{initial_value, low};
-use crate::{ControlState, Counter, Event, Ring, Violation};
+use crate::{ControlState, Counter, Event, Instruction, Memory, Ring, Violation};
 use design::Generation;
 use fields::{debug, fixed, selector, status};
 use priming::Priming;
@@ -34,6 +37,11 @@ pub(crate) struct X86 {
     firmware: u64,
     /// The counters that have wrapped since WRMSR last wrote them, laid out likewise.
     wrapped: u64,
+    /// The precise counters whose next event is recorded, laid out likewise.
+    armed: u64,
+    records: lbr::Records,
+    /// The microjoules of the package, its cores and its memory.
+    pub(crate) energy_used: [u64; 3],
     /// Whether a programmable counter wraps without setting its status bit.
     pub(crate) misses_status: bool,
     /// Present on the generation with the erratum.
@@ -53,6 +61,9 @@ impl X86 {
             fixed: [0; 4],
             firmware: 0,
             wrapped: 0,
+            armed: 0,
+            records: lbr::Records::new(design),
+            energy_used: [0; 3],
             misses_status: false,
             priming: (design.generation == Generation::Nehalem).then(Priming::default),
             violation: None,
@@ -64,30 +75,28 @@ impl X86 {
     }
 
     /// Returns whether an overflow asks for an interrupt.
-    pub(crate) fn cause(&mut self, event: Event, ring: Ring, n: u64) -> bool {
-        self.advance(&[event], ring, n)
-    }
-
-    /// Returns whether an overflow asks for an interrupt.
-    pub(crate) fn run(&mut self, cycles: u64) -> bool {
+    pub(crate) fn run(&mut self, cycles: u64, memory: &mut dyn Memory) -> bool {
         let core = Event::plain(self.design.core_cycles());
-        if self.design.is_intel() {
-            self.advance(&[core, Event::plain(REFERENCE_CYCLES)], Ring::Kernel, cycles)
-        } else {
-            self.advance(&[core], Ring::Kernel, cycles)
-        }
+        let events: &[Event] =
+            if self.design.is_intel() { &[core, Event::plain(REFERENCE_CYCLES)] } else { &[core] };
+        self.advance(events, Ring::Kernel, cycles, &Instruction::default(), memory)
     }
 
     pub(crate) fn until_interrupt(&self, event: Event, ring: Ring) -> Option<u64> {
         self.design
             .counters()
             .filter(|&counter| {
-                self.control.interrupts(counter) && self.counts(counter, event, ring)
+                (self.control.interrupts(counter) || self.is_precise(counter))
+                    && self.counts(counter, event, ring)
             })
             .map(|counter| {
                 let room = !self.value(counter) & low(self.design.width);
                 let harmless = if self.over_counts(counter) { room >> 1 } else { room };
-                harmless.saturating_add(1)
+                match (self.is_armed(counter), self.control.interrupts(counter)) {
+                    (true, _) => 1,
+                    (false, true) => harmless.saturating_add(1),
+                    (false, false) => harmless.saturating_add(2),
+                }
             })
             .min()
     }
@@ -138,12 +147,16 @@ impl X86 {
                     && FIXED_EVENTS.get(index as usize) == Some(&wanted)
             }
             Counter::Programmable(index) => {
-                let selected = control & selector::EVENT;
+                let selected = self.design.event_of(control);
                 let generation = self.design.generation;
+                let meaning = |event| intel::meaning(generation, event);
                 let same = match intel::extra_of(generation, selected) {
-                    None => selected == wanted,
+                    None => {
+                        selected == wanted
+                            || (self.design.is_intel() && meaning(selected) == wanted)
+                    }
                     Some(extra) => {
-                        intel::merge_offcore(selected) == intel::merge_offcore(wanted)
+                        meaning(selected) == meaning(wanted)
                             && self.control.extra(extra) == event.extra
                     }
                 };
@@ -170,15 +183,25 @@ impl X86 {
 
     /// Counts `n` of each event, and only then freezes. Returns whether an overflow asks for an
     /// interrupt.
-    fn advance(&mut self, events: &[Event], ring: Ring, n: u64) -> bool {
+    pub(crate) fn advance(
+        &mut self,
+        events: &[Event],
+        ring: Ring,
+        n: u64,
+        at: &Instruction,
+        memory: &mut dyn Memory,
+    ) -> bool {
         let mut interrupt = false;
         for counter in self.design.counters() {
-            if events.iter().any(|&event| self.counts(counter, event, ring)) {
-                let mut wrapped = self.add(counter, n);
-                if self.over_counts(counter) {
-                    wrapped |= self.add(counter, n);
-                }
-                interrupt |= wrapped && self.control.interrupts(counter);
+            if !events.iter().any(|&event| self.counts(counter, event, ring)) {
+                continue;
+            }
+            for _ in 0..=u8::from(self.over_counts(counter)) {
+                interrupt |= if self.is_precise(counter) {
+                    self.add_precisely(counter, n, ring, at, memory)
+                } else {
+                    self.add(counter, n) && self.control.interrupts(counter)
+                };
             }
         }
         if interrupt {
@@ -191,8 +214,12 @@ impl X86 {
     fn freeze(&mut self) {
         let control = &mut self.control;
         let version_4 = self.design.has_version_4();
-        if version_4 && control.debug_control & debug::FREEZE_LBR != 0 {
-            control.global_status |= status::LBR_FROZEN;
+        if control.debug_control & debug::FREEZE_LBR != 0 {
+            if version_4 {
+                control.global_status |= status::LBR_FROZEN;
+            } else {
+                control.debug_control &= !debug::RECORD_BRANCHES;
+            }
         }
         if control.debug_control & debug::FREEZE_COUNTERS != 0 {
             if version_4 {
