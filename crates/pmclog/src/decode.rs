@@ -2,8 +2,8 @@
 //!
 //! A structure's fields are evaluated as they are written, so each is written in its log order.
 
-use pmc_abi::log::Record;
-use pmc_abi::log::wire::{Kind, SIGNATURE, Tag};
+use pmc_abi::log::wire::{Kind, NO_FIGURE, SIGNATURE, Tag};
+use pmc_abi::log::{Branch, Count, Record};
 use pmc_abi::{CounterId, CpuType, Flags, VERSION};
 
 use crate::Problem;
@@ -33,28 +33,42 @@ impl Shape {
     }
 }
 
-/// Decodes what follows a header. A call chain is copied to `addresses`. Bytes after the last
+/// Room for the list that a record may have, aligned.
+#[derive(Debug, Default)]
+pub(crate) struct Lists {
+    addresses: Vec<u64>,
+    branches: Vec<Branch>,
+    counts: Vec<Count>,
+}
+
+/// Decodes what follows a header. A list is copied to `lists`. Bytes after the last
 /// known field are ignored.
 pub(crate) fn decode<'a>(
     shape: Shape,
     body: &'a [u8],
-    addresses: &'a mut Vec<u64>,
+    lists: &'a mut Lists,
 ) -> Result<Record<'a>, Problem> {
     let mut fields = Fields(body);
     match shape {
-        Shape::Stock(kind) => stock(kind, &mut fields, addresses),
-        Shape::Addition(tag) => addition(tag, fields.skip(ADDITION_PREFIX)?),
+        Shape::Stock(kind) => stock(kind, &mut fields, &mut lists.addresses),
+        Shape::Addition(tag) => addition(tag, fields.skip(ADDITION_PREFIX)?, Some(lists)),
     }
 }
 
 /// Decodes what follows the header of a record of type `kind`, unless that or its tag is unknown.
-/// It serves the C library, which splits the stream itself, and is not a stable API.
+/// It serves the C library, which splits the stream itself and is not a stable API. It leaves out a
+/// sample's branches and counts.
 pub fn decode_body<'a>(
     kind: u8,
     body: &'a [u8],
     addresses: &'a mut Vec<u64>,
 ) -> Result<Option<Record<'a>>, Problem> {
-    Shape::of(kind, body).map(|shape| decode(shape, body, addresses)).transpose()
+    let mut fields = Fields(body);
+    match Shape::of(kind, body) {
+        Some(Shape::Stock(kind)) => stock(kind, &mut fields, addresses).map(Some),
+        None => Ok(None),
+        Some(Shape::Addition(tag)) => addition(tag, fields.skip(ADDITION_PREFIX)?, None).map(Some),
+    }
 }
 
 fn stock<'a>(
@@ -128,7 +142,11 @@ fn stock<'a>(
     })
 }
 
-fn addition<'a>(tag: Tag, f: &mut Fields<'a>) -> Result<Record<'a>, Problem> {
+fn addition<'a>(
+    tag: Tag,
+    f: &mut Fields<'a>,
+    lists: Option<&'a mut Lists>,
+) -> Result<Record<'a>, Problem> {
     Ok(match tag {
         Tag::Format => Record::Format { version: f.word()? },
         Tag::EventName => Record::EventName { id: f.id()?, name: f.path()? },
@@ -152,6 +170,29 @@ fn addition<'a>(tag: Tag, f: &mut Fields<'a>) -> Result<Record<'a>, Problem> {
             samples_lost: f.long()?,
         },
         Tag::End => Record::End,
+        Tag::Precise => Record::Precise { id: f.id()?, exact: f.word()? != 0 },
+        Tag::Branches => Record::Branches {
+            id: f.id()?,
+            branches: f.list(lists.map(|lists| &mut lists.branches), |f| {
+                Ok(Branch { from: f.long()?, to: f.long()?, flags: f.word()?, cycles: f.word()? })
+            })?,
+        },
+        Tag::Counts => Record::Counts {
+            id: f.id()?,
+            counts: f.list(lists.map(|lists| &mut lists.counts), |f| {
+                Ok(Count::new(f.id()?, f.skip(4)?.long()?))
+            })?,
+        },
+        Tag::Energy => Record::Energy {
+            id: f.id()?,
+            package: f.word()?,
+            microjoules: [f.long()?, f.long()?, f.long()?]
+                .map(|it| (it != NO_FIGURE).then_some(it)),
+        },
+        Tag::Overflows => Record::Overflows { id: f.id()?, cpu: f.word()?, overflows: f.long()? },
+        Tag::Share => {
+            Record::Share { id: f.id()?, enabled_ns: f.skip(4)?.long()?, running_ns: f.long()? }
+        }
     })
 }
 
@@ -198,6 +239,20 @@ impl<'a> Fields<'a> {
 
     fn flags(&mut self) -> Result<Flags, Problem> {
         self.word().map(Flags::from_bits_retain)
+    }
+
+    /// A number of items, and then those, if there is room to put them.
+    fn list<'b, T>(
+        &mut self,
+        room: Option<&'b mut Vec<T>>,
+        item: impl Fn(&mut Self) -> Result<T, Problem>,
+    ) -> Result<&'b [T], Problem> {
+        let Some(items) = room else { return Ok(&[]) };
+        items.clear();
+        for _ in 0..self.word()? {
+            items.push(item(self)?);
+        }
+        Ok(items)
     }
 
     /// The rest, up to a NUL if there is one: a name may fill its field.

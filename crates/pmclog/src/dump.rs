@@ -103,6 +103,30 @@ pub fn dump(record: &Record<'_>, summary: &Summary, out: &mut impl Write) -> io:
             line!("totals", "{id:#x} {events} {samples_taken} {samples_lost}")
         }
         Record::End => line!("end", ""),
+        Record::Precise { id: CounterId(id), exact } => {
+            line!("precise", "{id:#x} {}", if exact { "exact" } else { "next" })
+        }
+        Record::Branches { id: CounterId(id), branches } => {
+            line!("branches", "{id:#x} {}", branches.len())?;
+            branches.iter().try_for_each(|branch| {
+                let guess = if branch.is_mispredicted() { 'M' } else { 'P' };
+                line!("...", "{:#x} {:#x} {guess} {}", branch.from, branch.to, branch.cycles)
+            })
+        }
+        Record::Counts { id: CounterId(id), counts } => {
+            line!("counts", "{id:#x} {}", counts.len())?;
+            counts.iter().try_for_each(|count| line!("...", "{:#x} {}", count.id.0, count.events))
+        }
+        Record::Energy { id: CounterId(id), package, microjoules } => {
+            let figures = microjoules.map(|figure| figure.map_or("-".into(), |it| it.to_string()));
+            line!("energy", "{id:#x} {package} {}", figures.join(" "))
+        }
+        Record::Overflows { id: CounterId(id), cpu, overflows } => {
+            line!("overflows", "{id:#x} {cpu} {overflows}")
+        }
+        Record::Share { id: CounterId(id), enabled_ns, running_ns } => {
+            line!("share", "{id:#x} {enabled_ns} {running_ns}")
+        }
     }
 }
 

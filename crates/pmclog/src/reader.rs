@@ -5,7 +5,7 @@ use std::io::{BufReader, Read};
 use pmc_abi::log::wire::{HEADER_LEN, Kind, MAGIC};
 use pmc_abi::log::{FORMAT_VERSION, Record};
 
-use crate::decode::{Shape, decode};
+use crate::decode::{Lists, Shape, decode};
 use crate::{Error, Problem};
 
 /// How a log ended, where it ended between two records.
@@ -48,8 +48,7 @@ pub struct Reader<R> {
     offset: u64,
     /// The current record, after its header.
     body: Vec<u8>,
-    /// The current call chain, aligned.
-    addresses: Vec<u64>,
+    lists: Lists,
     /// What the ending would be if the log stopped here.
     ending: Ending,
     state: State,
@@ -69,7 +68,7 @@ impl<R: Read> Reader<R> {
             input: BufReader::with_capacity(1 << 16, input),
             offset: 0,
             body: Vec::new(),
-            addresses: Vec::new(),
+            lists: Lists::default(),
             ending: Ending::Stock { closed: false },
             state: State::Reading,
         }
@@ -92,7 +91,7 @@ impl<R: Read> Reader<R> {
             self.state = State::Ended;
             return Ok(None);
         };
-        let record = decode(shape, &self.body, &mut self.addresses)
+        let record = decode(shape, &self.body, &mut self.lists)
             .map_err(|problem| Error { offset, problem })?;
         self.ending = match (self.ending, record) {
             (_, Record::Format { version }) if version > FORMAT_VERSION => {

@@ -2,8 +2,8 @@
 
 use zerocopy::IntoBytes;
 
-use super::wire::{HEADER_LEN, Kind, MAGIC, SIGNATURE, Tag};
-use super::{BUILD_ID_MAX, CALLCHAIN_DEPTH_MAX, PATH_MAX, Record};
+use super::wire::{HEADER_LEN, Kind, MAGIC, NO_FIGURE, SIGNATURE, Tag};
+use super::{BRANCHES_MAX, BUILD_ID_MAX, CALLCHAIN_DEPTH_MAX, COUNTS_MAX, PATH_MAX, Record};
 use crate::{CounterId, EVENT_TSC, Flags, NAME_MAX};
 
 /// The size of the field that holds a CPU's model.
@@ -129,6 +129,36 @@ impl Record<'_> {
                 (Kind::UserData, out.longs([events, samples_taken, samples_lost]))
             }
             Self::End => (Kind::UserData, out.tag(Tag::End)),
+            Self::Precise { id, exact } => {
+                (Kind::UserData, out.tag(Tag::Precise).words([id.0, exact.into()]))
+            }
+            Self::Branches { id, branches } => {
+                let branches = at_most(branches, BRANCHES_MAX);
+                out.tag(Tag::Branches).words([id.0, branches.len() as u32]);
+                for branch in branches {
+                    out.longs([branch.from, branch.to]).words([branch.flags, branch.cycles]);
+                }
+                (Kind::UserData, out)
+            }
+            Self::Counts { id, counts } => {
+                let counts = at_most(counts, COUNTS_MAX);
+                out.tag(Tag::Counts).words([id.0, counts.len() as u32]);
+                for count in counts {
+                    out.words([count.id.0, 0]).longs([count.events]);
+                }
+                (Kind::UserData, out)
+            }
+            Self::Energy { id, package, microjoules } => {
+                let figures = microjoules.map(|figure| figure.unwrap_or(NO_FIGURE));
+                (Kind::UserData, out.tag(Tag::Energy).words([id.0, package]).longs(figures))
+            }
+            Self::Overflows { id, cpu, overflows } => {
+                (Kind::UserData, out.tag(Tag::Overflows).words([id.0, cpu]).longs([overflows]))
+            }
+            Self::Share { id, enabled_ns, running_ns } => (
+                Kind::UserData,
+                out.tag(Tag::Share).words([id.0, 0]).longs([enabled_ns, running_ns]),
+            ),
         };
         kind
     }

@@ -16,9 +16,11 @@
 
 mod encode;
 mod record;
+mod sample;
 pub mod wire;
 
 pub use record::Record;
+pub use sample::{BRANCHES_MAX, Branch, COUNTS_MAX, Count};
 
 /// The version of our additions, which [`Record::Format`] carries.
 pub const FORMAT_VERSION: u32 = 1;

@@ -1,5 +1,6 @@
 //! What a log can hold.
 
+use super::{Branch, Count};
 use crate::{CounterId, CpuType, Flags};
 
 /// One record of a log, without its time stamp.
@@ -238,6 +239,56 @@ pub enum Record<'a> {
     },
     /// Ours: the log is whole. It comes just before [`CloseLog`](Self::CloseLog).
     End,
+    /// Ours: a counter's samples are precise. It follows the counter's allocation.
+    Precise {
+        /// The counter.
+        id: CounterId,
+        /// Whether a sample's address is that of the instruction which caused the event. If not, it
+        /// is that of the instruction which ran next.
+        exact: bool,
+    },
+    /// Ours: the last branches before the [`CallChain`](Self::CallChain) that it follows.
+    Branches {
+        /// The sample's counter.
+        id: CounterId,
+        /// Newest first, and up to [`BRANCHES_MAX`](super::BRANCHES_MAX).
+        branches: &'a [Branch],
+    },
+    /// Ours: what a group counted up to the [`CallChain`](Self::CallChain) that it follows.
+    Counts {
+        /// The sample's counter.
+        id: CounterId,
+        /// Up to [`COUNTS_MAX`](super::COUNTS_MAX).
+        counts: &'a [Count],
+    },
+    /// Ours: the energy used up to the [`CallChain`](Self::CallChain) that it follows, since the
+    /// log's last such record for the package. The sum of them all counts each package once.
+    Energy {
+        /// The sample's counter.
+        id: CounterId,
+        /// The package of the sample's CPU.
+        package: u32,
+        /// Those of the package, its cores and its memory, where the CPU counts them.
+        microjoules: [Option<u64>; 3],
+    },
+    /// Ours: the final figure on one CPU of a counter that takes no samples.
+    Overflows {
+        /// The counter.
+        id: CounterId,
+        /// The CPU.
+        cpu: u32,
+        /// How many periods ended there.
+        overflows: u64,
+    },
+    /// Ours: the final times of a counter whose event one kind of core lacks.
+    Share {
+        /// The counter.
+        id: CounterId,
+        /// How long its targets ran while it was started.
+        enabled_ns: u64,
+        /// How much of that they were on a core that has the event.
+        running_ns: u64,
+    },
 }
 
 impl<'a> Record<'a> {

@@ -6,6 +6,8 @@ pub const HEADER_LEN: usize = 16;
 pub const MAGIC: u8 = 0xEE;
 /// What begins the tail of a USERDATA record that holds one of our additions.
 pub const SIGNATURE: [u8; 4] = *b"PMCX";
+/// In place of the energy of a domain that the CPU does not count.
+pub const NO_FIGURE: u64 = u64::MAX;
 
 macro_rules! numbered {
     ($(#[$doc:meta])* $name:ident: $raw:ty { $($variant:ident = $number:literal,)* }) => {
@@ -67,5 +69,11 @@ numbered! {
         Throttled = 6,
         Totals = 7,
         End = 8,
+        Precise = 9,
+        Branches = 10,
+        Counts = 11,
+        Energy = 12,
+        Overflows = 13,
+        Share = 14,
     }
 }

@@ -1,7 +1,7 @@
 //! The bytes of each record. FreeBSD's types, sizes and offsets are those that a C compiler gives
 //! for `sys/pmclog.h` of 14.2 on amd64.
 
-use pmc_abi::log::{CALLCHAIN_DEPTH_MAX, RECORD_MAX};
+use pmc_abi::log::{Branch, CALLCHAIN_DEPTH_MAX, Count, RECORD_MAX};
 use pmc_abi::{CounterId, Flags};
 use pmclog::Record;
 
@@ -38,6 +38,30 @@ fn records_about_the_log() {
     check(Record::CloseLog, 1, 16, &[], NONE);
     check(Record::DropNotify, 2, 16, &[], NONE);
     check(Record::UserData { value: 9 }, 13, 24, &[(16, 9)], NONE);
+}
+
+#[test]
+fn records_that_say_more_about_samples() {
+    let addition = |record, len, tag, fields: &[(usize, u64)]| {
+        let signature = u64::from(u32::from_le_bytes(*b"PMCX"));
+        let prefix = [(16, signature), (24, signature), (28, tag), (32, 0x11)];
+        check(record, 13, len, &[&prefix, fields].concat(), NONE);
+    };
+    let id = ID;
+    addition(Record::Precise { id, exact: true }, 40, 9, &[(36, 1)]);
+    let branches = &[Branch { from: A, to: B, flags: 1, cycles: 7 }];
+    addition(
+        Record::Branches { id, branches },
+        64,
+        10,
+        &[(36, 1), (40, A), (48, B), (56, 1), (60, 7)],
+    );
+    let counts = &[Count::new(CounterId(0x44), A)];
+    addition(Record::Counts { id, counts }, 56, 11, &[(36, 1), (40, 0x44), (48, A)]);
+    let energy = Record::Energy { id, package: 2, microjoules: [Some(A), None, Some(B)] };
+    addition(energy, 64, 12, &[(36, 2), (40, A), (48, u64::MAX), (56, B)]);
+    addition(Record::Overflows { id, cpu: 3, overflows: A }, 48, 13, &[(36, 3), (40, A)]);
+    addition(Record::Share { id, enabled_ns: B, running_ns: A }, 56, 14, &[(40, B), (48, A)]);
 }
 
 #[test]

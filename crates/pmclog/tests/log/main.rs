@@ -4,5 +4,6 @@ mod common;
 mod damage;
 mod layout;
 mod reading;
+mod samples;
 mod summary;
 mod writing;

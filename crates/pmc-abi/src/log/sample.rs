@@ -1,0 +1,58 @@
+//! The items of the lists that follow a sample.
+
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
+use crate::CounterId;
+
+/// The most branches that follow one sample.
+pub const BRANCHES_MAX: usize = 32;
+/// The most counts that follow one sample.
+pub const COUNTS_MAX: usize = crate::GROUP_MAX;
+
+/// A branch that was taken.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout,
+)]
+#[repr(C)]
+pub struct Branch {
+    /// Its address.
+    pub from: u64,
+    /// Its target.
+    pub to: u64,
+    /// [`MISPREDICTED`](Self::MISPREDICTED), or 0.
+    pub flags: u32,
+    /// The core cycles since the branch before it, or 0 if the CPU does not say.
+    pub cycles: u32,
+}
+
+impl Branch {
+    /// In `flags`: the CPU had guessed its direction or its target wrong.
+    pub const MISPREDICTED: u32 = 1;
+
+    /// Whether it has that flag.
+    #[must_use]
+    pub const fn is_mispredicted(&self) -> bool {
+        self.flags & Self::MISPREDICTED != 0
+    }
+}
+
+/// What one counter of a group has counted since the group's last sample.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout,
+)]
+#[repr(C)]
+pub struct Count {
+    /// The counter.
+    pub id: CounterId,
+    padding: u32,
+    /// Its events: those of the sample's thread in process mode, and of its CPU in system mode.
+    pub events: u64,
+}
+
+impl Count {
+    /// The count of `id`.
+    #[must_use]
+    pub const fn new(id: CounterId, events: u64) -> Self {
+        Self { id, padding: 0, events }
+    }
+}
