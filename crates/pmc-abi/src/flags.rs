@@ -41,6 +41,18 @@ bitflags::bitflags! {
         const USERCALLCHAIN = 0x100;
         /// The event number is opaque, and the encoding is in the machine-dependent fields.
         const EV_PMU = 0x200;
+        /// Samples carry the last branches.
+        const BRANCHES = 1 << 21;
+        /// A sampling counter's samples carry the counts of its owner's counting counters that have
+        /// this flag too, and the same targets or CPU.
+        const SAMPLE_COUNTS = 1 << 22;
+        /// Samples carry the energy that their package has used.
+        const ENERGY = 1 << 23;
+        /// A sampling counter counts its overflows on each CPU, and takes no samples.
+        const OVERFLOWS_ONLY = 1 << 24;
+        /// Each overflow of a sampling counter ends the turn of its owner's multiplexed counters with
+        /// the same targets or CPU, in place of the clock.
+        const ROTATES = 1 << 25;
     }
 }
 

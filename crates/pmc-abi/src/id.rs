@@ -64,6 +64,8 @@ impl Class {
     pub const SOFT: Self = Self(0x0F);
     /// The statistics counters of the BERI and CHERI MIPS processors.
     pub const BERI: Self = Self(0x14);
+    /// The energy that a package uses, in microjoules. FreeBSD's own module has no such class.
+    pub const ENERGY: Self = Self(0x80);
 }
 
 impl fmt::Display for Class {
@@ -77,6 +79,7 @@ impl fmt::Display for Class {
             Self::UCP => "UCP",
             Self::SOFT => "SOFT",
             Self::BERI => "BERI",
+            Self::ENERGY => "ENERGY",
             Self(other) => return write!(f, "{other:#x}"),
         })
     }

@@ -8,6 +8,7 @@
 
 mod cpu;
 mod errno;
+mod features;
 mod flags;
 mod id;
 pub mod log;
@@ -18,6 +19,7 @@ pub mod rules;
 
 pub use cpu::{CpuId, CpuType};
 pub use errno::Errno;
+pub use features::{ENERGY_DOMAINS, EVENT_ENERGY_FIRST, Features};
 pub use flags::{Caps, Flags};
 pub use id::{Class, CounterId, Disposition, Mode};
 pub use page::{Live, ThreadPage};

@@ -59,6 +59,12 @@ pub const ALLOCATENAMED: u32 = 0x104;
 /// Takes an [`AllocateThread`], and sets its id and its page. The counter is running, and counts the
 /// calling thread alone. It can be read and released, and nothing else.
 pub const ALLOCATETHREAD: u32 = 0x105;
+/// Takes a [`Features`](crate::Features) with its CPU set, and fills the rest.
+pub const GETFEATURES: u32 = 0x110;
+/// Takes an [`AllocateHybrid`], and sets its id.
+pub const ALLOCATEHYBRID: u32 = 0x111;
+/// Takes an [`Overflows`], and sets its number.
+pub const READOVERFLOWS: u32 = 0x112;
 
 /// Rises with each release that adds operations from `0x100`.
 pub const EXTENSION_LEVEL: u32 = 2;
@@ -81,6 +87,9 @@ pub const GROUP_STOP: u32 = 2;
 pub const TURN_SHIFT: u32 = 28;
 /// In [`Reading::status`]: some process that the counter should cover was not counted.
 pub const INCOMPLETE: u32 = 0x1;
+/// In [`Reading::status`]: one kind of core lacks the event. The times say for how long it was
+/// counted, and the value must not be scaled by them.
+pub const PARTIAL: u32 = 0x2;
 
 macro_rules! layouts {
     ($($item:item)*) => {$(
@@ -121,6 +130,20 @@ layouts! {
     pub struct AllocateThread {
         pub request: Allocate,
         pub page: u64,
+    }
+
+    /// An allocation on a hybrid CPU. The request's `md` is for its performance cores, and
+    /// `efficient` is the same for its efficiency cores. A kind that lacks the event has zeros.
+    pub struct AllocateHybrid {
+        pub named: AllocateNamed,
+        pub efficient: [u64; 4],
+    }
+
+    /// How often a counter with `OVERFLOWS_ONLY` or `ROTATES` has overflowed on one CPU.
+    pub struct Overflows {
+        pub id: CounterId,
+        pub cpu: u32,
+        pub overflows: u64,
     }
 
     /// `struct pmc_op_configurelog`. A negative descriptor takes the log away.
@@ -232,7 +255,7 @@ layouts! {
         pub id: CounterId,
         pub status: u32,
         pub value: u64,
-        /// For a multiplexed counter, how long it should have counted. Otherwise 0.
+        /// For a multiplexed or [`PARTIAL`] counter, how long it should have counted. Otherwise 0.
         pub enabled_ns: u64,
         /// How much of that it had its row. The value is not scaled.
         pub running_ns: u64,

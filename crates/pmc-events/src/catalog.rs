@@ -7,7 +7,7 @@ use pmc_abi::{Class, EVENT_TSC};
 use crate::hardware::Hardware;
 use crate::soft::KNOWN;
 use crate::spec::{Spec, key};
-use crate::{Cpu, Error, Event, Listed, alias};
+use crate::{Cpu, Error, Event, Listed, alias, energy};
 
 const TSC_NAMES: &[&str] = &["TSC", "cycles"];
 const TSC_DESCRIPTION: &str =
@@ -85,7 +85,8 @@ impl Catalog {
         if known.is_some() {
             return Err(Error::NotInThisKernel);
         }
-        if let Some(event) = self.hardware.as_ref().and_then(|hardware| hardware.resolve(&spec)) {
+        let on_hardware = || self.hardware.as_ref()?.resolve(&spec);
+        if let Some(event) = energy::resolve(&spec).or_else(on_hardware) {
             return event;
         }
         Err(self.not_found(&spec))
@@ -103,6 +104,7 @@ impl Catalog {
                 self.soft.iter().map(|(name, _)| listed(name, soft_description(name))).collect()
             }
             Class::TSC => vec![listed("TSC", TSC_DESCRIPTION)],
+            Class::ENERGY => energy::list(),
             _ => self.hardware.as_ref().map_or_else(Vec::new, |hardware| hardware.list(class)),
         }
     }
@@ -116,6 +118,7 @@ impl Catalog {
             }
             // Stock's listing of rows calls it this.
             Class::TSC if code == EVENT_TSC => Some("cycles".into()),
+            Class::ENERGY => energy::name_of(code),
             _ => self.hardware.as_ref()?.name_of(class, code),
         }
     }

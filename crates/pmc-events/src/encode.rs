@@ -5,7 +5,7 @@ use pmc_abi::{Caps, Class, Flags};
 use crate::cpu::X86;
 use crate::selector::{self, ANY_THREAD, COUNTER_MASK, EDGE, INVERT, PIN_CONTROL, UNIT_MASK};
 use crate::spec::{Spec, key};
-use crate::table::{Encoding, Entry};
+use crate::table::{Encoding, Entry, Kinds};
 use crate::{Error, Event};
 
 /// The top two bits of a code say what the rest is: a hash of the name, or a raw event and its
@@ -85,12 +85,27 @@ pub(crate) fn named(cpu: X86, entry: &Entry, spec: &Spec) -> Result<Event, Error
 
 fn encode(cpu: X86, entry: &Entry, code: u32, spec: &Spec) -> Result<Event, Error> {
     let own = entry.encoding.clone()?;
+    let fields = |encoding: Encoding| {
+        let (selector, mut caps) = qualify(cpu, class_of(cpu, encoding), encoding.selector, spec)?;
+        caps.set(Caps::PRECISE, encoding.is_precise_only || spec.get("precise").is_some());
+        Ok(([selector, encoding.msr_value, encoding.counters, encoding.msr], caps))
+    };
     let on = |encoding| {
-        let class = class_of(cpu, encoding);
-        let (selector, caps) = qualify(cpu, class, encoding.selector, spec)?;
+        let (class, (own, mut caps)) = (class_of(cpu, encoding), fields(encoding)?);
+        let (md, efficient) = match entry.kinds {
+            Kinds::Alike => (own, None),
+            Kinds::PerformanceOnly => (own, Some([0; 4])),
+            Kinds::EfficiencyOnly => ([0; 4], Some(own)),
+            Kinds::Differ(efficient) => {
+                let (efficient, more) = fields(efficient)?;
+                caps |= more;
+                (own, Some(efficient))
+            }
+        };
         Ok(Event {
             flags: Flags::EV_PMU,
-            md: [selector, encoding.msr_value, encoding.counters, encoding.msr],
+            md,
+            efficient,
             period: entry.period,
             ..Event::plain(class, &entry.name, code, &entry.description, caps)
         })
@@ -130,6 +145,7 @@ fn qualify(cpu: X86, class: Class, mut selector: u64, spec: &Spec) -> Result<(u6
         honoured.extend(["umask", "edge", "inv", "cmask"]);
         honoured.extend(cpu.has_pin_control().then_some("pc"));
     }
+    honoured.extend(cpu.0.is_intel().then_some("precise"));
     honoured.extend(cpu.has_any_thread().then_some("anythread"));
     spec.allow_only(class, &honoured)?;
 

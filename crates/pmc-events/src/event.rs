@@ -29,6 +29,9 @@ pub struct Event {
     /// count the event (0 if any can), and `md[3]` is the extra MSR's number. An offcore event
     /// has the first of its two codes and MSRs; the driver may move it to the second.
     pub md: [u64; 4],
+    /// On a hybrid CPU whose kinds of core differ in this event, the same for its efficiency cores.
+    /// `md` is then for the performance cores, and a kind that lacks the event has zeros.
+    pub efficient: Option<[u64; 4]>,
     /// The sampling period that the vendor's table suggests.
     pub period: Option<u64>,
     /// The same event on another class, for when this one's is absent or has no free row.
@@ -52,6 +55,7 @@ impl Event {
             caps,
             flags: Flags::empty(),
             md: [0; 4],
+            efficient: None,
             period: None,
             alternative: None,
         }
@@ -59,11 +63,13 @@ impl Event {
 
     /// The value of the event-select register while it counts: enabled, without interrupt, and in
     /// both rings unless qualified. A fixed counter has the same form, with event 0 and its index
-    /// plus one as the unit mask. SOFT, TSC and BERI have no such register.
+    /// plus one as the unit mask. The other classes have no such register. On a hybrid CPU
+    /// it is the performance cores', if they have the event.
     #[must_use]
     pub fn selector(&self) -> Option<u64> {
+        let md = self.efficient.filter(|_| self.md[0] == 0).unwrap_or(self.md);
         matches!(self.class, Class::IAP | Class::IAF | Class::K8)
-            .then_some(self.md[0] | selector::ENABLE)
+            .then_some(md[0] | selector::ENABLE)
     }
 }
 

@@ -49,8 +49,8 @@ impl Hardware {
         let meant = alias.into_iter().flat_map(|alias| alias.events);
         let entry = meant
             .filter_map(|name| table.get(&key(name)))
-            // The first that can be counted, or else the first, for the reason why not.
-            .min_by_key(|entry| entry.encoding.is_err())
+            // The first that can be counted, best on every core, or else the first, for the reason why not.
+            .min_by_key(|entry| (entry.encoding.is_err(), entry.kinds.leaves_one_out()))
             .or_else(|| table.get(name));
         if let Some(entry) = entry {
             return Some(encode::named(cpu, entry, spec));

@@ -9,6 +9,7 @@ mod beri;
 mod catalog;
 mod cpu;
 mod encode;
+mod energy;
 mod error;
 mod event;
 mod hardware;

@@ -83,8 +83,6 @@ fn what_would_count_wrongly_is_refused_and_not_listed() {
     let catalog = built_in(SKYLAKE);
     let listed = catalog.list(Class::IAP);
     for (name, words) in [
-        ("MEM_TRANS_RETIRED.LOAD_LATENCY_GT_4", "PEBS"),
-        ("INST_RETIRED.PREC_DIST", "PEBS"),
         ("OFFCORE_RESPONSE", "a request and a response"),
         ("UNC_CBO_CACHE_LOOKUP.ANY_I", "not counted yet"),
     ] {

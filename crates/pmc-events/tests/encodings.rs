@@ -51,8 +51,8 @@ fn each_qualifier_sets_its_field_and_capability() {
 #[test]
 fn a_qualifier_that_the_cpu_cannot_honour_is_refused() {
     for (cpu, name, class, qualifier) in [
-        (SKYLAKE, "branches", Class::IAP, "precise"),
-        (SKYLAKE, "instructions", Class::IAP, "precise"),
+        (ZEN_3, "branches", Class::K8, "precise"),
+        (SKYLAKE, "energy-pkg", Class::ENERGY, "usr"),
         (SKYLAKE, "ref-cycles", Class::IAF, "edge"),
         (SKYLAKE, "iaf-instructions", Class::IAF, "inv"),
         (CORE_2, "branches", Class::IAP, "anythread"),
@@ -116,5 +116,37 @@ fn a_raw_event_needs_no_table() {
     }
     for catalog in [Catalog::default(), built_in("beri")] {
         assert_eq!(catalog.resolve("event=0xC0"), Err(Error::NotOnThisCpu));
+    }
+}
+
+#[test]
+fn precise_is_asked_for_by_its_qualifier_or_by_an_event_that_counts_no_other_way() {
+    let catalog = built_in(SKYLAKE);
+    let is_precise = |name| catalog.resolve(name).unwrap().caps.contains(Caps::PRECISE);
+    assert!(
+        !is_precise("branches")
+            && is_precise("branches,precise")
+            && is_precise("INST_RETIRED.PREC_DIST")
+    );
+    let twin = catalog.resolve("instructions,precise").unwrap().alternative.unwrap();
+    assert!(twin.class == Class::IAP && twin.caps.contains(Caps::PRECISE));
+    let latency = catalog.resolve("MEM_TRANS_RETIRED.LOAD_LATENCY_GT_4").unwrap();
+    assert_eq!(
+        (latency.md, latency.caps.contains(Caps::PRECISE)),
+        ([0x3_01CD, 4, 0xF, 0x3F6], true)
+    );
+}
+
+#[test]
+fn energy_has_our_names_and_perfs() {
+    let catalog = built_in(SKYLAKE);
+    for (name, own) in [
+        ("energy-pkg", "ENERGY.PKG"),
+        ("Energy Cores", "ENERGY.CORES"),
+        ("power/energy-ram/", "ENERGY.DRAM"),
+    ] {
+        let event = catalog.resolve(name).unwrap();
+        assert_eq!((event.class, &*event.name), (Class::ENERGY, own));
+        assert_eq!(catalog.name_of(Class::ENERGY, event.code).as_deref(), Some(own));
     }
 }

@@ -3,7 +3,7 @@
 mod common;
 
 use common::*;
-use pmc_abi::Class;
+use pmc_abi::{Caps, Class};
 use pmc_events::{Cpu, Error};
 
 #[test]
@@ -12,7 +12,7 @@ fn every_listed_event_resolves_and_is_found_by_its_code() {
         ("intel-perfmon", SKYLAKE, 540),
         ("intel-perfmon", ICE_LAKE_SERVER, 340),
         ("intel-perfmon", SAPPHIRE_RAPIDS, 390),
-        ("intel-perfmon", ALDER_LAKE, 12),
+        ("intel-perfmon", ALDER_LAKE, 450),
         ("pmu-events", ZEN_3, 210),
         ("pmu-events", ZEN_4, 320),
     ] {
@@ -46,15 +46,21 @@ fn intel_tables_give_constraints_and_extra_msrs() {
         assert_eq!(catalog.resolve(name).unwrap().md, md, "{name}");
     }
     for name in ["MEM_TRANS_RETIRED.LOAD_LATENCY_GT_4", "MEM_TRANS_RETIRED.STORE_SAMPLE"] {
-        assert!(refusal(&catalog, name).contains("PEBS"), "{name}");
+        assert!(catalog.resolve(name).unwrap().caps.contains(Caps::PRECISE), "{name}");
     }
 
     let hybrid = with_tables(ALDER_LAKE, &tables);
     assert_eq!(hybrid.resolve("instructions").unwrap().class, Class::IAF);
     assert_eq!(hybrid.resolve("llc-misses").unwrap().md, [0x3_412E, 0, 0, 0]);
-    for name in ["BR_INST_RETIRED.NEAR_CALL", "TOPDOWN.SLOTS", "dc-misses"] {
-        assert!(refusal(&hybrid, name).contains("hybrid"), "{name}");
+    for (name, selectors) in [
+        ("BR_INST_RETIRED.NEAR_CALL", [0x3_02C4, 0x3_F9C4]),
+        ("dc-misses", [0x3_0151, 0]),
+        ("TOPDOWN_RETIRING.ALL", [0, 0x3_00C2]),
+    ] {
+        let event = hybrid.resolve(name).unwrap();
+        assert_eq!([event.md[0], event.efficient.unwrap()[0]], selectors, "{name}");
     }
+    assert!(refusal(&hybrid, "TOPDOWN.SLOTS").contains("TOPDOWN.SLOTS_P"));
 }
 
 #[test]

@@ -58,7 +58,6 @@ fn what_cannot_be_programmed_is_refused_with_the_reason() {
     let tables = directory(&[("mapfile.csv", MAP), ("X/core.json", CORE)]);
     let catalog = with_tables(SAPPHIRE_RAPIDS, &tables);
     for (name, words) in [
-        ("latency", "PEBS"),
         ("new_msr", "extra register"),
         ("wide", "field of the selector"),
         ("twice", "two encodings"),
@@ -122,7 +121,7 @@ fn pmu_events_is_a_directory_chosen_by_the_first_matching_row() {
 }
 
 #[test]
-fn a_hybrid_cpu_has_only_what_its_cores_share() {
+fn a_hybrid_cpu_has_an_encoding_for_each_kind_of_core() {
     let big = r#"{"Unit": "cpu_core", "EventName": "SAME", "EventCode": 1, "Counter": "0,1,2,3,4,5,6,7"},
         {"Unit": "cpu_core", "EventName": "LOW", "EventCode": 2, "Counter": "0,1,2,3"},
         {"Unit": "cpu_core", "EventName": "DIFFERS", "EventCode": 3},
@@ -131,10 +130,16 @@ fn a_hybrid_cpu_has_only_what_its_cores_share() {
         {"Unit": "cpu_atom", "EventName": "LOW", "EventCode": 2, "Counter": "0,1,2,3,4,5"},
         {"Unit": "cpu_atom", "EventName": "DIFFERS", "EventCode": 5},
         {"Unit": "cpu_atom", "EventName": "SMALL", "EventCode": 6}"#;
-    let map = "GenuineIntel-6-97,V1,/b.json,hybridcore\nGenuineIntel-6-97,V1,/s.json,hybridcore";
+    let map = "GenuineIntel-6-97,V1,/s.json,hybridcore,0x20\nGenuineIntel-6-97,V1,/b.json,hybridcore,0x40";
     let alone = |rows: &str| format!("[{}]", rows.replace("Unit", "Ignored"));
-    let perfmon =
-        directory(&[("mapfile.csv", map), ("b.json", &alone(big)), ("s.json", &alone(small))]);
+    let mapped = |map| {
+        directory(&[("mapfile.csv", map), ("b.json", &alone(big)), ("s.json", &alone(small))])
+    };
+    let (perfmon, nameless_map) = (mapped(map), map.replace(",0x", ",,0x"));
+    let nameless = mapped(&nameless_map);
+    for (name, words) in [("differs", "differently"), ("big", "only one"), ("small", "only one")] {
+        assert!(refusal(&with_tables(ALDER_LAKE, &nameless), name).contains(words), "{name}");
+    }
     let pmu_events = directory(&[
         ("mapfile.csv", "GenuineIntel-6-97,v1,adl,core"),
         ("adl/all.json", &format!("[{big},{small}]")),
@@ -143,10 +148,14 @@ fn a_hybrid_cpu_has_only_what_its_cores_share() {
         let catalog = with_tables(ALDER_LAKE, tables);
         assert_eq!(catalog.resolve("same").unwrap().md, [0x3_0001, 0, 0, 0]);
         assert_eq!(catalog.resolve("low").unwrap().md, [0x3_0002, 0, 0xF, 0]);
-        for (name, words) in
-            [("differs", "differently"), ("big", "only one"), ("small", "only one")]
-        {
-            assert!(refusal(&catalog, name).contains(words), "{name}");
+        assert_eq!(catalog.resolve("same").unwrap().efficient, None);
+        for (name, selectors) in [
+            ("differs,usr", [0x1_0003, 0x1_0005]),
+            ("big", [0x3_0004, 0]),
+            ("small", [0, 0x3_0006]),
+        ] {
+            let event = catalog.resolve(name).unwrap();
+            assert_eq!([event.md[0], event.efficient.unwrap()[0]], selectors, "{name}");
         }
     }
     fs::remove_file(perfmon.path().join("s.json")).unwrap();

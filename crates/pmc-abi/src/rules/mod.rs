@@ -1,10 +1,12 @@
 //! Which requests are refused, as pure functions that the driver and the Linux back end share.
 
+mod extras;
 mod progress;
 mod refusal;
 mod request;
 mod rows;
 
+pub use extras::{check_features, reveals_energy};
 pub use progress::{Progress, Start};
 pub use refusal::Refusal;
 pub use request::{

@@ -48,7 +48,8 @@ impl Progress {
     /// Whether it may run only while its owner has a log. Sampling the owner alone needs none.
     #[must_use]
     pub fn needs_log(&self, mode: Mode, flags: Flags) -> bool {
-        let samples_others = mode.is_sampling() && (mode.is_system() || self.had_other_target);
+        let takes_samples = mode.is_sampling() && !flags.contains(Flags::OVERFLOWS_ONLY);
+        let samples_others = takes_samples && (mode.is_system() || self.had_other_target);
         samples_others || flags.intersects(Flags::LOG_PROCCSW | Flags::LOG_PROCEXIT)
     }
 

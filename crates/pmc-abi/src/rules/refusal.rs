@@ -30,6 +30,42 @@ pub enum Refusal {
     MissingCapability,
     #[error("this CPU's counters cannot count the event as it is encoded")]
     CannotCount,
+    #[error("only samples can be precise, and some events count no other way; sample the event")]
+    PreciseNeedsSampling,
+    #[error(
+        "this CPU takes no precise samples (PEBS), or a hypervisor hides them; leave out \"precise\""
+    )]
+    NoPrecision,
+    #[error(
+        "precise samples would be written into a bhyve guest's memory; run `kldunload vmm`, or \
+         leave out \"precise\""
+    )]
+    PrecisionBlocked,
+    #[error(
+        "this CPU cannot sample the event precisely; choose an event of retirement with no \
+         qualifier but its rings, or leave out \"precise\""
+    )]
+    NotPrecise,
+    #[error("this CPU keeps no record of its last branches (LBR), or a hypervisor hides it")]
+    NoBranches,
+    #[error("branches come only with a hardware counter's samples; sample unhalted-cycles, say")]
+    BranchesNeedCounter,
+    #[error("this CPU does not count that energy (RAPL), or a hypervisor hides it")]
+    NoEnergy,
+    #[error("energy belongs to a whole package, so it can only be counted, and in system mode")]
+    EnergyIsPerPackage,
+    #[error("this process counts that package's energy already, on another of its CPUs")]
+    PackageCounted,
+    #[error(
+        "the use of energy can give other programs' secrets away, so it needs privilege; run as root"
+    )]
+    EnergyDenied,
+    #[error(
+        "samples cannot carry a system-mode count of the TSC or of energy; leave it out of the group"
+    )]
+    NotWithSamples,
+    #[error("this kind of core lacks the event; count it on a CPU of the other kind")]
+    NotOnThisCore,
     #[error("a multiplexed counter can be set only to 0")]
     MultiplexedValue,
     #[error("a group has 1 to 32 counters")]
@@ -129,13 +165,26 @@ impl Refusal {
             | Self::RowReserved
             | Self::TargetRowTaken
             | Self::Running => Errno::EBUSY,
-            Self::SystemModeDenied | Self::AdminDenied | Self::TargetDenied => Errno::EPERM,
-            Self::MissingCapability | Self::CannotCount => Errno::EOPNOTSUPP,
+            Self::SystemModeDenied
+            | Self::EnergyDenied
+            | Self::AdminDenied
+            | Self::TargetDenied => Errno::EPERM,
+            Self::MissingCapability
+            | Self::PreciseNeedsSampling
+            | Self::NoPrecision
+            | Self::PrecisionBlocked
+            | Self::NotPrecise
+            | Self::NoBranches
+            | Self::BranchesNeedCounter
+            | Self::NoEnergy
+            | Self::EnergyIsPerPackage
+            | Self::NotWithSamples
+            | Self::CannotCount => Errno::EOPNOTSUPP,
             Self::LogFile(errno) => errno,
             Self::BadAddress => Errno::EFAULT,
             Self::BadVersion => Errno::EPROGMISMATCH,
-            Self::CpuOffline => Errno::ENXIO,
-            Self::AlreadyAttached => Errno::EEXIST,
+            Self::CpuOffline | Self::NotOnThisCore => Errno::ENXIO,
+            Self::AlreadyAttached | Self::PackageCounted => Errno::EEXIST,
             Self::NoLog => Errno::EDOOFUS,
             Self::NoRegister => Errno::ENOSYS,
             Self::NoMemory | Self::TooManyThreadCounters => Errno::ENOMEM,

@@ -1,6 +1,7 @@
 //! The checks that need nothing but the request and the shape of the machine.
 
 use super::Refusal;
+use super::extras::check_extras;
 use crate::op::{Allocate, TURN_SHIFT};
 use crate::{CPU_ANY, Caps, Flags, Mode, PERIOD_MAX};
 
@@ -41,9 +42,10 @@ pub fn check_allocate(
 
     let mut flags =
         Flags::from_bits(request.flags & !(u32::MAX << TURN_SHIFT)).ok_or(Refusal::BadFlags)?;
-    if request.turn() != 0 && writes_to_log(mode, flags) {
+    if request.turn() != 0 && (writes_to_log(mode, flags) || flags.contains(Flags::SAMPLE_COUNTS)) {
         return Err(Refusal::BadFlags);
     }
+    check_extras(request, mode, flags)?;
     check_count(mode, request.turn(), request.count)?;
     let has_chains = mode.is_sampling() && flags.contains(Flags::CALLCHAIN);
     if flags.contains(Flags::USERCALLCHAIN) && !has_chains {

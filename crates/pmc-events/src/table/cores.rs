@@ -3,39 +3,86 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::json::Row;
-use super::{Encoding, Entries, Entry};
-use crate::Error;
+use super::{Encoding, Entries, Entry, Kinds};
 use crate::cpu::X86;
 use crate::spec::key;
+use crate::{Error, selector};
+
+/// The kinds of core that the driver tells apart, as `pmu-events` calls them.
+pub(super) const PERFORMANCE: &str = "cpu_core";
+pub(super) const EFFICIENCY: &str = "cpu_atom";
 
 const ONE_KIND_ONLY: &str =
-    "only one kind of core in this hybrid CPU has it, and counting by kind is not supported yet";
-const KINDS_DIFFER: &str = "the kinds of core in this hybrid CPU encode it differently, and \
-                            counting by kind is not supported yet";
+    "only one kind of core in this hybrid CPU has it, and the driver cannot tell that kind apart";
+const KINDS_DIFFER: &str = "the kinds of core in this hybrid CPU encode it differently, and the \
+                            driver cannot tell those kinds apart";
+const FIXED_ON_ONE_KIND: &str = "only one kind of core in this hybrid CPU has a fixed counter for it, \
+                                 so choose its form for a programmable counter, such as TOPDOWN.SLOTS_P";
 const DEFINED_TWICE: &str =
     "its table gives the name two encodings, so give the one you mean as event=N,umask=N";
 
 /// The counters of a core that has Hyper-Threading turned off.
 const COUNTERS_HT_OFF: u32 = 8;
 
-/// The events of `tables`, refusing those that would not count alike on every core. Each table is
-/// for one kind of core, unless its rows name theirs.
-pub(super) fn common(cpu: X86, tables: Vec<Vec<Row>>) -> Entries {
-    let kinds = tables.into_iter().flat_map(by_kind).map(|entries| one_kind(cpu, entries));
-    kinds.reduce(on_both).unwrap_or_default()
+/// The fixed counters that every kind of core has, by their unit masks.
+const COMMON_FIXED: u64 = 3;
+
+/// The events of `tables`. Each is for one kind of core, which may be given, unless its rows name
+/// theirs. Among cores that the driver cannot tell apart, an event must count alike.
+pub(super) fn common(cpu: X86, tables: Vec<(Option<&str>, Vec<Row>)>) -> Entries {
+    let kinds: Vec<_> = tables.into_iter().flat_map(|(kind, rows)| by_kind(kind, rows)).collect();
+    let are_named = kinds.iter().all(|(kind, _)| kind.is_some());
+    let (efficient, others): (Vec<_>, Vec<_>) =
+        kinds.into_iter().partition(|(kind, _)| are_named && kind.as_deref() != Some(PERFORMANCE));
+    let alike = |kinds: Vec<(_, Vec<Entry>)>| {
+        kinds.into_iter().map(|(_, entries)| one_kind(cpu, entries)).reduce(on_both)
+    };
+    match (alike(others), alike(efficient)) {
+        (Some(performance), Some(efficient)) => on_either(performance, efficient),
+        (one, other) => one.or(other).unwrap_or_default(),
+    }
 }
 
-/// Each kind's events. A row that names no kind is for all of them.
-fn by_kind(rows: Vec<Row>) -> Vec<Vec<Entry>> {
+/// Each kind's name and events. A row that names no kind is for all of them.
+fn by_kind(given: Option<&str>, rows: Vec<Row>) -> Vec<(Option<String>, Vec<Entry>)> {
     let kinds: BTreeSet<_> = rows.iter().filter_map(|row| row.core.as_ref()).collect();
     if kinds.is_empty() {
-        return vec![rows.into_iter().map(|row| row.entry).collect()];
+        return vec![(given.map(str::to_owned), rows.into_iter().map(|row| row.entry).collect())];
     }
-    let entries_of = |kind| {
+    let entries_of = |kind: &String| {
         let rows = rows.iter().filter(|row| row.core.as_ref().is_none_or(|core| core == kind));
-        rows.map(|row| row.entry.clone()).collect()
+        (Some(kind.clone()), rows.map(|row| row.entry.clone()).collect())
     };
     kinds.into_iter().map(entries_of).collect()
+}
+
+/// The events of either kind of core, each with the encodings that it needs.
+fn on_either(mut performance: Entries, mut efficient: Entries) -> Entries {
+    let is_fixed = |encoding: Encoding| selector::event(encoding.selector) == 0;
+    let only = |entry: &mut Entry, kinds| match entry.encoding {
+        Ok(own) if !is_fixed(own) => entry.kinds = kinds,
+        Ok(own) if own.selector >> 8 & 0xFF > COMMON_FIXED => {
+            entry.encoding = Err(Error::Unsupported { reason: FIXED_ON_ONE_KIND });
+        }
+        _ => {}
+    };
+    for (key, entry) in &mut performance {
+        match (entry.encoding.clone(), efficient.remove(key).map(|theirs| theirs.encoding)) {
+            (_, None) => only(entry, Kinds::PerformanceOnly),
+            (Ok(ours), Some(Ok(theirs))) => match agreed(ours, theirs) {
+                Err(_) if !is_fixed(ours) && !is_fixed(theirs) => {
+                    entry.kinds = Kinds::Differ(theirs)
+                }
+                both => entry.encoding = both,
+            },
+            (ours, Some(theirs)) => entry.encoding = ours.and(theirs),
+        }
+    }
+    for (key, mut entry) in efficient {
+        only(&mut entry, Kinds::EfficiencyOnly);
+        performance.insert(key, entry);
+    }
+    performance
 }
 
 /// Indexes one kind's events, and drops the constraint of those that every counter can count.

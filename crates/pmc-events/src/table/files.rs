@@ -35,12 +35,14 @@ pub(super) fn load(cpu: X86, directories: &[PathBuf]) -> Result<Entries, Vec<Str
         }
         let names = parse_file(&map_file, |text| map::tables(text, cpu.0)).map_err(|e| vec![e])?;
         let directory = map_file.parent().unwrap_or(&map_file);
-        let paths: Vec<_> = names.iter().map(|name| directory.join(name)).collect();
+        let paths: Vec<_> = names.iter().map(|(name, _)| directory.join(name)).collect();
         if paths.is_empty() || paths.iter().any(|path| is_absent(path)) {
             continue;
         }
         let mut problems = Vec::new();
-        let tables = paths.iter().map(|path| rows(cpu, path, &mut problems)).collect();
+        let tables = paths.iter().zip(&names);
+        let tables =
+            tables.map(|(path, &(_, kind))| (kind, rows(cpu, path, &mut problems))).collect();
         if !problems.is_empty() {
             return Err(problems);
         }

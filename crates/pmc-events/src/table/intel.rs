@@ -94,7 +94,7 @@ pub(super) fn vendor_events(cpu: X86) -> Entries {
     let Some(packed) = packed_for(cpu) else { return Entries::new() };
     let text = miniz_oxide::inflate::decompress_to_vec(packed).expect("build.rs deflated it");
     let events = json::parse(cpu, &String::from_utf8_lossy(&text)).expect("build.rs wrote it");
-    cores::common(cpu, vec![events])
+    cores::common(cpu, vec![(None, events)])
 }
 
 fn packed_for(cpu: X86) -> Option<&'static [u8]> {

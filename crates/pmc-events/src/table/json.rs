@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::fields::{self, Fields};
-use super::{Encoding, Entry};
+use super::{Encoding, Entry, Kinds};
 use crate::Error;
 use crate::cpu::X86;
 use crate::selector::{self, ANY_THREAD, COUNTER_MASK, EDGE, FIXED_MAX, INVERT};
@@ -18,7 +18,6 @@ const FIRST_FIXED: u64 = 32;
 /// operations, and cache misses in flight. Not every table says so.
 const ZEN_PAIRED: [u64; 2] = [0x003, 0x05F];
 
-const NEEDS_PEBS: &str = "it counts only with precise sampling (PEBS), which is not supported yet";
 const NEEDS_PAIR: &str =
     "it counts correctly only on a merged pair of counters, which is not supported yet";
 const NEEDS_RESPONSE: &str =
@@ -74,6 +73,7 @@ fn row(cpu: X86, name: &str, fields: &Fields) -> Result<Row, String> {
         description: words.join(" "),
         period: Some(fields.number("SampleAfterValue", u64::MAX)?).filter(|&period| period != 0),
         encoding,
+        kinds: Kinds::Alike,
         knows_ht_off: fields.text("CounterHTOff").is_some(),
     };
     Ok(Row { entry, core })
@@ -113,6 +113,14 @@ fn encoding(cpu: X86, name: &str, fields: &Fields) -> Result<Encoding, String> {
         let value = fields.number(name, field >> field.trailing_zeros())?;
         encoding.selector = selector::with(encoding.selector, field, value);
     }
+    let number = |field| fields.number(field, u64::MAX);
+    // From Ice Lake on, Intel's tables have no PEBS field, so the MSR or the name has to tell.
+    encoding.is_precise_only = cpu.0.is_intel()
+        && (number("PEBS")? == 2 && !cpu.overstates_pebs()
+            || number("CollectPEBSRecord")? == 3
+            || number("PRECISE_STORE")? == 1
+            || encoding.msr == LOAD_LATENCY
+            || name.eq_ignore_ascii_case("MEM_TRANS_RETIRED.STORE_SAMPLE"));
     Ok(encoding)
 }
 
@@ -159,19 +167,12 @@ fn obstacle(
         return Ok(needs_pair.then_some(NEEDS_PAIR));
     }
     let number = |field| fields.number(field, u64::MAX);
-    // From Ice Lake on, Intel's tables have no PEBS field, so the MSR or the name has to tell.
-    let needs_pebs = number("PEBS")? == 2 && !cpu.overstates_pebs()
-        || number("CollectPEBSRecord")? == 3
-        || number("PRECISE_STORE")? == 1
-        || encoding.msr == LOAD_LATENCY
-        || name.eq_ignore_ascii_case("MEM_TRANS_RETIRED.STORE_SAMPLE");
     let is_offcore = encoding.msr == OFFCORE_RESPONSE
         || name.eq_ignore_ascii_case("OFFCORE_RESPONSE")
         || fields.numbers("EventCode", 0xFF)?.len() > 1;
     let is_fixed_counter = (1..=FIXED_MAX).any(|n| encoding.selector & !ANY_THREAD == n << 8);
     let obstacles = [
-        (needs_pebs, NEEDS_PEBS),
-        (![0, OFFCORE_RESPONSE, FRONT_END].contains(&encoding.msr), NEEDS_MSR),
+        (![0, OFFCORE_RESPONSE, LOAD_LATENCY, FRONT_END].contains(&encoding.msr), NEEDS_MSR),
         (is_offcore && encoding.msr_value == 0, NEEDS_RESPONSE),
         (number("UMaskExt")? != 0 || number("Equal")? != 0, NEEDS_FIELD),
         (event == 0 && !is_fixed_counter, NEEDS_COUNTER),

@@ -3,9 +3,16 @@
 use pmc_abi::CpuId;
 use regex_lite::RegexBuilder;
 
+use super::cores::{EFFICIENCY, PERFORMANCE};
+use super::fields;
+
 /// The paths, below the map file's directory, of the core events of `cpu`: one for each kind of
-/// core, or none. An error gives the line.
-pub(super) fn tables(text: &str, cpu: CpuId) -> Result<Vec<String>, String> {
+/// core, or none. Each has its kind's name in `pmu-events`, if the map gives the kind. An error gives
+/// the line.
+pub(super) fn tables(
+    text: &str,
+    cpu: CpuId,
+) -> Result<Vec<(String, Option<&'static str>)>, String> {
     let spellings = spellings(cpu);
     let mut reader = csv::ReaderBuilder::new()
         .has_headers(false)
@@ -49,10 +56,15 @@ pub(super) fn tables(text: &str, cpu: CpuId) -> Result<Vec<String>, String> {
             return Err(format!("line {}, column 3: the file's name is missing", line()));
         }
         if hybrid {
-            kinds.push(path);
+            let kind = match record.get(4).and_then(fields::number) {
+                Some(0x20) => Some(EFFICIENCY),
+                Some(0x40) => Some(PERFORMANCE),
+                _ => None,
+            };
+            kinds.push((path, kind));
         } else if kinds.is_empty() {
             // A later row that also matches is a catch-all for other models.
-            return Ok(vec![path]);
+            return Ok(vec![(path, None)]);
         }
     }
     if !has_core_rows {

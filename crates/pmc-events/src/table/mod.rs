@@ -27,6 +27,25 @@ pub(crate) struct Encoding {
     pub msr_value: u64,
     /// A bit for each programmable counter that can count it, or 0 if any can.
     pub counters: u64,
+    /// Whether it counts only while it samples precisely.
+    pub is_precise_only: bool,
+}
+
+/// Which kinds of core an event's encoding is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kinds {
+    /// All of them.
+    Alike,
+    /// The performance cores, and the efficiency cores have this one.
+    Differ(Encoding),
+    PerformanceOnly,
+    EfficiencyOnly,
+}
+
+impl Kinds {
+    pub fn leaves_one_out(self) -> bool {
+        matches!(self, Self::PerformanceOnly | Self::EfficiencyOnly)
+    }
 }
 
 /// An event that has a name.
@@ -37,6 +56,7 @@ pub(crate) struct Entry {
     pub period: Option<u64>,
     /// How to count it, or why that cannot be done.
     pub encoding: Result<Encoding, Error>,
+    pub kinds: Kinds,
     /// Whether the table said which counters can count it without Hyper-Threading.
     knows_ht_off: bool,
 }
@@ -49,6 +69,7 @@ impl Entry {
             description: description.to_owned(),
             period: None,
             encoding: Ok(Encoding { selector, ..Encoding::default() }),
+            kinds: Kinds::Alike,
             knows_ht_off: false,
         }
     }

@@ -53,6 +53,10 @@ pub const SAPPHIRE_RAPIDS: Disagreements = &[
     ),
     ("libpfm4 joins event 0xC0 to the unit mask of fixed counter 0", &["INST_RETIRED:ANY"]),
     (
+        "libpfm4 adds the unit mask of load latency to that of sampled stores",
+        &["MEM_TRANS_RETIRED:STORE_SAMPLE"],
+    ),
+    (
         "libpfm4 puts the front-end MSR's value in the unit mask",
         &["INT_MISC:UNKNOWN_BRANCH_CYCLES", "UOPS_RETIRED:MS"],
     ),
