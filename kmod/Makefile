@@ -3,7 +3,7 @@
 .PATH: ${.CURDIR}/shim
 
 KMOD=	hwpmc
-SRCS=	mappings.c module.c page.c process.c services.c stack.c writer.c vnode_if.h
+SRCS=	mappings.c module.c page.c process.c services.c stack.c store.c writer.c vnode_if.h
 OBJS=	driver.o
 CARGO?=	cargo
 

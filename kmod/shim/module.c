@@ -114,6 +114,11 @@ on_hook(struct thread *td, int function, void *argument)
 	case PMC_FN_THR_USERRET:
 		atomic_store_int(&td->td_pmcpend, 0);
 		hwpmc_rs_first_run();
+		hwpmc_rs_after_interrupt();
+		break;
+	case PMC_FN_USER_CALLCHAIN:
+		td->td_pflags &= ~TDP_CALLCHAIN;
+		hwpmc_rs_after_interrupt();
 		break;
 	case PMC_FN_THR_EXIT:
 		atomic_store_int(&td->td_pmcpend, 0);
@@ -136,6 +141,19 @@ on_hook(struct thread *td, int function, void *argument)
 		break;
 	}
 	return (0);
+}
+
+/*
+ * An NMI from user mode ends in the hook if the thread has this flag.  One in
+ * the kernel must leave the flags alone, and waits for the way to user mode.
+ */
+void
+hwpmc_call_after_interrupt(bool from_user)
+{
+	if (from_user)
+		curthread->td_pflags |= TDP_CALLCHAIN;
+	else
+		atomic_store_int(&curthread->td_pmcpend, 1);
 }
 
 static int

@@ -45,6 +45,7 @@ int	hwpmc_rs_syscall(uint32_t operation, uintptr_t argument);
 void	hwpmc_rs_switch_in(uint32_t cpu);
 void	hwpmc_rs_switch_out(uint32_t cpu);
 void	hwpmc_rs_first_run(void);
+void	hwpmc_rs_after_interrupt(void);
 void	hwpmc_rs_tick(void);
 void	hwpmc_rs_software_event(uint32_t cpu, uint32_t code,
 	    const struct hwpmc_frame *frame);
@@ -116,6 +117,12 @@ void	hwpmc_kernel_mappings(hwpmc_take_t *take, void *context);
 bool	hwpmc_end_listings(void);
 
 /* page.c */
+void	*hwpmc_store_alloc(size_t size);
+void	hwpmc_store_free(void *pages, size_t size);
+bool	hwpmc_store_is_reachable(uint64_t address);
+bool	hwpmc_can_run_guests(void);
+void	hwpmc_call_after_interrupt(bool from_user);
+
 bool	hwpmc_page_new(struct hwpmc_page *page);
 void	hwpmc_page_free(const struct hwpmc_page *page);
 uint64_t hwpmc_page_share(const struct hwpmc_page *page);

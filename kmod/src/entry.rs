@@ -39,6 +39,8 @@ unsafe extern "C" fn hwpmc_rs_load() -> c_int {
         return Errno::ENXIO.0;
     }
     soft_events::reset(cx);
+    #[cfg(feature = "model")]
+    crate::model::choose(cx);
     let driver = match Driver::load(cx) {
         Ok(driver) => driver,
         Err(refusal) => return errno(refusal),
@@ -112,10 +114,8 @@ unsafe extern "C" fn hwpmc_rs_syscall(operation: u32, argument: usize) -> c_int 
     // SAFETY: a system call may sleep.
     let cx = &mut unsafe { Sleepable::new() };
     #[cfg(feature = "model")]
-    match operation {
-        crate::model::CAUSE => return crate::model::cause(cx, argument),
-        crate::model::RDPMC => return crate::model::rdpmc(cx, argument),
-        _ => {}
+    if let Some(result) = crate::model::workload::call(cx, operation, argument) {
+        return result.map_or_else(|why| why.errno().0, |()| 0);
     }
     with_driver(|driver| driver.syscall(cx, operation, argument).map_or_else(errno, |()| 0))
 }
@@ -144,6 +144,11 @@ unsafe extern "C" fn hwpmc_rs_first_run() {
 }
 
 #[unsafe(no_mangle)]
+unsafe extern "C" fn hwpmc_rs_after_interrupt() {
+    with_driver(|driver| without_interrupts(|irq| driver.after_interrupt(irq)));
+}
+
+#[unsafe(no_mangle)]
 unsafe extern "C" fn hwpmc_rs_tick() {
     with_driver(|driver| without_interrupts(|irq| driver.tick(irq)));
 }
@@ -156,10 +161,18 @@ unsafe extern "C" fn hwpmc_rs_software_event(cpu: u32, code: u32, frame: &shim::
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn hwpmc_rs_interrupt(cpu: u32, frame: &shim::Frame) -> bool {
-    #[cfg(feature = "model")]
-    crate::model::note_nmi(cpu);
     // SAFETY: the kernel calls `pmc_intr` from its NMI handler.
-    with_driver(|driver| driver.interrupt(&unsafe { Nmi::new(cpu) }, &frame.into()))
+    let (nmi, place) = (&unsafe { Nmi::new(cpu) }, frame.into());
+    #[cfg(feature = "model")]
+    let Some(place) = crate::model::interrupts::arrive(nmi, place) else { return true };
+    with_driver(|driver| {
+        let is_ours = driver.interrupt(nmi, &place);
+        if driver.wants_after_interrupt(nmi) {
+            // SAFETY: this is the NMI handler, and the frame is the one that it interrupted.
+            unsafe { shim::hwpmc_call_after_interrupt(frame.user) };
+        }
+        is_ours
+    })
 }
 
 #[unsafe(no_mangle)]

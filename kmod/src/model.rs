@@ -1,22 +1,19 @@
-//! For tests only: a Skylake model in place of the CPU's registers, and a call that causes its events.
-//! What the model objects to goes to the console, where the guest runner looks for it.
+//! For tests only: a PMU model in place of the CPU's registers. It is Skylake's, unless the kernel's
+//! environment names another in `debug.hwpmc.model`. What the model objects to goes to the console,
+//! where the guest runner looks for it.
+
+pub mod interrupts;
+pub mod workload;
 
 use core::cell::UnsafeCell;
-use core::ffi::{CStr, c_int};
-use core::sync::atomic::Ordering::{Relaxed, SeqCst};
-use core::sync::atomic::{AtomicBool, AtomicU8};
+use core::ffi::{CStr, c_char, c_int};
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize};
 
-use hwpmc::{CpuSet, IrqOff, Kernel, Pinned, Registers, Sleepable};
-use pmc_abi::Errno;
-use pmc_model::{Event, Model, Pmu, Ring};
+use hwpmc::{IrqOff, Kernel, Pinned, Registers, Sleepable, active_cpus};
+use pmc_model::{Model, Pmu};
 
 use crate::{FreeBsd, shim};
-
-/// Takes three words: an event's selector, 1 for the kernel's ring or 0, and how many to cause.
-pub const CAUSE: u32 = 0x7F00;
-
-/// Replaces a word with what RDPMC of that number gives, since the emulator lacks the instruction.
-pub const RDPMC: u32 = 0x7F80;
 
 const CPUS: usize = 8;
 
@@ -25,8 +22,8 @@ struct Modelled {
     has_faulted: bool,
 }
 
-/// Invariant: only `with_model` reaches a place, on its own CPU. The only NMIs are those that
-/// `cause` raises, while it is not in there.
+/// Invariant: only `with_model` reaches a place, on its own CPU. The only NMIs that reach the
+/// driver are those that [`interrupts`] raises, while it is not in there.
 struct Models([UnsafeCell<Option<Modelled>>; CPUS]);
 
 // SAFETY: by the invariant, no place is shared.
@@ -34,9 +31,28 @@ unsafe impl Sync for Models {}
 
 static MODELS: Models = Models([const { UnsafeCell::new(None) }; CPUS]);
 
+/// The model's place in [`Model::ALL`].
+static CHOSEN: AtomicUsize = AtomicUsize::new(usize::MAX);
+/// The microjoules that the one package, its cores and its memory have used.
+static ENERGY_USED: [AtomicU64; 3] = [const { AtomicU64::new(0) }; 3];
+
+/// Picks the model, before the driver loads.
+pub fn choose(_: &mut Sleepable) {
+    unsafe extern "C" {
+        fn getenv_string(name: *const c_char, value: *mut u8, size: c_int) -> c_int;
+    }
+    let mut value = [0; 32];
+    // SAFETY: the name is a C string, and the size is the array's.
+    unsafe { getenv_string(c"debug.hwpmc.model".as_ptr(), value.as_mut_ptr(), 32) };
+    let name = value.split(|&byte| byte == 0).next();
+    let index = Model::ALL.iter().position(|model| Some(model.name().as_bytes()) == name);
+    CHOSEN.store(index.unwrap_or(usize::MAX), Relaxed);
+}
+
 #[inline(never)]
 fn at_reset(cpu: u32) -> Pmu {
-    let mut pmu = Pmu::new(Model::Skylake, cpu);
+    let mut pmu =
+        Pmu::new(Model::ALL.get(CHOSEN.load(Relaxed)).copied().unwrap_or(Model::Skylake), cpu);
     pmu.set_counters_near_wrap(1000);
     pmu
 }
@@ -50,7 +66,9 @@ fn model(irq: &Pinned) -> Option<*mut Modelled> {
 
 fn with_model<R>(irq: &Pinned, work: impl FnOnce(&mut Modelled) -> Option<R>) -> Option<R> {
     // SAFETY: interrupts are off on the place's own CPU, and `work` does not come back here.
-    work(unsafe { &mut *model(irq)? })
+    let model = unsafe { &mut *model(irq)? };
+    model.pmu.set_energy_used(ENERGY_USED.each_ref().map(|used| used.load(Relaxed)));
+    work(model)
 }
 
 /// An access that would have taken a real kernel down if it had faulted.
@@ -64,7 +82,7 @@ impl Registers for FreeBsd {
         with_model(irq, |model| model.pmu.cpuid(leaf, subleaf))
     }
 
-    fn rdtsc(_: &IrqOff) -> u64 {
+    fn rdtsc(_: &Pinned) -> u64 {
         // SAFETY: every amd64 CPU has the instruction, and the kernel may always use it.
         unsafe { core::arch::x86_64::_rdtsc() }
     }
@@ -97,64 +115,9 @@ impl Registers for FreeBsd {
         false
     }
 
-    fn rdhwr(irq: &IrqOff, register: u32, selector: u32) -> u64 {
+    fn rdhwr(irq: &Pinned, register: u32, selector: u32) -> u64 {
         trusted(irq, |pmu| pmu.rdhwr(register, selector))
     }
-}
-
-pub fn cause(cx: &mut Sleepable, argument: usize) -> c_int {
-    let mut bytes = [[0u8; 8]; 3];
-    if FreeBsd::copy_in(cx, argument, bytes.as_flattened_mut()).is_err() {
-        return Errno::EFAULT.0;
-    }
-    let [selector, in_kernel, mut times] = bytes.map(u64::from_ne_bytes);
-    let ring = if in_kernel != 0 { Ring::Kernel } else { Ring::User };
-    let event = Event::plain(selector);
-    while times > 0 {
-        times -= FreeBsd::irq_off(cx, |irq| {
-            let (caused, overflowed) = with_model(irq, |Modelled { pmu, .. }| {
-                let step = pmu.until_interrupt(event, ring).unwrap_or(times).max(1).min(times);
-                pmu.cause(event, ring, step);
-                Some((step, pmu.take_interrupt()))
-            })?;
-            overflowed.then(|| raise_nmi(irq));
-            Some(caused)
-        })
-        .unwrap_or(times);
-    }
-    0
-}
-
-pub fn rdpmc(cx: &mut Sleepable, argument: usize) -> c_int {
-    let mut word = [0; 8];
-    let copied = FreeBsd::copy_in(cx, argument, &mut word).and_then(|()| {
-        let value =
-            FreeBsd::irq_off(cx, |irq| FreeBsd::rdpmc(irq, u64::from_ne_bytes(word) as u32));
-        FreeBsd::copy_out(cx, &value.to_ne_bytes(), argument)
-    });
-    copied.map_or(Errno::EFAULT.0, |()| 0)
-}
-
-static AWAITS_NMI: [AtomicBool; CPUS] = [const { AtomicBool::new(false) }; CPUS];
-
-/// Has the local APIC send this CPU a real NMI, and waits for it.
-fn raise_nmi(irq: &IrqOff) {
-    const IPI_NMI_FIRST: u32 = 255;
-    unsafe extern "C" {
-        static ipi_vectored: unsafe extern "C" fn(u32, c_int);
-        fn lapic_id() -> c_int;
-    }
-    let Some(awaits) = AWAITS_NMI.get(irq.cpu() as usize) else { return };
-    awaits.store(true, SeqCst);
-    // SAFETY: the kernel sets the pointer at boot, and any context may send an IPI.
-    unsafe { ipi_vectored(IPI_NMI_FIRST, lapic_id()) };
-    while awaits.load(SeqCst) {
-        FreeBsd::spin_wait(irq);
-    }
-}
-
-pub fn note_nmi(cpu: u32) {
-    AWAITS_NMI.get(cpu as usize).inspect(|awaits| awaits.store(false, SeqCst));
 }
 
 fn set_masked(cpu: &Pinned, masked: bool) {
@@ -162,13 +125,16 @@ fn set_masked(cpu: &Pinned, masked: bool) {
 }
 
 pub fn enable_overflow_interrupts(cx: &mut Sleepable, enabled: bool) {
-    for cpu in (0..FreeBsd::cpu_count()).filter(|&cpu| FreeBsd::cpu_is_active(cpu)) {
-        FreeBsd::cross_call(cx, &CpuSet::only(cpu), &|irq| set_masked(irq, !enabled));
-    }
+    FreeBsd::cross_call(cx, &active_cpus::<FreeBsd>(), &|irq| set_masked(irq, !enabled));
 }
 
 pub fn unmask_overflow_interrupt(cpu: &Pinned) {
     set_masked(cpu, false);
+}
+
+#[inline(never)]
+fn is_as_at_reset(irq: &IrqOff, pmu: &Pmu) -> bool {
+    pmu.control_state() == at_reset(irq.cpu()).control_state()
 }
 
 /// After an unload, reports each CPU on which the driver has done wrong.
@@ -176,19 +142,16 @@ pub fn check_restored(cx: &mut Sleepable) {
     const FINDINGS: [&CStr; 3] =
         [c"an access faulted", c"a register was misused", c"a register was not restored"];
 
-    for cpu in (0..FreeBsd::cpu_count()).filter(|&cpu| FreeBsd::cpu_is_active(cpu)) {
-        let (expected, found) = (at_reset(cpu).control_state(), AtomicU8::new(u8::MAX));
-        FreeBsd::cross_call(cx, &CpuSet::only(cpu), &|irq| {
-            with_model(irq, |model| {
-                let wrong = [
-                    model.has_faulted,
-                    model.pmu.violation().is_some(),
-                    model.pmu.control_state() != expected,
-                ];
-                wrong.iter().position(|&is_so| is_so).map(|index| found.store(index as u8, Relaxed))
-            });
+    let found = [const { AtomicU8::new(u8::MAX) }; CPUS];
+    FreeBsd::cross_call(cx, &active_cpus::<FreeBsd>(), &|irq| {
+        with_model(irq, |Modelled { pmu, has_faulted }| {
+            let wrong = [*has_faulted, pmu.violation().is_some(), !is_as_at_reset(irq, pmu)];
+            let index = wrong.iter().position(|&is_so| is_so)?;
+            found.get(irq.cpu() as usize).map(|found| found.store(index as u8, Relaxed))
         });
-        if let Some(finding) = FINDINGS.get(usize::from(found.load(Relaxed))) {
+    });
+    for (cpu, found) in (0u32..).zip(found) {
+        if let Some(finding) = FINDINGS.get(usize::from(found.into_inner())) {
             // SAFETY: the arguments match the format.
             unsafe { shim::printf(c"hwpmc model: CPU %u: %s\n".as_ptr(), cpu, finding.as_ptr()) };
         }

@@ -42,7 +42,7 @@ impl Registers for FreeBsd {
         Some([result.eax, result.ebx, result.ecx, result.edx])
     }
 
-    fn rdtsc(_: &IrqOff) -> u64 {
+    fn rdtsc(_: &Pinned) -> u64 {
         // SAFETY: every amd64 CPU has the instruction, and the kernel may always use it.
         unsafe { _rdtsc() }
     }
@@ -92,7 +92,7 @@ impl Registers for FreeBsd {
         false
     }
 
-    fn rdhwr(_: &IrqOff, _: u32, _: u32) -> u64 {
+    fn rdhwr(_: &Pinned, _: u32, _: u32) -> u64 {
         0
     }
 }

@@ -115,6 +115,11 @@ unsafe extern "C" {
     pub fn hwpmc_read_file(file: NonNull<c_void>, offset: u64, to: *mut u8, length: usize) -> bool;
     pub fn hwpmc_kernel_mappings(take: Take, context: *mut c_void);
 
+    pub fn hwpmc_store_alloc(size: usize) -> Option<NonNull<u8>>;
+    pub fn hwpmc_store_free(pages: NonNull<u8>, size: usize);
+    pub safe fn hwpmc_can_run_guests() -> bool;
+    pub fn hwpmc_call_after_interrupt(from_user: bool);
+
     pub fn hwpmc_page_new(page: *mut Page) -> bool;
     pub fn hwpmc_page_free(page: &Page);
     pub fn hwpmc_page_share(page: &Page) -> u64;

@@ -1,7 +1,7 @@
 /*
  * A module for the guest tests.  It defines a software event of its own, as
- * any kernel code may, raises the kernel's for a lock that was held, and can
- * mark CPU 1 as halted.
+ * any kernel code may, raises the kernel's for a lock that was held, can mark
+ * CPU 1 as halted, and chooses the PMU model of the driver's test build.
  */
 
 #include <sys/param.h>
@@ -66,6 +66,17 @@ on_halted(SYSCTL_HANDLER_ARGS)
 	return (error);
 }
 
+static int
+on_model(SYSCTL_HANDLER_ARGS)
+{
+	char name[32] = "";
+	int error = sysctl_handle_string(oidp, name, sizeof(name), req);
+
+	if (error == 0 && req->newptr != NULL)
+		kern_setenv("debug.hwpmc.model", name);
+	return (error);
+}
+
 static SYSCTL_NODE(_debug, OID_AUTO, pmctest, CTLFLAG_RW | CTLFLAG_MPSAFE, NULL,
     "Helpers for hwpmc's tests");
 SYSCTL_PROC(_debug_pmctest, OID_AUTO, fire,
@@ -77,6 +88,9 @@ SYSCTL_PROC(_debug_pmctest, OID_AUTO, fail_locks,
 SYSCTL_PROC(_debug_pmctest, OID_AUTO, halted,
     CTLTYPE_INT | CTLFLAG_RW | CTLFLAG_MPSAFE, NULL, 0, on_halted, "I",
     "Whether CPU 1 is marked as halted");
+SYSCTL_PROC(_debug_pmctest, OID_AUTO, model,
+    CTLTYPE_STRING | CTLFLAG_RW | CTLFLAG_MPSAFE, NULL, 0, on_model, "A",
+    "The model that the test build is to have when it is next loaded");
 SYSCTL_INT(_debug_pmctest, OID_AUTO, users, CTLFLAG_RD, &users, 0,
     "First uses of the event, less last releases");
 

@@ -7,6 +7,7 @@ pub mod model;
 pub mod os;
 pub mod pages;
 pub mod real;
+pub mod scenes;
 pub mod simulated;
 pub mod split;
 pub mod tool;

@@ -9,6 +9,40 @@ pub fn cause(selector: u64, times: u64) {
     call(CAUSE, &mut [selector, 0, times]);
 }
 
+/// Causes an event at `address`. Its NMIs come when the program has gone on to `later`.
+pub fn retire(selector: u64, times: u64, address: u64, later: u64) {
+    const RETIRE: u32 = 0x7F01;
+    call(RETIRE, &mut [selector, times, address, later]);
+}
+
+/// Takes a branch, which only the branch records see.
+pub fn branch(from: u64, to: u64, mispredicted: bool) {
+    const BRANCH: u32 = 0x7F02;
+    call(BRANCH, &mut [from, to, mispredicted.into()]);
+}
+
+/// Has the package, its cores and its memory use this many microjoules. Multiples of 15,625 are whole
+/// numbers of the counters' ticks.
+pub fn use_energy(mut microjoules: [u64; 3]) {
+    const USE_ENERGY: u32 = 0x7F03;
+    call(USE_ENERGY, &mut microjoules);
+}
+
+/// Causes an event, and leaves its NMI to [`send_deferred`].
+pub fn cause_deferred(selector: u64, times: u64) {
+    const CAUSE_DEFERRED: u32 = 0x7F04;
+    call(CAUSE_DEFERRED, &mut [selector, times]);
+}
+
+/// Delivers that NMI from another CPU, and returns once it has found its own CPU in user mode.
+pub fn send_deferred() {
+    const SEND_DEFERRED: u32 = 0x7F05;
+    let mut was_deferred = [1];
+    while was_deferred != [0] {
+        call(SEND_DEFERRED, &mut was_deferred);
+    }
+}
+
 #[cfg(target_os = "freebsd")]
 fn call<const N: usize>(operation: u32, words: &mut [u64; N]) {
     use libpmc::{Module, Syscall};

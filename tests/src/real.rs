@@ -205,9 +205,7 @@ impl World for Real {
     }
 
     fn pin(&self, cpu: u32) {
-        let mut cpus = nix::sched::CpuSet::new();
-        cpus.set(cpu as usize).unwrap();
-        nix::sched::sched_setaffinity(Pid::from_raw(0), &cpus).unwrap();
+        os::pin(cpu);
     }
 
     fn process_as(&self, who: Who, first: &dyn Fn(&dyn World)) -> Outcome<Actor> {

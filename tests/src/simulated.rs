@@ -29,6 +29,7 @@ pub const HARDWARE: &[Hardware] = &[
     (Model::SkylakeNoHt, "branches", 0xC4),
     (Model::IceLake, "instructions", 0xC0),
     (Model::IceLake, "branches", 0xC4),
+    (Model::AlderLake, "branches", 0xC4),
     (Model::AmdLegacy, "instructions", 0xC0),
     (Model::Zen, "branches", 0xC2),
     (Model::Zen4, "instructions", 0xC0),

@@ -29,7 +29,7 @@ pub use engine::{Driver, Exec, Statistic};
 pub use machine::{Kernel, Machine, Pid, Privilege, Ring, Signal};
 pub use recording::{Frame, LogSource, Mapping, Recording, Sizes, WriteFn};
 pub use registers::Registers;
-pub use support::{CpuSet, MAX_CPUS};
+pub use support::{CpuSet, MAX_CPUS, active_cpus};
 
 /// What the driver's fallible functions return.
 pub type Result<T> = core::result::Result<T, pmc_abi::rules::Refusal>;

@@ -59,6 +59,7 @@ pub trait LogSource: Sync {
 ///
 /// # Safety
 /// A log's source must be used by one thread at a time, and not after `log_close` has returned.
+/// `alloc_debug_store` must return fresh memory.
 pub unsafe trait Recording {
     /// An open log file, with the thread that writes to it.
     type LogFile;
@@ -101,6 +102,17 @@ pub unsafe trait Recording {
     fn enable_overflow_interrupts(cx: &mut Sleepable, enabled: bool);
     /// Lets this CPU's counters raise the next one.
     fn unmask_overflow_interrupt(cpu: &Pinned);
+
+    /// Allocates whole pages of zeros that a CPU can write on its own in either mode: resident, marked
+    /// accessed and dirty, and in the user's page tables too where those are kept apart.
+    fn alloc_debug_store(cx: &mut Sleepable, bytes: usize) -> Option<NonNull<u8>>;
+    /// Frees them.
+    ///
+    /// # Safety
+    /// They must be from `alloc_debug_store` with the same size, and interrupts must be on.
+    unsafe fn free_debug_store(pages: NonNull<u8>, bytes: usize);
+    /// Whether the kernel can run virtual machines, in which the store's address means other memory.
+    fn can_run_guests(cx: &mut Sleepable) -> bool;
 
     /// Sets whether the exec hook is called for every process.
     fn watch_all_execs(cx: &mut Sleepable, wanted: bool);

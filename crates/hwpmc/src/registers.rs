@@ -9,7 +9,7 @@ pub trait Registers {
     /// EAX, EBX, ECX and EDX of a CPUID leaf, or `None` on a CPU that is not an x86.
     fn cpuid(irq: &IrqOff, leaf: u32, subleaf: u32) -> Option<[u32; 4]>;
     /// The time-stamp counter.
-    fn rdtsc(irq: &IrqOff) -> u64;
+    fn rdtsc(cpu: &Pinned) -> u64;
     /// A counter, by its number for the instruction.
     fn rdpmc(cpu: &Pinned, index: u32) -> u64;
     /// Reads an MSR that is known to be there.
@@ -26,7 +26,7 @@ pub trait Registers {
     /// Whether the CPU is a BERI.
     fn has_statcounters() -> bool;
     /// One of a BERI's counters, by the RDHWR instruction.
-    fn rdhwr(irq: &IrqOff, register: u32, selector: u32) -> u64;
+    fn rdhwr(cpu: &Pinned, register: u32, selector: u32) -> u64;
 
     /// What CPUID says of this CPU, if it is an x86.
     fn x86(irq: &IrqOff) -> Option<X86> {

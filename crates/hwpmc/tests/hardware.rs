@@ -45,12 +45,15 @@ fn encoded(class: Class, md: [u64; 2]) -> op::Allocate {
 #[test]
 fn each_machine_offers_what_is_really_there() {
     use Class as C;
+    const ENERGY: (Class, u32, u32) = (C::ENERGY, 6, 48);
     for (model, cpu_type, hardware) in [
         (Model::Core2, "INTEL_CORE2EXTREME", &[(C::IAP, 2, 40), (C::IAF, 3, 40)][..]),
         (Model::Nehalem, "INTEL_COREI7", &[(C::IAP, 4, 48), (C::IAF, 3, 48)]),
-        (Model::Skylake, "INTEL_SKYLAKE", &[(C::IAP, 4, 48), (C::IAF, 3, 48)]),
-        (Model::SkylakeNoHt, "INTEL_SKYLAKE", &[(C::IAP, 8, 48), (C::IAF, 3, 48)]),
-        (Model::IceLake, "INTEL_ICELAKE_XEON", &[(C::IAP, 8, 48), (C::IAF, 4, 48)]),
+        (Model::Skylake, "INTEL_SKYLAKE", &[(C::IAP, 4, 48), (C::IAF, 3, 48), ENERGY]),
+        (Model::SkylakeNoHt, "INTEL_SKYLAKE", &[(C::IAP, 8, 48), (C::IAF, 3, 48), ENERGY]),
+        (Model::IceLake, "INTEL_ICELAKE_XEON", &[(C::IAP, 8, 48), (C::IAF, 4, 48), ENERGY]),
+        (Model::Haswell, "INTEL_HASWELL", &[(C::IAP, 4, 48), (C::IAF, 3, 48), ENERGY]),
+        (Model::AlderLake, "INTEL_ALDERLAKE", &[(C::IAP, 6, 48), (C::IAF, 3, 48), ENERGY]),
         (Model::AmdLegacy, "AMD_K8", &[(C::K8, 4, 48)]),
         (Model::Zen, "AMD_K8", &[(C::K8, 6, 48)]),
         (Model::Zen4, "AMD_K8", &[(C::K8, 6, 48)]),

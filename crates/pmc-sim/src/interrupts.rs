@@ -1,7 +1,6 @@
 //! How a counter's overflow reaches the driver.
 
 use hwpmc::{Nmi, Ring};
-use pmc_model::Event;
 
 use crate::image::Stacks;
 use crate::scheduler::on_cpu;
@@ -9,13 +8,25 @@ use crate::state::{driver, with};
 
 /// Interrupts what `cpu` is running in `ring`, and returns whether the driver claimed the NMI.
 pub(crate) fn raise(cpu: u32, ring: Ring) -> bool {
-    on_cpu(cpu, |_| {
+    on_cpu(cpu, |irq| {
         let frame = with(|state| match state.current() {
             Some(thread) => state.thread(thread).stacks.frame(ring),
             None => Stacks::default().frame(Ring::Kernel),
         });
         // SAFETY: the simulated CPU is the one that the token names.
-        driver().interrupt(&unsafe { Nmi::new(cpu) }, &frame)
+        let nmi = unsafe { Nmi::new(cpu) };
+        let is_claimed = driver().interrupt(&nmi, &frame);
+        // As in FreeBSD, the call comes on the way back to user mode.
+        match (driver().wants_after_interrupt(&nmi), ring) {
+            (false, _) => {}
+            (true, Ring::User) => driver().after_interrupt(irq),
+            (true, Ring::Kernel) => with(|state| {
+                if let Some(thread) = state.current() {
+                    state.thread(thread).wants_return_hook = true;
+                }
+            }),
+        }
+        is_claimed
     })
 }
 
@@ -37,19 +48,5 @@ pub(crate) fn before_access(cpu: u32) {
     });
     if is_due {
         deliver(cpu, Ring::Kernel);
-    }
-}
-
-/// Causes an event in user mode, with an NMI right after each overflow.
-pub(crate) fn execute(cpu: u32, event: Event, mut times: u64) {
-    deliver(cpu, Ring::User);
-    while times > 0 {
-        with(|state| {
-            let (pmu, ring) = (&mut state.cpus[cpu as usize].pmu, pmc_model::Ring::User);
-            let now = pmu.until_interrupt(event, ring).map_or(times, |until| until.min(times));
-            pmu.cause(event, ring, now);
-            times -= now;
-        });
-        deliver(cpu, Ring::User);
     }
 }

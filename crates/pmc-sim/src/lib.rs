@@ -6,6 +6,7 @@
 //!
 //! A host thread has one machine at a time.
 
+mod hardware;
 mod image;
 mod interrupts;
 mod kernel;
@@ -23,7 +24,7 @@ use std::rc::Rc;
 use hwpmc::{Driver, IrqOff, Ring, Sizes, Sleepable};
 pub use image::Segment;
 pub use kernel::SimKernel;
-pub use pmc_model::{Event, Model, Pmu};
+pub use pmc_model::{Branch, Event, Model, Pmu};
 pub use state::{Credentials, Tally};
 use state::{INIT_PID, State, with};
 #[cfg(target_arch = "x86_64")]
@@ -35,6 +36,10 @@ pub use thread::Thread;
 pub struct Shape {
     /// How many CPUs it has.
     pub cpus: u32,
+    /// How many of those each package has.
+    pub cpus_per_package: u32,
+    /// Whether the kernel can run virtual machines.
+    pub runs_guests: bool,
     /// Those that are halted.
     pub halted: Vec<u32>,
     /// The seed of the scheduler's choices, or `None` for a scheduler that never preempts.
@@ -57,6 +62,8 @@ impl Shape {
     pub fn quiet(cpus: u32) -> Self {
         Self {
             cpus,
+            cpus_per_package: cpus,
+            runs_guests: false,
             halted: Vec::new(),
             seed: None,
             model: Model::HiddenPmu,

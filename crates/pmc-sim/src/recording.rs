@@ -117,6 +117,21 @@ unsafe impl Recording for SimKernel {
         with(|state| state.cpus[cpu.cpu() as usize].pmu.set_interrupt_masked(false));
     }
 
+    fn alloc_debug_store(_: &mut Sleepable, bytes: usize) -> Option<NonNull<u8>> {
+        service(|state| state.allocates().then(|| state.debug_stores.alloc(bytes))?)
+    }
+
+    unsafe fn free_debug_store(pages: NonNull<u8>, bytes: usize) {
+        with(|state| {
+            assert!(!state.interrupts_off, "this needs interrupts on");
+            state.debug_stores.free(pages, bytes);
+        });
+    }
+
+    fn can_run_guests(_: &mut Sleepable) -> bool {
+        with(|state| state.shape.runs_guests)
+    }
+
     fn watch_all_execs(_: &mut Sleepable, wanted: bool) {
         service(|state| state.watches_all_execs = wanted);
     }

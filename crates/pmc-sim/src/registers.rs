@@ -26,7 +26,7 @@ impl Registers for SimKernel {
         access(irq, |pmu| pmu.cpuid(leaf, subleaf))
     }
 
-    fn rdtsc(irq: &IrqOff) -> u64 {
+    fn rdtsc(irq: &Pinned) -> u64 {
         with(|state| state.cpus[irq.cpu() as usize].tsc)
     }
 
@@ -61,7 +61,7 @@ impl Registers for SimKernel {
         with(|state| state.shape.model == Model::Beri)
     }
 
-    fn rdhwr(irq: &IrqOff, register: u32, selector: u32) -> u64 {
+    fn rdhwr(irq: &Pinned, register: u32, selector: u32) -> u64 {
         access(irq, |pmu| pmu.rdhwr(register, selector)).unwrap()
     }
 }

@@ -12,6 +12,7 @@ use hwpmc::{Driver, Pid, Signal};
 use pmc_abi::{EVENT_SOFT_FIRST, ThreadPage};
 use pmc_model::{Model, Pmu};
 
+use crate::hardware::DebugStores;
 use crate::image::{Segment, Stacks};
 use crate::recording::LogFile;
 use crate::{Shape, SimKernel, Thread};
@@ -145,6 +146,9 @@ pub(crate) struct State {
     pub timestamp: u64,
 
     pub heap: HashMap<usize, Layout>,
+    pub debug_stores: DebugStores,
+    /// The microjoules of each package that has used any.
+    pub energy_used: BTreeMap<u32, [u64; 3]>,
     pub wired_pages: usize,
     pub mapped_pages: HashMap<u64, Arc<ThreadPage>>,
     pub allocations_until_failure: Option<u32>,
@@ -179,6 +183,7 @@ impl State {
         // The TSCs disagree, so a difference across two CPUs is plainly wrong.
         let cpu = |cpu| {
             let mut pmu = Pmu::new(shape.model, cpu);
+            pmu.set_package(cpu / shape.cpus_per_package);
             shape.headroom.inspect(|&headroom| pmu.set_counters_near_wrap(headroom));
             shape.firmware.inspect(|firmware| firmware(&mut pmu, cpu));
             let at_boot = pmu.clone();
@@ -215,6 +220,8 @@ impl State {
             watches_all_execs: false,
             timestamp: 0,
             heap: HashMap::new(),
+            debug_stores: DebugStores::default(),
+            energy_used: BTreeMap::new(),
             wired_pages: 0,
             mapped_pages: HashMap::new(),
             allocations_until_failure: None,
@@ -306,6 +313,7 @@ impl State {
     pub fn assert_clean(&self) {
         assert_eq!(self.wired_pages, 0, "pages leaked");
         assert!(self.heap.is_empty(), "{} allocations leaked", self.heap.len());
+        assert!(self.debug_stores.is_empty(), "a debug store leaked");
         assert!(self.logs.is_empty(), "a log is still open");
         assert!(!self.watches_all_execs, "every exec still calls the hook");
         for (pid, process) in &self.processes {

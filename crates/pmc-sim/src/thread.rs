@@ -7,7 +7,7 @@ use zerocopy::{FromBytes, IntoBytes};
 use crate::recording::write_logs;
 use crate::scheduler::{on_cpu, preempt, resume, switch};
 use crate::state::{INIT_PID, driver, with};
-use crate::{Credentials, Segment, interrupts};
+use crate::{Credentials, Segment};
 
 /// A thread of the machine that this host thread has booted. Each action first gives it a CPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,7 +30,10 @@ impl Thread {
     pub fn run(self) -> u32 {
         let cpu = resume(self);
         if with(|state| std::mem::take(&mut state.thread(self).wants_return_hook)) {
-            on_cpu(cpu, |irq| driver().switch_in(irq));
+            on_cpu(cpu, |irq| {
+                driver().switch_in(irq);
+                driver().after_interrupt(irq);
+            });
         }
         cpu
     }
@@ -88,19 +91,20 @@ impl Thread {
 
     /// Causes a hardware event this many times in user mode, and returns the CPU on which it did.
     pub fn execute(self, event: pmc_model::Event, times: u64) -> u32 {
-        let cpu = self.run();
-        interrupts::execute(cpu, event, times);
-        cpu
+        self.execute_at(event, times, self.user_pc())
+    }
+
+    fn user_pc(self) -> u64 {
+        with(|state| state.thread(self).stacks.frame(Ring::User).pc)
     }
 
     /// Does so with no NMI meanwhile. One that is due comes once the driver has made this many
     /// `accesses` to that CPU's registers, or else before the next event there.
     pub fn execute_with_late_nmi(self, event: pmc_model::Event, times: u64, accesses: u32) -> u32 {
-        let cpu = self.execute(event, 0);
+        let (cpu, address) = (self.execute(event, 0), self.user_pc());
         with(|state| {
-            let cpu = &mut state.cpus[cpu as usize];
-            cpu.pmu.cause(event, pmc_model::Ring::User, times);
-            cpu.accesses_until_nmi = Some(accesses);
+            state.retire(cpu, event, times, address, true);
+            state.cpus[cpu as usize].accesses_until_nmi = Some(accesses);
         });
         cpu
     }

@@ -56,7 +56,8 @@ pub fn build_driver(tools: &Toolchain, registers: Registers) -> Result<PathBuf> 
     run(&mut cargo, "it needs `rustup component add rust-src`")?;
 
     let mut objects = vec![driver];
-    for source in ["mappings", "module", "page", "process", "services", "stack", "writer"] {
+    for source in ["mappings", "module", "page", "process", "services", "stack", "store", "writer"]
+    {
         objects.push(compile(tools, &format!("kmod/shim/{source}.c"))?);
     }
     let module = link(&objects, tools.work.join(name).with_extension("unchecked"))?;

@@ -8,6 +8,8 @@
 //! - `spin N`: uses N milliseconds of CPU time.
 //! - `instructions N`, `branches N`: causes N such events in the module's PMU model.
 //! - `steady N`: causes one of each, N times over.
+//! - `cpu N`: moves to that CPU, and stays there.
+//! - `skid N`, `phases N`, `calls N`: play that one of the model's [`scenes`].
 //! - `exit N`: exits with status N.
 
 use std::time::Duration;
@@ -16,6 +18,7 @@ use nix::time::ClockId;
 use nix::unistd::{ForkResult, fork};
 use pmc_tests::model::{EVENTS, cause};
 use pmc_tests::pages::touch;
+use pmc_tests::scenes;
 
 fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -41,6 +44,10 @@ fn main() {
             "steady" => {
                 (0..n).for_each(|_| EVENTS.iter().for_each(|&(_, selector)| cause(selector, 1)))
             }
+            "cpu" => pmc_tests::os::pin(n as u32),
+            "skid" => scenes::skid(n),
+            "phases" => scenes::phases(n),
+            "calls" => scenes::calls(n),
             "exit" => std::process::exit(n as i32),
             other => {
                 cause(EVENTS.iter().find(|(name, _)| *name == other).expect("a known step").1, n)

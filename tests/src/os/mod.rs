@@ -25,3 +25,10 @@ pub fn become_nobody() {
     #[cfg(target_os = "linux")]
     nix::sys::prctl::set_dumpable(true).unwrap();
 }
+
+/// Binds the calling thread to a CPU.
+pub fn pin(cpu: u32) {
+    let mut cpus = nix::sched::CpuSet::new();
+    cpus.set(cpu as usize).unwrap();
+    nix::sched::sched_setaffinity(nix::unistd::Pid::from_raw(0), &cpus).unwrap();
+}

@@ -4,6 +4,8 @@
 #[cfg(target_os = "freebsd")]
 mod c_library;
 #[cfg(target_os = "freebsd")]
+mod extras;
+#[cfg(target_os = "freebsd")]
 mod logs;
 #[cfg(target_os = "freebsd")]
 mod model;
@@ -29,6 +31,7 @@ fn main() {
             ("stock_tools", stock_tools::TESTS),
             ("c_library", c_library::TESTS),
             ("model", model::TESTS),
+            ("extras", extras::TESTS),
             ("logs", logs::TESTS),
             ("on_stock", logs::ON_STOCK),
             ("profiles", profiles::TESTS),

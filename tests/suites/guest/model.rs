@@ -34,7 +34,7 @@ fn the_release_module_has_soft_and_tsc_only() -> Outcome {
 
 fn both_pmcstats_count_on_the_model() -> Outcome {
     let _driver = Loaded::new("hwpmc-model");
-    assert_eq!(classes(), ["SOFT", "TSC", "IAP", "IAF"]);
+    assert_eq!(classes(), ["SOFT", "TSC", "IAP", "IAF", "ENERGY"]);
     assert_eq!(
         run("sysctl -n kern.hwpmc.cpuid kern.hwpmc.basefreq").ok().out,
         "GenuineIntel-6-5E-3\n4000\n"

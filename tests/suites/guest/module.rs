@@ -28,6 +28,15 @@ impl Loaded {
         run(&format!("kldload {name}.ko")).ok();
         Self(name)
     }
+
+    /// The test build, with the PMU model of this name.
+    pub fn model(name: &str) -> Self {
+        let _helper = Self::new("pmctest");
+        run(&format!("sysctl debug.pmctest.model={name}")).ok();
+        let driver = Self::new("hwpmc-model");
+        run("sysctl debug.pmctest.model=skylake").ok();
+        driver
+    }
 }
 
 impl Drop for Loaded {

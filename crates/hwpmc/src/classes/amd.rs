@@ -189,6 +189,10 @@ impl<M: Machine> ClassOps for Amd<M> {
         self.sampler(irq, row).map_or(0, |sampler| sampler.count(|| M::rdpmc(irq, row)))
     }
 
+    fn peek(&self, cpu: &Pinned, row: u32, _: &Config) -> Option<u64> {
+        self.sampler(cpu, row).map(|sampler| sampler.count(|| M::rdpmc(cpu, row)))
+    }
+
     fn write(&self, irq: &IrqOff, row: u32, value: u64) {
         self.sampler(irq, row).inspect(|sampler| sampler.rebase(0, 0));
         (self.register(irq, row).write)(value);

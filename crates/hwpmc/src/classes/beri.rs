@@ -10,7 +10,7 @@ use pmc_abi::{Caps, Class, CpuType, EVENT_BERI_FIRST};
 use super::ops::first_row;
 use super::{ClassInfo, ClassOps, Config, RowName};
 use crate::support::PerCpu;
-use crate::{IrqOff, Machine, Result, Sleepable};
+use crate::{IrqOff, Machine, Pinned, Result, Sleepable};
 
 const ROWS: usize = 2;
 
@@ -93,7 +93,12 @@ impl<M: Machine> ClassOps for Beri<M> {
         let width = if register <= 6 && selector == 0 { 48 } else { 64 };
         Ok((
             first_row(rows)?,
-            Config { selector: selector.into(), extra: register.into(), width, is_clock: false },
+            Config {
+                selector: selector.into(),
+                extra: register.into(),
+                width,
+                ..Config::default()
+            },
         ))
     }
 
@@ -109,7 +114,10 @@ impl<M: Machine> ClassOps for Beri<M> {
     }
 
     fn read(&self, irq: &IrqOff, row: u32) -> u64 {
-        self.configuration(irq, row)
-            .map_or(0, |config| M::rdhwr(irq, config.extra as u32, config.selector as u32))
+        self.configuration(irq, row).and_then(|config| self.peek(irq, row, &config)).unwrap_or(0)
+    }
+
+    fn peek(&self, cpu: &Pinned, _: u32, config: &Config) -> Option<u64> {
+        Some(M::rdhwr(cpu, config.extra as u32, config.selector as u32))
     }
 }

@@ -2,18 +2,23 @@
 
 mod amd;
 pub(crate) mod beri;
+mod energy;
+mod extras;
 mod intel;
 mod ops;
 mod sampler;
 mod selector;
 mod soft;
 mod table;
+mod topology;
 mod tsc;
 
+pub use extras::{BranchRecords, EnergyMeter, Origin};
 pub use ops::{ClassInfo, ClassOps, Config, Exposure, Hit, RowName, Unfinished};
 pub use table::Classes;
 pub(crate) use table::{ClassRef, Entry};
 
+use crate::support::Shared;
 use crate::{Machine, Result, Sleepable};
 
 impl<M: Machine> Classes<M> {
@@ -21,7 +26,8 @@ impl<M: Machine> Classes<M> {
     /// library expects SOFT to come first.
     #[inline(never)]
     pub fn probe(cx: &mut Sleepable) -> Result<Self> {
-        let mut classes = Self::empty();
+        let topology = topology::Topology::survey(cx).and_then(|it| Shared::new(cx, it))?;
+        let mut classes = Self::empty(topology.clone());
         classes.register(cx, soft::Soft::<M>::probe)?;
         classes.register(cx, tsc::Tsc::<M>::probe)?;
         let intel = intel::probe::<M>(cx)?;
@@ -29,6 +35,7 @@ impl<M: Machine> Classes<M> {
         classes.register(cx, |_| Ok(intel.and_then(intel::Fixed::new)))?;
         classes.register(cx, amd::Amd::<M>::probe)?;
         classes.register(cx, beri::Beri::<M>::probe)?;
+        classes.register(cx, |cx| energy::Energy::probe(cx, topology))?;
         Ok(classes)
     }
 }

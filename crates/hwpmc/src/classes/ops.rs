@@ -2,9 +2,10 @@
 
 use pmc_abi::op::Allocate;
 use pmc_abi::rules::{Refusal, members};
-use pmc_abi::{Caps, Class, CpuType, NAME_MAX};
+use pmc_abi::{Caps, Class, CpuType, Features, NAME_MAX};
 
-use crate::{IrqOff, Nmi, Result, Ring, Sleepable};
+use super::{BranchRecords, EnergyMeter, Origin};
+use crate::{IrqOff, Nmi, Pinned, Result, Ring, Sleepable};
 
 /// What does not change about a class.
 #[derive(Clone, Copy, Debug)]
@@ -42,6 +43,8 @@ pub struct Config {
     pub width: u32,
     /// Whether the event's rate is bounded, so that any sampling period is safe.
     pub is_clock: bool,
+    /// Whether its samples are precise.
+    pub is_precise: bool,
 }
 
 /// Where a row's count can be had, other than from its class.
@@ -98,6 +101,17 @@ pub trait ClassOps: Send + Sync {
         None
     }
 
+    /// Fills in those of the machine's features that it provides.
+    fn features(&self, _features: &mut Features) {}
+    /// The CPUs' last branches, if this class keeps them.
+    fn branch_records(&self) -> Option<&dyn BranchRecords> {
+        None
+    }
+    /// The packages' energy, likewise.
+    fn energy_meter(&self) -> Option<&dyn EnergyMeter> {
+        None
+    }
+
     /// Takes over this CPU's counters, at load. Returns the set of rows that are someone else's.
     fn cpu_init(&self, _irq: &IrqOff) -> u64 {
         0
@@ -107,6 +121,17 @@ pub trait ClassOps: Send + Sync {
 
     /// Accepts a request on one of the set of `rows`, and returns that row and the encoding.
     fn allocate(&self, cx: &mut Sleepable, request: &Allocate, rows: u64) -> Result<(u32, Config)>;
+    /// Does so for an event that has its own `fields` for the performance and the efficiency cores, or
+    /// none for one of them.
+    fn allocate_by_kind(
+        &self,
+        _cx: &mut Sleepable,
+        _request: &Allocate,
+        _fields: [Option<[u64; 4]>; 2],
+        _rows: u64,
+    ) -> Result<(u32, [Option<Config>; 2])> {
+        Err(Refusal::CannotCount)
+    }
     /// Undoes `allocate`. No CPU has the event configured any more.
     fn release(&self, _cx: &mut Sleepable, _config: &Config) {}
 
@@ -116,6 +141,11 @@ pub trait ClassOps: Send + Sync {
     fn configuration(&self, irq: &IrqOff, row: u32) -> Option<Config>;
     /// The row's register.
     fn read(&self, irq: &IrqOff, row: u32) -> u64;
+    /// The same, of a row that is configured with `config`, even in an NMI. It gives `None` if it cannot
+    /// just now, or for good if the class's counts cannot go with samples.
+    fn peek(&self, _cpu: &Pinned, _row: u32, _config: &Config) -> Option<u64> {
+        None
+    }
     /// Sets a stopped row's register, where and as far as that is possible.
     fn write(&self, _irq: &IrqOff, _row: u32, _value: u64) {}
     /// Lets a set of configured rows count, from the same instant if the hardware can.
@@ -132,6 +162,11 @@ pub trait ClassOps: Send + Sync {
     /// Ends that for a row that has stopped.
     fn disarm(&self, _irq: &IrqOff, _row: u32) -> Unfinished {
         Unfinished::default()
+    }
+    /// Where the event of a precise row's due sample happened. It is known during `interrupt`'s call of
+    /// `take`, and before `disarm`.
+    fn origin(&self, _cpu: &Pinned, _row: u32) -> Option<Origin> {
+        None
     }
     /// The event's name, if the class knows one.
     fn event_name(&self, _cx: &mut Sleepable, _config: &Config) -> Option<[u8; NAME_MAX]> {

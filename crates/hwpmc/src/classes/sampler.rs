@@ -1,7 +1,7 @@
 //! Making a hardware counter overflow once per period, while its count goes on rising.
 
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
-use core::sync::atomic::{AtomicU64, compiler_fence};
+use core::sync::atomic::{AtomicI64, AtomicU64, compiler_fence};
 
 use super::Unfinished;
 
@@ -32,6 +32,8 @@ pub struct Sampler {
     next: AtomicU64,
     /// 0 unless it is armed. The handler touches the rest only while it is not.
     period: AtomicU64,
+    /// How many events after the overflow a sample is taken.
+    lag: AtomicI64,
 }
 
 impl Sampler {
@@ -53,6 +55,11 @@ impl Sampler {
         self.period.load(SeqCst) != 0
     }
 
+    /// Sets how many events after the overflow a sample is taken. It must not be armed.
+    pub fn set_lag(&self, events: i64) {
+        self.lag.store(events, Relaxed);
+    }
+
     /// Takes note that the register now holds `value` and the count is `count`.
     pub fn rebase(&self, count: u64, value: u64) {
         self.bias.store(count.wrapping_sub(value), Relaxed);
@@ -60,8 +67,8 @@ impl Sampler {
 
     /// Sets the register to overflow when the next sample is due, or at once if that has passed.
     pub fn reload(&self, register: &Register<impl Fn() -> u64, impl Fn(u64)>, count: u64) {
-        let stride =
-            register.signed(self.next.load(Relaxed).wrapping_sub(count)).clamp(1, STRIDE_MAX);
+        let left = register.signed(self.next.load(Relaxed).wrapping_sub(count));
+        let stride = left.wrapping_sub(self.lag.load(Relaxed)).clamp(1, STRIDE_MAX);
         let value = stride.wrapping_neg().cast_unsigned()
             & u64::MAX.wrapping_shr(64u32.wrapping_sub(register.width));
         (register.write)(value);
@@ -100,8 +107,9 @@ impl Sampler {
         self.is_armed() && {
             let value = (register.read)();
             let count = value.wrapping_add(self.bias.load(Relaxed));
-            register.signed(value) >= 0
-                || register.signed(count.wrapping_sub(self.next.load(Relaxed))) >= 0
+            let lag = self.lag.load(Relaxed);
+            register.signed(value) >= lag
+                || (lag == 0 && register.signed(count.wrapping_sub(self.next.load(Relaxed))) >= 0)
         }
     }
 
@@ -120,6 +128,8 @@ impl Sampler {
         let count = self.count(&register.read);
         let due = self.take_due(register, count, period);
         let left = register.signed(self.next.load(Relaxed).wrapping_sub(count)).cast_unsigned();
-        Unfinished { due, left, owes_interrupt: due > 0 || register.signed((register.read)()) >= 0 }
+        let owes_interrupt =
+            due > 0 || register.signed((register.read)()) >= self.lag.load(Relaxed);
+        Unfinished { due, left, owes_interrupt }
     }
 }

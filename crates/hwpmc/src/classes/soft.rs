@@ -1,6 +1,8 @@
 //! Software events: points in the kernel, counted in memory as a PMU would count them.
 
 use core::cell::Cell;
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::Relaxed;
 
 use pmc_abi::op::Allocate;
 use pmc_abi::rules::{Refusal, members, row_bit};
@@ -9,7 +11,7 @@ use pmc_abi::{Caps, Class, NAME_MAX, SOFT_ROWS};
 use super::ops::first_row;
 use super::{ClassInfo, ClassOps, Config, Exposure, Hit, RowName, Unfinished};
 use crate::support::PerCpu;
-use crate::{IrqOff, Kernel, Result, Ring, Sleepable};
+use crate::{IrqOff, Kernel, Pinned, Result, Ring, Sleepable};
 
 const CAPS: Caps =
     Caps::READ.union(Caps::WRITE).union(Caps::INTERRUPT).union(Caps::USER).union(Caps::SYSTEM);
@@ -21,7 +23,8 @@ struct Row {
     /// None while the row has no event.
     rings: Cell<u64>,
     is_clock: Cell<bool>,
-    value: Cell<u64>,
+    /// An NMI may read it.
+    value: AtomicU64,
     /// 0 unless it samples.
     period: Cell<u64>,
     /// The events until its next sample.
@@ -72,6 +75,7 @@ impl<K: Kernel> ClassOps for Soft<K> {
             extra: Caps::from_bits_retain(request.caps).rings().bits().into(),
             width: 64,
             is_clock: name.starts_with(b"CLOCK."),
+            is_precise: false,
         };
         Ok((row, config))
     }
@@ -94,16 +98,27 @@ impl<K: Kernel> ClassOps for Soft<K> {
         self.with_row(irq, row, |row| {
             let (selector, extra) = (row.selector.get(), row.rings.get());
             let is_clock = row.is_clock.get();
-            (extra != 0).then_some(Config { selector, extra, width: 64, is_clock })
+            (extra != 0).then_some(Config {
+                selector,
+                extra,
+                width: 64,
+                is_clock,
+                is_precise: false,
+            })
         })
     }
 
     fn read(&self, irq: &IrqOff, row: u32) -> u64 {
-        self.with_row(irq, row, |row| row.value.get())
+        self.with_row(irq, row, |row| row.value.load(Relaxed))
+    }
+
+    fn peek(&self, cpu: &Pinned, row: u32, _: &Config) -> Option<u64> {
+        // SAFETY: a row's value is atomic.
+        Some(unsafe { self.0.atomics(cpu) }?.rows.get(row as usize)?.value.load(Relaxed))
     }
 
     fn write(&self, irq: &IrqOff, row: u32, value: u64) {
-        self.with_row(irq, row, |row| row.value.set(value));
+        self.with_row(irq, row, |row| row.value.store(value, Relaxed));
     }
 
     fn start(&self, irq: &IrqOff, rows: u64) {
@@ -145,7 +160,7 @@ impl<K: Kernel> ClassOps for Soft<K> {
             let Some(row) = unit.rows.get(number as usize).filter(selects) else {
                 continue;
             };
-            row.value.update(|value| value.wrapping_add(1));
+            row.value.store(row.value.load(Relaxed).wrapping_add(1), Relaxed);
             hit.counted |= row_bit(number);
             if row.period.get() != 0 && row.left.replace(row.left.get().wrapping_sub(1)) <= 1 {
                 row.left.set(row.period.get());

@@ -6,8 +6,9 @@ use core::ptr::NonNull;
 use pmc_abi::rules::row_bit;
 use pmc_abi::{CLASS_MAX, Class, ROW_MAX};
 
-use super::{ClassInfo, ClassOps};
-use crate::support::{Boxed, List};
+use super::topology::{Site, Topology};
+use super::{BranchRecords, ClassInfo, ClassOps, EnergyMeter};
+use crate::support::{Boxed, List, Shared};
 use crate::{Kernel, Result, Sleepable};
 
 pub(crate) struct Entry<K: Kernel> {
@@ -58,11 +59,12 @@ impl Deref for ClassRef {
 pub struct Classes<K: Kernel> {
     entries: List<K, Entry<K>>,
     rows: u32,
+    topology: Shared<K, Topology<K>>,
 }
 
 impl<K: Kernel> Classes<K> {
-    pub(super) fn empty() -> Self {
-        Self { entries: List::new(), rows: 0 }
+    pub(super) fn empty(topology: Shared<K, Topology<K>>) -> Self {
+        Self { entries: List::new(), rows: 0, topology }
     }
 
     /// Adds the class that `probe` finds, if it finds one and there is room.
@@ -108,6 +110,22 @@ impl<K: Kernel> Classes<K> {
             rows &= !class.rows;
             Some((class, own))
         })
+    }
+
+    pub(crate) fn site(&self, cpu: u32) -> Site {
+        self.topology.site(cpu)
+    }
+
+    pub(crate) fn packages(&self) -> u32 {
+        self.topology.packages
+    }
+
+    pub(crate) fn branch_records(&self) -> Option<&dyn BranchRecords> {
+        self.entries.iter().find_map(|class| class.ops.branch_records())
+    }
+
+    pub(crate) fn energy_meter(&self) -> Option<&dyn EnergyMeter> {
+        self.entries.iter().find_map(|class| class.ops.energy_meter())
     }
 
     /// How many rows all classes have together.

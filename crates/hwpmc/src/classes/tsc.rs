@@ -8,11 +8,12 @@ use pmc_abi::{Caps, Class, EVENT_TSC};
 
 use super::ops::first_row;
 use super::{ClassInfo, ClassOps, Config, Exposure, RowName};
-use crate::{IrqOff, Machine, Result, Sleepable};
+use crate::{IrqOff, Machine, Pinned, Result, Sleepable};
 
 const MSR_TSC: u32 = 0x10;
 const CPUID_1_EDX_TSC: u32 = 1 << 4;
-const CONFIG: Config = Config { selector: 0, extra: 0, width: 64, is_clock: true };
+const CONFIG: Config =
+    Config { selector: 0, extra: 0, width: 64, is_clock: true, is_precise: false };
 
 pub(super) struct Tsc<M>(PhantomData<fn() -> M>);
 
@@ -47,6 +48,10 @@ impl<M: Machine> ClassOps for Tsc<M> {
 
     fn read(&self, irq: &IrqOff, _: u32) -> u64 {
         M::rdtsc(irq)
+    }
+
+    fn peek(&self, cpu: &Pinned, _: u32, _: &Config) -> Option<u64> {
+        Some(M::rdtsc(cpu))
     }
 
     fn exposure(&self, _: u32) -> Exposure {

@@ -4,7 +4,7 @@ use core::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use pmc_abi::op::{Admin, Allocate, STATE_DISABLED, STATE_FREE};
 use pmc_abi::rules::{Progress, Refusal, Relation, Rows, check_allocate, check_caps, row_bit};
-use pmc_abi::{COUNTERS_MAX, Class, CounterId};
+use pmc_abi::{COUNTERS_MAX, Class, CounterId, Flags};
 
 use super::callchain::HIDE_KERNEL;
 use super::control::period;
@@ -92,16 +92,19 @@ impl<K: Kernel> Driver<K> {
         rows
     }
 
-    /// Allocates a counter. A log calls its event by `name`, unless that is empty.
+    /// Allocates a counter. A log calls its event by `name`, unless that is empty. On a hybrid CPU the
+    /// `efficient` cores may have fields of their own.
     #[inline(never)]
     pub(super) fn allocate(
         &self,
         cx: &mut Sleepable,
         request: &Allocate,
         name: &[u8],
+        efficient: Option<&[u64; 4]>,
         thread: Option<ThreadScope<K>>,
     ) -> Result<Shared<K, Counter<K>>> {
         let (mode, mut flags) = check_allocate(request, &machine_cpus::<K>())?;
+        self.check_extras(cx, request)?;
         if !K::caller_has(cx, Privilege::SystemMode) {
             if mode.is_system() {
                 return Err(Refusal::SystemModeDenied);
@@ -111,7 +114,7 @@ impl<K: Kernel> Driver<K> {
         let class = self.classes.find(Class(request.class)).ok_or(Refusal::NoSuchEvent)?;
         check_caps(request.caps, mode, class.info.caps)?;
 
-        let sampling = Sampling::new(cx, mode)?;
+        let sampling = Sampling::new(cx, mode, flags)?;
         let counter = self.registry.with(cx, |cx, registry| {
             let caller = Held::<K>::find(cx, 0)?;
             let owner = self.processes.get_or_add(cx, registry, &caller)?;
@@ -125,7 +128,9 @@ impl<K: Kernel> Driver<K> {
             };
             let rows = self.rows(cx, registry, cpu, Some((&owner, request.turn(), tid)));
             let available = class.own_rows(rows.available(class.info.shareable));
-            let (row, config) = class.ops.allocate(cx, request, available)?;
+            let extras = self.make_extras(cx, registry, &owner, request)?;
+            let (row, encodings) = self.encode(cx, class, request, efficient, available)?;
+            let [config, efficient] = encodings.configs;
 
             let (value, period) = if mode.is_sampling() {
                 (0, period::<K>(request.count, config.is_clock))
@@ -145,10 +150,14 @@ impl<K: Kernel> Driver<K> {
                 // SAFETY: only the driver uses a counter, and the table is the driver's.
                 class: unsafe { ClassRef::of(class) },
                 own_row: row,
-                config,
+                is_plain: config == efficient
+                    && !mode.is_sampling()
+                    && !flags.contains(Flags::SAMPLE_COUNTS),
+                extras,
                 mask: u64::MAX.wrapping_shr(64u32.wrapping_sub(config.width)),
                 exposure,
-                needs: Needs::of(id, flags, &config, exposure),
+                needs: Needs::of(id, flags, &encodings, exposure),
+                encodings,
                 thread,
                 is_private: AtomicBool::new(false),
                 is_raw: mode.is_system() && class.info.shareable,
@@ -239,7 +248,7 @@ impl<K: Kernel> Driver<K> {
         }
         counter.thread.iter().for_each(|thread| thread.page.withdraw());
         K::irq_off(cx, |irq| counter.owner.with_log(irq, |log| counter.sign_off(irq, log)));
-        counter.class.release(cx, &counter.config);
+        counter.class.release(cx, counter.config());
         counter.owner.unwatch_if_idle(cx, registry);
         drop(registry.counters.take(|registered| registered.is(counter)));
     }

@@ -7,7 +7,7 @@ use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
 
 use pmc_abi::rules::{members, row_bit};
-use pmc_abi::{COUNTERS_MAX, CounterId};
+use pmc_abi::{COUNTERS_MAX, CounterId, Flags};
 
 use super::counter::{Counter, Needs};
 use super::queue::Queue;
@@ -43,6 +43,8 @@ impl<K: Kernel> Slot<K> {
 /// promises.
 pub(super) struct Bank<K: Kernel> {
     slots: List<K, Slot<K>>,
+    /// Which of an event's encodings is for this CPU.
+    kind: usize,
     used: Cell<u64>,
     /// These four have the slots with each of the [`Needs`].
     multiplexed: Cell<u64>,
@@ -67,7 +69,7 @@ pub(super) struct Here<'a, K: Kernel> {
 }
 
 impl<K: Kernel> Bank<K> {
-    pub fn new(cx: &mut Sleepable) -> Result<Self> {
+    pub fn new(cx: &mut Sleepable, kind: usize) -> Result<Self> {
         const { assert!(COUNTERS_MAX == u64::BITS as usize) };
         let zero = || Cell::new(0);
         let slots = List::filled(cx, COUNTERS_MAX, |_| {
@@ -80,6 +82,7 @@ impl<K: Kernel> Bank<K> {
         })?;
         Ok(Self {
             slots,
+            kind,
             used: zero(),
             multiplexed: zero(),
             narrow: zero(),
@@ -238,8 +241,7 @@ impl<K: Kernel> Bank<K> {
         let started = self.open_gates(keep);
         let live = match self.multiplexed.get() {
             0 => started,
-            // Each CPU begins with another turn.
-            _ => self.in_turn(started, here.ticks.get().wrapping_add(here.irq.cpu())),
+            _ => self.in_turn(here, started),
         };
         let before = self.live.get();
         if before & !live != 0 {
@@ -270,14 +272,25 @@ impl<K: Kernel> Bank<K> {
         let (irq, mut rows) = (here.irq, 0);
         for (_, slot, counter) in self.iter(slots) {
             rows |= row_bit(counter.id.row());
-            slot.base.set(counter.class.begin(irq, counter.own_row, &counter.config));
-            if counter.id.mode().is_sampling() {
-                here.queues.get(irq).inspect(|queue| queue.begin(irq, counter));
-            }
+            slot.base.set(if counter.is_plain {
+                counter.class.begin(irq, counter.own_row, counter.config())
+            } else {
+                self.begin_with_care(here, counter)
+            });
             counter.publish(slot.base.get());
         }
         self.live_rows.update(|live| live | rows);
         here.classes.split(rows).for_each(|(class, rows)| class.ops.start(irq, rows));
+    }
+
+    #[inline(never)]
+    fn begin_with_care(&self, here: &Here<'_, K>, counter: &Counter<K>) -> u64 {
+        let config = counter.encodings.configs.get(self.kind).unwrap_or(counter.config());
+        let base = counter.class.begin(here.irq, counter.own_row, config);
+        if let Some(queue) = here.queues.get(here.irq).filter(|_| counter.is_queued()) {
+            queue.begin(here.irq, here.classes, counter);
+        }
+        base
     }
 
     #[inline(always)]
@@ -287,8 +300,8 @@ impl<K: Kernel> Bank<K> {
         self.live_rows.update(|live| live & !rows);
         here.classes.split(rows).for_each(|(class, rows)| class.ops.stop(irq, rows));
         for (_, slot, counter) in self.iter(slots) {
-            if counter.id.mode().is_sampling() {
-                here.queues.get(irq).inspect(|queue| queue.end(irq, counter));
+            if !counter.is_plain && counter.is_queued() {
+                here.queues.get(irq).inspect(|queue| queue.end(irq, here.classes, counter));
             }
             slot.fold(counter, counter.class.end(irq, counter.own_row));
         }
@@ -309,11 +322,14 @@ impl<K: Kernel> Bank<K> {
     }
 
     /// The `started` slots that have their rows now. An owner's multiplexed counters of one class
-    /// take turns, so a class whose counters all fit in one turn is never interrupted.
+    /// take turns, so a class whose counters all fit in one turn is never interrupted. A turn ends
+    /// with a tick, unless the owner has a trigger.
     #[inline(never)]
-    fn in_turn(&self, started: u64, ticks: u32) -> u64 {
-        let (mut live, mut waiting) =
-            (started & !self.multiplexed.get(), started & self.multiplexed.get());
+    fn in_turn(&self, here: &Here<'_, K>, started: u64) -> u64 {
+        let able = self.select(started, |it| it.encodings.lacking.get(self.kind) != Some(&true));
+        let mut waiting = self.select(able, |counter| counter.id.turn() != 0);
+        let (mut live, triggers) =
+            (able & !waiting, self.select(able, |it| it.flags.contains(Flags::ROTATES)));
         while let Some((.., first)) = self.iter(waiting).next() {
             let rivals = self.select(waiting, |other| {
                 other.gate.is(&first.gate) && other.id.class() == first.id.class()
@@ -321,7 +337,10 @@ impl<K: Kernel> Bank<K> {
             let turns = self
                 .iter(rivals)
                 .fold(0u64, |turns, (.., counter)| turns | row_bit(counter.id.turn()));
-            let turn = ticks
+            let trigger = self.iter(triggers).find(|(.., it)| it.gate.is(&first.gate));
+            let ended = trigger.map_or(here.ticks.get(), |(.., it)| it.extras.turns(here.irq));
+            // Each CPU begins with another turn.
+            let turn = (ended.wrapping_add(here.irq.cpu()))
                 .checked_rem(turns.count_ones())
                 .and_then(|nth| members(turns).nth(nth as usize));
             live |= self.select(rivals, |counter| Some(counter.id.turn()) == turn);

@@ -2,6 +2,7 @@
 
 use pmc_abi::Flags;
 
+use crate::classes::Origin;
 use crate::{Frame, Kernel, Pinned, Ring};
 
 /// In a counter's flags: its owner may not learn the kernel's addresses.
@@ -30,6 +31,27 @@ pub(super) fn capture<K: Kernel>(
         (*unknown, len) = (0, 1);
     }
     (len, in_kernel.is_none())
+}
+
+/// The same for a precise sample, whose NMI came at `frame` if at all.
+pub(super) fn capture_precisely<K: Kernel>(
+    cpu: &Pinned,
+    frame: Option<&Frame>,
+    origin: &Origin,
+    flags: Flags,
+    chain: &mut [u64],
+) -> (usize, bool) {
+    let ring_of = |address: u64| if address.cast_signed() < 0 { Ring::Kernel } else { Ring::User };
+    let (&Origin { address, pc, fp, sp }, ring) = (origin, ring_of(origin.address));
+    // A program whose stack cannot be followed has no stack pointer in its frames.
+    let (fp, sp) = if frame.is_some_and(|frame| frame.sp == 0) { (0, 0) } else { (fp, sp) };
+    // The registers are those after the instruction, so the walk starts from there.
+    let after = Frame { pc: if ring_of(pc) == ring { pc } else { address }, fp, sp, ring };
+    let (len, user) = capture::<K>(cpu, Some(&after), flags, chain);
+    if let Some(first) = chain.first_mut().filter(|_| user == (ring == Ring::User)) {
+        *first = address;
+    }
+    (len, user)
 }
 
 fn walk<K: Kernel>(cpu: &Pinned, frame: &Frame, chain: &mut [u64]) -> usize {

@@ -3,7 +3,7 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use pmc_abi::op::{INCOMPLETE, Reading};
+use pmc_abi::op::{INCOMPLETE, PARTIAL, Reading};
 use pmc_abi::rules::{Refusal, Start, check_count, check_value};
 use pmc_abi::{CounterId, Flags, GROUP_MAX, PERIOD_MAX};
 
@@ -185,7 +185,7 @@ impl<K: Kernel> Driver<K> {
         }
         check_count(id.mode(), id.turn(), count)?;
         self.at_rest(cx, id, |irq, counter| {
-            let period = period::<K>(count, counter.config.is_clock);
+            let period = period::<K>(count, counter.config().is_clock);
             if counter.period.swap(period, Relaxed) != period {
                 counter.log(irq, &counter.allocation());
             }
@@ -273,7 +273,8 @@ pub(super) fn reading<K: Kernel>(counter: &Counter<K>) -> Reading {
         value: counter.total.load(Relaxed),
         ..Reading::default()
     };
-    if counter.id.turn() != 0 {
+    if counter.needs.contains(Needs::TURNS) {
+        reading.status |= if counter.is_partial() { PARTIAL } else { 0 };
         reading.running_ns = nanoseconds::<K>(counter.time_running.load(Relaxed));
         reading.enabled_ns =
             nanoseconds::<K>(counter.time_enabled.load(Relaxed)).max(reading.running_ns);

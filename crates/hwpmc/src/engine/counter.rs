@@ -5,7 +5,9 @@ use core::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use pmc_abi::rules::Progress;
 use pmc_abi::{CounterId, Flags, Mode};
 
+use super::extras::Extras;
 use super::info::Name;
+use super::kinds::Encodings;
 use super::process::Process;
 use super::sampling::Sampling;
 use super::thread::ThreadScope;
@@ -22,7 +24,9 @@ pub(super) struct Counter<K: Kernel> {
     pub class: ClassRef,
     /// Its row, as its class numbers them.
     pub own_row: u32,
-    pub config: Config,
+    pub encodings: Encodings,
+    /// Whether it has one encoding, and nothing to do with samples.
+    pub is_plain: bool,
     /// The bits of its register.
     pub mask: u64,
     pub exposure: Exposure,
@@ -46,6 +50,7 @@ pub(super) struct Counter<K: Kernel> {
     /// Whether a process that it should cover has gone uncounted.
     pub incomplete: AtomicBool,
     pub sampling: Sampling<K>,
+    pub extras: Extras<K>,
     pub control: SpinLock<K, Control<K>>,
 }
 
@@ -53,9 +58,9 @@ bitflags::bitflags! {
     /// What a counter needs of a CPU, beyond being started and stopped. Most need nothing.
     #[derive(Clone, Copy)]
     pub(super) struct Needs: u8 {
-        /// It is multiplexed.
+        /// It is multiplexed, or one kind of core lacks its event.
         const TURNS = 1 << 0;
-        /// Its register could wrap twice if it were left alone.
+        /// Its register, or the energy that its samples carry, could wrap twice if it were left alone.
         const TICKS = 1 << 1;
         /// It is read from memory, so each software event is folded in at once.
         const EACH_EVENT = 1 << 2;
@@ -65,13 +70,14 @@ bitflags::bitflags! {
 }
 
 impl Needs {
-    pub fn of(id: CounterId, flags: Flags, config: &Config, exposure: Exposure) -> Self {
-        let (has_turns, has_page) = (id.turn() != 0, id.serial().is_some());
+    pub fn of(id: CounterId, flags: Flags, encodings: &Encodings, exposure: Exposure) -> Self {
+        let (has_turns, has_page) =
+            (id.turn() != 0 || encodings.is_partial(), id.serial().is_some());
         let is_in_memory = has_page || (id.mode() == Mode::SystemCounting && !has_turns);
         let logs = flags.intersects(Flags::LOG_PROCCSW | Flags::LOG_PROCEXIT);
         let mut needs = Self::empty();
         needs.set(Self::TURNS, has_turns);
-        needs.set(Self::TICKS, config.width < 64);
+        needs.set(Self::TICKS, encodings.configs[0].width < 64 || flags.contains(Flags::ENERGY));
         needs.set(Self::EACH_EVENT, is_in_memory && exposure == Exposure::Software);
         needs.set(Self::NOTICE, has_page || logs);
         needs
@@ -84,6 +90,20 @@ pub(super) struct Control<K: Kernel> {
 }
 
 impl<K: Kernel> Counter<K> {
+    /// Its encoding, as far as that is the same on every core.
+    pub fn config(&self) -> &Config {
+        &self.encodings.configs[0]
+    }
+
+    pub fn is_partial(&self) -> bool {
+        self.encodings.is_partial()
+    }
+
+    /// Whether it samples, or goes with samples.
+    pub fn is_queued(&self) -> bool {
+        self.id.mode().is_sampling() || self.flags.contains(Flags::SAMPLE_COUNTS)
+    }
+
     pub fn is_started(&self) -> bool {
         self.gate.load(Ordering::Relaxed) & self.gate_bit != 0
     }

@@ -33,10 +33,10 @@ pub(super) struct Cpu<K: Kernel> {
 unsafe impl<K: Kernel> Send for Cpu<K> {}
 
 impl<K: Kernel> Cpu<K> {
-    pub fn new(cx: &mut Sleepable) -> Result<Self> {
+    pub fn new(cx: &mut Sleepable, kind: usize) -> Result<Self> {
         Ok(Self {
-            system: Bank::new(cx)?,
-            process: Bank::new(cx)?,
+            system: Bank::new(cx, kind)?,
+            process: Bank::new(cx, kind)?,
             resident: Cell::new(None),
             ticks: Cell::new(0),
             bound_rows: Cell::new(0),
@@ -205,6 +205,7 @@ impl<K: Kernel> Driver<K> {
         if self.queues.get(irq).is_some_and(|queue| queue.drain(irq)) {
             self.stats.count(irq, Statistic::LogSweeps);
         }
+        self.queues.get(irq).inspect(|queue| queue.watch_energy(irq, &self.classes));
         for bank in [&cpu.system, &cpu.process].into_iter().filter(|bank| bank.needs_ticks()) {
             bank.fold(&here, u64::MAX);
             bank.update(&here, u64::MAX);

@@ -7,6 +7,7 @@ use pmc_abi::log::Record;
 use pmc_abi::rules::{Refusal, members};
 
 use super::process::Process;
+use super::take::Due;
 use super::{Driver, Statistic};
 use crate::{Frame, IrqOff, Kernel, Nmi, Sleepable};
 
@@ -151,10 +152,32 @@ impl<K: Kernel> Driver<K> {
             self.stats.count(irq, Statistic::InterruptsProcessed);
             self.fold_software_event(irq, hit.counted << class.first_row);
         }
-        for row in members(hit.due) {
-            self.queues
-                .get(irq)
-                .inspect(|queue| queue.take_now(irq, class.first_row + row, Some(frame), 1));
+        if hit.due != 0 {
+            self.sample_software_event(irq, hit.due << class.first_row, frame);
+        }
+    }
+
+    #[inline(never)]
+    fn sample_software_event(&self, irq: &IrqOff, rows: u64, frame: &Frame) {
+        let Some(queue) = self.queues.get(irq) else { return };
+        for row in members(rows) {
+            let due = Due { row, samples: 1, frame: Some(frame), origin: None };
+            queue.take_now(irq, &self.classes, &due);
+        }
+        self.after_interrupt(irq);
+    }
+
+    /// Whether the NMI that has just been handled wants [`after_interrupt`](Self::after_interrupt).
+    pub fn wants_after_interrupt(&self, nmi: &Nmi) -> bool {
+        self.queues.of(nmi.cpu()).is_some_and(|queue| queue.has_ended_turn.load(Relaxed))
+    }
+
+    /// The hook for what an NMI cannot do: it ends the turns that a trigger's overflow has ended. The
+    /// next tick or switch does so if this is not called first, and it may be called at any time.
+    pub fn after_interrupt(&self, irq: &IrqOff) {
+        let flag = self.queues.get(irq).map(|queue| &queue.has_ended_turn);
+        if flag.is_some_and(|flag| flag.load(Relaxed) && flag.swap(false, SeqCst)) {
+            self.update(irq);
         }
     }
 
@@ -163,9 +186,11 @@ impl<K: Kernel> Driver<K> {
         let Some(queue) = self.queues.of(nmi.cpu()) else { return false };
         let (mut is_ours, mut served) = (false, 0);
         for class in self.classes.entries() {
-            is_ours |= class.ops.interrupt(nmi, &mut |row, due| {
+            is_ours |= class.ops.interrupt(nmi, &mut |row, samples| {
                 served += 1;
-                if due > 0 && !queue.take_in_nmi(nmi, class.first_row + row, frame, due) {
+                let origin = class.ops.origin(nmi, row);
+                let due = Due { row: class.first_row + row, samples, frame: Some(frame), origin };
+                if samples > 0 && !queue.take_in_nmi(nmi, &self.classes, &due) {
                     self.stats.count_in_nmi(nmi, Statistic::SamplingStalls);
                 }
             });
@@ -173,6 +198,7 @@ impl<K: Kernel> Driver<K> {
         // Of two counters that were served at once, the second may have an NMI of its own on the way.
         is_ours |= queue.is_owed_interrupt.swap(served > 1, SeqCst);
         if is_ours {
+            queue.resume_branches(nmi, &self.classes);
             K::unmask_overflow_interrupt(nmi);
         }
         self.stats.count_in_nmi(

@@ -19,8 +19,9 @@ const CLOSING_BYTES: usize = 128;
 /// How much of the buffer a record may use.
 #[derive(Clone, Copy)]
 pub(super) enum Room {
-    /// Three quarters of it. The rest is for the records that give samples their meaning.
-    Sample,
+    /// Three quarters of it. The rest is for the records that give samples their meaning. This many
+    /// more bytes must fit after it.
+    Sample(usize),
     /// All but what is kept for the end, to which it adds this much.
     AndKeep(usize),
     /// That too.
@@ -97,7 +98,7 @@ impl<K: Kernel> Appender<'_, K> {
     pub fn append_at(&mut self, timestamp: u64, record: &Record<'_>, room: Room) -> bool {
         let (log, state) = (self.log, &mut *self.state);
         let (more_kept, unusable) = match room {
-            Room::Sample => (0, state.kept + log.bytes.len() / 4),
+            Room::Sample(more) => (0, state.kept + more + log.bytes.len() / 4),
             Room::AndKeep(more) => (more, state.kept + more),
             Room::Kept => (0, 0),
         };

@@ -117,7 +117,7 @@ impl<K: Kernel> Driver<K> {
 
     /// Logs what a reader needs before a counter's own records. The registry must not be held.
     pub(super) fn introduce(&self, cx: &mut Sleepable, counter: &Counter<K>) {
-        let logs = writes_to_log(counter.id.mode(), counter.flags);
+        let logs = writes_to_log(counter.id.mode(), counter.flags) || counter.is_queued();
         if logs
             && K::irq_off(cx, |irq| counter.owner.with_log(irq, |log| counter.announce(log)))
                 .is_some()

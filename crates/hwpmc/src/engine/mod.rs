@@ -4,6 +4,7 @@
 //! of counters, a counter's control, a target's attachments, the list of system
 //! logs, an owner's log.
 
+mod addenda;
 mod allocate;
 mod bank;
 mod build_id;
@@ -11,8 +12,11 @@ mod callchain;
 mod control;
 mod counter;
 mod cpu;
+mod extras;
 mod hooks;
 mod info;
+mod joules;
+mod kinds;
 mod log;
 mod logging;
 mod process;
@@ -20,6 +24,7 @@ mod queue;
 mod sampling;
 mod stats;
 mod syscall;
+mod take;
 mod targets;
 mod thread;
 mod trace;
@@ -75,9 +80,12 @@ impl<M: Machine> Driver<M> {
             return Err(Refusal::NoSuchCpu);
         }
         let disabled = List::filled(cx, M::cpu_count() as usize, |_| Ok(0))?;
+        let (classes, mut numbers) = (Classes::probe(cx)?, 0..);
         let driver = Self {
-            classes: Classes::probe(cx)?,
-            cpus: PerCpu::new(cx, Cpu::new)?,
+            cpus: PerCpu::new(cx, |cx| {
+                Cpu::new(cx, classes.site(numbers.next().unwrap_or(0)).kind())
+            })?,
+            classes,
             processes: Processes::new(cx)?,
             registry: Mutex::new(Registry { counters: List::new(), disabled, logs: List::new() }),
             stats: Stats::new(cx).and_then(|stats| Shared::new(cx, stats))?,

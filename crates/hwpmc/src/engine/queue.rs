@@ -3,25 +3,28 @@
 
 use core::ptr::null_mut;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
 
-use pmc_abi::log::{CALLCHAIN_DEPTH_MAX, Record};
-use pmc_abi::rules::{members, row_bit};
+use pmc_abi::log::CALLCHAIN_DEPTH_MAX;
+use pmc_abi::rules::members;
 use pmc_abi::{Flags, ROW_MAX};
 
-use super::callchain::capture;
+use super::addenda::Addenda;
 use super::counter::Counter;
-use crate::support::{Buffer, List};
-use crate::{Frame, IrqOff, Kernel, Nmi, Pinned, Result, Sleepable};
+use super::take::Due;
+use crate::classes::Classes;
+use crate::support::{Buffer, Lazy, List};
+use crate::{IrqOff, Kernel, Pinned, Result, Sleepable};
 
 /// The words before a sample's chain: its time stamp; its pid and thread; its row, mode and length.
-const HEADER: usize = 3;
+pub(super) const HEADER: usize = 3;
 
-struct Row<K: Kernel> {
+pub(super) struct Row<K: Kernel> {
     counter: AtomicPtr<Counter<K>>,
-    flags: AtomicU32,
+    /// For a counter that samples carry, its register when it was last in one.
+    mark: AtomicU64,
     /// Samples that fell due and found no room.
-    dropped: AtomicU64,
+    pub dropped: AtomicU64,
 }
 
 /// Invariant: only its own CPU uses it. The NMI handler owns the places from `head` round to
@@ -29,12 +32,20 @@ struct Row<K: Kernel> {
 /// between `begin` and `end`, while a bank keeps it alive.
 pub(super) struct Queue<K: Kernel> {
     words: Buffer<K, u64>,
-    places: usize,
+    /// One for each place, once any counter has wanted them.
+    addenda: Lazy<K, Buffer<K, Addenda>>,
+    pub places: usize,
     depth: usize,
-    head: AtomicUsize,
-    tail: AtomicUsize,
-    rows: List<K, Row<K>>,
-    rows_with_drops: AtomicU64,
+    pub head: AtomicUsize,
+    pub tail: AtomicUsize,
+    pub rows: List<K, Row<K>>,
+    pub rows_with_drops: AtomicU64,
+    /// The rows that samples carry, and those whose samples have branches and energy.
+    pub carried: AtomicU64,
+    pub with_branches: AtomicU64,
+    pub with_energy: AtomicU64,
+    /// Whether a trigger has overflowed since the turns were last looked at.
+    pub has_ended_turn: AtomicBool,
     /// Whether an NMI may still come for an overflow that has been dealt with.
     pub is_owed_interrupt: AtomicBool,
 }
@@ -52,45 +63,90 @@ impl<K: Kernel> Queue<K> {
         let row = |_: &mut Sleepable| {
             Ok(Row {
                 counter: AtomicPtr::new(null_mut()),
-                flags: AtomicU32::new(0),
+                mark: AtomicU64::new(0),
                 dropped: AtomicU64::new(0),
             })
         };
         Ok(Self {
             words,
+            addenda: Lazy::new(),
             places,
             depth,
             head: AtomicUsize::new(0),
             tail: AtomicUsize::new(0),
             rows: List::filled(cx, ROW_MAX, row)?,
             rows_with_drops: AtomicU64::new(0),
+            carried: AtomicU64::new(0),
+            with_branches: AtomicU64::new(0),
+            with_energy: AtomicU64::new(0),
+            has_ended_turn: AtomicBool::new(false),
             is_owed_interrupt: AtomicBool::new(false),
         })
     }
 
-    fn place(&self, index: usize) -> *mut [u64] {
+    pub fn make_room_for_addenda(&self, cx: &mut Sleepable) -> Result<()> {
+        self.addenda.fill(cx, |cx| {
+            let addenda = Buffer::<K, Addenda>::new(cx, self.places + 1)?;
+            // SAFETY: nothing else has the buffer yet.
+            unsafe {
+                addenda.part(0, addenda.len()).cast::<Addenda>().write_bytes(0, addenda.len())
+            };
+            Ok(addenda)
+        })
+    }
+
+    /// The addenda that go with a place, if there is room for any.
+    pub fn addenda(&self, index: usize) -> Option<*mut Addenda> {
+        self.addenda.get().filter(|all| index < all.len()).map(|all| all.part(index, 1).cast())
+    }
+
+    pub fn mark(&self, row: u32) -> Option<&AtomicU64> {
+        self.rows.get(row as usize).map(|row| &row.mark)
+    }
+
+    pub fn place(&self, index: usize) -> *mut [u64] {
         self.words.part(index * (HEADER + self.depth), HEADER + self.depth)
     }
 
-    fn counter<'a>(&'a self, _: &'a IrqOff, row: u32) -> Option<&'a Counter<K>> {
+    pub fn counter<'a>(&'a self, _: &'a Pinned, row: u32) -> Option<&'a Counter<K>> {
         // SAFETY: by the invariant, a counter that is set is alive, and only this CPU clears it.
         unsafe { self.rows.get(row as usize)?.counter.load(Relaxed).as_ref() }
     }
 
-    /// Arms a row that is about to start, with what the current thread has left of its period.
+    /// Arms a row that is about to start, with what the current thread has left of its period, or has
+    /// samples carry a row that counts.
     #[inline(never)]
-    pub fn begin(&self, irq: &IrqOff, counter: &Counter<K>) {
+    pub fn begin(&self, irq: &IrqOff, classes: &Classes<K>, counter: &Counter<K>) {
         let Some(row) = self.rows.get(counter.id.row() as usize) else { return };
-        row.counter.store(core::ptr::from_ref(counter).cast_mut(), Relaxed);
-        row.flags.store(counter.flags.bits(), SeqCst);
+        row.counter.store(core::ptr::from_ref(counter).cast_mut(), SeqCst);
+        if !counter.id.mode().is_sampling() {
+            return self.set_carried(irq, counter, true);
+        }
+        if counter.flags.intersects(Flags::BRANCHES | Flags::ENERGY) {
+            self.set_sources(irq, classes, counter, true);
+        }
         let period = counter.period.load(Relaxed).max(1);
         let first = period - counter.sampling.resume(K::current_tid(irq), period);
         counter.class.arm(irq, counter.own_row, first, period);
     }
 
-    /// Disarms a row that has stopped, and logs all that it still has.
+    /// Undoes that for a row that has stopped, and logs all that it still has.
     #[inline(never)]
-    pub fn end(&self, irq: &IrqOff, counter: &Counter<K>) {
+    pub fn end(&self, irq: &IrqOff, classes: &Classes<K>, counter: &Counter<K>) {
+        if counter.id.mode().is_sampling() {
+            self.disarm(irq, classes, counter);
+        } else {
+            self.set_carried(irq, counter, false);
+        }
+        self.rows
+            .get(counter.id.row() as usize)
+            .inspect(|row| row.counter.store(null_mut(), Relaxed));
+    }
+
+    fn disarm(&self, irq: &IrqOff, classes: &Classes<K>, counter: &Counter<K>) {
+        // An NMI that comes after this takes the sample itself, and leaves none due.
+        let origin =
+            counter.extras.is_exact.and_then(|_| counter.class.origin(irq, counter.own_row));
         // From here on the class will not recognise that NMI.
         let was_owed = self.is_owed_interrupt.swap(true, SeqCst);
         let unfinished = counter.class.disarm(irq, counter.own_row);
@@ -100,73 +156,16 @@ impl<K: Kernel> Queue<K> {
         self.drain(irq);
         // The overflow came within the last few instructions, so the thread's own place stands for it.
         if unfinished.due > 0 {
-            self.take_now(irq, counter.id.row(), None, unfinished.due);
+            let due = Due { row: counter.id.row(), samples: unfinished.due, frame: None, origin };
+            self.take_now(irq, classes, &due);
         }
         counter.sampling.suspend(
             K::current_tid(irq),
             counter.period.load(Relaxed).saturating_sub(unfinished.left),
         );
-        self.rows
-            .get(counter.id.row() as usize)
-            .inspect(|row| row.counter.store(null_mut(), Relaxed));
-    }
-
-    fn fill(&self, cpu: &Pinned, place: &mut [u64], row: u32, frame: Option<&Frame>) {
-        let flags = Flags::from_bits_retain(
-            self.rows.get(row as usize).map_or(0, |row| row.flags.load(Relaxed)),
-        );
-        if let Some((header, chain)) = place.split_first_chunk_mut::<HEADER>() {
-            let (len, user) = capture::<K>(cpu, frame, flags, chain);
-            let thread =
-                u64::from(K::current_pid().cast_unsigned()) << 32 | u64::from(K::current_tid(cpu));
-            *header = [
-                K::timestamp(cpu),
-                thread,
-                u64::from(row) << 32 | u64::from(user) << 16 | len as u64,
-            ];
+        if counter.flags.intersects(Flags::BRANCHES | Flags::ENERGY) {
+            self.set_sources(irq, classes, counter, false);
         }
-    }
-
-    fn log(&self, irq: &IrqOff, place: &[u64]) {
-        let Some((&[timestamp, thread, rest], chain)) = place.split_first_chunk::<HEADER>() else {
-            return;
-        };
-        if let (Some(counter), Some(addresses)) =
-            (self.counter(irq, (rest >> 32) as u32), chain.get(..rest as u16 as usize))
-        {
-            let (pid, tid, user) = ((thread >> 32) as i32, thread as u32, rest >> 16 & 1 != 0);
-            let sample =
-                Record::CallChain { pid, tid, id: counter.id, cpu: irq.cpu(), user, addresses };
-            counter.log_samples(irq, Some((timestamp, &sample)), 0);
-        }
-    }
-
-    /// Takes one of the `due` samples and logs it. The others have no place of their own to show.
-    pub fn take_now(&self, irq: &IrqOff, row: u32, frame: Option<&Frame>, due: u64) {
-        // SAFETY: by the invariant, the spare place is this context's, and `new` initialised it.
-        let place = unsafe { &mut *self.place(self.places) };
-        self.fill(irq, place, row, frame);
-        self.log(irq, place);
-        self.counter(irq, row)
-            .filter(|_| due > 1)
-            .inspect(|counter| counter.log_samples(irq, None, due - 1));
-    }
-
-    /// Takes one of the `due` samples into the ring. Returns whether there was room.
-    pub fn take_in_nmi(&self, nmi: &Nmi, row: u32, frame: &Frame, due: u64) -> bool {
-        let head = self.head.load(Relaxed);
-        let has_room = head.wrapping_sub(self.tail.load(Acquire)) < self.places;
-        if has_room {
-            // SAFETY: by the invariant, this place is the handler's, and `new` initialised it.
-            self.fill(nmi, unsafe { &mut *self.place(head & (self.places - 1)) }, row, Some(frame));
-            self.head.store(head.wrapping_add(1), Release);
-        }
-        let dropped = due.saturating_sub(has_room.into());
-        if let (1.., Some(counts)) = (dropped, self.rows.get(row as usize)) {
-            counts.dropped.fetch_add(dropped, Relaxed);
-            self.rows_with_drops.fetch_or(row_bit(row), Release);
-        }
-        has_room
     }
 
     /// Logs what the NMIs have left so far. Returns whether there was anything.
@@ -174,7 +173,7 @@ impl<K: Kernel> Queue<K> {
         let (first, head) = (self.tail.load(Relaxed), self.head.load(Acquire));
         for tail in (0..head.wrapping_sub(first)).map(|taken| first.wrapping_add(taken)) {
             // SAFETY: by the invariant, this place is ours until `tail` has passed it.
-            self.log(irq, unsafe { &*self.place(tail & (self.places - 1)) });
+            unsafe { self.log(irq, tail & (self.places - 1)) };
             self.tail.store(tail.wrapping_add(1), Release);
         }
         if self.rows_with_drops.load(Relaxed) != 0 {

@@ -32,12 +32,11 @@ pub(super) struct Sampling<K: Kernel> {
 }
 
 impl<K: Kernel> Sampling<K> {
-    pub fn new(cx: &mut Sleepable, mode: Mode) -> Result<Self> {
+    pub fn new(cx: &mut Sleepable, mode: Mode, flags: Flags) -> Result<Self> {
+        let is_by_thread =
+            !mode.is_system() && (mode.is_sampling() || flags.contains(Flags::SAMPLE_COUNTS));
         let zero = || AtomicU64::new(0);
-        let threads =
-            List::filled(cx, if mode == Mode::ProcessSampling { THREADS } else { 0 }, |_| {
-                Ok(zero())
-            })?;
+        let threads = List::filled(cx, if is_by_thread { THREADS } else { 0 }, |_| Ok(zero()))?;
         Ok(Self {
             threads,
             unclaimed: zero(),
@@ -76,6 +75,20 @@ impl<K: Kernel> Sampling<K> {
         }
     }
 
+    /// Takes all the events of a counter that samples carry which `tid` has had since its last sample.
+    pub fn take_kept(&self, tid: u32) -> u64 {
+        self.take_own(tid).unwrap_or_else(|| self.unclaimed.swap(0, Relaxed))
+    }
+
+    /// Keeps those, however many they are.
+    pub fn keep(&self, tid: u32, events: u64) {
+        if events < PERIOD_MAX {
+            self.suspend(tid, events);
+        } else {
+            self.unclaimed.fetch_add(events, Relaxed);
+        }
+    }
+
     /// Passes on the events of a thread that is ending.
     pub fn retire(&self, tid: u32) {
         if let Some(events) = self.take_own(tid) {
@@ -93,12 +106,17 @@ impl<K: Kernel> Counter<K> {
     /// Nothing else of the counter's may be logged before.
     pub fn announce(&self, log: &mut Appender<'_, K>) -> bool {
         if !self.sampling.is_announced.load(Relaxed) {
-            let closing = if self.id.mode().is_sampling() { CLOSING_BYTES } else { 0 };
-            self.sampling
-                .is_announced
-                .store(log.append(&self.allocation(), Room::AndKeep(closing)), Relaxed);
+            let closing = if self.id.mode().is_sampling() { self.closing_bytes() } else { 0 };
+            if log.append(&self.allocation(), Room::AndKeep(closing)) {
+                self.sampling.is_announced.store(true, Relaxed);
+                self.announce_extras(log);
+            }
         }
         self.sampling.is_announced.load(Relaxed)
+    }
+
+    fn closing_bytes(&self) -> usize {
+        CLOSING_BYTES + self.extra_log_bytes()
     }
 
     pub fn allocation(&self) -> Record<'_> {
@@ -118,13 +136,22 @@ impl<K: Kernel> Counter<K> {
         });
     }
 
-    /// Logs a sample with its time stamp, or counts it as lost, and counts `dropped` more as lost.
-    pub fn log_samples(&self, irq: &IrqOff, sample: Option<(u64, &Record<'_>)>, dropped: u64) {
+    /// Logs a sample with its time stamp and its addenda, or counts it as lost, and counts `dropped`
+    /// more as lost.
+    pub fn log_samples(
+        &self,
+        irq: &IrqOff,
+        sample: Option<(u64, &Record<'_>, &[Option<Record<'_>>])>,
+        dropped: u64,
+    ) {
         self.owner.with_log(irq, |log| {
-            let is_logged = sample.is_some_and(|(timestamp, sample)| {
+            let is_logged = sample.is_some_and(|(timestamp, sample, addenda)| {
+                let mut addenda = addenda.iter().flatten();
+                let room = Room::Sample(addenda.clone().map(Record::len).sum());
                 self.announce(log)
-                    && self.report_losses(irq, log, Room::Sample)
-                    && log.append_at(timestamp, sample, Room::Sample)
+                    && self.report_losses(irq, log, Room::Sample(0))
+                    && log.append_at(timestamp, sample, room)
+                    && addenda.all(|record| log.append_at(timestamp, record, Room::Kept))
             });
             let taken = dropped + u64::from(sample.is_some());
             add(&self.sampling.taken, taken);
@@ -150,6 +177,7 @@ impl<K: Kernel> Counter<K> {
         let sampling = &self.sampling;
         if self.id.mode().is_sampling() && self.announce(log) {
             self.report_losses(irq, log, Room::Kept);
+            self.sign_off_extras(log);
             let (samples_taken, samples_lost) =
                 (sampling.taken.load(Relaxed), sampling.lost.load(Relaxed));
             log.append(
@@ -161,7 +189,7 @@ impl<K: Kernel> Counter<K> {
                 },
                 Room::Kept,
             );
-            log.give_back(CLOSING_BYTES);
+            log.give_back(self.closing_bytes());
         } else if sampling.lost.load(Relaxed) > 0 {
             log.count_lost_record();
         }

@@ -3,8 +3,8 @@
 use core::mem::offset_of;
 
 use pmc_abi::op::{
-    self, Allocate, AllocateThread, Attach, EventsHeader, GetMsr, GroupHeader, ReadWrite, Reading,
-    RowsHeader, SetCount,
+    self, Allocate, AllocateHybrid, AllocateThread, Attach, EventsHeader, GetMsr, GroupHeader,
+    Overflows, ReadWrite, Reading, RowsHeader, SetCount,
 };
 use pmc_abi::rules::Refusal;
 use pmc_abi::{Class, CounterId, GROUP_MAX, NAME_MAX, VERSION};
@@ -12,7 +12,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::control::reading;
 use super::info::soft_events;
-use super::{Driver, Statistic};
+use super::{Driver, Statistic, machine_cpus};
 use crate::{Kernel, Result, Sleepable};
 
 /// An address in the caller's memory.
@@ -186,13 +186,28 @@ impl<K: Kernel> Driver<K> {
             }
             op::GETDYNEVENTINFO => list_events::<K>(cx, argument),
             op::PMCADMIN => argument.get::<K, _>(cx).and_then(|request| self.admin(cx, &request)),
-            op::PMCALLOCATE | op::ALLOCATENAMED => {
+            op::GETFEATURES => {
+                let cpu = argument.get::<K, _>(cx)?;
+                machine_cpus::<K>().check(cpu)?;
+                let features = self.features(cx, cpu);
+                argument.put::<K>(cx, &features)
+            }
+            op::READOVERFLOWS => {
+                let Overflows { id, cpu, .. } = argument.get::<K, _>(cx)?;
+                let overflows = self.overflows(cx, id, cpu)?;
+                argument.put::<K>(cx, &Overflows { id, cpu, overflows })
+            }
+            op::PMCALLOCATE | op::ALLOCATENAMED | op::ALLOCATEHYBRID => {
                 let request: Allocate = argument.get::<K, _>(cx)?;
                 let mut name = [0; NAME_MAX];
-                if operation == op::ALLOCATENAMED {
+                if operation != op::PMCALLOCATE {
                     name = argument.at(size_of::<Allocate>()).get::<K, _>(cx)?;
                 }
-                let id = self.allocate(cx, &request, &name, None)?.id;
+                let efficient = argument.at(offset_of!(AllocateHybrid, efficient));
+                let efficient = (operation == op::ALLOCATEHYBRID)
+                    .then(|| efficient.get::<K, _>(cx))
+                    .transpose()?;
+                let id = self.allocate(cx, &request, &name, efficient.as_ref(), None)?.id;
                 self.hand_over(cx, id, argument, None)
             }
             op::ALLOCATETHREAD => {

@@ -127,7 +127,7 @@ impl<K: Kernel> Driver<K> {
         check_thread_scope(request)?;
         let page = K::new_page(cx).ok_or(Refusal::NoMemory)?;
         let scope = ThreadScope { tid: K::irq_off(cx, |irq| K::current_tid(irq)), page };
-        let counter = self.allocate(cx, request, &[], Some(scope))?;
+        let counter = self.allocate(cx, request, &[], None, Some(scope))?;
         let address = counter.thread.as_ref().and_then(|thread| K::share_page(cx, &thread.page));
         if address.is_none() {
             self.release(cx, counter.id)?;

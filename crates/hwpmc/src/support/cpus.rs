@@ -3,7 +3,7 @@
 use pmc_abi::rules::members;
 
 use super::List;
-use crate::{IrqOff, Kernel, Result, Sleepable};
+use crate::{IrqOff, Kernel, Pinned, Result, Sleepable};
 
 /// The most CPUs that the driver supports, which is FreeBSD's `MAXCPU`.
 pub const MAX_CPUS: u32 = 1024;
@@ -45,7 +45,8 @@ impl CpuSet {
 }
 
 /// Every CPU that runs threads.
-pub(crate) fn active_cpus<K: Kernel>() -> CpuSet {
+#[must_use]
+pub fn active_cpus<K: Kernel>() -> CpuSet {
     let mut set = CpuSet::default();
     (0..K::cpu_count()).filter(|&cpu| K::cpu_is_active(cpu)).for_each(|cpu| set.insert(cpu));
     set
@@ -71,7 +72,7 @@ struct CacheLine<T>(T);
 pub(crate) struct PerCpu<K: Kernel, T>(List<K, CacheLine<T>>);
 
 // SAFETY: `get` hands each value to one CPU, and only while nothing else but an NMI can run there.
-// An NMI has no `IrqOff`, so it and other CPUs reach only values that are `Sync`.
+// An NMI has no `IrqOff`, so it and other CPUs reach only what is `Sync`.
 unsafe impl<K: Kernel, T: Send> Sync for PerCpu<K, T> {}
 
 impl<K: Kernel, T> PerCpu<K, T> {
@@ -94,6 +95,16 @@ impl<K: Kernel, T> PerCpu<K, T> {
         let cpu = irq.cpu() as usize;
         #[expect(clippy::indexing_slicing, reason = "the index is checked")]
         if cpu < self.0.len() { work(&self.0[cpu].0) } else { R::default() }
+    }
+}
+
+impl<K: Kernel, T> PerCpu<K, T> {
+    /// This CPU's value, even in an NMI.
+    ///
+    /// # Safety
+    /// The caller must touch only the atomics in it.
+    pub unsafe fn atomics<'a>(&'a self, cpu: &'a Pinned) -> Option<&'a T> {
+        self.0.get(cpu.cpu() as usize).map(|line| &line.0)
     }
 }
 

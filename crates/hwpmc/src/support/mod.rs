@@ -3,12 +3,14 @@
 mod boxed;
 mod buffer;
 mod cpus;
+mod lazy;
 mod list;
 mod lock;
 
 pub(crate) use boxed::{Boxed, Shared};
 pub(crate) use buffer::Buffer;
-pub use cpus::{CpuSet, MAX_CPUS};
-pub(crate) use cpus::{PerCpu, active_cpus, on_cpus};
+pub use cpus::{CpuSet, MAX_CPUS, active_cpus};
+pub(crate) use cpus::{PerCpu, on_cpus};
+pub(crate) use lazy::Lazy;
 pub(crate) use list::List;
 pub(crate) use lock::{Mutex, SpinLock};

@@ -2,8 +2,10 @@
 
 use std::io;
 
-use pmc_abi::rules::{Refusal, check_allocate, check_caps, check_count, check_target, check_value};
-use pmc_abi::{Class, Errno, op};
+use pmc_abi::rules::{
+    Refusal, check_allocate, check_caps, check_count, check_target, check_value, reveals_energy,
+};
+use pmc_abi::{Caps, Class, Errno, op};
 use zerocopy::FromBytes;
 
 use crate::error::IntoError;
@@ -28,7 +30,10 @@ pub(super) fn explain(machine: &Machine, operation: u32, argument: &[u8], errno:
         Some(op::GROUP_STOP) => op::PMCSTOP,
         _ => operation,
     };
-    let mut reasons = certain.iter().chain(likely_reasons(operation));
+    let mut reasons = extra_reasons(operation, argument)
+        .copied()
+        .chain(certain)
+        .chain(likely_reasons(operation).iter().copied());
     match reasons.find(|reason| reason.errno() == errno) {
         Some(reason) => reason.into_error(),
         None if [op::FLUSHLOG, op::WRITELOG, op::CLOSELOG].contains(&operation) => {
@@ -41,7 +46,7 @@ pub(super) fn explain(machine: &Machine, operation: u32, argument: &[u8], errno:
 /// The rule that the arguments themselves break, if any.
 fn broken_rule(machine: &Machine, operation: u32, argument: &[u8]) -> Option<Refusal> {
     match operation {
-        op::PMCALLOCATE | op::ALLOCATENAMED | op::ALLOCATETHREAD => {
+        op::PMCALLOCATE | op::ALLOCATENAMED | op::ALLOCATEHYBRID | op::ALLOCATETHREAD => {
             let (request, _) = op::Allocate::read_from_prefix(argument).ok()?;
             let offered = machine.class(Class(request.class))?.caps;
             check_allocate(&request, &machine.cpus())
@@ -70,13 +75,25 @@ fn broken_rule(machine: &Machine, operation: u32, argument: &[u8]) -> Option<Ref
     }
 }
 
+/// What an error number means instead, for an allocation that wants energy or precise samples.
+fn extra_reasons(operation: u32, argument: &[u8]) -> impl Iterator<Item = &'static Refusal> {
+    let request = op::Allocate::read_from_prefix(argument).ok().map(|(request, _)| request);
+    let request = request.filter(|_| [op::ALLOCATENAMED, op::ALLOCATEHYBRID].contains(&operation));
+    let energy = request.filter(reveals_energy).map(|_| &Refusal::EnergyDenied);
+    let precise =
+        request.filter(|it| it.caps & Caps::PRECISE.bits() != 0).map(|_| &Refusal::NotPrecise);
+    energy.into_iter().chain(precise)
+}
+
 /// What each error number means for an operation whose arguments are in order.
 fn likely_reasons(operation: u32) -> &'static [Refusal] {
     use Refusal::*;
     match operation {
         op::GETMODULEVERSION => &[BadVersion],
         op::PMCADMIN => &[AdminDenied, NoSuchRow, RowInUse],
-        op::PMCALLOCATE | op::ALLOCATENAMED => &[NoFreeRow, CannotCount, SystemModeDenied],
+        op::PMCALLOCATE | op::ALLOCATENAMED | op::ALLOCATEHYBRID => {
+            &[NoFreeRow, CannotCount, SystemModeDenied, PackageCounted, NotOnThisCore]
+        }
         op::PMCATTACH | op::ATTACHONEXEC => {
             &[NoSuchCounter, NoSuchProcess, AlreadyAttached, TargetRowTaken, TargetDenied]
         }

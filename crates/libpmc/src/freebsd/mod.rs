@@ -1,6 +1,7 @@
 //! The back end that speaks the `hwpmc` system call, to our module or to stock's.
 
 mod explain;
+mod extras;
 #[cfg(target_os = "freebsd")]
 mod module;
 mod stock;
@@ -98,12 +99,13 @@ impl<S: Syscall> FreeBsd<S> {
 }
 
 fn reading(raw: &op::Reading) -> Reading {
-    let turns = (raw.id.turn() != 0).then_some(Turns {
+    let is_partial = raw.status & op::PARTIAL != 0;
+    let turns = (raw.id.turn() != 0 || is_partial).then_some(Turns {
         counted: raw.value,
         enabled_ns: raw.enabled_ns,
         running_ns: raw.running_ns,
     });
-    let value = turns.map_or(raw.value, |turns| turns.scaled());
+    let value = turns.filter(|_| !is_partial).map_or(raw.value, |turns| turns.scaled());
     Reading { value, source: Source::Counter, incomplete: raw.status & op::INCOMPLETE != 0, turns }
 }
 
@@ -139,7 +141,8 @@ impl<S: Syscall> Backend for FreeBsd<S> {
     }
 
     fn can_count(&self, event: &Event) -> bool {
-        !self.machine.is_stock || self.check_stock_can(event, &Allocate::default()).is_ok()
+        (!self.machine.is_stock || self.check_stock_can(event, &Allocate::default()).is_ok())
+            && self.has_extras_for(event)
     }
 
     fn rows(&self, cpu: u32) -> Result<Vec<RowInfo>> {
@@ -171,16 +174,30 @@ impl<S: Syscall> Backend for FreeBsd<S> {
     }
 
     fn allocate(&self, event: &Event, request: &Allocate) -> Result<CounterId> {
+        self.check_extras(event, request)?;
         if self.machine.is_stock {
             self.check_stock_can(event, request)?;
             return Ok(self.call(op::PMCALLOCATE, *request)?.id);
         }
         let mut name = [0; NAME_MAX];
         name.iter_mut().zip(event.name.bytes()).for_each(|(to, from)| *to = from);
-        Ok(self.call(op::ALLOCATENAMED, op::AllocateNamed { request: *request, name })?.request.id)
+        let named = op::AllocateNamed { request: *request, name };
+        let named = match event.efficient {
+            Some(efficient) => {
+                self.call(op::ALLOCATEHYBRID, op::AllocateHybrid { named, efficient })?.named
+            }
+            None => self.call(op::ALLOCATENAMED, named)?,
+        };
+        Ok(named.request.id)
     }
 
-    fn thread_counter(&self, _: &Event, request: &Allocate) -> Result<Box<dyn ThreadSource>> {
+    fn thread_counter(&self, event: &Event, request: &Allocate) -> Result<Box<dyn ThreadSource>> {
+        self.check_extras(event, request)?;
+        if event.efficient.is_some() {
+            let message = "this hybrid CPU's kinds of core differ in the event, so a thread cannot read \
+                           it from one register; count it in process mode";
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        }
         Ok(Box::new(self.allocate_for_thread(request)?))
     }
 

@@ -1,12 +1,8 @@
 //! What differs between generations: which counters can count an event, and which extra MSR it needs.
 
 use pmc_abi::CpuId;
-use pmc_abi::op::Allocate;
-use pmc_abi::rules::{Refusal, row_bit};
 
-use super::cores::Features;
 use super::msr;
-use crate::Result;
 use crate::classes::selector::INVERT;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,15 +16,13 @@ pub enum Generation {
     Skylake,
     /// With Tiger Lake and Rocket Lake.
     IceLake,
+    /// With the efficiency cores of a hybrid CPU.
     Atom,
     Later,
 }
 
 const ANY: u64 = u64::MAX;
 const FIRST_FOUR: u64 = 0xF;
-/// The rows of the two offcore MSRs in [`msr::EXTRA`].
-const FIRST_OFFCORE_ROW: u32 = 0;
-const SECOND_OFFCORE_ROW: u32 = 2;
 
 impl Generation {
     pub fn of(id: &CpuId) -> Self {
@@ -64,7 +58,7 @@ impl Generation {
 
     /// The counters that are safe for an event, for a request that does not say. Where the vendor's
     /// lists differ within a generation, this has the stricter rule.
-    fn counters(self, selector: u64) -> u64 {
+    pub fn counters(self, selector: u64) -> u64 {
         let [event, unit_mask, ..] = selector.to_le_bytes();
         match (self, event, unit_mask) {
             (Self::Core2, 0x10 | 0x14 | 0x18 | 0xA1 | 0xC9 | 0xCB, _) => 0b01,
@@ -93,7 +87,7 @@ impl Generation {
     }
 
     /// The extra MSR without which an event means nothing.
-    fn extra_msr(self, selector: u64) -> Option<u32> {
+    pub fn extra_msr(self, selector: u64) -> Option<u32> {
         match (self, selector & 0xFFFF) {
             (Self::Core2, _) => None,
             (Self::Later, 0x012A | 0x012B) | (Self::Atom, 0x02B7) | (_, 0x01B7 | 0x01BB) => {
@@ -105,7 +99,7 @@ impl Generation {
     }
 
     /// The unit mask and event of the offcore event that belongs to the first or the second MSR.
-    fn offcore_event(self, asked: u64, second: bool) -> u64 {
+    pub fn offcore_event(self, asked: u64, second: bool) -> u64 {
         match (self, asked & 0xFF) {
             (_, 0x2A | 0x2B) => {
                 if second {
@@ -124,56 +118,4 @@ impl Generation {
             }
         }
     }
-}
-
-/// Where an event goes, and how it is programmed there.
-pub struct Placement {
-    pub row: u32,
-    pub selector: u64,
-    /// The value of the row's extra MSR, or 0 if the event needs none.
-    pub extra: u64,
-}
-
-/// Picks one of `rows` for an event. One that any counter can count goes to the highest, since the
-/// lowest can count the most.
-pub fn place(
-    features: &Features,
-    request: &Allocate,
-    mut selector: u64,
-    mut rows: u64,
-) -> Result<Placement> {
-    let [_, value, listed, named_msr] = request.md;
-    if features.pmu.lacks(selector & 0xFFFF) || selector & 0xFF == 0 {
-        return Err(Refusal::CannotCount);
-    }
-    let mut possible = if listed != 0 { listed } else { features.generation.counters(selector) };
-
-    let extra_msr = u32::try_from(named_msr)
-        .ok()
-        .filter(|&named| named != 0)
-        .or(features.generation.extra_msr(selector));
-    if let Some(wanted) = extra_msr {
-        let serves = |row, its_msr| {
-            its_msr == wanted || (wanted == msr::OFFCORE && row == SECOND_OFFCORE_ROW)
-        };
-        let extras = (0..).zip(msr::EXTRA).zip(features.extra_bits);
-        let able = extras.filter(|&((row, its_msr), bits)| {
-            serves(row, its_msr) && value != 0 && value & !bits == 0
-        });
-        let able = able.fold(0, |able, ((row, _), _)| able | row_bit(row));
-        // Some lists tie each offcore event to the counter on which PEBS wants it.
-        possible = if wanted == msr::OFFCORE { able } else { possible & able };
-    }
-
-    possible &= row_bit(features.pmu.programmable) - 1;
-    if possible == 0 {
-        return Err(Refusal::CannotCount);
-    }
-    rows &= possible;
-    let row = rows.checked_ilog2().ok_or(Refusal::NoFreeRow)?;
-    if extra_msr == Some(msr::OFFCORE) {
-        selector = selector & !0xFFFF
-            | features.generation.offcore_event(selector, row != FIRST_OFFCORE_ROW);
-    }
-    Ok(Placement { row, selector, extra: extra_msr.map_or(0, |_| value) })
 }

@@ -2,15 +2,17 @@
 
 use core::cell::Cell;
 
-use pmc_abi::pmu::{FIXED_MAX, IntelPmu, PROGRAMMABLE_MAX};
+use pmc_abi::pmu::{FIXED_MAX, PROGRAMMABLE_MAX};
 use pmc_abi::rules::{members, row_bit};
 
-use super::constraints::Generation;
+use super::features::{COUNTERS_FROZEN, Features, OTHERS};
 use super::overflow::Overflows;
+use super::precise::STORE_OVERFLOW;
+use super::store::Store;
 use super::{FIXED_SHIFT, msr};
 use crate::classes::Config;
 use crate::classes::selector::{ENABLE, INTERRUPT};
-use crate::support::PerCpu;
+use crate::support::{Lazy, PerCpu};
 use crate::{IrqOff, Machine, Pinned, Result, Sleepable};
 
 pub const COUNTERS: usize = (PROGRAMMABLE_MAX + FIXED_MAX) as usize;
@@ -18,41 +20,6 @@ pub const COUNTERS: usize = (PROGRAMMABLE_MAX + FIXED_MAX) as usize;
 /// A counter's place in an array of them all.
 pub fn index_of(bit: u32) -> usize {
     bit.checked_sub(FIXED_SHIFT).map_or(bit, |fixed| PROGRAMMABLE_MAX + fixed) as usize
-}
-
-/// What the probe found.
-pub struct Features {
-    pub pmu: IntelPmu,
-    pub generation: Generation,
-    /// The bits that a selector takes.
-    pub selector_bits: u64,
-    /// The bits that each of [`msr::EXTRA`] takes. One that is not there has none.
-    pub extra_bits: [u64; 4],
-    pub has_full_width_writes: bool,
-    pub has_debug_control: bool,
-    pub can_freeze: bool,
-    pub base_mhz: Option<u32>,
-}
-
-impl Features {
-    /// The status bits by which version 4 freezes branch records and counters.
-    pub fn freeze_bits(pmu: &IntelPmu) -> u64 {
-        if pmu.version >= 4 { 0b11 << 58 } else { 0 }
-    }
-
-    fn all_counters(&self) -> u64 {
-        (row_bit(self.pmu.programmable) - 1) | self.pmu.fixed << FIXED_SHIFT
-    }
-
-    /// Each extra MSR that is there, with its number in [`msr::EXTRA`].
-    fn extras(&self) -> impl Iterator<Item = (usize, u32)> {
-        msr::EXTRA
-            .into_iter()
-            .enumerate()
-            .zip(self.extra_bits)
-            .filter(|&(_, bits)| bits != 0)
-            .map(|(extra, _)| extra)
-    }
 }
 
 #[derive(Default)]
@@ -77,7 +44,7 @@ pub struct Unit {
     saved_global: Cell<u64>,
     saved_fixed_control: Cell<u64>,
     saved_debug_control: Cell<u64>,
-    saved_extras: [Cell<u64>; 4],
+    saved_others: [Cell<u64>; OTHERS],
 }
 
 impl Unit {
@@ -95,12 +62,18 @@ pub struct Core<M: Machine> {
     pub features: Features,
     pub units: PerCpu<M, Unit>,
     pub overflows: PerCpu<M, Overflows>,
+    pub store: Lazy<M, Store<M>>,
+    /// The status bits that go with any overflow.
+    aftermath: u64,
 }
 
 impl<M: Machine> Core<M> {
     pub fn new(cx: &mut Sleepable, features: Features) -> Result<Self> {
         let units = PerCpu::new(cx, |_| Ok(Unit::default()))?;
-        Ok(Self { features, units, overflows: PerCpu::new(cx, |_| Ok(Overflows::default()))? })
+        let overflows = PerCpu::new(cx, |_| Ok(Overflows::default()))?;
+        let aftermath = Features::freeze_bits(&features.pmu) & COUNTERS_FROZEN
+            | if features.precision.is_some() { STORE_OVERFLOW } else { 0 };
+        Ok(Self { features, units, overflows, store: Lazy::new(), aftermath })
     }
 
     /// Saves the registers, and stops every counter that firmware does not use.
@@ -112,8 +85,8 @@ impl<M: Machine> Core<M> {
         if self.features.has_debug_control {
             unit.saved_debug_control.set(M::rdmsr(irq, msr::DEBUG_CONTROL));
         }
-        for (index, extra) in self.features.extras() {
-            unit.saved_extras.get(index).inspect(|saved| saved.set(M::rdmsr(irq, extra)));
+        for (saved, other) in unit.saved_others.iter().zip(self.features.others::<M>(irq)) {
+            saved.set(M::rdmsr(irq, other));
         }
         for (bit, counter) in unit.among(self.features.all_counters()) {
             let is_taken = match bit.checked_sub(FIXED_SHIFT) {
@@ -128,7 +101,7 @@ impl<M: Machine> Core<M> {
             unit.ours.update(|ours| if is_taken { ours } else { ours | row_bit(bit) });
         }
         self.set_global(irq, unit, unit.saved_global.get() & !unit.ours.get());
-        self.clear_status(irq, unit.ours.get());
+        self.clear_status(irq, unit.ours.get() | Features::freeze_bits(&self.features.pmu));
     }
 
     /// Those of a set of counters that are someone else's.
@@ -145,11 +118,11 @@ impl<M: Machine> Core<M> {
             }
             self.write(irq, bit, counter.saved_value.get());
         }
-        for (index, extra) in self.features.extras() {
-            unit.saved_extras.get(index).inspect(|saved| M::wrmsr(irq, extra, saved.get()));
+        for (saved, other) in unit.saved_others.iter().zip(self.features.others::<M>(irq)) {
+            M::wrmsr(irq, other, saved.get());
         }
         M::wrmsr(irq, msr::FIXED_CONTROL, unit.saved_fixed_control.get());
-        self.clear_status(irq, unit.ours.get());
+        self.clear_status(irq, unit.ours.get() | Features::freeze_bits(&self.features.pmu));
         if self.features.has_debug_control {
             M::wrmsr(irq, msr::DEBUG_CONTROL, unit.saved_debug_control.get());
         }
@@ -161,9 +134,9 @@ impl<M: Machine> Core<M> {
         M::wrmsr(irq, msr::GLOBAL_CONTROL, enabled);
     }
 
-    /// Clears the overflow bits of a set of counters, and any freeze.
+    /// Clears the overflow bits of a set of counters and of the store, and any freeze of counters.
     pub fn clear_status(&self, cpu: &Pinned, counters: u64) {
-        M::wrmsr(cpu, msr::STATUS_RESET, counters | Features::freeze_bits(&self.features.pmu));
+        M::wrmsr(cpu, msr::STATUS_RESET, counters | self.aftermath);
     }
 
     pub fn configuration(&self, irq: &IrqOff, bit: u32) -> Option<Config> {
@@ -181,8 +154,8 @@ impl<M: Machine> Core<M> {
     }
 
     #[inline]
-    pub fn read(&self, irq: &IrqOff, bit: u32) -> u64 {
-        self.sampler(irq, bit).map_or(0, |sampler| sampler.count(self.register(irq, bit).read))
+    pub fn read(&self, cpu: &Pinned, bit: u32) -> u64 {
+        self.sampler(cpu, bit).map_or(0, |sampler| sampler.count(self.register(cpu, bit).read))
     }
 
     pub fn write(&self, irq: &IrqOff, bit: u32, value: u64) {
@@ -192,7 +165,7 @@ impl<M: Machine> Core<M> {
 
     pub fn start(&self, irq: &IrqOff, counters: u64) {
         if let Some(unit) = self.units.get(irq) {
-            if self.features.generation == Generation::Nehalem {
+            if self.features.needs_priming {
                 self.prime_if_needed(irq, unit, counters);
             }
             self.set_global(irq, unit, unit.global.get() | counters);

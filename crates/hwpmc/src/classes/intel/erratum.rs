@@ -2,7 +2,7 @@
 
 use core::sync::atomic::Ordering::SeqCst;
 
-use pmc_abi::rules::members;
+use pmc_abi::rules::{members, row_bit};
 
 use super::cores::{Core, Unit};
 use super::msr;
@@ -38,6 +38,10 @@ impl<M: Machine> Core<M> {
         };
         self.set_global(irq, unit, firmwares);
         set_priming(true);
+        let precise = self.precise(irq);
+        if precise != 0 {
+            self.write_precise(irq, 0);
+        }
         for bit in members(four) {
             self.sampler(irq, bit).inspect(|sampler| sampler.rebase(self.read(irq, bit), 0));
             M::wrmsr(
@@ -58,7 +62,11 @@ impl<M: Machine> Core<M> {
             let sampler = self.sampler(irq, bit).filter(|sampler| sampler.is_armed());
             sampler
                 .inspect(|sampler| sampler.reload(&self.register(irq, bit), self.read(irq, bit)));
-            self.write_selector(irq, bit, sampler.is_some());
+            self.write_selector(irq, bit, sampler.is_some() && precise & row_bit(bit) == 0);
+        }
+        if precise != 0 {
+            self.write_precise(irq, precise);
+            self.clear_status(irq, precise);
         }
         set_priming(false);
         self.set_global(irq, unit, running);

@@ -5,14 +5,15 @@ use pmc_abi::rules::{Refusal, row_bit};
 use pmc_abi::{Caps, Class};
 
 use super::cores::Core;
+use super::precise::FIXED_ADAPTIVE;
 use super::{FIXED_SHIFT, msr};
 use crate::classes::ops::first_row;
 use crate::classes::selector::{self, ANY_THREAD, KERNEL, USER};
-use crate::classes::{ClassInfo, ClassOps, Config, Exposure, RowName, Unfinished};
+use crate::classes::{ClassInfo, ClassOps, Config, Exposure, Origin, RowName, Unfinished};
 use crate::support::Shared;
-use crate::{IrqOff, Machine, Nmi, Result, Sleepable};
+use crate::{IrqOff, Machine, Nmi, Pinned, Result, Sleepable};
 
-/// A row's selector is its four bits of the fixed control register.
+/// A row's selector is its bits of the fixed control register, as if it were the first.
 pub struct Fixed<M: Machine>(Shared<M, Core<M>>);
 
 impl<M: Machine> Fixed<M> {
@@ -23,7 +24,9 @@ impl<M: Machine> Fixed<M> {
     fn write_field(&self, irq: &IrqOff, row: u32, more: u64) {
         let Some(unit) = self.0.units.get(irq) else { return };
         let field = self.configuration(irq, row).map_or(0, |config| config.selector | more);
-        unit.fixed_control.update(|control| control & !(0xF << (4 * row)) | field << (4 * row));
+        unit.fixed_control.update(|control| {
+            control & !((0xF | FIXED_ADAPTIVE) << (4 * row)) | field << (4 * row)
+        });
         M::wrmsr(irq, msr::FIXED_CONTROL, unit.fixed_control.get());
     }
 }
@@ -34,9 +37,10 @@ impl<M: Machine> ClassOps for Fixed<M> {
             &self.0.features.pmu,
             Caps::INTERRUPT | Caps::READ | Caps::WRITE | Caps::USER | Caps::SYSTEM,
         );
+        let has_records = self.0.features.precision.is_some_and(|it| it.is_adaptive);
         ClassInfo {
             class: Class::IAF,
-            caps,
+            caps: caps | if has_records { Caps::PRECISE } else { Caps::empty() },
             width: pmu.fixed_width,
             rows: u64::BITS - pmu.fixed.leading_zeros(),
             shareable: false,
@@ -51,7 +55,7 @@ impl<M: Machine> ClassOps for Fixed<M> {
         self.0.reserved(irq, (row_bit(self.info().rows) - 1) << FIXED_SHIFT) >> FIXED_SHIFT
     }
 
-    fn allocate(&self, _: &mut Sleepable, request: &Allocate, rows: u64) -> Result<(u32, Config)> {
+    fn allocate(&self, cx: &mut Sleepable, request: &Allocate, rows: u64) -> Result<(u32, Config)> {
         let features = &self.0.features;
         let selector = selector::requested(
             request,
@@ -66,10 +70,12 @@ impl<M: Machine> ClassOps for Fixed<M> {
         let field = (0..)
             .zip([KERNEL, USER, ANY_THREAD])
             .fold(0, |field, (bit, asked)| field | u64::from(selector & asked != 0) << bit);
-        Ok((
-            first_row(rows & wanted)?,
-            Config { selector: field, width: features.pmu.fixed_width, ..Config::default() },
-        ))
+        self.0.prepare(cx, request)?;
+        let is_precise = Caps::from_bits_retain(request.caps).contains(Caps::PRECISE);
+        let selector = field | if is_precise { FIXED_ADAPTIVE } else { 0 };
+        let config =
+            Config { selector, width: features.pmu.fixed_width, is_precise, ..Config::default() };
+        Ok((first_row(rows & wanted)?, config))
     }
 
     fn configure(&self, irq: &IrqOff, row: u32, config: Option<&Config>) {
@@ -84,6 +90,10 @@ impl<M: Machine> ClassOps for Fixed<M> {
 
     fn read(&self, irq: &IrqOff, row: u32) -> u64 {
         self.0.read(irq, FIXED_SHIFT + row)
+    }
+
+    fn peek(&self, cpu: &Pinned, row: u32, _: &Config) -> Option<u64> {
+        Some(self.0.read(cpu, FIXED_SHIFT + row))
     }
 
     fn write(&self, irq: &IrqOff, row: u32, value: u64) {
@@ -104,8 +114,13 @@ impl<M: Machine> ClassOps for Fixed<M> {
 
     fn arm(&self, irq: &IrqOff, row: u32, first: u64, period: u64) {
         const INTERRUPT: u64 = 1 << 3;
-        self.0.arm(irq, FIXED_SHIFT + row, first, period);
-        self.write_field(irq, row, INTERRUPT);
+        if self.0.arm(irq, FIXED_SHIFT + row, first, period) {
+            self.write_field(irq, row, INTERRUPT);
+        }
+    }
+
+    fn origin(&self, cpu: &Pinned, row: u32) -> Option<Origin> {
+        self.0.origin(cpu, FIXED_SHIFT + row)
     }
 
     fn disarm(&self, irq: &IrqOff, row: u32) -> Unfinished {

@@ -1,7 +1,7 @@
 //! Sampling on Intel's counters: arming them, and serving their NMIs.
 
-use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::SeqCst;
+use core::sync::atomic::{AtomicBool, AtomicU64};
 
 use pmc_abi::rules::{members, row_bit};
 
@@ -19,6 +19,8 @@ pub struct Overflows {
     samplers: [Sampler; COUNTERS],
     /// Set while the erratum's priming has the programmable counters, and the handler must keep off them.
     pub is_priming: AtomicBool,
+    /// The set of counters that write precise records.
+    pub precise: AtomicU64,
 }
 
 impl<M: Machine> Core<M> {
@@ -47,10 +49,18 @@ impl<M: Machine> Core<M> {
         }
     }
 
-    pub fn arm(&self, irq: &IrqOff, bit: u32, first: u64, period: u64) {
-        self.sampler(irq, bit)
-            .inspect(|sampler| sampler.arm(&self.register(irq, bit), first, period));
+    /// Returns whether the counter itself must interrupt.
+    pub fn arm(&self, irq: &IrqOff, bit: u32, first: u64, period: u64) -> bool {
+        let is_precise = self.configuration(irq, bit).is_some_and(|config| config.is_precise);
+        if let Some(sampler) = self.sampler(irq, bit) {
+            sampler.set_lag(is_precise.into());
+            sampler.arm(&self.register(irq, bit), first, period);
+        }
+        if is_precise {
+            self.set_precise(irq, bit, true);
+        }
         self.set_freezing(irq);
+        !is_precise
     }
 
     pub fn disarm(&self, irq: &IrqOff, bit: u32) -> Unfinished {
@@ -58,7 +68,9 @@ impl<M: Machine> Core<M> {
             .sampler(irq, bit)
             .map(|sampler| sampler.disarm(&self.register(irq, bit)))
             .unwrap_or_default();
-        if unfinished.owes_interrupt {
+        if self.precise(irq) & row_bit(bit) != 0 {
+            self.set_precise(irq, bit, false);
+        } else if unfinished.owes_interrupt {
             self.clear_status(irq, row_bit(bit));
         }
         self.set_freezing(irq);
@@ -81,12 +93,14 @@ impl<M: Machine> Core<M> {
         }
     }
 
+    pub fn is_priming(&self, cpu: &Pinned) -> bool {
+        self.overflows.of(cpu.cpu()).is_some_and(|shared| shared.is_priming.load(SeqCst))
+    }
+
     /// Serves those of `counters` that have overflowed, and returns whether the NMI was theirs.
     pub fn interrupt(&self, nmi: &Nmi, counters: u64, take: &mut dyn FnMut(u32, u64)) -> bool {
         // Priming reloads the programmable counters, and one that is due then overflows again.
-        if counters >> FIXED_SHIFT == 0
-            && self.overflows.of(nmi.cpu()).is_some_and(|shared| shared.is_priming.load(SeqCst))
-        {
+        if counters >> FIXED_SHIFT == 0 && self.is_priming(nmi) {
             return true;
         }
         let has_overflowed = |&bit: &u32| {
@@ -98,12 +112,15 @@ impl<M: Machine> Core<M> {
         if overflowed == 0 {
             return false;
         }
-        let running = M::rdmsr(nmi, msr::GLOBAL_CONTROL);
-        M::wrmsr(nmi, msr::GLOBAL_CONTROL, running & !overflowed);
+        let (running, precise) = (M::rdmsr(nmi, msr::GLOBAL_CONTROL), self.precise(nmi));
+        M::wrmsr(nmi, msr::GLOBAL_CONTROL, running & !(overflowed | precise));
         for bit in members(overflowed) {
             self.sampler(nmi, bit).inspect(|sampler| {
                 take(bit % FIXED_SHIFT, sampler.serve(&self.register(nmi, bit)))
             });
+        }
+        if let Some(store) = self.store.get().filter(|_| overflowed & precise != 0) {
+            store.discard(nmi, overflowed & precise, precise);
         }
         self.clear_status(nmi, overflowed);
         M::wrmsr(nmi, msr::GLOBAL_CONTROL, running);

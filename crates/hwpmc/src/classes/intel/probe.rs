@@ -1,12 +1,15 @@
 //! Finding out which of the counters that CPUID claims are really there.
 
-use pmc_abi::pmu::IntelPmu;
+use pmc_abi::pmu::{IntelPmu, X86};
 use pmc_abi::rules::{members, row_bit};
 
+use super::branches::Lbr;
 use super::constraints::Generation;
-use super::cores::{Core, Features};
+use super::cores::Core;
+use super::features::{Features, Kind};
 use super::msr;
 use super::overflow::FREEZE_ON_INTERRUPT;
+use super::precise::Precision;
 use crate::classes::selector::{ANY_THREAD, COMMON, ENABLE, Idle, PIN_CONTROL, writable_bits};
 use crate::support::{Shared, SpinLock, active_cpus, on_cpus};
 use crate::{IrqOff, Machine, Result, Sleepable};
@@ -65,14 +68,15 @@ fn try_registers<M: Machine>(irq: &IrqOff, mut pmu: IntelPmu) -> Option<Features
     }
     let optional = PIN_CONTROL | if pmu.has_any_thread { ANY_THREAD } else { 0 };
     let capabilities = pmu.has_capabilities.then(|| M::try_rdmsr(irq, msr::CAPABILITIES)).flatten();
-    let generation = Generation::of(&M::x86(irq)?.id);
+    let x86 = M::x86(irq)?;
+    let generation = Generation::of(&x86.id);
     Some(Features {
         pmu,
-        generation,
+        kinds: kinds::<M>(irq, &x86, generation),
+        needs_priming: generation == Generation::Nehalem,
+        precision: capabilities.and_then(|bits| Precision::probe::<M>(irq, generation, bits)),
+        lbr: Lbr::probe::<M>(irq, generation, capabilities.unwrap_or(0)),
         selector_bits: COMMON | writable_bits::<M>(irq, idle.selector, optional),
-        // One kind of core cannot speak for the other.
-        extra_bits: msr::EXTRA
-            .map(|extra| if pmu.is_hybrid { 0 } else { writable_bits::<M>(irq, extra, u64::MAX) }),
         has_full_width_writes: capabilities.is_some_and(|bits| bits & FULL_WIDTH_WRITES != 0),
         has_debug_control: M::try_rdmsr(irq, msr::DEBUG_CONTROL).is_some(),
         can_freeze: pmu.version >= 4
@@ -82,4 +86,21 @@ fn try_registers<M: Machine>(irq: &IrqOff, mut pmu: IntelPmu) -> Option<Features
             (ratio != 0).then_some((ratio * bus + 500) / 1000)
         }),
     })
+}
+
+fn kinds<M: Machine>(irq: &IrqOff, x86: &X86, generation: Generation) -> [Kind; 2] {
+    const ALDER_AND_RAPTOR_LAKE: [u32; 5] = [0x97, 0x9A, 0xB7, 0xBA, 0xBF];
+    const OFFCORE: u64 = 0x3F_FFFF_FFFF;
+    if !x86.intel.is_some_and(|pmu| pmu.is_hybrid) {
+        let extra_bits = msr::EXTRA.map(|extra| writable_bits::<M>(irq, extra, u64::MAX));
+        return [Kind { generation, extra_bits }; 2];
+    }
+    // A probe runs on one kind of core and cannot speak for the other, so this goes by the model.
+    let is_known =
+        !x86.has_hypervisor && x86.id.family == 6 && ALDER_AND_RAPTOR_LAKE.contains(&x86.id.model);
+    [
+        (generation, [OFFCORE, 0x7F_FF1F, OFFCORE, 0xFFFF]),
+        (Generation::Atom, [OFFCORE, 0, OFFCORE, 0]),
+    ]
+    .map(|(generation, bits)| Kind { generation, extra_bits: if is_known { bits } else { [0; 4] } })
 }

@@ -1,16 +1,18 @@
 //! The programmable counters (IAP). This class also saves and restores the core for both.
 
-use pmc_abi::Class;
 use pmc_abi::op::Allocate;
-use pmc_abi::rules::row_bit;
+use pmc_abi::rules::{Refusal, row_bit};
+use pmc_abi::{Caps, Class, Features};
 
-use super::constraints::{Placement, place};
 use super::cores::Core;
 use super::msr;
-use crate::classes::selector::{self, CAPS};
-use crate::classes::{ClassInfo, ClassOps, Config, Exposure, RowName, Unfinished};
+use super::placement::place;
+use crate::classes::selector::CAPS;
+use crate::classes::{
+    BranchRecords, ClassInfo, ClassOps, Config, Exposure, Origin, RowName, Unfinished,
+};
 use crate::support::Shared;
-use crate::{IrqOff, Machine, Nmi, Result, Sleepable};
+use crate::{IrqOff, Machine, Nmi, Pinned, Result, Sleepable};
 
 /// A row's `extra` is the value of its extra MSR, or 0.
 pub struct Programmable<M: Machine>(pub Shared<M, Core<M>>);
@@ -20,7 +22,7 @@ impl<M: Machine> ClassOps for Programmable<M> {
         let pmu = &self.0.features.pmu;
         ClassInfo {
             class: Class::IAP,
-            caps: CAPS,
+            caps: CAPS | self.0.features.precision.map_or(Caps::empty(), |_| Caps::PRECISE),
             width: pmu.width,
             rows: pmu.programmable,
             shareable: false,
@@ -44,11 +46,34 @@ impl<M: Machine> ClassOps for Programmable<M> {
         self.0.fini(irq);
     }
 
-    fn allocate(&self, _: &mut Sleepable, request: &Allocate, rows: u64) -> Result<(u32, Config)> {
-        let features = &self.0.features;
-        let selector = selector::requested(request, features.selector_bits)?;
-        let Placement { row, selector, extra } = place(features, request, selector, rows)?;
-        Ok((row, Config { selector, extra, width: features.pmu.width, is_clock: false }))
+    fn allocate(&self, cx: &mut Sleepable, request: &Allocate, rows: u64) -> Result<(u32, Config)> {
+        let (row, [config, other]) =
+            self.allocate_by_kind(cx, request, [Some(request.md); 2], rows)?;
+        Ok((row, config.filter(|_| config == other).ok_or(Refusal::CannotCount)?))
+    }
+
+    fn allocate_by_kind(
+        &self,
+        cx: &mut Sleepable,
+        request: &Allocate,
+        fields: [Option<[u64; 4]>; 2],
+        rows: u64,
+    ) -> Result<(u32, [Option<Config>; 2])> {
+        self.0.prepare(cx, request)?;
+        place(&self.0.features, request, fields, rows)
+    }
+
+    fn features(&self, features: &mut Features) {
+        features.branches = self.0.features.lbr.map_or(0, |lbr| lbr.depth);
+        features.precision = match self.0.features.precision {
+            None => Features::PRECISION_NONE,
+            Some(precision) if precision.format.is_exact() => Features::PRECISION_EXACT,
+            Some(_) => Features::PRECISION_NEXT,
+        };
+    }
+
+    fn branch_records(&self) -> Option<&dyn BranchRecords> {
+        self.0.branch_records()
     }
 
     fn configure(&self, irq: &IrqOff, row: u32, config: Option<&Config>) {
@@ -73,6 +98,10 @@ impl<M: Machine> ClassOps for Programmable<M> {
         self.0.read(irq, row)
     }
 
+    fn peek(&self, cpu: &Pinned, row: u32, _: &Config) -> Option<u64> {
+        (!self.0.is_priming(cpu)).then(|| self.0.read(cpu, row))
+    }
+
     fn write(&self, irq: &IrqOff, row: u32, value: u64) {
         self.0.write(irq, row, value);
     }
@@ -90,8 +119,13 @@ impl<M: Machine> ClassOps for Programmable<M> {
     }
 
     fn arm(&self, irq: &IrqOff, row: u32, first: u64, period: u64) {
-        self.0.arm(irq, row, first, period);
-        self.0.write_selector(irq, row, true);
+        if self.0.arm(irq, row, first, period) {
+            self.0.write_selector(irq, row, true);
+        }
+    }
+
+    fn origin(&self, cpu: &Pinned, row: u32) -> Option<Origin> {
+        self.0.origin(cpu, row)
     }
 
     fn disarm(&self, irq: &IrqOff, row: u32) -> Unfinished {

@@ -1,0 +1,174 @@
+//! The last branch records (LBR): a ring with a top of stack from Nehalem to Ice Lake, and after
+//! those the architectural stack, whose first entry is the newest.
+
+use pmc_abi::Caps;
+use pmc_abi::log::{BRANCHES_MAX, Branch};
+
+use super::constraints::Generation;
+use super::cores::Core;
+use super::msr;
+use crate::classes::BranchRecords;
+use crate::classes::selector::writable_bits;
+use crate::{IrqOff, Machine, Nmi, Pinned};
+
+const SELECT: u32 = 0x1C8;
+const TOP: u32 = 0x1C9;
+const CONTROL: u32 = 0x14CE;
+const DEPTH: u32 = 0x14CF;
+/// The first entry's source, target and information.
+const RING: [u32; 3] = [0x680, 0x6C0, 0xDC0];
+const STACK: [u32; 3] = [0x1500, 0x1600, 0x1200];
+
+/// In debug control.
+const RECORD: u64 = 1 << 0;
+const FREEZE_ON_INTERRUPT: u64 = 1 << 11;
+/// In version 4's status.
+pub const FROZEN: u64 = 1 << 58;
+/// In the architectural control: on, for every type of branch.
+const RECORD_ALL_TYPES: u64 = 0x7F << 16 | 1;
+
+/// Where an entry says that its branch was mispredicted, and how long it took.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Format {
+    /// In the top bit of its source. The two below may be about transactions.
+    Flags,
+    /// Likewise, with the cycles above 48 bits of its target.
+    Timed,
+    /// In a third register.
+    Information,
+    /// Likewise, with a bit for whether the cycles are valid.
+    Architectural,
+}
+
+#[derive(Clone, Copy)]
+pub struct Lbr {
+    format: Format,
+    pub depth: u32,
+}
+
+impl Lbr {
+    pub fn probe<M: Machine>(
+        irq: &IrqOff,
+        generation: Generation,
+        capabilities: u64,
+    ) -> Option<Self> {
+        let keeps = |msr, bits| writable_bits::<M>(irq, msr, bits) == bits;
+        let [last_leaf, ..] = M::cpuid(irq, 0, 0)?;
+        if last_leaf >= 0x1C && M::cpuid(irq, 7, 0)?[3] >> 19 & 1 != 0 {
+            // Bit n stands for a depth of 8 (n + 1). We need both filters, and the misses.
+            let [depths, filters, information, _] = M::cpuid(irq, 0x1C, 0)?;
+            let depth = 8 * ((depths & ((1 << (BRANCHES_MAX / 8)) - 1)).checked_ilog2()? + 1);
+            let works = filters & 0b11 == 0b11
+                && information & 1 != 0
+                && M::try_rdmsr(irq, DEPTH).is_some()
+                && keeps(CONTROL, RECORD_ALL_TYPES)
+                && keeps(msr::DEBUG_CONTROL, FREEZE_ON_INTERRUPT);
+            return works.then_some(Self { format: Format::Architectural, depth });
+        }
+        let (format, depth) = match (generation, capabilities & 0x3F) {
+            (Generation::Nehalem | Generation::SandyBridge, 3 | 4) => (Format::Flags, 16),
+            (Generation::Skylake | Generation::IceLake | Generation::Atom, 5 | 7) => {
+                (Format::Information, 32)
+            }
+            (Generation::Atom, 6) => (Format::Timed, 32),
+            _ => return None,
+        };
+        let works = keeps(TOP, u64::from(depth) - 1)
+            && keeps(SELECT, 0b11)
+            && keeps(msr::DEBUG_CONTROL, RECORD | FREEZE_ON_INTERRUPT);
+        works.then_some(Self { format, depth })
+    }
+
+    fn is_architectural(self) -> bool {
+        self.format == Format::Architectural
+    }
+
+    /// The registers that must be put back at unload, besides debug control.
+    pub fn registers(self) -> &'static [u32] {
+        if self.is_architectural() { &[DEPTH, CONTROL] } else { &[SELECT] }
+    }
+
+    /// The entry at `index`, unless it has been cleared.
+    fn entry<M: Machine>(self, cpu: &Pinned, index: u32) -> Option<Branch> {
+        let [from, to, information] = if self.is_architectural() { STACK } else { RING };
+        let read = |first: u32| M::rdmsr(cpu, first + index);
+        let extended =
+            |value: u64, flags: u32| ((value << flags).cast_signed() >> flags).cast_unsigned();
+        let (from, to) = (Some(read(from)).filter(|&from| from != 0)?, read(to));
+        let (from, to, flags, cycles) = match self.format {
+            Format::Flags => (extended(from, 3), to, from, 0),
+            Format::Timed => (extended(from, 3), extended(to, 16), from, to >> 48),
+            Format::Information | Format::Architectural => {
+                let information = read(information);
+                let has_cycles = !self.is_architectural() || information >> 60 & 1 != 0;
+                (from, to, information, if has_cycles { information & 0xFFFF } else { 0 })
+            }
+        };
+        let flags = if flags >> 63 != 0 { Branch::MISPREDICTED } else { 0 };
+        Some(Branch { from, to, flags, cycles: cycles as u32 })
+    }
+
+    /// The bits of debug control that are set while it records.
+    fn switches(self) -> u64 {
+        FREEZE_ON_INTERRUPT | if self.is_architectural() { 0 } else { RECORD }
+    }
+
+    fn switch<M: Machine>(self, cpu: &Pinned, is_on: bool) {
+        let others = M::rdmsr(cpu, msr::DEBUG_CONTROL) & !self.switches();
+        M::wrmsr(cpu, msr::DEBUG_CONTROL, others | if is_on { self.switches() } else { 0 });
+    }
+}
+
+impl<M: Machine> Core<M> {
+    pub fn branch_records(&self) -> Option<&dyn BranchRecords> {
+        self.features.lbr.map(|_| self as _)
+    }
+
+    fn thaw(&self, cpu: &Pinned) {
+        if self.features.pmu.version >= 4 {
+            M::wrmsr(cpu, msr::STATUS_RESET, FROZEN);
+        }
+    }
+}
+
+impl<M: Machine> BranchRecords for Core<M> {
+    fn restart(&self, irq: &IrqOff, rings: Caps) {
+        let Some(lbr) = self.features.lbr else { return };
+        let rings =
+            u64::from(rings.contains(Caps::SYSTEM)) | u64::from(rings.contains(Caps::USER)) << 1;
+        if lbr.is_architectural() {
+            // Writing the depth clears every entry.
+            M::wrmsr(irq, DEPTH, lbr.depth.into());
+            M::wrmsr(irq, CONTROL, RECORD_ALL_TYPES | rings << 1);
+        } else {
+            // Here a bit leaves its ring out.
+            M::wrmsr(irq, SELECT, rings ^ 0b11);
+            (0..lbr.depth).for_each(|index| M::wrmsr(irq, RING[0] + index, 0));
+        }
+        lbr.switch::<M>(irq, true);
+        self.thaw(irq);
+    }
+
+    fn stop(&self, irq: &IrqOff) {
+        let Some(lbr) = self.features.lbr else { return };
+        if lbr.is_architectural() {
+            M::wrmsr(irq, CONTROL, 0);
+        }
+        lbr.switch::<M>(irq, false);
+    }
+
+    fn read(&self, cpu: &Pinned, take: &mut dyn FnMut(Branch) -> bool) {
+        let Some(lbr) = self.features.lbr else { return };
+        let top = (!lbr.is_architectural()).then(|| M::rdmsr(cpu, TOP) as u32);
+        let place = |age| top.map_or(age, |top| top.wrapping_sub(age) & (lbr.depth - 1));
+        (0..lbr.depth).map_while(|age| lbr.entry::<M>(cpu, place(age))).all(take);
+    }
+
+    fn resume(&self, nmi: &Nmi) {
+        // Before version 4, an overflow turns the records off.
+        if let Some(lbr) = self.features.lbr.filter(|_| self.features.pmu.version < 4) {
+            lbr.switch::<M>(nmi, true);
+        }
+        self.thaw(nmi);
+    }
+}

@@ -1,0 +1,205 @@
+//! Precise samples on each model that has them. The simulated kernel keeps the user's page tables
+//! apart, so a store that was not mapped in those would fail every test here.
+
+mod common;
+
+use common::sampled::{INSTRUCTIONS, PERIOD, Sampled, every_period, shape};
+use hwpmc::Ring;
+use libpmc::{Flags, Mode, Request};
+use pmc_sim::{Credentials, Event, Model, Segment, Shape, Thread};
+use pmclog::Record;
+
+const MODELS: [Model; 6] = [
+    Model::Nehalem,
+    Model::Haswell,
+    Model::Skylake,
+    Model::SkylakeNoHt,
+    Model::IceLake,
+    Model::AlderLake,
+];
+/// Where the event is, where the thread has got to by the NMI, and who called it.
+const CAUSE: u64 = 0x20_1000;
+const LATER: u64 = 0x20_2000;
+const CALLER: u64 = 0x20_3000;
+const IN_KERNEL: u64 = Segment::KERNEL.start + 0x100;
+
+/// Nehalem records only the next instruction.
+fn recorded(model: Model, address: u64) -> u64 {
+    address + if model == Model::Nehalem { Thread::INSTRUCTION } else { 0 }
+}
+
+fn on_each(test: impl Fn(&Sampled, Model)) {
+    for model in MODELS {
+        println!("{model:?}");
+        let machine = Sampled::boot(&shape(model));
+        machine.target.set_chain(Ring::User, &[LATER, CALLER]);
+        test(&machine, model);
+    }
+}
+
+fn chains(machine: &Sampled) -> Vec<Vec<u64>> {
+    machine.samples().into_iter().map(|sample| sample.chain).collect()
+}
+
+#[test]
+fn a_sample_has_the_very_event_that_ended_its_period() {
+    for (name, selector) in [
+        ("instructions", 0xC0),
+        ("iap-instructions", 0xC0),
+        ("unhalted-cycles", 0x3C),
+        ("branches", 0xC4),
+    ] {
+        on_each(|machine, model| {
+            let counter =
+                machine.start(&every_period(&format!("{name},precise")).flags(Flags::CALLCHAIN));
+            let causes = [1, 2, 3].map(|nth| CAUSE + 16 * nth);
+            for address in causes {
+                machine.target.execute(Event::plain(selector), PERIOD - 1);
+                machine.target.execute_at(Event::plain(selector), 1, address);
+            }
+            machine.target.execute(Event::plain(selector), 7);
+            assert_eq!(machine.figures(&counter), [3 * PERIOD + 7, 3, 0], "{name}");
+            assert_eq!(
+                chains(machine),
+                causes.map(|address| vec![recorded(model, address), CALLER])
+            );
+        });
+    }
+}
+
+#[test]
+fn a_plain_sample_beside_it_has_the_later_address_and_the_log_tells_them_apart() {
+    on_each(|machine, model| {
+        let precise = machine.start(&every_period("instructions,precise"));
+        let _plain = machine.start(&every_period("instructions").count(PERIOD + 500));
+        machine.target.execute_at(INSTRUCTIONS, 2 * PERIOD - 1, CAUSE);
+        assert_eq!(chains(machine), [[recorded(model, CAUSE)], [LATER]]);
+        let mut marks = Vec::new();
+        machine.read(|record| {
+            if let Record::Precise { id, exact } = *record {
+                marks.push((id, exact));
+            }
+        });
+        assert_eq!(marks, [(precise.id(), model != Model::Nehalem)]);
+    });
+}
+
+#[test]
+fn two_precise_counters_keep_their_own_records() {
+    on_each(|machine, model| {
+        let _counters = ["instructions,precise", "branches,precise"]
+            .map(|name| machine.start(&every_period(name)));
+        machine.target.execute(Event::plain(0xC4), PERIOD - 2);
+        machine.target.execute_at(INSTRUCTIONS, PERIOD, CAUSE);
+        machine.target.execute_at(Event::plain(0xC4), 2, CALLER);
+        assert_eq!(chains(machine), [CAUSE, CALLER].map(|address| [recorded(model, address)]));
+    });
+}
+
+#[test]
+fn a_record_that_could_be_either_counters_is_a_lost_sample() {
+    let machine = Sampled::boot(&shape(Model::Haswell));
+    let [first, second] =
+        ["instructions,precise", "branches,precise"].map(|name| machine.start(&every_period(name)));
+    machine.target.execute(Event::plain(0xC4), PERIOD - 1);
+    machine.target.execute_at(INSTRUCTIONS, PERIOD, CAUSE);
+    machine.target.execute_at(Event::plain(0xC4), 1, CALLER);
+    assert_eq!(
+        [machine.figures(&first), machine.figures(&second)],
+        [[PERIOD, 0, 1], [PERIOD, 1, 0]]
+    );
+    assert_eq!(chains(&machine), [[CALLER]]);
+}
+
+#[test]
+fn a_record_that_a_switch_overtakes_stays_its_own_processs() {
+    for accesses in 0..60 {
+        on_each(|machine, model| {
+            let (target, other) = (machine.target, machine.owner.fork());
+            let counter = machine.pmc.allocate(&every_period("instructions,precise")).unwrap();
+            [target, other].iter().for_each(|it| counter.attach(it.pid()).unwrap());
+            counter.start().unwrap();
+            target.execute_with_late_nmi(INSTRUCTIONS, PERIOD + 7, accesses);
+            other.pin(1);
+            other.execute_at(INSTRUCTIONS, PERIOD, CAUSE);
+            let samples: Vec<_> =
+                machine.rich_samples().iter().map(|it| (it.pid, it.chain[0])).collect();
+            let expected =
+                [(target.pid(), recorded(model, LATER)), (other.pid(), recorded(model, CAUSE))];
+            assert_eq!(samples, expected, "after {accesses} accesses");
+            assert_eq!(machine.figures(&counter), [2 * PERIOD + 7, 2, 0]);
+        });
+    }
+}
+
+#[test]
+fn no_record_is_left_where_other_processes_page_tables_map_it() {
+    on_each(|machine, model| {
+        let _counter = machine.start(&every_period("instructions,precise"));
+        machine.target.execute_with_late_nmi(INSTRUCTIONS, PERIOD, 1000);
+        assert!(machine.sim.debug_store_holds(recorded(model, LATER)));
+        machine.target.execute(INSTRUCTIONS, 1);
+        assert!(!machine.sim.debug_store_holds(recorded(model, LATER)));
+    });
+}
+
+#[test]
+fn a_period_goes_on_across_switches_and_another_counters_start() {
+    on_each(|machine, model| {
+        let counter = machine.start(&every_period("instructions,precise"));
+        machine.target.execute(INSTRUCTIONS, 400);
+        let _other = machine.start(&Request::process("branches"));
+        machine.target.execute(INSTRUCTIONS, 400);
+        machine.target.pin(2);
+        machine.target.execute(INSTRUCTIONS, 199);
+        machine.target.execute_at(INSTRUCTIONS, 1, CAUSE);
+        assert_eq!(machine.figures(&counter), [PERIOD, 1, 0]);
+        assert_eq!(chains(machine), [[recorded(model, CAUSE)]]);
+    });
+}
+
+#[test]
+fn only_privilege_sees_a_precise_address_in_the_kernel() {
+    for (credentials, expected) in [(Credentials::ROOT, IN_KERNEL), (Credentials::user(7), LATER)] {
+        let machine = Sampled::boot_as(&shape(Model::IceLake), credentials);
+        machine.target.set_chain(Ring::User, &[LATER]);
+        let _counter = machine.start(&every_period("instructions,precise").flags(Flags::CALLCHAIN));
+        machine.target.execute_at(INSTRUCTIONS, PERIOD, IN_KERNEL);
+        assert_eq!(chains(&machine), [[expected]]);
+    }
+}
+
+#[test]
+fn load_latency_samples_in_system_mode() {
+    let machine = Sampled::boot(&shape(Model::Skylake));
+    let request = Request::new("MEM_TRANS_RETIRED.LOAD_LATENCY_GT_32", Mode::SystemSampling);
+    let counter = machine.pmc.allocate(&request.cpu(1).count(PERIOD)).unwrap();
+    counter.start().unwrap();
+    machine.target.execute_at(Event { selector: 0x01CD, extra: 32 }, 2 * PERIOD, CAUSE);
+    assert_eq!(chains(&machine), [[CAUSE]; 2]);
+}
+
+#[test]
+fn what_cannot_be_precise_is_refused_with_the_reason() {
+    let skylake = shape(Model::Skylake);
+    for (shape, request, words) in [
+        (shape(Model::Core2), every_period("instructions,precise"), "no precise samples"),
+        (
+            Shape { runs_guests: true, ..skylake.clone() },
+            every_period("instructions,precise"),
+            "kldunload vmm",
+        ),
+        (skylake.clone(), every_period("llc-misses,precise"), "cannot sample the event precisely"),
+        (skylake.clone(), every_period("ref-cycles,precise"), "cannot sample the event precisely"),
+        (
+            skylake.clone(),
+            every_period("branches,cmask=2,precise"),
+            "cannot sample the event precisely",
+        ),
+        (skylake.clone(), Request::process("instructions,precise"), "only samples can be precise"),
+        (skylake, Request::process("INST_RETIRED.PREC_DIST"), "only samples can be precise"),
+    ] {
+        let refusal = Sampled::boot(&shape).refusal(&request);
+        assert!(refusal.contains(words), "{request:?}: {refusal}");
+    }
+}
