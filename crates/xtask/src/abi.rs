@@ -43,7 +43,9 @@ fn numbers() -> Facts {
     same_names!("PMC_CLASS_", Class.0: TSC K8 IAF IAP UCF UCP SOFT);
     same_names!("", Errno.0: EPERM ESRCH ENXIO ENOMEM EFAULT EBUSY EEXIST EINVAL EOPNOTSUPP EPROGMISMATCH ENOSYS EDOOFUS);
     Caps::all().iter_names().for_each(|(name, cap)| add(format!("PMC_CAP_{name}"), cap.bits()));
-    Flags::all().iter_names().for_each(|(name, flag)| add(format!("PMC_F_{name}"), flag.bits()));
+    // Our own flags begin at bit 20.
+    (Flags::all().iter_names().filter(|(_, flag)| flag.bits() < 1 << 20))
+        .for_each(|(name, flag)| add(format!("PMC_F_{name}"), flag.bits()));
     for cpu in (0x87..=0x9F).map(CpuType).chain([CpuType::AMD_K8, CpuType::GENERIC]) {
         add(format!("PMC_CPU_{cpu}"), cpu.0);
     }
