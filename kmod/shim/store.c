@@ -8,6 +8,7 @@
 #include <vm/pmap.h>
 #include <vm/vm_extern.h>
 #include <vm/vm_map.h>
+#include <vm/vm_param.h>
 
 #include <machine/md_var.h>
 #include <machine/specialreg.h>
