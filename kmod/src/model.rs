@@ -51,17 +51,18 @@ pub fn choose(_: &mut Sleepable) {
 
 #[inline(never)]
 fn at_reset(cpu: u32) -> Pmu {
-    let mut pmu =
-        Pmu::new(Model::ALL.get(CHOSEN.load(Relaxed)).copied().unwrap_or(Model::Skylake), cpu);
-    pmu.set_counters_near_wrap(1000);
-    pmu
+    Pmu::new(Model::ALL.get(CHOSEN.load(Relaxed)).copied().unwrap_or(Model::Skylake), cpu)
 }
 
 #[inline(never)]
 fn model(irq: &Pinned) -> Option<*mut Modelled> {
     // SAFETY: interrupts are off on the place's own CPU, and no earlier borrow is in use.
     let place = unsafe { &mut *MODELS.0.get(irq.cpu() as usize)?.get() };
-    Some(place.get_or_insert_with(|| Modelled { pmu: at_reset(irq.cpu()), has_faulted: false }))
+    if place.is_none() {
+        let model = place.insert(Modelled { pmu: at_reset(irq.cpu()), has_faulted: false });
+        model.pmu.set_counters_near_wrap(1000);
+    }
+    place.as_mut().map(core::ptr::from_mut)
 }
 
 fn with_model<R>(irq: &Pinned, work: impl FnOnce(&mut Modelled) -> Option<R>) -> Option<R> {

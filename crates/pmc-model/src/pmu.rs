@@ -38,14 +38,12 @@ pub(crate) enum Unit {
     Fake,
 }
 
-impl Pmu {
-    /// The PMU of `cpu`, with its control registers as after reset.
-    ///
-    /// Its counters hold non-zero values below 2^31 that differ from each other and from those of
-    /// other CPUs, so that a driver that assumes zero or mixes up CPUs gets a wrong count.
-    pub fn new(model: Model, cpu: u32) -> Pmu {
+impl Unit {
+    // Out of line, like `X86::new`, so that no frame in the kernel module has two copies.
+    #[inline(never)]
+    fn new(model: Model, cpu: u32) -> Unit {
         let x86 = |design| Unit::X86(X86::new(design, cpu));
-        let unit = match model {
+        match model {
             Model::Core2 => x86(&Design::CORE2),
             Model::Nehalem => x86(&Design::NEHALEM),
             Model::Haswell => x86(&Design::HASWELL),
@@ -61,7 +59,17 @@ impl Pmu {
             Model::Beri => Unit::Beri(Beri::new(cpu)),
             Model::HiddenPmu | Model::FaultingPmu => Unit::Absent,
             Model::FakeIntelPmu | Model::FakeAmdPmu => Unit::Fake,
-        };
+        }
+    }
+}
+
+impl Pmu {
+    /// The PMU of `cpu`, with its control registers as after reset.
+    ///
+    /// Its counters hold non-zero values below 2^31 that differ from each other and from those of
+    /// other CPUs, so that a driver that assumes zero or mixes up CPUs gets a wrong count.
+    pub fn new(model: Model, cpu: u32) -> Pmu {
+        let unit = Unit::new(model, cpu);
         Pmu { model, cpu, package: 0, accesses: 0, masked: true, latched: false, unit }
     }
 

@@ -50,6 +50,7 @@ pub(crate) struct X86 {
 }
 
 impl X86 {
+    #[inline(never)]
     pub(crate) fn new(design: &'static Design, cpu: u32) -> X86 {
         let enabled_at_reset =
             design.has_global_control() && design.generation != Generation::Core2;

@@ -48,6 +48,12 @@ const RUNS: &[Run] = &[
         is_ours: true,
     },
     Run {
+        name: "isolated",
+        cpus: Cpus::TwoIsolated,
+        commands: &["test $(sysctl -n vm.pmap.pti) = 1", "./guest extras::"],
+        is_ours: true,
+    },
+    Run {
         name: "icount",
         cpus: Cpus::OneCountingInstructions,
         commands: &["./guest icount::"],

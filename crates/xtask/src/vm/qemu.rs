@@ -18,6 +18,8 @@ pub enum System {
 #[derive(Clone, Copy)]
 pub enum Cpus {
     Two,
+    /// Two that say they are Intel's, for which the kernel keeps user mode's page tables apart.
+    TwoIsolated,
     /// One CPU, whose TSC counts instructions and so repeats from run to run.
     OneCountingInstructions,
 }
@@ -77,8 +79,9 @@ impl System {
         let mut qemu = Command::new("qemu-system-x86_64");
         qemu.args("-accel tcg -m 2G -nic none -no-reboot -nographic -monitor none".split(' '));
         qemu.args(match cpus {
-            Cpus::Two => ["-smp", "2"],
-            Cpus::OneCountingInstructions => ["-icount", "shift=0,sleep=off"],
+            Cpus::Two => &["-smp", "2"][..],
+            Cpus::TwoIsolated => &["-smp", "2", "-cpu", "qemu64,vendor=GenuineIntel"],
+            Cpus::OneCountingInstructions => &["-icount", "shift=0,sleep=off"],
         });
         qemu.args(["-drive", &drive(disk)?, "-drive", &drive(payload)?]);
         if let Self::Direct { kernel, .. } = self {
