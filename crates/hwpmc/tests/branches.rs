@@ -48,7 +48,7 @@ fn the_stack_is_right_at_every_top_of_stack_position() {
         let nth = |n: u64| Branch {
             from: base + 16 * n,
             to: base + 16 * n + 5,
-            mispredicted: n % 3 == 0,
+            mispredicted: n.is_multiple_of(3),
             cycles: n as u16,
         };
         for n in 1..=2 * depth + 1 {

@@ -72,7 +72,8 @@ fn counted(counters: &[Counter]) -> [u64; 3] {
 
 #[test]
 fn each_overflow_of_the_trigger_ends_a_turn_and_no_tick_does() {
-    let causes: [(&str, fn(Thread, u64)); 3] = [
+    type Cause = fn(Thread, u64);
+    let causes: [(&str, Cause); 3] = [
         ("instructions", |thread, n| _ = thread.execute(INSTRUCTIONS, n)),
         ("instructions", |thread, n| _ = thread.execute_at(INSTRUCTIONS, n, Segment::KERNEL.start)),
         ("page-faults", Thread::touch),

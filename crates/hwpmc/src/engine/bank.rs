@@ -1,13 +1,15 @@
 //! The counters that are bound to one CPU in one mode: which are started, which have their rows,
 //! and how their counts are folded in.
 
+mod turns;
+
 use core::cell::Cell;
 use core::num::NonZero;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
 
-use pmc_abi::rules::{members, row_bit};
-use pmc_abi::{COUNTERS_MAX, CounterId, Flags};
+use pmc_abi::rules::row_bit;
+use pmc_abi::{COUNTERS_MAX, CounterId};
 
 use super::counter::{Counter, Needs};
 use super::queue::Queue;
@@ -220,21 +222,6 @@ impl<K: Kernel> Bank<K> {
         }
     }
 
-    #[inline(never)]
-    fn add_times_of(&self, here: &Here<'_, K>, timed: u64) {
-        let now = K::clock(here.irq);
-        for (bit, slot, counter) in self.iter(timed) {
-            let elapsed = now.wrapping_sub(slot.since.replace(now));
-            for (set, time) in
-                [(&self.started, &counter.time_enabled), (&self.live, &counter.time_running)]
-            {
-                if set.get() & bit != 0 {
-                    time.fetch_add(elapsed, Relaxed);
-                }
-            }
-        }
-    }
-
     /// Starts or stops each counter as it and the turn require, and stops all but the slots to `keep`.
     #[inline]
     pub fn update(&self, here: &Here<'_, K>, keep: u64) {
@@ -319,33 +306,5 @@ impl<K: Kernel> Bank<K> {
             }
         }
         started
-    }
-
-    /// The `started` slots that have their rows now. An owner's multiplexed counters of one class
-    /// take turns, so a class whose counters all fit in one turn is never interrupted. A turn ends
-    /// with a tick, unless the owner has a trigger.
-    #[inline(never)]
-    fn in_turn(&self, here: &Here<'_, K>, started: u64) -> u64 {
-        let able = self.select(started, |it| it.encodings.lacking.get(self.kind) != Some(&true));
-        let mut waiting = self.select(able, |counter| counter.id.turn() != 0);
-        let (mut live, triggers) =
-            (able & !waiting, self.select(able, |it| it.flags.contains(Flags::ROTATES)));
-        while let Some((.., first)) = self.iter(waiting).next() {
-            let rivals = self.select(waiting, |other| {
-                other.gate.is(&first.gate) && other.id.class() == first.id.class()
-            });
-            let turns = self
-                .iter(rivals)
-                .fold(0u64, |turns, (.., counter)| turns | row_bit(counter.id.turn()));
-            let trigger = self.iter(triggers).find(|(.., it)| it.gate.is(&first.gate));
-            let ended = trigger.map_or(here.ticks.get(), |(.., it)| it.extras.turns(here.irq));
-            // Each CPU begins with another turn.
-            let turn = (ended.wrapping_add(here.irq.cpu()))
-                .checked_rem(turns.count_ones())
-                .and_then(|nth| members(turns).nth(nth as usize));
-            live |= self.select(rivals, |counter| Some(counter.id.turn()) == turn);
-            waiting &= !rivals;
-        }
-        live
     }
 }
