@@ -16,6 +16,10 @@ mod profiles;
 #[cfg(target_os = "freebsd")]
 mod stock_tools;
 #[cfg(target_os = "freebsd")]
+mod stress;
+#[cfg(target_os = "freebsd")]
+mod thread;
+#[cfg(target_os = "freebsd")]
 mod tsc;
 
 use pmc_tests::harness::{self, trial};
@@ -32,10 +36,12 @@ fn main() {
             ("c_library", c_library::TESTS),
             ("model", model::TESTS),
             ("extras", extras::TESTS),
+            ("thread", thread::TESTS),
             ("logs", logs::TESTS),
             ("on_stock", logs::ON_STOCK),
             ("profiles", profiles::TESTS),
             ("on_stock", profiles::ON_STOCK),
+            ("stress", stress::TESTS),
             ("icount", tsc::TESTS),
         ];
         let trials = groups.iter().flat_map(|(group, tests)| {

@@ -32,7 +32,7 @@ const RUNS: &[Run] = &[
             "./conformance kernel::",
             "./tools",
             "kldunload pmctest hwpmc",
-            "./guest --skip icount:: --skip on_stock::",
+            "./guest --skip icount:: --skip on_stock:: --skip stress::",
         ],
         is_ours: true,
     },
@@ -53,6 +53,7 @@ const RUNS: &[Run] = &[
         commands: &["test $(sysctl -n vm.pmap.pti) = 1", "./guest extras::"],
         is_ours: true,
     },
+    Run { name: "stress", cpus: Cpus::Two, commands: &["./guest stress::"], is_ours: true },
     Run {
         name: "icount",
         cpus: Cpus::OneCountingInstructions,
