@@ -1,9 +1,12 @@
 //! Finding rows for requests: on an event's own class or its alternative, and in turns if need be.
 
 use pmc_abi::op::{Allocate, TURN_SHIFT};
-use pmc_abi::{CPU_ANY, Caps, TURN_MAX};
+use pmc_abi::rules::Refusal;
+use pmc_abi::{CPU_ANY, Caps, Class, TURN_MAX};
 use pmc_events::Event;
 
+use crate::error::IntoError;
+use crate::freebsd::stock_cannot;
 use crate::{Counter, Error, ErrorKind, Pmc, Request, Result};
 
 impl Pmc {
@@ -73,7 +76,11 @@ impl Pmc {
         turn: u32,
         make: impl Fn(&Event, &Allocate) -> Result<T>,
     ) -> Result<T> {
-        let class = self.machine().class(event.class).ok_or_else(|| self.no_class())?;
+        let class = self.machine().class(event.class).ok_or_else(|| match event.class {
+            Class::ENERGY if self.machine().is_stock => stock_cannot("measure energy"),
+            Class::ENERGY => Refusal::NoEnergy.into_error(),
+            _ => self.no_class(),
+        })?;
         let allocate = Allocate {
             caps: (event.caps | Caps::READ).bits(),
             cpu: request.cpu.unwrap_or(CPU_ANY),

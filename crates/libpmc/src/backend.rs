@@ -34,6 +34,7 @@ pub(crate) trait Backend: Send + Sync {
     fn start(&self, id: CounterId) -> Result<()>;
     fn stop(&self, id: CounterId) -> Result<()>;
     fn read(&self, id: CounterId) -> Result<Reading>;
+    fn overflows(&self, id: CounterId, cpu: u32) -> Result<u64>;
     /// Starts, stops or reads several counters, as one of the `GROUP_` actions says.
     fn group(&self, action: u32, ids: &[CounterId], readings: &mut [Reading]) -> Result<()>;
     /// Returns the old value.

@@ -62,6 +62,12 @@ impl Counter {
         self.backend.read(self.id)
     }
 
+    /// How many periods of a counter with [`OVERFLOWS_ONLY`](crate::Flags::OVERFLOWS_ONLY) have
+    /// ended on `cpu`. On Linux such a counter runs, and has this figure, only while the log is open.
+    pub fn overflows(&self, cpu: u32) -> Result<u64> {
+        self.backend.overflows(self.id, cpu)
+    }
+
     /// Sets the value of a counter that is not running, and returns the old one.
     pub fn write(&self, value: u64) -> Result<u64> {
         self.backend.write(self.id, value)

@@ -26,9 +26,9 @@ pub enum ErrorKind {
     Invalid,
     /// The process does not exist, no target is left, or the caller owns no counter (`ESRCH`).
     NoProcess,
-    /// The counter already has that target (`EEXIST`).
+    /// The counter already has that target, or the caller counts that package's energy (`EEXIST`).
     AlreadyAttached,
-    /// The CPU is halted or offline (`ENXIO`).
+    /// The CPU is halted or offline, or its kind of core lacks the event (`ENXIO`).
     CpuOffline,
     /// The counter is running, or the row is in use (`EBUSY`).
     Busy,

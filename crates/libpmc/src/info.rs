@@ -36,7 +36,9 @@ impl Machine {
     }
 
     pub(crate) fn has_pmu(&self) -> bool {
-        self.classes.iter().any(|info| ![Class::SOFT, Class::TSC].contains(&info.class))
+        self.classes
+            .iter()
+            .any(|info| ![Class::SOFT, Class::TSC, Class::ENERGY].contains(&info.class))
     }
 
     pub(crate) fn cpus(&self) -> Cpus<impl Fn(u32) -> bool> {

@@ -13,7 +13,7 @@ pub enum Source {
     ResourceUsage,
 }
 
-/// How much of its time a counter had its row, when it shared that with others.
+/// How much of its time a counter could count, when it shared its row or one kind of core lacks it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Turns {
@@ -23,12 +23,15 @@ pub struct Turns {
     pub enabled_ns: u64,
     /// How much of that it did.
     pub running_ns: u64,
+    /// Whether one kind of core in a hybrid CPU lacks the event. The value is then what was counted,
+    /// and is never scaled: the other kind's rate would be a guess.
+    pub partial: bool,
 }
 
 impl Turns {
     /// The count if the rest of the time was like the part that was measured, or 0 if none was.
     pub(crate) fn scaled(&self) -> u64 {
-        if self.running_ns == self.enabled_ns {
+        if self.running_ns == self.enabled_ns || self.partial {
             return self.counted;
         }
         let scaled = (u128::from(self.counted) * u128::from(self.enabled_ns))
@@ -49,14 +52,14 @@ pub struct Reading {
     /// Whether a process that the counter should cover was not counted: one that gained privilege
     /// by exec, or a descendant that the owner may not debug.
     pub incomplete: bool,
-    /// The times of a counter that may have to take turns: one that is multiplexed, or on Linux any
-    /// hardware counter, since other users of `perf_event` can crowd it.
+    /// The times of a counter that may have to take turns: one that is multiplexed or partial, or on
+    /// Linux any hardware counter, since other users of `perf_event` can crowd it.
     pub turns: Option<Turns>,
 }
 
 impl Reading {
-    /// The share of its time that was measured. Below 1 the value is an estimate, and at 0 it says
-    /// nothing.
+    /// The share of its time that was measured. Below 1 the value is an estimate or
+    /// [partial](Turns::partial), and at 0 it says nothing.
     #[must_use]
     pub fn share(&self) -> f64 {
         let partial = self.turns.filter(|turns| turns.running_ns < turns.enabled_ns);
@@ -74,6 +77,7 @@ impl Reading {
                 counted: now.counted.wrapping_sub(then.counted),
                 enabled_ns: running_ns + waited_ns,
                 running_ns,
+                partial: now.partial,
             }
         });
         let value = turns.map_or(self.value.wrapping_sub(earlier.value), |turns| turns.scaled());

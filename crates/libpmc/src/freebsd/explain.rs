@@ -65,6 +65,9 @@ fn broken_rule(machine: &Machine, operation: u32, argument: &[u8]) -> Option<Ref
             let attach = op::Attach::read_from_bytes(argument).ok()?;
             check_target(attach.id.mode(), attach.pid).err()
         }
+        op::READOVERFLOWS => {
+            machine.cpus().check(op::Overflows::read_from_bytes(argument).ok()?.cpu).err()
+        }
         op::GETPMCINFO => machine.cpus().check(u32::read_from_prefix(argument).ok()?.0).err(),
         op::PMCADMIN => {
             let request = op::Admin::read_from_bytes(argument).ok()?;
@@ -102,6 +105,7 @@ fn likely_reasons(operation: u32) -> &'static [Refusal] {
         op::PMCSTART => &[NoSuchCounter, TargetsGone, NoLog, TargetRowTaken],
         op::CONFIGURELOG => &[LogExists, NoLogToUse],
         op::FLUSHLOG | op::WRITELOG | op::CLOSELOG => &[NoLogToUse],
+        op::READOVERFLOWS => &[BadFlags, NotAnOwner],
         op::PMCSTOP => &[NeverStarted, NotAnOwner],
         _ => &[NoSuchCounter, NotAnOwner, Running],
     }

@@ -19,7 +19,7 @@ use zerocopy::{FromBytes, FromZeros, IntoBytes};
 use self::explain::explain;
 #[cfg(target_os = "freebsd")]
 pub use self::module::Module;
-use self::stock::stock_cannot;
+pub(crate) use self::stock::stock_cannot;
 pub use self::syscall::Syscall;
 use crate::backend::{Backend, Launch, ThreadSource};
 use crate::pmc::text_of;
@@ -104,8 +104,9 @@ fn reading(raw: &op::Reading) -> Reading {
         counted: raw.value,
         enabled_ns: raw.enabled_ns,
         running_ns: raw.running_ns,
+        partial: is_partial,
     });
-    let value = turns.filter(|_| !is_partial).map_or(raw.value, |turns| turns.scaled());
+    let value = turns.map_or(raw.value, |turns| turns.scaled());
     Reading { value, source: Source::Counter, incomplete: raw.status & op::INCOMPLETE != 0, turns }
 }
 
@@ -235,6 +236,13 @@ impl<S: Syscall> Backend for FreeBsd<S> {
             raw = self.call(op::READ, raw)?;
         }
         Ok(reading(&raw))
+    }
+
+    fn overflows(&self, id: CounterId, cpu: u32) -> Result<u64> {
+        if self.machine.is_stock {
+            return Err(stock_cannot("count overflows without sampling"));
+        }
+        Ok(self.call(op::READOVERFLOWS, op::Overflows { id, cpu, overflows: 0 })?.overflows)
     }
 
     fn group(&self, action: u32, ids: &[CounterId], readings: &mut [Reading]) -> Result<()> {

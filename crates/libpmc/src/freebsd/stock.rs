@@ -34,7 +34,7 @@ impl<S: Syscall> FreeBsd<S> {
     }
 }
 
-pub(super) fn stock_cannot(what: &str) -> Error {
+pub(crate) fn stock_cannot(what: &str) -> Error {
     let message =
         format!("FreeBSD's own hwpmc cannot {what}; load this project's hwpmc.ko instead");
     Error::new(ErrorKind::Unsupported, message)

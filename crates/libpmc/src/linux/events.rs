@@ -3,12 +3,15 @@
 use std::{fs, io};
 
 use perf_event_open_sys::bindings as sys;
+use pmc_abi::rules::Refusal;
 use pmc_abi::{Caps, Class, EVENT_SOFT_FIRST};
 use pmc_events::Event;
 
+use super::extras::{ENERGY_UNITS_PER_JOULE, SYSFS};
 use super::hardware::{self, is_hardware};
 use super::perf::{Config, Figures, Perf, Scope, is_denial, remedy};
 use super::usage::Figure;
+use crate::error::OrRefuse;
 use crate::{Error, ErrorKind, Reading, Result, Source, Turns};
 
 const TRACEFS: &str = "/sys/kernel/tracing";
@@ -72,6 +75,10 @@ pub(super) struct Meter {
     pub source: Source,
     /// For a clock, whose feed is in nanoseconds, its ticks per second.
     ticks_per_second: Option<u64>,
+    /// Whether the feed is in fractions of a joule, and the count in microjoules.
+    is_energy: bool,
+    /// The `precise_ip` of its samples.
+    pub precision: u32,
 }
 
 /// A meter, and the event that was opened to try it. That is best kept until a real one is open:
@@ -97,8 +104,11 @@ impl Meter {
         if let Feed::Perf(configs) = &self.feed { configs } else { &[] }
     }
 
-    /// A clock's nanoseconds as its ticks. Any other event's count stays as it is.
+    /// A clock's nanoseconds as its ticks, and energy as microjoules. Any other count stays as it is.
     pub fn in_ticks(&self, count: u64) -> u64 {
+        if self.is_energy {
+            return (u128::from(count) * 1_000_000 / u128::from(ENERGY_UNITS_PER_JOULE)) as u64;
+        }
         let scale = |rate| (u128::from(count) * u128::from(rate) / u128::from(NANOSECONDS)) as u64;
         self.ticks_per_second.map_or(count, scale)
     }
@@ -116,8 +126,12 @@ impl Meter {
     pub fn reading(&self, figures: Figures, may_wait: bool) -> Reading {
         let Figures { events, running_ns, waiting_ns } = figures;
         let counted = self.in_ticks(events);
-        let turns =
-            may_wait.then_some(Turns { counted, enabled_ns: running_ns + waiting_ns, running_ns });
+        let turns = may_wait.then_some(Turns {
+            counted,
+            enabled_ns: running_ns + waiting_ns,
+            running_ns,
+            partial: false,
+        });
         let value = turns.map_or(counted, |turns| turns.scaled());
         Reading { value, source: self.source, incomplete: false, turns }
     }
@@ -143,10 +157,17 @@ impl Meter {
     /// The best way to measure `event` on `cpu`, or in processes, that the kernel allows.
     pub fn choose(event: &Event, cpu: Option<u32>) -> Result<Choice> {
         let (kind, ticks_per_second) = (kind_of(event), clock_rate(event));
-        let meter = |feed, source, trial| Ok((Self { feed, source, ticks_per_second }, trial));
+        let is_energy = event.class == Class::ENERGY;
+        let precision = if event.caps.contains(Caps::PRECISE) { SYSFS.precision() } else { 0 };
+        let meter = |feed, source, trial| {
+            Ok((Self { feed, source, ticks_per_second, is_energy, precision }, trial))
+        };
         let configs = match kind {
             Some(kind) => soft_configs(kind, event.caps, cpu)?,
             None if event.class == Class::TSC => vec![tsc_config()?],
+            None if is_energy => {
+                vec![SYSFS.energy(event.code).ok_or(Refusal::NoEnergy).or_refuse()?]
+            }
             None => vec![hardware::config(event)?],
         };
         let scope =

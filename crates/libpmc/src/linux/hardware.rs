@@ -14,7 +14,7 @@ const KERNELS_BITS: u64 = 0x53 << 16;
 const PIN_CONTROL: u64 = 1 << 19;
 
 pub(super) fn is_hardware(class: Class) -> bool {
-    class != Class::SOFT && class != Class::TSC
+    ![Class::SOFT, Class::TSC, Class::ENERGY].contains(&class)
 }
 
 pub(super) fn this_cpu() -> Option<X86> {
@@ -40,14 +40,14 @@ pub(super) fn classes(
         if let Some(pmu) = x86.intel {
             classes.push(ClassInfo {
                 class: Class::IAP,
-                caps: programmable,
+                caps: programmable | Caps::PRECISE,
                 width: pmu.width,
                 rows: pmu.programmable,
             });
             let rows = pmu.fixed.trailing_ones();
             classes.extend((rows > 0).then_some(ClassInfo {
                 class: Class::IAF,
-                caps: fixed,
+                caps: fixed | Caps::PRECISE,
                 width: pmu.fixed_width,
                 rows,
             }));

@@ -7,6 +7,7 @@ use pmc_abi::rules::row_bit;
 use pmc_abi::{Caps, Class, CpuType, SOFT_ROWS};
 use zerocopy::FromZeros;
 
+use super::extras::SYSFS;
 use super::hardware;
 use super::ledger::Ledger;
 use crate::{ClassInfo, Error, Machine, Result};
@@ -23,6 +24,7 @@ pub(super) fn probe() -> Result<Machine> {
         fs::exists(format!("/sys/bus/event_source/devices/{pmu}")).unwrap_or(false)
     });
     classes.append(&mut pmu_classes);
+    classes.extend(SYSFS.energy_class());
     Ok(Machine {
         cpu: x86.map(|x86| x86.id.into()),
         why_no_pmu,
@@ -34,15 +36,19 @@ pub(super) fn probe() -> Result<Machine> {
     })
 }
 
-/// One of the kernel's lists of CPUs, such as `0-3,8`.
 fn cpu_list(name: &str) -> Result<Vec<u32>> {
     let path = format!("/sys/devices/system/cpu/{name}");
     let text = fs::read_to_string(&path).map_err(|cause| Error::system(&path, cause))?;
+    Ok(cpus_in(&text))
+}
+
+/// The CPUs in one of the kernel's lists, such as `0-3,8`.
+pub(super) fn cpus_in(text: &str) -> Vec<u32> {
     let ranges = text.trim().split(',').filter_map(|range| {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
         Some(first.parse().ok()?..=last.parse().ok()?)
     });
-    Ok(ranges.flatten().collect())
+    ranges.flatten().collect()
 }
 
 /// The set of rows that `class` has.

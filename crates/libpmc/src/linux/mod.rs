@@ -3,6 +3,7 @@
 mod counter;
 mod current;
 mod events;
+mod extras;
 mod fork;
 mod hardware;
 mod ledger;
@@ -20,7 +21,7 @@ use std::sync::OnceLock;
 
 use pmc_abi::op::{self, Allocate, RowInfo};
 use pmc_abi::rules::{Refusal, Start, check_target};
-use pmc_abi::{CounterId, Mode};
+use pmc_abi::{Caps, Class, CounterId, Mode};
 use pmc_events::Event;
 
 use self::counter::Counter;
@@ -54,7 +55,11 @@ impl Backend for Linux {
 
     fn can_count(&self, event: &Event) -> bool {
         // A PMU's events are all allowed or denied alike, and there can be thousands.
-        if hardware::is_hardware(event.class) {
+        if event.class == Class::ENERGY {
+            Meter::choose(event, self.machine.active_cpus.first().copied()).is_ok()
+        } else if event.caps.contains(Caps::PRECISE) && extras::SYSFS.precision() == 0 {
+            false
+        } else if hardware::is_hardware(event.class) {
             *self.may_use_pmu.get_or_init(|| Meter::choose(event, None).is_ok())
         } else {
             Meter::choose(event, None).is_ok()
@@ -128,6 +133,16 @@ impl Backend for Linux {
         with_owner(|owner| owner.counter(id)?.read())
     }
 
+    fn overflows(&self, id: CounterId, cpu: u32) -> Result<u64> {
+        self.machine.cpus().check(cpu).or_refuse()?;
+        with_owner(|owner| {
+            if !owner.counter(id)?.counts_overflows() {
+                return Err(Refusal::BadFlags.into_error());
+            }
+            owner.log()?.change(|hub| hub.overflows(id, cpu)).ok_or(Refusal::NoLog).or_refuse()
+        })
+    }
+
     fn group(&self, action: u32, ids: &[CounterId], readings: &mut [Reading]) -> Result<()> {
         with_owner(|owner| match action {
             op::GROUP_START => {
@@ -137,9 +152,13 @@ impl Backend for Linux {
                         owner.attach(id, 0, None)?;
                     }
                 }
+                owner.check_groups(ids)?;
                 ids.iter().try_for_each(|&id| owner.if_logging(id, Counter::hook))?;
                 ids.iter().try_for_each(|&id| owner.counter(id)?.start())?;
-                ids.iter()
+                // A group's members must be counting by its first sample.
+                let of_kind =
+                    |samples| ids.iter().filter(move |id| id.mode().is_sampling() == samples);
+                (of_kind(false).chain(of_kind(true)))
                     .try_for_each(|&id| owner.if_logging(id, |_, hub| hub.set_running(id, true)))
             }
             op::GROUP_STOP => {

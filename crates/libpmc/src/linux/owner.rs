@@ -10,9 +10,10 @@ use pmc_events::Event;
 
 use super::counter::Counter;
 use super::events::{Choice, Meter};
+use super::extras::SYSFS;
 use super::hardware;
 use super::ledger::{Entry, Ledger};
-use super::log::{Log, check_flags};
+use super::log::{Log, check_flags, check_sampler};
 use super::machine::rows_of;
 use super::target::Process;
 use crate::backend::Launch;
@@ -94,12 +95,16 @@ impl Owner {
         let (mode, flags) = check_allocate(request, &machine.cpus()).or_refuse()?;
         let flags = flags | ours;
         let caps = machine.class(event.class).map_or(Caps::empty(), |class| class.caps);
+        SYSFS.check(event, request)?;
         check_caps(request.caps, mode, caps).or_refuse()?;
         let cpu = mode.is_system().then_some(request.cpu);
+        self.check_peers(event, (mode, flags), cpu)?;
         let (mut meter, trial) = Meter::choose(event, cpu)?;
-        if writes_to_log(mode, flags) {
+        if writes_to_log(mode, flags) || flags.contains(Flags::SAMPLE_COUNTS) {
             meter = meter.for_log(mode.is_sampling())?;
-            check_flags(&meter, flags, machine.active_cpus.first().copied().unwrap_or(0))?;
+            let any_cpu = machine.active_cpus.first().copied().unwrap_or(0);
+            check_flags(&meter, flags, any_cpu)?;
+            check_sampler(&meter, (mode, flags), cpu.unwrap_or(any_cpu))?;
         }
 
         let ledger = self.ledger();

@@ -12,6 +12,7 @@ use perf_event_open_sys::bindings::{
 };
 use perf_event_open_sys::ioctls;
 use pmc_abi::Caps;
+use pmc_abi::log::COUNTS_MAX;
 use zerocopy::IntoBytes;
 
 /// What a perf event counts.
@@ -101,7 +102,7 @@ impl Config {
                 unsafe { ioctls::SET_FILTER(file.as_raw_fd(), filter.as_ptr().cast_mut()) };
             nix::errno::Errno::result(result)?;
         }
-        Ok(Perf(file))
+        Ok(Perf(file, None))
     }
 }
 
@@ -123,8 +124,8 @@ impl Figures {
     }
 }
 
-/// An open perf event.
-pub(super) struct Perf(File);
+/// An open perf event, and its place in its group if a read gives the whole group.
+pub(super) struct Perf(File, Option<usize>);
 
 impl AsFd for Perf {
     fn as_fd(&self) -> BorrowedFd<'_> {
@@ -139,10 +140,37 @@ impl Perf {
     /// speculation, each return after a system call is mispredicted.
     #[inline(always)]
     fn words(&self) -> io::Result<[u64; 4]> {
+        if let Some(place) = self.1 {
+            return self.words_in_group(place);
+        }
         let mut words = [0u64; 4];
         match nix::unistd::read(&self.0, words.as_mut_bytes())? {
             ..24 => Err(io::ErrorKind::UnexpectedEof.into()),
             _ => Ok(words),
+        }
+    }
+
+    /// Says that it was opened to give its group's two times, and each event's count and losses.
+    pub fn in_group(self, place: usize) -> Self {
+        Self(self.0, Some(place))
+    }
+
+    #[cold]
+    fn words_in_group(&self, place: usize) -> io::Result<[u64; 4]> {
+        // A counter has up to two events.
+        let mut words = [0u64; 3 + 2 * 2 * (1 + COUNTS_MAX)];
+        let mut read = || nix::unistd::read(&self.0, words.as_mut_bytes());
+        let mut result = read();
+        // The kernel refuses while a thread that is exiting has only a part of the group.
+        for _ in 0..1000 {
+            if result == Err(nix::Error::ECHILD) {
+                std::thread::sleep(std::time::Duration::from_millis(1));
+                result = read();
+            }
+        }
+        match result? {
+            0 => Err(io::Error::other("other users of perf_event have taken its group's counters")),
+            _ => Ok([words[3 + 2 * place], words[1], words[2], words[4 + 2 * place]]),
         }
     }
 

@@ -3,6 +3,7 @@
 //! The events that write records are opened at the first start, when there must be a log, and again
 //! after a change of period, which Linux would not pass on to the threads that inherited them.
 
+use pmc_abi::Flags;
 use pmc_abi::rules::writes_to_log;
 
 use super::{Counter, Gauge, Target};
@@ -21,12 +22,17 @@ impl Target {
 
 impl Counter {
     pub fn writes_to_log(&self) -> bool {
-        writes_to_log(self.id.mode(), self.flags)
+        writes_to_log(self.id.mode(), self.flags) || self.flags.contains(Flags::SAMPLE_COUNTS)
+    }
+
+    pub fn counts_overflows(&self) -> bool {
+        self.flags.contains(Flags::OVERFLOWS_ONLY)
     }
 
     /// Whether it is running, and may not without a log.
     pub fn depends_on_log(&self) -> bool {
-        self.progress.is_running() && self.progress.needs_log(self.id.mode(), self.flags)
+        self.progress.is_running()
+            && (self.progress.needs_log(self.id.mode(), self.flags) || self.counts_overflows())
     }
 
     pub fn pids(&self) -> Vec<i32> {
@@ -60,7 +66,9 @@ impl Counter {
 
     /// Opens what its new targets need to be logged.
     pub fn hook(&mut self, hub: &mut Hub) -> Result<()> {
-        if self.targets.iter().all(|target| target.hooked.is_some()) {
+        // A mere member of a group is in the hooks of the group's sampling counter.
+        let is_member = !writes_to_log(self.id.mode(), self.flags);
+        if is_member || self.targets.iter().all(|target| target.hooked.is_some()) {
             return Ok(());
         }
         self.fold()?;

@@ -2,6 +2,7 @@
 
 mod gauge;
 mod logged;
+mod peers;
 
 use pmc_abi::rules::{Progress, Refusal, Start, check_count, check_value};
 use pmc_abi::{Caps, Class, CounterId, Flags};
@@ -126,6 +127,10 @@ impl Counter {
 
     pub fn check_start(&self, has_log: bool) -> Result<Start> {
         let has_targets = self.targets.iter().any(Target::is_alive);
+        if self.counts_overflows() && !has_log {
+            let why = "Linux tells of overflows only through the rings of a log; open one first";
+            return Err(Error::new(ErrorKind::NoLog, why));
+        }
         self.progress.check_start(self.id.mode(), self.flags, has_targets, has_log).or_refuse()
     }
 

@@ -3,10 +3,11 @@
 use std::io;
 use std::sync::Arc;
 
-use pmc_abi::Flags;
 use pmc_abi::rules::Refusal;
+use pmc_abi::{CounterId, Flags};
 
 use super::exits::{Family, Root};
+use super::members::Member;
 use super::plan::{open_switches, open_tracker};
 use super::ring::{Ring, page_size};
 use super::stream::Stream;
@@ -36,6 +37,8 @@ pub(super) struct Hook {
     awaits_exec: bool,
     /// The sampling events, each with the index of its lane.
     samplers: Vec<(usize, Arc<Perf>)>,
+    /// The events in their groups, each with the member that it is a copy of.
+    copies: Vec<(CounterId, Perf)>,
     leaders: Vec<Perf>,
     /// Events that are never stopped: trackers, and the members of groups.
     passive: Vec<Perf>,
@@ -89,6 +92,7 @@ impl Hook {
             };
             for (mut part, roots) in parts {
                 hook.samplers.append(&mut part.samplers);
+                hook.copies.append(&mut part.copies);
                 hook.leaders.append(&mut part.leaders);
                 hook.passive.append(&mut part.passive);
                 roots.into_iter().for_each(|root| hook.family.add(root));
@@ -130,9 +134,22 @@ impl Hook {
     }
 
     fn open_samplers(&mut self, stream: &Stream, scope: Scope) -> io::Result<()> {
+        let is_pinned = stream.members.all.iter().any(|member| is_hardware(member.plan.id.class()));
         for (index, lane) in stream.lanes.iter().enumerate() {
-            for config in stream.plan.meter.configs() {
-                let event = stream.plan.open_sampler(config, scope, lane.ring.cpu.unwrap_or(0))?;
+            let cpu = lane.ring.cpu.unwrap_or(0);
+            let events = stream.plan.open_samplers(scope, cpu, is_pinned)?;
+            for Member { plan, is_running, .. } in &stream.members.all {
+                let copies = plan.open_copies((scope, cpu), events.first(), *is_running);
+                let copies = copies.map_err(|cause| match cause.raw_os_error() {
+                    Some(libc::EINVAL) => io::Error::other(format!(
+                        "the kernel cannot fit {} in the samples' group; count fewer events",
+                        plan.name
+                    )),
+                    _ => cause,
+                })?;
+                self.copies.extend(copies.into_iter().map(|copy| (plan.id, copy)));
+            }
+            for event in events {
                 event.send_to(&lane.ring.anchor)?;
                 self.samplers.push((index, Arc::new(event)));
             }
@@ -162,6 +179,11 @@ impl Hook {
         let events = samplers.chain(&self.leaders).chain(roots);
         // A child that is born during the first pass can copy the old state.
         events.clone().chain(events).try_for_each(|event| event.set_enabled(on))
+    }
+
+    pub fn set_member_running(&self, id: CounterId, on: bool) -> io::Result<()> {
+        let copies = self.copies.iter().filter(|(its, _)| *its == id);
+        copies.clone().chain(copies).try_for_each(|(_, copy)| copy.set_enabled(on))
     }
 
     pub fn lost_in(&self, lane: usize) -> u64 {

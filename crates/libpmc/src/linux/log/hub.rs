@@ -9,6 +9,7 @@ use pmc_abi::{CounterId, Flags};
 
 use super::buffer::Buffer;
 use super::hook::{Hook, Subject};
+use super::members::Members;
 use super::plan::{Plan, open_tracker};
 use super::processes::Processes;
 use super::ring::{Ring, page_size};
@@ -50,7 +51,7 @@ impl Hub {
 
     /// Logs a counter's allocation, or its new period. It must have no hook.
     pub fn declare(&mut self, plan: Plan) {
-        plan.records().iter().for_each(|record| self.out.put(record));
+        plan.records().for_each(|record| self.out.put(&record));
         match self.index(plan.id) {
             Some(index) => self.streams[index].plan = plan,
             None => self.streams.push(Stream::new(plan)),
@@ -97,6 +98,11 @@ impl Hub {
         let Some(index) = self.index(id) else { return Ok(Vec::new()) };
         self.open_rings(index)?;
         self.drain();
+        if self.streams[index].hooks.is_empty() {
+            let members =
+                self.streams.iter().filter_map(|it| it.member_of(&self.streams[index].plan));
+            self.streams[index].members = Members::new(members.collect());
+        }
         if subject.pid.is_none() && self.system_trackers.is_empty() {
             let open = |(ring, _): &(Ring, _)| {
                 let cpu = ring.cpu.unwrap_or(0);
@@ -125,11 +131,15 @@ impl Hub {
     }
 
     pub fn set_running(&mut self, id: CounterId, on: bool) -> Result<()> {
-        let streams = self.streams.iter_mut().filter(|stream| stream.plan.id == id);
-        streams
-            .flat_map(|stream| &mut stream.hooks)
-            .try_for_each(|hook| hook.set_running(on))
+        (self.streams.iter_mut().try_for_each(|stream| stream.set_running(id, on)))
             .map_err(|cause| Error::system("cannot start or stop the counter", cause))
+    }
+
+    /// A counter's overflows on `cpu` up to now.
+    pub fn overflows(&mut self, id: CounterId, cpu: u32) -> Option<u64> {
+        self.drain_fully();
+        let mut lanes = self.streams[self.index(id)?].lanes.iter();
+        Some(lanes.find(|lane| lane.ring.cpu == Some(cpu)).map_or(0, |lane| lane.overflows))
     }
 
     /// Logs what is left of the hooks for which `goes` holds, and closes them.
@@ -158,9 +168,14 @@ impl Hub {
 
     /// Forgets a counter that has no hook, and logs its totals if it sampled and they are given.
     pub fn retire(&mut self, id: CounterId, events: Option<u64>) {
+        if self.streams.iter_mut().any(|stream| stream.members.find(id).is_some()) {
+            self.drain();
+            let members = self.streams.iter_mut().filter_map(|stream| stream.members.find(id));
+            members.for_each(|member| member.is_retired = true);
+        }
         let Some(stream) = self.index(id).map(|index| self.streams.remove(index)) else { return };
         if let Some(events) = events.filter(|_| id.mode().is_sampling()) {
-            self.out.put(&stream.totals(events));
+            stream.put_totals(events, &mut self.out);
         }
     }
 }

@@ -133,6 +133,7 @@ impl Hub {
             stream.hooks.iter_mut().for_each(|hook| hook.family.observe(raw, &stream.plan, cpus));
             if raw.kind() == sys::PERF_RECORD_EXIT {
                 stream.switches.iter_mut().for_each(|(_, counts)| _ = counts.remove(&raw.word(16)));
+                stream.members.forget(raw.word(16));
             }
         }
     }

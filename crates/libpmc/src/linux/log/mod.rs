@@ -9,12 +9,14 @@ mod exits;
 mod hook;
 mod hub;
 mod maps;
+mod members;
 mod merge;
 mod plan;
 mod processes;
 mod pump;
 mod raw;
 mod ring;
+mod sample;
 mod stream;
 
 use std::io;
@@ -29,7 +31,7 @@ use pmc_abi::log::{FORMAT_VERSION, Record};
 
 pub(super) use self::hook::Subject;
 pub(super) use self::hub::Hub;
-pub(super) use self::plan::{Plan, check_flags};
+pub(super) use self::plan::{Plan, check_flags, check_sampler};
 use super::events::NANOSECONDS;
 use crate::{Error, Machine, Result};
 

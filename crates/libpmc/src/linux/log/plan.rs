@@ -1,12 +1,15 @@
 //! What a counter has to log, and the events that make the kernel report it.
 
+use std::fmt::Display;
 use std::io;
 
 use perf_event_open_sys::bindings as sys;
 use pmc_abi::log::Record;
-use pmc_abi::{CounterId, Flags};
+use pmc_abi::rules::Refusal;
+use pmc_abi::{CounterId, Features, Flags, Mode};
 
 use super::raw::{attributes, dummy, with_losses};
+use super::sample::Layout;
 use crate::linux::events::{Feed, Meter, denied};
 use crate::linux::perf::{Config, Perf, Scope, is_denial};
 use crate::{Error, ErrorKind, Result};
@@ -77,29 +80,110 @@ pub(in crate::linux) fn check_flags(meter: &Meter, flags: Flags, cpu: u32) -> Re
     })
 }
 
+fn layout(meter: &Meter, flags: Flags) -> Layout {
+    let rings = meter.configs().iter().map(|config| config.rings).collect();
+    Layout { flags, precision: meter.precision, rings }
+}
+
+/// The attributes of a stopped event that takes samples.
+fn sampler(config: &Config, layout: Layout, period: u64, scope: Scope) -> sys::perf_event_attr {
+    let mut attributes = attributes(config, Some(scope));
+    attributes.set_disabled(1);
+    attributes.__bindgen_anon_1.sample_period = period;
+    layout.ask(&mut attributes);
+    attributes
+}
+
+/// Refuses a sampling counter on `cpu` if the kernel will not give its samples what it asks for.
+pub(in crate::linux) fn check_sampler(
+    meter: &Meter,
+    (mode, flags): (Mode, Flags),
+    cpu: u32,
+) -> Result<()> {
+    let scope = match mode.is_system() {
+        true => Scope::Cpu(cpu),
+        false => Scope::Thread { tid: 0, descendants: false, from_exec: true },
+    };
+    let plain = Layout { precision: 0, ..layout(meter, Flags::empty()) };
+    let no_counts = "counts with each sample need Linux 6.12 or later, or in system mode 6.0";
+    let no_branches = "the kernel cannot record branches with this event; sample unhalted-cycles";
+    for (layout, why) in [
+        (Layout { precision: meter.precision, ..plain }, &Refusal::NotPrecise as &dyn Display),
+        (Layout { flags: flags & Flags::BRANCHES, ..plain }, &no_branches),
+        (Layout { flags: flags & Flags::SAMPLE_COUNTS, ..plain }, &no_counts),
+    ] {
+        let is_wanted = mode.is_sampling() && (layout.precision != 0 || !layout.flags.is_empty());
+        let Some(config) = meter.configs().first().filter(|_| is_wanted) else { continue };
+        let opened = open_in(config, sampler(config, layout, 1 << 20, scope), scope, cpu, None);
+        opened.map_err(|cause| match cause.raw_os_error() {
+            _ if is_denial(&cause) => denied("sampling in this way", 1),
+            Some(libc::EINVAL | libc::EOPNOTSUPP) => Error::new(ErrorKind::Unsupported, why),
+            _ => Error::system("perf_event_open", cause),
+        })?;
+    }
+    Ok(())
+}
+
 impl Plan {
     pub fn has_descendants(&self) -> bool {
         self.flags.contains(Flags::DESCENDANTS)
     }
 
-    pub(super) fn records(&self) -> [Record<'_>; 2] {
-        let (id, name) = (self.id, self.name.as_bytes());
-        [
-            Record::allocation(id, self.event, self.flags, self.period, name),
-            Record::EventName { id, name },
-        ]
+    pub(super) fn layout(&self) -> Layout {
+        layout(&self.meter, self.flags)
     }
 
-    /// Opens a stopped event that takes samples.
-    pub(super) fn open_sampler(&self, config: &Config, scope: Scope, cpu: u32) -> io::Result<Perf> {
-        let mut attributes = attributes(config, Some(scope));
-        attributes.set_disabled(1);
-        attributes.__bindgen_anon_1.sample_period = self.meter.feed_period(self.period);
-        if self.flags.contains(Flags::CALLCHAIN) {
-            attributes.sample_type |= u64::from(sys::PERF_SAMPLE_CALLCHAIN);
-            // Asking for the kernel's chain can need privilege even where no sample is the kernel's.
-            attributes.set_exclude_callchain_kernel(attributes.exclude_kernel());
+    /// Whether the samples of `sampler` carry its counts.
+    pub(super) fn is_member_of(&self, sampler: &Self) -> bool {
+        (self.flags & sampler.flags).contains(Flags::SAMPLE_COUNTS)
+            && self.id.cpu() == sampler.id.cpu()
+            && (self.id.mode().is_sampling(), sampler.id.mode().is_sampling()) == (false, true)
+    }
+
+    pub(super) fn records(&self) -> impl Iterator<Item = Record<'_>> {
+        let (id, name, precision) = (self.id, self.name.as_bytes(), self.meter.precision);
+        let precise = Record::Precise { id, exact: precision == Features::PRECISION_EXACT };
+        let allocation = Record::allocation(id, self.event, self.flags, self.period, name);
+        [allocation, Record::EventName { id, name }]
+            .into_iter()
+            .chain((precision != Features::PRECISION_NONE).then_some(precise))
+    }
+
+    /// Opens the stopped events that take its samples on `cpu`. They are one group if they carry
+    /// counts, which `is_pinned` keeps from taking turns with the members' own events.
+    pub(super) fn open_samplers(
+        &self,
+        scope: Scope,
+        cpu: u32,
+        is_pinned: bool,
+    ) -> io::Result<Vec<Perf>> {
+        let mut events: Vec<Perf> = Vec::new();
+        for config in self.meter.configs() {
+            let mut asked =
+                sampler(config, self.layout(), self.meter.feed_period(self.period), scope);
+            events.push(if self.flags.contains(Flags::SAMPLE_COUNTS) {
+                asked.set_pinned((is_pinned && events.is_empty()).into());
+                open_in(config, asked, scope, cpu, events.first())?.in_group(events.len())
+            } else {
+                with_losses(asked, |asked| open_in(config, asked, scope, cpu, None))?
+            });
         }
-        with_losses(attributes, |attributes| open_in(config, attributes, scope, cpu, None))
+        Ok(events)
+    }
+
+    /// Opens copies of its events in the group of `leader`. They count only while that does.
+    pub(super) fn open_copies(
+        &self,
+        (scope, cpu): (Scope, u32),
+        leader: Option<&Perf>,
+        is_running: bool,
+    ) -> io::Result<Vec<Perf>> {
+        let open = |config| {
+            let mut attributes = attributes(config, Some(scope));
+            attributes.set_disabled((!is_running).into());
+            attributes.set_enable_on_exec(0);
+            open_in(config, attributes, scope, cpu, leader)
+        };
+        self.meter.configs().iter().map(open).collect()
     }
 }

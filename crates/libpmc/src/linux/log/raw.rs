@@ -98,12 +98,4 @@ impl<'a> Raw<'a> {
         let has_time = matches!(self.kind(), sys::PERF_RECORD_FORK | sys::PERF_RECORD_EXIT);
         &self.0[..self.0.len().saturating_sub(TRAILER + if has_time { 8 } else { 0 })]
     }
-
-    /// A sample's call chain, without the markers between its parts.
-    pub fn chain(self, with_user_part: bool) -> impl Iterator<Item = u64> {
-        (1..=self.long(SAMPLE_REST) as usize)
-            .map(move |index| self.long(SAMPLE_REST + 8 * index))
-            .take_while(move |&entry| with_user_part || entry != sys::PERF_CONTEXT_USER)
-            .filter(|&entry| entry < sys::PERF_CONTEXT_MAX)
-    }
 }

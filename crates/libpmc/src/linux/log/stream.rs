@@ -1,16 +1,19 @@
 //! One counter's rings, and the records that come from them.
 
 use std::collections::BTreeMap;
+use std::io;
 
 use perf_event_open_sys::bindings as sys;
-use pmc_abi::Flags;
 use pmc_abi::log::Record;
+use pmc_abi::{CounterId, Flags};
 
 use super::buffer::Buffer;
 use super::hook::Hook;
+use super::members::{Member, Members};
 use super::plan::Plan;
 use super::raw::SAMPLE_REST;
 use super::ring::Ring;
+use super::sample::{Layout, Sample};
 
 /// A counter's samples on one CPU. Nothing else shares the ring, so what it loses is samples.
 pub(super) struct Lane {
@@ -19,11 +22,13 @@ pub(super) struct Lane {
     lost: u64,
     /// What the ring lost for events that have been closed.
     pub lost_before: u64,
+    /// For a counter that logs no samples, how many the kernel took, whether they fitted or not.
+    pub overflows: u64,
 }
 
 impl Lane {
     pub fn new(ring: Ring) -> Self {
-        Self { ring, lost: 0, lost_before: 0 }
+        Self { ring, lost: 0, lost_before: 0, overflows: 0 }
     }
 }
 
@@ -33,44 +38,72 @@ pub(super) struct Stream {
     /// For each CPU, the ring of context switches, and each thread's count at its last one there.
     pub switches: Vec<(Ring, BTreeMap<u32, u64>)>,
     pub hooks: Vec<Hook>,
+    pub members: Members,
+    is_running: bool,
     logged: u64,
     lost: u64,
     throttled: u64,
-    addresses: Vec<u64>,
+    layout: Layout,
+    sample: Sample,
 }
 
 impl Stream {
     pub fn new(plan: Plan) -> Self {
         Self {
+            layout: plan.layout(),
             plan,
+            members: Members::default(),
+            is_running: false,
             lanes: Vec::new(),
             switches: Vec::new(),
             hooks: Vec::new(),
             logged: 0,
             lost: 0,
             throttled: 0,
-            addresses: Vec::new(),
+            sample: Sample::default(),
+        }
+    }
+
+    pub fn member_of(&self, sampler: &Plan) -> Option<Member> {
+        let member =
+            || Member { plan: self.plan.clone(), is_running: self.is_running, is_retired: false };
+        self.plan.is_member_of(sampler).then(member)
+    }
+
+    /// Starts or stops the events that it has of counter `id`: its own, or a member's.
+    pub fn set_running(&mut self, id: CounterId, on: bool) -> io::Result<()> {
+        if id == self.plan.id {
+            self.is_running = on;
+            self.hooks.iter_mut().try_for_each(|hook| hook.set_running(on))
+        } else if let Some(member) = self.members.find(id) {
+            member.is_running = on;
+            self.hooks.iter().try_for_each(|hook| hook.set_member_running(id, on))
+        } else {
+            Ok(())
         }
     }
 
     /// Takes the record at the tail of a lane.
-    pub fn take_sample(&mut self, lane: usize, time: u64, out: &mut Buffer) {
-        let lane = &mut self.lanes[lane];
-        let raw = lane.ring.record();
+    pub fn take_sample(&mut self, index: usize, time: u64, out: &mut Buffer) {
+        let lane = &mut self.lanes[index];
+        let (raw, flags) = (lane.ring.record(), self.plan.flags);
         match raw.kind() {
-            sys::PERF_RECORD_SAMPLE if out.has_room() => {
-                let user = raw.is_user();
-                self.addresses.clear();
-                if raw.0.len() > SAMPLE_REST {
-                    let with_user_part = user || self.plan.flags.contains(Flags::USERCALLCHAIN);
-                    self.addresses.extend(raw.chain(with_user_part));
-                }
-                if self.addresses.is_empty() {
-                    self.addresses.push(raw.long(8));
-                }
+            sys::PERF_RECORD_SAMPLE if flags.contains(Flags::OVERFLOWS_ONLY) => lane.overflows += 1,
+            sys::PERF_RECORD_SAMPLE if out.has_room() && self.layout.accepts(raw) => {
+                self.layout.read(raw, &mut self.sample);
+                let Sample { counts, addresses, branches } = &self.sample;
                 let (id, pid, tid) = (self.plan.id, raw.pid(16), raw.word(20));
-                let (cpu, addresses) = (lane.ring.cpu.unwrap_or(0), &self.addresses[..]);
+                let (cpu, user) = (lane.ring.cpu.unwrap_or(0), raw.is_user());
                 out.put_at(time, &Record::CallChain { pid, tid, id, cpu, user, addresses });
+                if flags.contains(Flags::BRANCHES) {
+                    out.put_at(time, &Record::Branches { id, branches });
+                }
+                if flags.contains(Flags::SAMPLE_COUNTS) {
+                    let place = (if id.mode().is_system() { 0 } else { tid }, index);
+                    let counts =
+                        self.members.advance(place, counts, self.plan.meter.configs().len());
+                    out.put_at(time, &Record::Counts { id, counts });
+                }
                 self.logged += 1;
             }
             sys::PERF_RECORD_SAMPLE => lane.lost += 1,
@@ -109,7 +142,9 @@ impl Stream {
         let id = self.plan.id;
         for lane in &mut self.lanes {
             let samples = std::mem::take(&mut lane.lost) + lane.ring.take_lost(0);
-            if samples != 0 {
+            if self.plan.flags.contains(Flags::OVERFLOWS_ONLY) {
+                lane.overflows += samples;
+            } else if samples != 0 {
                 self.lost += samples;
                 out.put(&Record::Lost { id, cpu: lane.ring.cpu.unwrap_or(0), samples });
             }
@@ -125,8 +160,12 @@ impl Stream {
         }
     }
 
-    pub fn totals(&self, events: u64) -> Record<'static> {
+    pub fn put_totals(&self, events: u64, out: &mut Buffer) {
+        let id = self.plan.id;
+        for &Lane { ref ring, overflows, .. } in self.lanes.iter().filter(|it| it.overflows != 0) {
+            out.put(&Record::Overflows { id, cpu: ring.cpu.unwrap_or(0), overflows });
+        }
         let (samples_taken, samples_lost) = (self.logged + self.lost, self.lost);
-        Record::Totals { id: self.plan.id, events, samples_taken, samples_lost }
+        out.put(&Record::Totals { id, events, samples_taken, samples_lost });
     }
 }
