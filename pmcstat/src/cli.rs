@@ -21,6 +21,7 @@ Examples:
   pmcstat -P CLOCK.PROF -O log ./prog    sample a program
   pmcstat -R log                         print the samples
   pmcstat --flamegraph out.svg ./prog    draw where its CPU time goes
+  pmcstat --sample-counts ./prog         give each function's IPC
   pmcstat -R log -G -                    list the sampled functions and their callers";
 
 /// An option that is named by its letter.
@@ -152,6 +153,7 @@ pub fn command() -> Command {
         // Stock takes this one and ignores it.
         .arg(option("k").hide(true))
         .args(crate::report::request::arguments())
+        .args(crate::extras::arguments())
         .arg(
             Arg::new("COMMAND")
                 .help("A command to run and count, with its arguments")

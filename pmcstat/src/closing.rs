@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use libpmc::CounterId;
 use pmclog::{Counter, Summary};
 
 use crate::options::Options;
@@ -13,13 +14,19 @@ pub const MORE_ROOM: &str = if cfg!(target_os = "freebsd") {
     "raise PMC_LOG_BUFFER_KB"
 };
 
-/// Says what became of a run's samples. `-q` leaves only the news of a loss.
-pub fn report(summary: &Summary, options: &Options) {
+/// Says what became of the samples of the counters `ids`. `-q` leaves only the news of a loss.
+pub fn report(summary: &Summary, ids: &[CounterId], options: &Options) {
     warn_of_lost_records(summary);
-    let samplers: Vec<_> =
-        summary.counters().iter().filter(|counter| counter.id.mode().is_sampling()).collect();
+    let (samplers, others): (Vec<_>, Vec<_>) =
+        summary.counters().iter().partition(|counter| ids.contains(&counter.id));
+    for counter in others.iter().filter(|counter| counter.throttled > 0) {
+        warn(format_args!(
+            "overflows of {} are missing, as the kernel throttled it {} times; raise -n",
+            counter.name, counter.throttled
+        ));
+    }
     let (logged, lost) = (sum(&samplers, |c| c.samples_logged), sum(&samplers, |c| c.samples_lost));
-    if options.events.iter().all(|wanted| wanted.period.is_none()) || (options.quiet && lost == 0) {
+    if ids.is_empty() || (options.quiet && lost == 0) {
         return;
     }
     let mut events = BTreeMap::<&str, Vec<&Counter>>::new();

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use libpmc::{Class, Counter, Pmc, Reading};
+use libpmc::{Class, Counter, Flags, Pmc, Reading};
 use pmc_cli::{Context, Failure, Result, Status};
 
-use crate::counters::{allocate_attached, allocate_one, cpus, request};
-use crate::figure::{Figure, Unit};
+use crate::counters::{allocate_attached, allocate_on_cpus, cpus, request};
+use crate::extras::implied_member;
+use crate::figure::{Figure, Gap, Unit};
 use crate::options::{Options, Scope, Wanted};
 use crate::summary::Summary;
 
@@ -17,11 +18,15 @@ pub struct Column {
     pub counter: Counter,
     /// Whether it logs each thread's share.
     pub per_thread: bool,
+    pub takes_samples: bool,
+    /// Whether some of the selected CPUs have no such column, as their kind of core lacks the event.
+    pub lacks_cpus: bool,
     /// The event as it was typed, and which of the run's events that is.
     typed: String,
     place: usize,
     unit: Unit,
     cumulative: bool,
+    is_in_group: bool,
     /// The reading that the total is measured from, unless that is zero.
     first: Option<Reading>,
     /// The reading that the next figure is measured from, unless that is zero.
@@ -31,8 +36,11 @@ pub struct Column {
 impl Column {
     /// Whether it samples user mode alone, though its event does not say so.
     pub fn misses_kernel_samples(&self) -> bool {
-        self.counter.id().mode().is_sampling()
-            && !pmc_events::names_user_mode(&self.event)
+        self.counter.id().mode().is_sampling() && self.misses_kernel()
+    }
+
+    fn misses_kernel(&self) -> bool {
+        !pmc_events::names_user_mode(&self.event)
             && self
                 .counter
                 .read()
@@ -41,7 +49,16 @@ impl Column {
 
     /// Its event, with the qualifier that the system has imposed.
     pub fn name_in_log(&self) -> String {
-        format!("{}{}", self.event, if self.misses_kernel_samples() { ",usr" } else { "" })
+        let misses_kernel =
+            self.misses_kernel_samples() || (self.is_in_group && self.misses_kernel());
+        format!("{}{}", self.event, if misses_kernel { ",usr" } else { "" })
+    }
+
+    /// What to say of a sampling counter whose event one kind of core lacks.
+    pub fn partial_samples(&self) -> Option<String> {
+        let reading =
+            self.counter.read().ok().filter(|it| it.turns.is_some_and(|it| it.partial))?;
+        Some(pmc_profile::one_kind_only(&self.event, 100.0 * reading.share()))
     }
 
     /// Gives the TSC in system mode a zero, since it has none of its own.
@@ -72,7 +89,8 @@ impl Column {
         let (reading, cpu) =
             (base.map_or(reading, |base| reading.since(&base)), self.counter.id().cpu());
         let figure = Figure::of(&self.typed, &reading, self.unit, time);
-        Figure { heading: self.heading.clone(), is_system: cpu.is_some(), cpu, ..figure }
+        let gap = figure.gap.or(self.lacks_cpus.then_some(Gap::OtherCores));
+        Figure { heading: self.heading.clone(), is_system: cpu.is_some(), cpu, gap, ..figure }
     }
 
     fn read(&self) -> Result<Reading> {
@@ -117,6 +135,7 @@ pub fn allocate(
     let mut columns = Vec::new();
     for wanted in options.events.iter().enumerate() {
         columns.extend(match wanted.1.is_implied {
+            true if wanted.1.period.is_none() => implied_member(pmc, options, wanted, pids)?,
             true => crate::report::event::allocate(pmc, options, wanted, pids)?,
             false => of(pmc, options, wanted, pids, options.per_thread)?,
         });
@@ -151,32 +170,42 @@ pub fn of(
         request = crate::threads::request(pmc, &wanted.event, request, &what)?;
     }
     let name = name(&wanted.typed);
-    let column = |heading, counter: Counter| {
+    let column = |heading, counter: Counter, lacks_cpus| {
         let is_time = counter.id().class() == Class::SOFT
             && pmc.event(&wanted.event).is_ok_and(|event| event.name == "CPU_TIME");
+        let unit = match counter.id().class() {
+            Class::ENERGY => Unit::Microjoules,
+            _ if is_time => Unit::Nanoseconds,
+            _ => Unit::Events,
+        };
         Column {
+            takes_samples: wanted.period.is_some() && !wanted.flags.contains(Flags::OVERFLOWS_ONLY),
+            lacks_cpus,
+            is_in_group: wanted.flags.contains(Flags::SAMPLE_COUNTS),
             heading,
             event: wanted.event.clone(),
             counter,
             per_thread,
             typed: wanted.typed.clone(),
             place,
-            unit: if is_time { Unit::Nanoseconds } else { Unit::Events },
+            unit,
             cumulative: wanted.cumulative,
             first: None,
             base: None,
         }
     };
     match &wanted.scope {
-        Scope::Process => {
-            Ok(vec![column(format!("p/{name}"), allocate_attached(pmc, &request, pids, &what)?)])
+        Scope::Process => Ok(vec![column(
+            format!("p/{name}"),
+            allocate_attached(pmc, &request, pids, &what)?,
+            false,
+        )]),
+        Scope::System(ranges) => {
+            let cpus = cpus(pmc.machine(), ranges.as_deref())?;
+            let (counters, lacks_cpus) = allocate_on_cpus(pmc, &request, cpus, &what)?;
+            let column = |(cpu, counter)| column(format!("s/{cpu:02}/{name}"), counter, lacks_cpus);
+            Ok(counters.into_iter().map(column).collect())
         }
-        Scope::System(ranges) => (cpus(pmc.machine(), ranges.as_deref())?.into_iter())
-            .map(|cpu| {
-                let counter = allocate_one(pmc, &request.clone().cpu(cpu), &what)?;
-                Ok(column(format!("s/{cpu:02}/{name}"), counter))
-            })
-            .collect(),
     }
 }
 

@@ -51,7 +51,7 @@ pub fn check(matches: &ArgMatches) -> Result<()> {
         "wrong usage: -t, -d, -E and -W apply to -p and -P events, and there is none; add one"
     } else if has("c") && (!on_cpus || (is_summary && !reports)) {
         "wrong usage: -c applies to -s and -S events, and there is none; add one"
-    } else if has("n N U") && !samples {
+    } else if (has("N U") || (has("n") && !has("rotate-on"))) && !samples {
         "wrong usage: -n, -N and -U apply to -P and -S events, and there is none; add one"
     } else if has("O") && !samples && !has("E W") {
         "wrong usage: there is nothing for -O to log; add -P, -S, -E or -W, or write counts with -o"

@@ -23,8 +23,8 @@ pub fn request(wanted: &Wanted, options: &Options) -> Request {
         .multiplex(options.multiplex && !logs)
 }
 
-pub fn allocate_one(pmc: &Pmc, request: &Request, what: &str) -> Result<Counter> {
-    match pmc.allocate(request) {
+fn explain(result: libpmc::Result<Counter>, what: &str) -> Result<Counter> {
+    match result {
         Err(error) if error.kind() == ErrorKind::NoFreeRow => Err(Failure::new(
             Status::System,
             format!(
@@ -33,6 +33,36 @@ pub fn allocate_one(pmc: &Pmc, request: &Request, what: &str) -> Result<Counter>
         )),
         result => result.context(what),
     }
+}
+
+/// A counter on each of `cpus`, and whether some lack the event. Energy gets one for
+/// each package.
+pub fn allocate_on_cpus(
+    pmc: &Pmc,
+    request: &Request,
+    cpus: BTreeSet<u32>,
+    what: &str,
+) -> Result<(Vec<(u32, Counter)>, bool)> {
+    let (mut counters, mut lacking) = (Vec::new(), None);
+    for cpu in cpus {
+        match pmc.allocate(&request.clone().cpu(cpu)) {
+            Err(error) if error.kind() == ErrorKind::AlreadyAttached && !counters.is_empty() => {}
+            Err(error) if error.kind() == ErrorKind::CpuOffline && is_online(pmc, cpu) => {
+                lacking = Some(error);
+            }
+            result => counters.push((cpu, explain(result, what)?)),
+        }
+    }
+    match lacking {
+        Some(error) if counters.is_empty() => {
+            Err(Failure::new(Status::Unavailable, format!("{what}: {error}")))
+        }
+        _ => Ok((counters, lacking.is_some())),
+    }
+}
+
+fn is_online(pmc: &Pmc, cpu: u32) -> bool {
+    pmc.machine().active_cpus.contains(&cpu)
 }
 
 pub fn cpus(machine: &Machine, ranges: Option<&[RangeInclusive<u32>]>) -> Result<BTreeSet<u32>> {
@@ -54,7 +84,7 @@ pub fn allocate_attached(
     pids: &[i32],
     what: &str,
 ) -> Result<Counter> {
-    let (mut held, mut counter) = (Vec::new(), allocate_one(pmc, request, what)?);
+    let (mut held, mut counter) = (Vec::new(), explain(pmc.allocate(request), what)?);
     'row: loop {
         let mut attached = false;
         for &pid in pids {

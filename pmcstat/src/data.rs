@@ -23,7 +23,7 @@ const COUNTER_FIELDS: [&str; 9] = [
 ];
 
 pub fn counter(figure: &Figure) -> Value {
-    json!({
+    let mut counter = json!({
         "event": figure.event,
         "scope": if figure.is_system { "system" } else { "process" },
         "cpu": figure.cpu,
@@ -36,8 +36,13 @@ pub fn counter(figure: &Figure) -> Value {
             Unit::Events => "events",
             Unit::Nanoseconds => "ns",
             Unit::Bytes => "bytes",
+            Unit::Microjoules => "uJ",
         },
-    })
+    });
+    if figure.unit == Unit::Microjoules {
+        counter["joules"] = json!(figure.value as f64 / 1e6);
+    }
+    counter
 }
 
 /// Adds the fields of `more` to `object`.

@@ -25,6 +25,8 @@ pub enum Gap {
     Privileged,
     /// It was read from outside, while the process lived.
     Polled,
+    /// The CPUs whose kind of core lacks the event.
+    OtherCores,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,6 +34,7 @@ pub enum Unit {
     Events,
     Nanoseconds,
     Bytes,
+    Microjoules,
 }
 
 #[derive(Clone, Debug)]
@@ -48,6 +51,8 @@ pub struct Figure {
     pub gap: Option<Gap>,
     pub enabled_ns: u64,
     pub running_ns: u64,
+    /// Whether the rest of its time was on a kind of core that lacks the event. It is not scaled.
+    pub is_partial: bool,
 }
 
 impl Figure {
@@ -65,6 +70,7 @@ impl Figure {
             gap: None,
             enabled_ns: time,
             running_ns: time,
+            is_partial: false,
         }
     }
 
@@ -78,6 +84,7 @@ impl Figure {
         figure.gap = reading.incomplete.then_some(Gap::Privileged);
         if let Some(turns) = reading.turns {
             (figure.enabled_ns, figure.running_ns) = (turns.enabled_ns, turns.running_ns);
+            figure.is_partial = turns.partial;
         }
         figure
     }
@@ -105,6 +112,7 @@ impl Figure {
     /// The word for programs.
     pub fn source(&self) -> &'static str {
         match self.origin {
+            _ if self.is_partial && self.share() < 1.0 => "partial",
             _ if self.share() == 0.0 => "not-measured",
             Origin::UserMode if self.share() < 1.0 => "user-mode-only-estimate",
             _ if self.share() < 1.0 => "estimate",
@@ -145,6 +153,10 @@ pub fn marks(figures: &[Figure]) -> Vec<String> {
             "incomplete: a set-user-ID or set-group-ID program, or another user's process, was not counted",
         ),
         line(
+            |figure| figure.gap == Some(Gap::OtherCores),
+            "incomplete: some CPUs are left out, as their kind of core lacks the event",
+        ),
+        line(
             |figure| figure.gap == Some(Gap::Polled),
             "incomplete: resource usage of a running process can lack its descendants and its last 0.1 s",
         ),
@@ -153,6 +165,10 @@ pub fn marks(figures: &[Figure]) -> Vec<String> {
         let heading = as_text(&figure.heading);
         match figure.share() {
             1.0 => None,
+            share if figure.is_partial => Some(format!(
+                "# {heading}: counted for {:.1}% of the time, as one kind of core lacks the event; not scaled\n",
+                if share == 0.0 { 0.0 } else { (share * 100.0).clamp(0.1, 99.9) }
+            )),
             0.0 => Some(format!(
                 "# {heading}: not measured, as its turn never came; count for longer\n"
             )),

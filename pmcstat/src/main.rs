@@ -6,6 +6,7 @@ mod columns;
 mod combinations;
 mod counters;
 mod data;
+mod extras;
 mod figure;
 mod follow;
 mod logging;

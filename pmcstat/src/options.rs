@@ -28,7 +28,7 @@ pub enum Format {
 /// These CPUs, or all for `None`.
 pub type Cpus = Option<Vec<RangeInclusive<u32>>>;
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq)]
 pub enum Scope {
     Process,
     System(Cpus),
@@ -43,7 +43,7 @@ pub struct Wanted {
     /// Events per sample, or 0 for the event's default. `None` counts.
     pub period: Option<u64>,
     pub flags: Flags,
-    /// Whether it stands for the event of a report that names none.
+    /// Whether it stands for an event of a report that names none.
     pub is_implied: bool,
 }
 
@@ -126,7 +126,9 @@ impl Options {
             too_late: Vec::new(),
         };
         options.read_events(matches)?;
+        crate::extras::check(matches)?;
         combinations::check(matches)?;
+        crate::extras::apply(&mut options, matches)?;
         if has("compare") {
             // Those after `--`, or after another option.
             let rest = options.command.drain(..).map(|line| line.to_string_lossy().into_owned());
@@ -200,7 +202,7 @@ impl Options {
                 self.too_late.push(letter);
             }
         }
-        if self.report.is_some() && !given(matches, "P S R") {
+        if given(matches, REPORTS) && !given(matches, "P S R") {
             self.events.push(crate::report::event::implied(self, flags, period));
             self.too_late.retain(|&late| late == "C");
         }
@@ -220,7 +222,7 @@ fn seconds(letter: &str, text: &str) -> Result<Duration> {
     })
 }
 
-fn sampling_period(text: &str) -> Result<u64> {
+pub fn sampling_period(text: &str) -> Result<u64> {
     pmc_events::parse_number(text).filter(|&period| period.cast_signed() > 0).ok_or_else(|| {
         Failure::usage(format!(
             "bad period \"{text}\" for -n: give the number of events per sample, as in 10000"

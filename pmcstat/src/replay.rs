@@ -55,13 +55,17 @@ pub fn print(path: &Path, options: &Options) -> Result<ExitCode> {
         let is_silent =
             prints || options.quiet || reports.as_ref().is_some_and(Reports::has_screen);
         let mut progress = Progress::new(&file, !is_silent);
+        let mut is_wanted = true;
         while let Ok(Some((offset, tsc, record))) = next {
             progress.reach(offset);
             // Reports count the samples themselves.
             if prints || !matches!(record, Record::CallChain { .. }) {
                 summary.add(&record);
             }
-            if is_selected(&record, options) {
+            if !pmc_profile::follows_sample(&record) {
+                is_wanted = is_selected(&record, options);
+            }
+            if is_wanted {
                 sink.write(tsc, &record, &summary)?;
             }
             if reader.is_drained() {
@@ -102,7 +106,7 @@ pub fn print(path: &Path, options: &Options) -> Result<ExitCode> {
 /// Whether `-c` lets the record through.
 fn is_selected(record: &Record<'_>, options: &Options) -> bool {
     match (record, &options.cpus) {
-        (Record::CallChain { cpu, .. }, Some(ranges)) => {
+        (Record::CallChain { cpu, .. } | Record::Overflows { cpu, .. }, Some(ranges)) => {
             ranges.iter().any(|range| range.contains(cpu))
         }
         _ => true,

@@ -1,5 +1,6 @@
 //! A run, from allocation to the last line.
 
+use std::collections::BTreeSet;
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -84,7 +85,11 @@ pub fn measure(options: &Options) -> Result<ExitCode> {
                 "samples are of user mode only; to sample the kernel too, run as root or set kernel.perf_event_paranoid=1",
             );
         }
-        closing::report(&summary, options);
+        if !options.quiet && options.report.is_none() {
+            samplers.iter().filter_map(Column::partial_samples).for_each(warn);
+        }
+        let sampling = samplers.iter().filter(|column| column.takes_samples);
+        closing::report(&summary, &Vec::from_iter(sampling.map(|it| it.counter.id())), options);
     }
     reported.map(|()| ExitCode::from(end.status().unwrap_or(0)))
 }
@@ -111,6 +116,10 @@ pub fn advise(pmc: &Pmc, options: &Options, columns: &[Column]) {
             if options.report.is_some() { "sampling" } else { "counting" },
             if options.system { "" } else { "the exit, or " }
         ));
+    }
+    let samples_one_kind = |it: &&Column| it.lacks_cpus && it.counter.id().mode().is_sampling();
+    for event in BTreeSet::from_iter(columns.iter().filter(samples_one_kind).map(|it| &it.event)) {
+        warn(format_args!("{event} leaves out the CPUs whose kind of core lacks it"));
     }
     let means_tsc = |column: &Column| columns::means_tsc(pmc, &column.event);
     if io::stderr().is_terminal() && columns.iter().any(means_tsc) {

@@ -78,6 +78,7 @@ impl Style {
             Unit::Events => self.whole(value.round() as u64, unit),
             Unit::Nanoseconds if value < 1e3 => format!("{value:.0} ns"),
             Unit::Nanoseconds => scaled(value / 1e3, 1000.0, &["us", "ms", "s"]),
+            Unit::Microjoules => scaled(value, 1000.0, &["uJ", "mJ", "J"]),
             Unit::Bytes => scaled(value / 1024.0, 1024.0, &["KiB", "MiB", "GiB"]),
         }
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use pmc_cli::{Result, as_text};
 
-use crate::figure::{Figure, marks};
+use crate::figure::{Figure, Unit, marks};
 
 /// The digits of the largest count.
 const WIDTH_MIN: usize = 20;
@@ -51,6 +51,10 @@ impl Table {
         text += "\n";
         self.lines_since_heading = self.lines_since_heading.map(|lines| lines.saturating_add(1));
 
+        for figure in figures.iter().filter(|figure| figure.unit == Unit::Microjoules) {
+            let (heading, joules) = (as_text(&figure.heading), pmc_profile::joules(figure.value));
+            text += &format!("# {heading}: {joules} J, with each package counted once\n");
+        }
         let marks = marks(figures);
         if is_last || marks != self.marks {
             text += &marks.concat();

@@ -33,7 +33,9 @@ pub struct Collector {
     epoch: Option<(i64, u64, u64)>,
     /// A direct-mapped cache of addresses' sites.
     recent: Vec<Option<(Question, u32)>>,
+    /// The last sample's counter and sites, and its process.
     key: Vec<u32>,
+    pid: i32,
 }
 
 impl Collector {
@@ -60,8 +62,13 @@ impl Collector {
             Record::Allocate { id, flags, .. } | Record::AllocateDyn { id, flags, .. } => {
                 self.describe(id, record, Some(flags));
             }
-            Record::EventName { id, .. } | Record::Totals { id, .. } => {
-                self.describe(id, record, None);
+            Record::EventName { id, .. }
+            | Record::Totals { id, .. }
+            | Record::Precise { id, .. }
+            | Record::Share { id, .. }
+            | Record::Overflows { id, .. } => _ = self.describe(id, record, None),
+            Record::Branches { id, .. } | Record::Counts { id, .. } | Record::Energy { id, .. } => {
+                self.add_to_sample(id, record);
             }
             Record::MapIn { pid, start, path } => self.pending = Some((pid, start, path.to_vec())),
             Record::MapOut { pid, start, end } => self.change(pid).unmap(start..end),
@@ -102,7 +109,31 @@ impl Collector {
         (counter.name, counter.period) = (known.name.clone(), known.period);
         counter.has_chains = flags.map_or(counter.has_chains, |f| f.contains(Flags::CALLCHAIN));
         self.counters.insert(id.0, index as u32);
+        self.samples.addenda.note(index as u32, record);
         Some(index as u32)
+    }
+
+    /// Adds `record` to the last sample, if that is of counter `id`.
+    fn add_to_sample(&mut self, id: CounterId, record: &Record<'_>) {
+        let (Samples { addenda, sites, .. }, index) =
+            (&mut self.samples, |id: CounterId| self.counters.get(&id.0).copied());
+        let site_of = |address: u64| {
+            let space =
+                self.spaces.get(&if address.cast_signed() < 0 { KERNEL_PID } else { self.pid });
+            space.and_then(|space| space.find(address)).map_or(UNMAPPED, |(image, position)| {
+                sites.insert_full(Site { image, position, role: Role::Sampled }).0 as u32
+            })
+        };
+        let &[counter, site, ..] = &self.key[..] else { return };
+        match *record {
+            _ if index(id) != Some(counter) => {}
+            Record::Branches { branches, .. } => addenda.add_branches(branches, site_of),
+            Record::Counts { counts, .. } => addenda.add_counts((counter, site), counts, index),
+            Record::Energy { package, microjoules, .. } => {
+                addenda.add_energy(site, package, microjoules)
+            }
+            _ => {}
+        }
     }
 
     fn image(&mut self, tsc: u64, path: &[u8], build_id: &[u8], origin: Origin) -> u32 {
@@ -158,6 +189,7 @@ impl Collector {
         let [process, kernel] = [pid, KERNEL_PID].map(|pid| self.spaces.get(&pid));
         let [ours, kernels] = [process, kernel].map(|space| space.map_or(0, |s| s.generation));
         self.recent.resize(1 << RECENT_BITS, None);
+        self.pid = pid;
         self.key.clear();
         self.key.push(counter);
         let mut inner = None;

@@ -23,6 +23,7 @@
 //! # Ok::<(), std::io::Error>(())
 //! ```
 
+mod addenda;
 mod collector;
 mod formats;
 mod profile;
@@ -31,7 +32,9 @@ mod space;
 mod symbols;
 mod warnings;
 
+pub use addenda::{follows_sample, one_kind_only};
 pub use collector::Collector;
+pub use formats::energy::joules;
 pub use formats::gmon::Gmon;
 pub use formats::top::{Row, Top, TopView};
 pub use profile::{Leaf, Profile, Statistics, View};

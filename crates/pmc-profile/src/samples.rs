@@ -1,5 +1,6 @@
 //! Samples in a form that no longer depends on any process: stacks of positions in files.
 
+use crate::addenda::Addenda;
 use crate::{Map, Set};
 
 /// What the positions in an image count from.
@@ -70,6 +71,7 @@ pub struct Samples {
     pub(crate) sites: Set<Site>,
     /// A key is a counter's index, then sites' indices.
     pub(crate) counts: Map<Box<[u32]>, u64>,
+    pub(crate) addenda: Addenda,
 }
 
 impl Samples {

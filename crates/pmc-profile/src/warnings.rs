@@ -36,6 +36,7 @@ impl Profile<'_> {
             ));
         }
         warnings.extend(self.about_stacks());
+        warnings.extend(self.about_counters());
         warnings
     }
 

@@ -48,11 +48,14 @@ pub fn build_split(tools: &Toolchain) -> Result<[(String, PathBuf); 4]> {
 /// Has the host's own `pmcstat` sample a busy shell, for the guest's readers.
 pub fn log_on_this_machine(tools: &Toolchain) -> Result<PathBuf> {
     let log = tools.work.join("linux.log");
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo
-        .current_dir(&tools.root)
-        .args("run --quiet --package pmcstat -- -P CLOCK.PROF -O".split(' '));
-    cargo.arg(&log).args(["sh", "-c", "i=0; while [ $i -lt 100000 ]; do i=$((i + 1)); done"]);
-    run(&mut cargo, "it needs perf_event_open(2)")?;
+    let sample = |options: &str| {
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo.current_dir(&tools.root).args("run --quiet --package pmcstat --".split(' '));
+        cargo.args(options.split(' ')).arg("-O").arg(&log);
+        cargo.args(["sh", "-c", "i=0; while [ $i -lt 100000 ]; do i=$((i + 1)); done"]);
+        run(&mut cargo, "it needs perf_event_open(2)")
+    };
+    // Before Linux 6.12 there are no counts, and the test of those is skipped.
+    sample("-P CLOCK.PROF --sample-counts -p page-faults").or_else(|_| sample("-P CLOCK.PROF"))?;
     Ok(log)
 }

@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use pmc_cli::{Context, Result};
-use pmc_profile::{Collector, Samples};
+use pmc_profile::{Collector, Samples, follows_sample};
 use pmclog::Record;
 
 pub const NO_ROOM: &str = "cannot keep the samples for -m or -a in TMPDIR";
@@ -14,6 +14,8 @@ pub const NO_ROOM: &str = "cannot keep the samples for -m or -a in TMPDIR";
 pub struct Gathered {
     pub collector: Collector,
     pub spool: Option<Spool>,
+    /// Whether the last sample was of another thread than that of `-i`.
+    is_skipping: bool,
 }
 
 /// Where records are gathered. Its clones share that.
@@ -35,12 +37,20 @@ impl Feed {
     }
 
     pub fn add(&self, tsc: u64, record: &Record<'_>) {
+        let Gathered { collector, spool, is_skipping } = &mut *self.lock();
         let addresses = match *record {
-            Record::CallChain { tid, .. } if self.thread.is_some_and(|only| only != tid) => return,
-            Record::CallChain { addresses, .. } => addresses,
-            _ => &[],
+            Record::CallChain { tid, addresses, .. } => {
+                *is_skipping = self.thread.is_some_and(|only| only != tid);
+                addresses
+            }
+            _ => {
+                *is_skipping &= follows_sample(record);
+                &[]
+            }
         };
-        let Gathered { collector, spool } = &mut *self.lock();
+        if *is_skipping {
+            return;
+        }
         if let (Some(stack), Some(spool)) = (collector.add(tsc, record), spool) {
             spool.push(stack, addresses);
         }

@@ -120,8 +120,34 @@ impl<'a> Reports<'a> {
         if let Some(view) = self.request.top {
             results.push(top::print(&profile.top(view), "", &text).map_err(Failure::from));
         }
+        results.push(write_tables(&profile, self.options, self.request, &text));
         results.into_iter().collect()
     }
+}
+
+fn write_tables(
+    profile: &Profile<'_>,
+    options: &Options,
+    request: &Request,
+    mut out: &File,
+) -> Result<()> {
+    let mut tables = Vec::new();
+    for (option, table) in &request.tables {
+        match table(profile, request.threshold) {
+            Some(table) => tables.push(table),
+            // Where there are no samples at all, another warning has said why.
+            None if options.quiet
+                || (profile.statistics().total == 0 && needs_samples(request)) => {}
+            None => warn(format_args!(
+                "the report of --{option} is empty: the log has no such records; write one with --{option} -O"
+            )),
+        }
+    }
+    Ok(out.write_all(tables.join("\n").as_bytes())?)
+}
+
+fn needs_samples(request: &Request) -> bool {
+    !matches!(request.tables[..], [("overflows-only", _)])
 }
 
 fn write(
@@ -156,11 +182,12 @@ fn advise(profile: &Profile<'_>, options: &Options, request: &Request) {
     let figures = profile.statistics();
     let is_filtered =
         request.thread.is_some() || (options.input.is_some() && options.cpus.is_some());
-    if figures.total == 0 && is_filtered {
+    let is_empty = figures.total == 0 && needs_samples(request);
+    if is_empty && is_filtered {
         warn(
             "the report is empty: no sample is of the thread of -i and the CPUs of -c; -R alone prints each sample's",
         );
-    } else if figures.total == 0 && options.input.is_some() {
+    } else if is_empty && options.input.is_some() {
         warn(
             "the report is empty: the log has no samples; write one with -P or -S, and a period below the events counted",
         );

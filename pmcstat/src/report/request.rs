@@ -4,12 +4,15 @@ use std::path::{Path, PathBuf};
 
 use clap::{Arg, ArgAction, ArgMatches, value_parser};
 use pmc_cli::{Failure, Result};
-use pmc_profile::{Leaf, TopView, View};
+use pmc_profile::{Leaf, Profile, TopView, View};
 
 use crate::combinations::given;
 
 /// The options that each ask for a report, for [`given`].
-pub const REPORTS: &str = "G F g m a T folded flamegraph pprof";
+pub const REPORTS: &str =
+    "G F g m a T folded flamegraph pprof branches sample-counts energy overflows-only";
+/// Those of them that need only the samples' stacks.
+pub const OF_STACKS: &str = "G F g m a T folded flamegraph pprof";
 /// Those that do nothing without one.
 pub const MODIFIERS: [&str; 6] = ["r", "z", "i", "A", "I", "f"];
 
@@ -43,6 +46,16 @@ const FILES: [(Kind, &str, &str); 8] = [
     (Kind::Map, "M", "Write which program each file of -g is for"),
 ];
 
+/// An option, and its report for a threshold, if the samples have what that needs.
+pub type Table = (&'static str, fn(&Profile<'_>, f64) -> Option<String>);
+
+const TABLES: [Table; 4] = [
+    ("branches", |profile, threshold| profile.branches(threshold)),
+    ("sample-counts", |profile, threshold| profile.counts(threshold)),
+    ("energy", |profile, threshold| profile.energy(threshold)),
+    ("overflows-only", |profile, _| profile.overflows()),
+];
+
 pub fn arguments() -> impl Iterator<Item = Arg> {
     let option = |name: &'static str, help: &'static str| {
         let option = Arg::new(name).help(help).help_heading("Reports, of a run or of -R");
@@ -68,7 +81,7 @@ pub fn arguments() -> impl Iterator<Item = Arg> {
         valued("i", "THREAD", "Use only this thread's samples"),
         flag("A", "Show a sample's address in place of its function"),
         flag("I", "Show a sample's offset in its function"),
-        valued("f", "SETTING", "For -T: threshold=PERCENT (default 0.5), or skiplink=1")
+        valued("f", "SETTING", "For tables: threshold=PERCENT (default 0.5); for -T: skiplink=1")
             .action(ArgAction::Append),
     ];
     FILES.into_iter().map(move |(_, name, help)| path(name, "FILE", help)).chain(others)
@@ -81,6 +94,9 @@ pub struct Request {
     pub gprof: Option<PathBuf>,
     pub is_wide: bool,
     pub top: Option<TopView>,
+    /// The tables of what goes with samples, and the least percentage that they show.
+    pub tables: Vec<Table>,
+    pub threshold: f64,
     pub root: Option<PathBuf>,
     pub thread: Option<u32>,
     pub view: View,
@@ -122,18 +138,21 @@ impl Request {
             _ => Leaf::Function,
         };
         let mut settings = matches.get_many::<String>("f").into_iter().flatten();
+        let top = settings.try_fold(TopView::default(), |view, text| set(view, text))?;
         let request = Self {
             files: FILES.iter().filter_map(|&(kind, name, _)| Some((kind, path(name)?))).collect(),
             gprof: Some(directory("D")?.unwrap_or(".".into())).filter(|_| has("g")),
             is_wide: has("e"),
-            top: Some(settings.try_fold(TopView::default(), |view, text| set(view, text))?)
-                .filter(|_| has("T")),
+            top: Some(top).filter(|_| has("T")),
+            // With -O, their records go to the log instead.
+            tables: TABLES.into_iter().filter(|(option, _)| has(option) && !has("O")).collect(),
+            threshold: top.threshold,
             root: directory("r")?,
             thread: number("i", "thread")?,
             view: View {
                 leaf,
                 depth: number("z", "depth")?.map(|depth| depth as usize),
-                lines: has("F a folded flamegraph pprof"),
+                lines: has("F a folded flamegraph pprof branches"),
                 frames: !has("q"),
             },
             replaces_text: has(REPORTS),
@@ -147,7 +166,7 @@ impl Request {
                 "wrong usage: the log and a report would both go to standard output; name a file for one",
             ));
         }
-        Ok((has(REPORTS) || has("M")).then_some(request))
+        Ok((has(OF_STACKS) || has("M") || !request.tables.is_empty()).then_some(request))
     }
 }
 

@@ -52,7 +52,7 @@ impl Summary {
             .machine()
             .classes
             .iter()
-            .any(|info| ![Class::SOFT, Class::TSC].contains(&info.class));
+            .any(|info| ![Class::SOFT, Class::TSC, Class::ENERGY].contains(&info.class));
         let phantom = pmc_cli::phantom_counters(pmc.machine());
         let events = ALWAYS.iter().map(|(event, ..)| event).chain(IF_POSSIBLE);
         // A whole CPU's clock runs while it idles.

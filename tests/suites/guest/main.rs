@@ -14,6 +14,11 @@ mod module;
 #[cfg(target_os = "freebsd")]
 mod profiles;
 #[cfg(target_os = "freebsd")]
+mod reports;
+#[cfg(target_os = "freebsd")]
+#[path = "../rows.rs"]
+mod rows;
+#[cfg(target_os = "freebsd")]
 mod stock_tools;
 #[cfg(target_os = "freebsd")]
 mod tsc;
@@ -32,6 +37,7 @@ fn main() {
             ("c_library", c_library::TESTS),
             ("model", model::TESTS),
             ("extras", extras::TESTS),
+            ("reports", reports::TESTS),
             ("logs", logs::TESTS),
             ("on_stock", logs::ON_STOCK),
             ("profiles", profiles::TESTS),

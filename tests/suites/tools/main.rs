@@ -5,6 +5,7 @@ mod control;
 mod counting;
 mod data;
 mod events;
+mod extras;
 #[cfg(target_os = "linux")]
 mod linux;
 mod logs;
@@ -12,6 +13,8 @@ mod profiles;
 mod records;
 mod refusals;
 mod repeating;
+#[path = "../rows.rs"]
+mod rows;
 mod running;
 mod sampling;
 mod summary;
@@ -55,6 +58,7 @@ fn main() {
         ("repeating", repeating::TESTS),
         ("sampling", sampling::TESTS),
         ("logs", logs::TESTS),
+        ("extras", extras::TESTS),
         ("profiles", profiles::runs::TESTS),
         ("profiles", profiles::top::TESTS),
         #[cfg(target_os = "linux")]
