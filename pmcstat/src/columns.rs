@@ -151,7 +151,12 @@ pub fn of(
     pids: &[i32],
     per_thread: bool,
 ) -> Result<Vec<Column>> {
-    let verb = if wanted.period.is_some() { "sample" } else { "count" };
+    let verb = match wanted.period {
+        _ if wanted.flags.contains(Flags::ROTATES) => "rotate on",
+        _ if wanted.flags.contains(Flags::OVERFLOWS_ONLY) => "count the overflows of",
+        Some(_) => "sample",
+        None => "count",
+    };
     let what = format!(
         "cannot {verb} \"{}\"{}",
         wanted.typed,

@@ -3,7 +3,7 @@
 use pmc_tests::tool::Ran;
 
 pub trait Rows {
-    /// The figures before the name of `function`.
+    /// The figures in the line of `function`.
     fn row(&self, function: &str) -> Vec<&str>;
 }
 
@@ -14,6 +14,9 @@ impl Rows for Ran {
         let Some(row) = rows.find(|row| row.clone().any(|word| word == function)) else {
             panic!("no line has {function}: {self:?}")
         };
-        row.take_while(|&word| word != function).collect()
+        let mut words: Vec<_> = row.take_while(|&word| word != function).collect();
+        // A sum is in no file.
+        words.pop_if(|_| !function.starts_with('['));
+        words
     }
 }

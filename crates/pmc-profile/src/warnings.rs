@@ -35,7 +35,7 @@ impl Profile<'_> {
                 "{unclaimed:.0}% of the samples are shown as [unknown]: the log has no file at their addresses, as for generated code"
             ));
         }
-        warnings.extend(self.about_stacks());
+        warnings.extend((self.depth != Some(1)).then(|| self.about_stacks()).flatten());
         warnings.extend(self.about_counters());
         warnings
     }

@@ -151,7 +151,10 @@ impl Request {
             thread: number("i", "thread")?,
             view: View {
                 leaf,
-                depth: number("z", "depth")?.map(|depth| depth as usize),
+                // The tables use only a sample's own address.
+                depth: number("z", "depth")?
+                    .map(|depth| depth as usize)
+                    .or((!has(OF_STACKS)).then_some(1)),
                 lines: has("F a folded flamegraph pprof branches"),
                 frames: !has("q"),
             },

@@ -17,14 +17,28 @@ pub const TESTS: Tests = named![
     a_group_follows_children_and_cpus,
     a_group_that_names_no_event_has_the_machines_best,
     a_member_counts_only_while_it_runs,
+    #[cfg(target_os = "linux")]
+    an_event_of_two_tracepoints_is_one_in_a_group,
+    threads_have_their_own_differences,
     overflows_are_counted_on_each_cpu,
     what_the_machine_lacks_is_refused_with_its_reason,
     options_that_clash_are_refused,
     a_log_without_the_records_says_how_to_get_them,
 ];
 
+/// Whether this is a Linux before 6.12.
+fn is_old_linux() -> bool {
+    let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
+    let version: Vec<u32> = release.split(['.', '-']).map_while(|it| it.parse().ok()).collect();
+    cfg!(target_os = "linux") && version < vec![6, 12]
+}
+
 fn need_ours() -> Outcome {
-    if on_stock() { skip("stock's module has none of this") } else { Ok(()) }
+    match (on_stock(), is_old_linux()) {
+        (true, _) => skip("stock's module has none of this"),
+        (_, true) => skip("it needs Linux 6.12"),
+        _ => Ok(()),
+    }
 }
 
 /// The samples and the first member's count in the line of `function`.
@@ -123,6 +137,35 @@ fn a_member_counts_only_while_it_runs() -> Outcome {
     Ok(())
 }
 
+#[cfg(target_os = "linux")]
+fn an_event_of_two_tracepoints_is_one_in_a_group() -> Outcome {
+    need_ours()?;
+    crate::need_root()?;
+    pmc_tests::os::mount_privately("tmpfs", "/sys/kernel/tracing", Some("tmpfs"))?;
+    pmc_tests::os::mount_privately("tracefs", "/sys/kernel/tracing", Some("tracefs"))?;
+    if !run("pmccontrol -L").ok().out.contains("\tPAGE_FAULT.WRITE\n") {
+        return skip("this kernel has no page-fault tracepoints");
+    }
+    pin(0);
+    let events = "-n 1000 -P page_fault.write -p page_fault.write -p page_fault.read";
+    let ran = run(&format!("pmcstat --sample-counts {events} workload faults 10000")).ok();
+    let [samples, writes] = figures(&ran, "[total]");
+    let reads: u64 = ran.row("[total]")[4].parse().unwrap();
+    assert!(samples == 10 && (10_000..10_100).contains(&writes) && reads < 500, "{ran:?}");
+    Ok(())
+}
+
+fn threads_have_their_own_differences() -> Outcome {
+    need_ours()?;
+    let _periods = ShortPeriods::allow();
+    let events = "-d -n 1 -P page-faults -p page-faults";
+    let ran = run(&format!("pmcstat --sample-counts {events} workload threads 200 child 200")).ok();
+    let [samples, count] = figures(&ran, "[total]");
+    assert!(count > 1000 && count == ran.total(0), "{ran:?}");
+    assert!(samples == count || !ran.err.contains(" 0 lost"), "{ran:?}");
+    Ok(())
+}
+
 fn overflows_are_counted_on_each_cpu() -> Outcome {
     need_ours()?;
     let pmc = Pmc::open().unwrap();
@@ -171,7 +214,11 @@ fn what_the_machine_lacks_is_refused_with_its_reason() -> Outcome {
         ("-P page-faults,precise", Some("precise"), "precise"),
         ("-P instructions,precise", Some(""), ""),
         ("--rotate-on page-faults -p page-faults", on_linux, "own hwpmc cannot"),
-        ("--sample-counts -P page-faults -p page-faults", None, "cannot add counts"),
+        (
+            "--sample-counts -P page-faults -p page-faults",
+            is_old_linux().then_some("6.12"),
+            "cannot add counts",
+        ),
         ("--overflows-only -P page-faults", None, "cannot count overflows"),
     ] {
         let ran = run(&format!("pmcstat {options} workload"));

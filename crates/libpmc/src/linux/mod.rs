@@ -12,6 +12,7 @@ mod logging;
 mod machine;
 mod owner;
 mod perf;
+mod soft;
 mod target;
 mod thread;
 mod usage;
@@ -50,7 +51,7 @@ impl Backend for Linux {
     }
 
     fn soft_events(&self) -> Result<Vec<(String, u32)>> {
-        Ok(events::soft_events())
+        Ok(soft::soft_events())
     }
 
     fn can_count(&self, event: &Event) -> bool {
@@ -181,7 +182,7 @@ impl Backend for Linux {
     }
 
     fn clock_rate(&self, event: &Event) -> Option<u64> {
-        events::clock_rate(event)
+        soft::clock_rate(event)
     }
 
     fn open_log(&self, file: BorrowedFd<'_>) -> Result<()> {

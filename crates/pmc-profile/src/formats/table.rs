@@ -63,7 +63,7 @@ impl ByFunction {
             rows.into_iter().partition(|(_, row)| is_shown(row));
 
         let line = |figures: Vec<String>, function: &str, image: &str| {
-            [figures, vec![function.to_owned(), image.to_owned()]].concat()
+            [figures, vec![image.to_owned(), function.to_owned()]].concat()
         };
         let mut lines = vec![line(headings, "FUNCTION", "IMAGE")];
         for (&function, row) in shown {
