@@ -203,3 +203,23 @@ fn what_cannot_be_precise_is_refused_with_the_reason() {
         assert!(refusal.contains(words), "{request:?}: {refusal}");
     }
 }
+
+#[test]
+fn an_allocation_that_runs_out_of_memory_leaves_nothing_behind() {
+    let request = every_period("instructions,precise")
+        .flags(Flags::BRANCHES | Flags::ENERGY | Flags::ROTATES);
+    for successes in 0.. {
+        // Unloading checks the heap and the debug store.
+        let machine = Sampled::boot(&shape(Model::IceLake));
+        machine.sim.fail_allocation(Some(successes));
+        let first = machine.pmc.allocate(&request).map(drop);
+        let had_enough = machine.sim.fail_allocation(None);
+        assert_eq!(first.is_ok(), had_enough);
+        let _counter = machine.start(&request);
+        machine.target.execute_at(INSTRUCTIONS, PERIOD, CAUSE);
+        assert_eq!(chains(&machine), [[CAUSE]]);
+        if had_enough {
+            return assert!(successes > 10);
+        }
+    }
+}
