@@ -38,23 +38,23 @@ fn both(option: &str, rest: &str, samples: usize) -> [Ran; 2] {
 }
 
 fn the_hottest_and_the_most_mispredicted_branches_are_named() -> Outcome {
+    const WHOLE: &str = "Branches: 160 taken in the stacks of 5 samples, 40 mispredicted (25.0%)\n";
     for model in ["skylake", "alderlake"] {
         let _driver = Loaded::model(model);
-        // Each round is a whole stack, and has one sample, at its end.
-        for ran in both("--branches", "-n 2000 -P unhalted-cycles workload phases 20", 20) {
-            let rows: Vec<Vec<_>> = (ran.out.lines().filter(|line| line.contains("scene_")))
-                .map(|line| line.split_whitespace().collect())
-                .collect();
-            let [brisk, sluggish, missed] = &rows[..] else { panic!("{ran:?}") };
-            assert_eq!(brisk[2..6], ["0", "0.0%", "scene_brisk+0x2", "scene_brisk+0x0"]);
-            assert_eq!(sluggish[3..6], ["100.0%", "scene_sluggish+0x2", "scene_brisk+0x0"]);
-            assert_eq!((missed[0], &missed[1..]), ("100.0%", &sluggish[1..]));
-            // A context switch empties the stack, so some branches can be missing.
-            let taken = [brisk, sluggish].map(|row| row[1].parse::<u32>().unwrap());
-            assert!((241..=480).contains(&taken[0]) && (81..=160).contains(&taken[1]), "{ran:?}");
-            assert!(
-                ran.out.contains(&format!(" {} taken in the stacks of 20 ", taken[0] + taken[1]))
-            );
+        // Each round fills the stack, and has one sample, at its end. A context switch empties the
+        // stack, so a run that has one is repeated.
+        let runs =
+            (0..20).map(|_| both("--branches", "-n 2000 -P unhalted-cycles workload phases 5", 5));
+        let mut whole = runs.filter(|both| both.iter().all(|ran| ran.out.starts_with(WHOLE)));
+        for ran in whole.next().expect("a run that has every branch") {
+            let rows = ran.out.lines().filter(|line| line.contains("scene_"));
+            let expected = [
+                "75.0% 120 0 0.0% scene_brisk+0x2 scene_brisk+0x0",
+                "25.0% 40 40 100.0% scene_sluggish+0x2 scene_brisk+0x0",
+                "100.0% 40 40 100.0% scene_sluggish+0x2 scene_brisk+0x0",
+            ];
+            let rows = rows.map(|line| line.split_whitespace().collect::<Vec<_>>().join(" "));
+            assert!(rows.eq(expected), "{ran:?}");
         }
     }
     Ok(())

@@ -124,7 +124,7 @@ fn a_member_counts_only_while_it_runs() -> Outcome {
             assert_eq!(pmc.allocate(&request(mode)).unwrap_err().kind(), ErrorKind::Unsupported);
         }
     }
-    let counted = member.read().unwrap().value;
+    assert!((2000..=2005).contains(&member.read().unwrap().value));
     drop((member, sampler, log));
     let (mut reader, mut seen) = (Reader::new(std::fs::File::open("log").unwrap()), Vec::new());
     while let Some((_, _, record)) = reader.next_record().unwrap() {
@@ -132,8 +132,8 @@ fn a_member_counts_only_while_it_runs() -> Outcome {
             seen.push(counts.iter().map(|count| count.events).sum::<u64>());
         }
     }
-    assert!(matches!(seen[..], [0, _, 1000, _]), "{seen:?}");
-    assert!(seen.iter().sum::<u64>().abs_diff(counted) <= 5, "{seen:?} of {counted}");
+    // Only on Linux does the sample after a stop have what was counted before it.
+    assert!(matches!(seen[..], [0, 450..=550, 1000, 0 | 450..=550]), "{seen:?}");
     Ok(())
 }
 
@@ -202,7 +202,8 @@ fn overflows_are_counted_on_each_cpu() -> Outcome {
 
 fn what_the_machine_lacks_is_refused_with_its_reason() -> Outcome {
     let classes = Pmc::open().unwrap().machine().classes.clone();
-    if classes.iter().any(|info| ![Class::SOFT, Class::TSC].contains(&info.class)) {
+    // Stock's module lacks these on any machine.
+    if !on_stock() && classes.iter().any(|info| ![Class::SOFT, Class::TSC].contains(&info.class)) {
         return skip("this machine has a PMU");
     }
     let on_linux = cfg!(target_os = "linux").then_some("own timer");
@@ -212,7 +213,7 @@ fn what_the_machine_lacks_is_refused_with_its_reason() -> Outcome {
         ("--energy -P page-faults", Some("RAPL"), "cannot measure energy"),
         ("-s energy-pkg", Some("RAPL"), "cannot measure energy"),
         ("-P page-faults,precise", Some("precise"), "precise"),
-        ("-P instructions,precise", Some(""), ""),
+        ("-P instructions,precise", Some("instructions,precise"), "instructions,precise"),
         ("--rotate-on page-faults -p page-faults", on_linux, "own hwpmc cannot"),
         (
             "--sample-counts -P page-faults -p page-faults",

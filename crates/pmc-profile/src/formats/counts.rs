@@ -29,6 +29,8 @@ impl Profile<'_> {
                 groups.entry(self.name(sampler)).or_insert((sampler, Map::default()));
             members.entry(self.name(member)).or_insert(member);
         }
+        // The columns are in the order of allocation, whatever a record's is.
+        groups.values_mut().for_each(|(_, members)| members.sort_by(|_, a, _, b| a.cmp(b)));
         let tables =
             groups.values().map(|(sampler, members)| self.group(*sampler, members, threshold));
         (!groups.is_empty()).then(|| tables.collect::<Vec<_>>().join("\n"))
