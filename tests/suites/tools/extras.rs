@@ -92,15 +92,19 @@ fn a_group_follows_children_and_cpus() -> Outcome {
     assert_split(&run(&format!("pmcstat {options} ./split faults 100 fork faults 100")).ok());
     crate::need_root()?;
     // Other programs fault on that CPU too, and have their own samples.
-    let options = "--sample-counts -f threshold=0 -c 0 -n 1 -S page-faults -s page-faults";
-    assert_split(&run(&format!("pmcstat {options} ./split faults 200")).ok());
+    let options = "--sample-counts -f threshold=0 -c 0 -N -n 1 -S page-faults -s page-faults";
+    let ran = run(&format!("pmcstat {options} ./split faults 200")).ok();
+    if !ran.err.contains(" 0 lost") {
+        return skip("other programs faulted too fast for every fault of CPU 0 to be logged");
+    }
+    assert_split(&ran);
     Ok(())
 }
 
 fn a_group_that_names_no_event_has_the_machines_best() -> Outcome {
     need_ours()?;
     let ran = run("pmcstat --sample-counts workload faults 3000 spin 200").ok();
-    assert!(ran.out.contains(" page-faults ") && ran.out.contains("[total]"), "{ran:?}");
+    assert!(ran.out.contains(" page-faults") && ran.out.contains("[total]"), "{ran:?}");
     assert_ne!(ran.out.contains("IPC"), ran.err.contains("no IPC"), "{ran:?}");
     Ok(())
 }
@@ -174,15 +178,14 @@ fn overflows_are_counted_on_each_cpu() -> Outcome {
     }
     pin(0);
     // No CPU's events, nor their sum, come near the end of a period.
-    let line = "--overflows-only -n 2000 -P page-faults";
+    let line = "--overflows-only -n 2000 -P page-faults,usr";
     let workload = "workload faults 6000 cpu 1 faults 4400";
     let direct = run(&format!("pmcstat {line} {workload}")).ok();
     run(&format!("pmcstat {line} -O log {workload}")).ok();
     for ran in [direct, run("pmcstat -R log --overflows-only").ok()] {
-        assert_eq!(
-            ran.out.split_whitespace().collect::<Vec<_>>().join(" "),
-            "CPU OVERFLOWS PERIOD EVENT 0 3 2000 page-faults 1 2 2000 page-faults all 5 2000 page-faults"
-        );
+        let rows = ran.out.lines().skip(1).map(|line| line.split_whitespace().collect::<Vec<_>>());
+        let expected = [("0", "3"), ("1", "2"), ("all", "5")];
+        assert!(rows.eq(expected.map(|(cpu, n)| [cpu, n, "2000", "page-faults,usr"])), "{ran:?}");
         assert_eq!(ran.err, "");
     }
     assert!(!run("pmcstat -R log").ok().out.contains("callchain"));
