@@ -14,6 +14,11 @@ mod module;
 #[cfg(target_os = "freebsd")]
 mod profiles;
 #[cfg(target_os = "freebsd")]
+mod reports;
+#[cfg(target_os = "freebsd")]
+#[path = "../rows.rs"]
+mod rows;
+#[cfg(target_os = "freebsd")]
 mod stock_tools;
 #[cfg(target_os = "freebsd")]
 mod stress;
@@ -37,6 +42,7 @@ fn main() {
             ("model", model::TESTS),
             ("extras", extras::TESTS),
             ("thread", thread::TESTS),
+            ("reports", reports::TESTS),
             ("logs", logs::TESTS),
             ("on_stock", logs::ON_STOCK),
             ("profiles", profiles::TESTS),
