@@ -2,7 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::io;
+use std::os::fd::{AsFd, FromRawFd, OwnedFd};
 
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use pmc_cli::{Context, Failure, Result, Status};
 use regex_lite::Regex;
 
@@ -53,7 +56,7 @@ fn all() -> io::Result<Vec<(i32, String)>> {
         let result = unsafe {
             libc::sysctl(name.as_ptr(), 3, to.cast(), &raw mut bytes, std::ptr::null(), 0)
         };
-        nix::errno::Errno::result(result).map(|_| bytes / SIZE)
+        Errno::result(result).map(|_| bytes / SIZE)
     };
     // There may be more by the second call.
     let mut list = Vec::<libc::kinfo_proc>::with_capacity(query(std::ptr::null_mut(), 0)? * 2);
@@ -73,33 +76,54 @@ fn all() -> io::Result<Vec<(i32, String)>> {
         .collect())
 }
 
-/// Raises SIGIO once all of `pids` have exited, as FreeBSD's driver does by itself.
-#[cfg(target_os = "linux")]
+/// Raises SIGIO once all of `pids` have exited, as FreeBSD's driver does for a counter's targets.
 pub fn signal_when_gone(pids: &[i32]) -> io::Result<()> {
-    use std::os::fd::{AsFd, FromRawFd, OwnedFd};
-
-    use nix::errno::Errno;
-    use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-
-    let mut processes = Vec::new();
+    let mut exits = Vec::new();
     for &pid in pids {
-        // SAFETY: the call takes two numbers, and a descriptor that comes back is new.
-        match unsafe {
-            Errno::result(libc::syscall(libc::SYS_pidfd_open, pid, 0))
-                .map(|fd| OwnedFd::from_raw_fd(fd as i32))
-        } {
-            Ok(process) => processes.push(process),
+        match exit_of(pid) {
+            Ok(exit) => exits.push(exit),
             Err(Errno::ESRCH | Errno::EINVAL | Errno::ENOENT) => {}
             Err(error) => return Err(error.into()),
         }
     }
     let watch = move || {
-        for process in &processes {
-            while poll(&mut [PollFd::new(process.as_fd(), PollFlags::POLLIN)], PollTimeout::NONE)
+        for exit in &exits {
+            while poll(&mut [PollFd::new(exit.as_fd(), PollFlags::POLLIN)], PollTimeout::NONE)
                 == Err(Errno::EINTR)
             {}
         }
         nix::sys::signal::kill(nix::unistd::Pid::this(), nix::sys::signal::SIGIO)
     };
     std::thread::Builder::new().spawn(watch).map(drop)
+}
+
+/// A descriptor that can be read once process `pid` has exited.
+#[cfg(target_os = "linux")]
+fn exit_of(pid: i32) -> nix::Result<OwnedFd> {
+    // SAFETY: the call takes two numbers, and a descriptor that comes back is new.
+    unsafe {
+        Errno::result(libc::syscall(libc::SYS_pidfd_open, pid, 0))
+            .map(|fd| OwnedFd::from_raw_fd(fd as i32))
+    }
+}
+
+/// A descriptor that can be read once process `pid` has exited.
+#[cfg(target_os = "freebsd")]
+fn exit_of(pid: i32) -> nix::Result<OwnedFd> {
+    use std::os::fd::AsRawFd;
+    use std::ptr::{null, null_mut};
+
+    // SAFETY: the queue's descriptor is new, all zeros is a valid event, and the call reads that one.
+    unsafe {
+        let queue = OwnedFd::from_raw_fd(Errno::result(libc::kqueue())?);
+        let exit = libc::kevent {
+            ident: pid as usize,
+            filter: libc::EVFILT_PROC,
+            flags: libc::EV_ADD,
+            fflags: libc::NOTE_EXIT,
+            ..std::mem::zeroed()
+        };
+        let added = libc::kevent(queue.as_raw_fd(), &raw const exit, 1, null_mut(), 0, null());
+        Errno::result(added).map(|_| queue)
+    }
 }

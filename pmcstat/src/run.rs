@@ -38,8 +38,9 @@ pub fn measure(options: &Options) -> Result<ExitCode> {
     let names = all.iter().map(|column| (column.counter.id().0, column.name_in_log())).collect();
     let (samplers, mut columns): (Vec<_>, Vec<_>) =
         all.into_iter().partition(|column| column.counter.id().mode().is_sampling());
-    #[cfg(target_os = "linux")]
-    if !pids.is_empty() && options.command.is_empty() {
+    // A summary from resource usage alone has no counter to hear of the exits.
+    let is_told = cfg!(target_os = "freebsd") && !(samplers.is_empty() && columns.is_empty());
+    if !pids.is_empty() && options.command.is_empty() && !is_told {
         processes::signal_when_gone(&pids).context("cannot watch the processes")?;
     }
 
