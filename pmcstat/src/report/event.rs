@@ -1,6 +1,6 @@
 //! The event of a report that names none: the best measure of CPU time that the machine has.
 
-use libpmc::{Class, Flags, Pmc};
+use libpmc::{Flags, Pmc};
 use pmc_cli::Result;
 
 use crate::columns::{self, Column};
@@ -37,17 +37,7 @@ pub fn allocate(
             Wanted { period, ..Wanted::counting(event, event, wanted.scope.clone(), flags) };
         columns::of(pmc, options, (place, &wanted), pids, false)
     };
-    let cycles = has_true_counters(pmc).then(|| sample(CYCLES, CYCLES_PERIOD).ok());
+    let are_true = pmc_cli::phantom_counters(pmc.machine()).is_none();
+    let cycles = are_true.then(|| sample(CYCLES, CYCLES_PERIOD).ok());
     cycles.flatten().map_or_else(|| sample("CLOCK.PROF", 0), Ok)
-}
-
-/// In a virtual machine, stock's module offers AMD counters that may not exist, and can panic on them.
-fn has_true_counters(pmc: &Pmc) -> bool {
-    #[cfg(target_arch = "x86_64")]
-    let is_virtual = std::arch::x86_64::__cpuid(1).ecx >> 31 == 1;
-    #[cfg(not(target_arch = "x86_64"))]
-    let is_virtual = false;
-    !(pmc.machine().is_stock
-        && is_virtual
-        && pmc.event(CYCLES).is_ok_and(|it| it.class == Class::K8))
 }
