@@ -46,6 +46,7 @@ pub const STOCK_FAULTS: &[(&str, &str)] = &[
     ("attaching_twice_exists", "detaches a whole family when it refuses a second attach"),
     ("four_threads_of_the_owner_count_once", THREADS),
     ("threads_from_before_and_after_the_attach_count", THREADS),
+    ("later_descendants_count", "can miss a child's events until its next context switch"),
     ("an_ended_threads_count_stays", THREADS),
     ("a_group_covers_one_interval", NO_GROUPS),
     ("a_group_acts_on_a_target_that_never_yields", NO_GROUPS),
