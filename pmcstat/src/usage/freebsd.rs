@@ -49,22 +49,37 @@ impl Process {
         Self { pid, start: None, last: Usage::default() }
     }
 
-    /// What it has used by now, or by the last look that found it.
-    pub fn look(&mut self) -> Usage {
-        let name = [libc::CTL_KERN, libc::KERN_PROC, libc::KERN_PROC_PID, self.pid];
+    /// The kernel's record of it, or with `KERN_PROC_INC_THREAD` of its one thread.
+    fn record(&self, flags: libc::c_int) -> Option<libc::kinfo_proc> {
+        let name = [libc::CTL_KERN, libc::KERN_PROC, libc::KERN_PROC_PID | flags, self.pid];
         let mut size = size_of::<libc::kinfo_proc>();
         // SAFETY: all zeros is a valid `kinfo_proc`, and the call writes at most `size` bytes.
-        let (result, info) = unsafe {
+        unsafe {
             let mut info: libc::kinfo_proc = std::mem::zeroed();
             let to = (&raw mut info).cast();
-            (libc::sysctl(name.as_ptr(), 4, to, &raw mut size, ptr::null(), 0), info)
-        };
-        let start = (info.ki_start.tv_sec, info.ki_start.tv_usec);
-        if result == 0 && *self.start.get_or_insert(start) == start {
-            let (own, children) = (Usage::of(&info.ki_rusage), Usage::of(&info.ki_rusage_ch));
-            // A zombie shows less.
-            self.last = own.combine(children, u64::saturating_add).combine(self.last, u64::max);
+            (libc::sysctl(name.as_ptr(), 4, to, &raw mut size, ptr::null(), 0) == 0).then_some(info)
         }
+    }
+
+    fn now(&mut self) -> Option<Usage> {
+        let info = self.record(0)?;
+        let start = (info.ki_start.tv_sec, info.ki_start.tv_usec);
+        if *self.start.get_or_insert(start) != start {
+            return None;
+        }
+        let own = Usage::of(&info.ki_rusage);
+        if info.ki_stat != libc::SZOMB {
+            return Some(own.combine(Usage::of(&info.ki_rusage_ch), u64::saturating_add));
+        }
+        // A zombie's own figures include its children's, and have its last thread's events twice.
+        let Usage { faults, switches, .. } =
+            Usage::of(&self.record(libc::KERN_PROC_INC_THREAD)?.ki_rusage);
+        Some(own.combine(Usage { faults, switches, ..Usage::default() }, u64::saturating_sub))
+    }
+
+    /// What it has used by now, or by the last look that found it.
+    pub fn look(&mut self) -> Usage {
+        self.last = self.now().unwrap_or_default().combine(self.last, u64::max);
         self.last
     }
 }
