@@ -42,7 +42,9 @@ fn samples(dump: &str) -> usize {
 }
 
 fn chains(dump: &str) -> Vec<&str> {
-    dump.lines().filter(|line| line.starts_with("callchain") || line.starts_with("...")).collect()
+    // A line that goes on from one of our additions has more than an address.
+    let is_address = |line: &str| line.starts_with("...") && line.split_whitespace().count() == 2;
+    dump.lines().filter(|line| line.starts_with("callchain") || is_address(line)).collect()
 }
 
 /// The samples in a log of `event`, on which both readers must agree.
