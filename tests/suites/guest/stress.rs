@@ -66,7 +66,7 @@ impl Caller {
             event,
             flags: flags.bits() | Flags::EV_PMU.bits() | turn << op::TURN_SHIFT,
             mode,
-            count: if mode % 2 == 0 { 1000 } else { 0 },
+            count: if matches!(mode, 0 | 2) { 1000 } else { 0 },
             md: [selector, 0, 0, 0],
             ..op::Allocate::default()
         }
