@@ -1,6 +1,6 @@
 //! Maps the library's own pages, so that the first read or stop adds no page fault to a count.
 
-use std::ffi::{c_int, c_void};
+use libc::{Elf64_Ehdr, Elf64_Phdr, PT_LOAD};
 
 /// No page is smaller.
 const PAGE: usize = 4096;
@@ -10,36 +10,28 @@ const SEGMENT_MAX: usize = 16 << 20;
 const PF_W: u32 = 2;
 const PF_R: u32 = 4;
 
-pub fn make_resident() {
-    // SAFETY: the callback takes no data.
-    unsafe { libc::dl_iterate_phdr(Some(touch_if_ours), std::ptr::null_mut()) };
+unsafe extern "C" {
+    /// The linker's name for the header of the file that this code is in. dl_iterate_phdr(3) would
+    /// find it too, but under a lock that a forked child can inherit as held.
+    static __ehdr_start: Elf64_Ehdr;
 }
 
-/// # Safety
-/// `object` must be as dl_iterate_phdr(3) gives it.
-unsafe extern "C" fn touch_if_ours(
-    object: *mut libc::dl_phdr_info,
-    _: usize,
-    _: *mut c_void,
-) -> c_int {
-    // SAFETY: the dynamic linker describes a loaded object, which has program headers.
-    let (base, headers) = unsafe {
-        let object = &*object;
-        (object.dlpi_addr, std::slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into()))
+pub fn make_resident() {
+    let file = (&raw const __ehdr_start).expose_provenance();
+    // SAFETY: the first segment maps the file's header, and the program headers after it.
+    let headers: &[Elf64_Phdr] = unsafe {
+        let first = std::ptr::with_exposed_provenance(file + __ehdr_start.e_phoff as usize);
+        std::slice::from_raw_parts(first, __ehdr_start.e_phnum.into())
     };
-    let is_read_only = |flags| flags & (PF_R | PF_W) == PF_R;
-    let segments = headers
-        .iter()
-        .filter(|header| header.p_type == libc::PT_LOAD && is_read_only(header.p_flags))
-        .map(|header| (base.wrapping_add(header.p_vaddr) as usize, header.p_filesz as usize))
+    let mut segments = headers.iter().filter(|header| header.p_type == PT_LOAD).peekable();
+    let base = segments.peek().map_or(0, |first| file.wrapping_sub(first.p_vaddr as usize));
+    let ranges = segments
+        .filter(|header| header.p_flags & (PF_R | PF_W) == PF_R)
+        .map(|header| (base.wrapping_add(header.p_vaddr as usize), header.p_filesz as usize))
         .map(|(start, size)| start & !(PAGE - 1)..start + size);
-    let is_ours =
-        segments.clone().any(|range| range.contains(&(make_resident as *const ()).addr()));
-    for range in segments.filter(|range| is_ours && range.len() <= SEGMENT_MAX) {
-        for address in range.step_by(PAGE) {
-            // SAFETY: the page is mapped and readable, and nothing writes to it.
-            unsafe { std::ptr::with_exposed_provenance::<u8>(address).read_volatile() };
-        }
+    for address in ranges.filter(|range| range.len() <= SEGMENT_MAX).flat_map(|it| it.step_by(PAGE))
+    {
+        // SAFETY: the page is mapped and readable, and nothing writes to it.
+        unsafe { std::ptr::with_exposed_provenance::<u8>(address).read_volatile() };
     }
-    is_ours.into()
 }

@@ -7,7 +7,7 @@
 
 #include "check.h"
 
-enum { THREADS = 4, FORKS = 20, ROUNDS = 20 };
+enum { THREADS = 4, FIRST_CALLS = 25, FORKS = 20, ROUNDS = 20 };
 
 static atomic_int rounds[THREADS];
 
@@ -26,6 +26,19 @@ use_a_counter(pmc_value_t mine)
 	CHECK(pmc_stop(id) == 0 && pmc_release(id) == 0);
 }
 
+static void
+use_a_counter_in_a_child(void)
+{
+	int status;
+
+	if (fork() == 0) {
+		alarm(60);
+		use_a_counter(99);
+		_exit(0);
+	}
+	CHECK(wait(&status) > 0 && status == 0);
+}
+
 static void *
 work(void *argument)
 {
@@ -42,17 +55,21 @@ main(void)
 	pthread_t threads[THREADS];
 	int i, status;
 
-	alarm(240);
-	for (i = 0; i < THREADS; i++)
-		CHECK(pthread_create(&threads[i], NULL, work, &rounds[i]) == 0);
-	for (i = 0; i < FORKS; i++) {
+	/* Each process has one first call, and a fork may come in the middle of it. */
+	for (i = 0; i < FIRST_CALLS; i++) {
 		if (fork() == 0) {
-			alarm(60);
-			use_a_counter(99);
+			CHECK(pthread_create(&threads[0], NULL, work, &rounds[0]) == 0);
+			usleep(i * 20);
+			use_a_counter_in_a_child();
 			_exit(0);
 		}
 		CHECK(wait(&status) > 0 && status == 0);
 	}
+	alarm(240);
+	for (i = 0; i < THREADS; i++)
+		CHECK(pthread_create(&threads[i], NULL, work, &rounds[i]) == 0);
+	for (i = 0; i < FORKS; i++)
+		use_a_counter_in_a_child();
 	for (i = 0; i < THREADS; i++) {
 		while (rounds[i] < ROUNDS)
 			usleep(1000);

@@ -1,8 +1,8 @@
 //! The one owner that this process is, and which a forked child is not.
 
 use std::ptr::null_mut;
-use std::sync::atomic::{AtomicPtr, Ordering};
-use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::owner::Owner;
 use crate::Result;
@@ -25,11 +25,13 @@ fn first_use() -> *mut Mutex<Owner> {
     extern "C" fn forget() {
         OWNER.store(null_mut(), Ordering::Release);
     }
-    static AT_FORK: Once = Once::new();
-    // SAFETY: the handler only stores to an atomic, which is safe after a fork.
-    AT_FORK.call_once(|| unsafe {
-        libc::pthread_atfork(None, None, Some(forget));
-    });
+    // With a `Once`, a child that was forked meanwhile would wait for a thread that it lacks.
+    static AT_FORK: AtomicBool = AtomicBool::new(false);
+    if !AT_FORK.load(Ordering::Acquire) {
+        // SAFETY: the handler only stores to an atomic, which is safe after a fork, and twice over.
+        unsafe { libc::pthread_atfork(None, None, Some(forget)) };
+        AT_FORK.store(true, Ordering::Release);
+    }
 
     let new = Box::into_raw(Box::new(Mutex::new(Owner::new())));
     OWNER

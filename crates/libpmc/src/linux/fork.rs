@@ -5,7 +5,7 @@
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::ptr::NonNull;
-use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use nix::errno::Errno;
 
@@ -37,11 +37,15 @@ pub(crate) fn during_fork<T>(
     spawn: impl FnOnce() -> T,
     serve: impl FnOnce() -> Result<()>,
 ) -> Result<T> {
-    static REGISTERED: OnceLock<i32> = OnceLock::new();
-    // SAFETY: the child's handler only stores to a variable, which is safe after a fork.
-    let register = || unsafe { libc::pthread_atfork(None, Some(in_parent), Some(in_child)) };
-    if let errno @ 1.. = *REGISTERED.get_or_init(register) {
-        return Err(Error::system("pthread_atfork", Errno::from_raw(errno)));
+    // No thread waits for another to register them, as a forked child could wait for ever.
+    static REGISTERED: AtomicBool = AtomicBool::new(false);
+    if !REGISTERED.load(Ordering::Acquire) {
+        // SAFETY: the child's handler only stores to a variable, which is safe after a fork. A second
+        // call of either handler finds nothing to do.
+        match unsafe { libc::pthread_atfork(None, Some(in_parent), Some(in_child)) } {
+            0 => REGISTERED.store(true, Ordering::Release),
+            errno => return Err(Error::system("pthread_atfork", Errno::from_raw(errno))),
+        }
     }
 
     let (mut serve, mut served) = (Some(serve), None);
