@@ -95,8 +95,10 @@ fn check_on(model: Model, flaw: Flaw, credentials: Credentials) -> (Status, Stri
 fn honest_models_pass_every_check() {
     for model in Model::ALL {
         let (status, report) = check_on(model, Flaw::None, Credentials::ROOT);
+        // No workload uses a known amount of energy.
+        let skipped = report.matches("ENERGY: ").count();
         assert!(
-            status == Status::Ok && report.ends_with(" 0 failed, 0 skipped\n"),
+            status == Status::Ok && report.ends_with(&format!(" 0 failed, {skipped} skipped\n")),
             "{model:?}: {report}"
         );
         let has_pmu = !model.name().ends_with("-pmu");
