@@ -1,6 +1,6 @@
 //! Maps the library's own pages, so that the first read or stop adds no page fault to a count.
 
-use libc::{Elf64_Ehdr, Elf64_Phdr, PT_LOAD};
+use libc::{Elf64_Phdr, PT_LOAD};
 
 /// No page is smaller.
 const PAGE: usize = 4096;
@@ -10,10 +10,19 @@ const SEGMENT_MAX: usize = 16 << 20;
 const PF_W: u32 = 2;
 const PF_R: u32 = 4;
 
+/// The start of `Elf64_Ehdr`, which the libc crate lacks for FreeBSD.
+#[repr(C)]
+struct FileHeader {
+    _before: [u8; 32],
+    e_phoff: u64,
+    _between: [u8; 16],
+    e_phnum: u16,
+}
+
 unsafe extern "C" {
     /// The linker's name for the header of the file that this code is in. dl_iterate_phdr(3) would
     /// find it too, but under a lock that a forked child can inherit as held.
-    static __ehdr_start: Elf64_Ehdr;
+    static __ehdr_start: FileHeader;
 }
 
 pub fn make_resident() {
