@@ -8,6 +8,7 @@ use hwpmc::{CpuSet, IrqOff, Kernel, Mapping, Pid, Privilege, Result, Signal, Sle
 use pmc_abi::NAME_MAX;
 use pmc_abi::rules::Refusal;
 
+use crate::Fault;
 use crate::page::Page;
 use crate::scheduler::{on_cpu, preempt};
 use crate::state::{State, with};
@@ -27,9 +28,11 @@ pub(crate) fn service<R>(work: impl FnOnce(&mut State) -> R) -> R {
 
 /// Checks that a copy stays inside the caller's memory.
 fn user_memory(address: usize, length: usize) -> Result<*mut u8> {
-    let (start, size) = service(|state| state.user_memory);
-    let fits =
-        address >= start && address.checked_add(length).is_some_and(|end| end <= start + size);
+    let ((start, size), fails) =
+        service(|state| (state.user_memory, state.faults.strikes(Fault::Copy)));
+    let fits = !fails
+        && address >= start
+        && address.checked_add(length).is_some_and(|end| end <= start + size);
     if fits { Ok(ptr::with_exposed_provenance_mut(address)) } else { Err(Refusal::BadAddress) }
 }
 

@@ -6,6 +6,7 @@
 //!
 //! A host thread has one machine at a time.
 
+mod faults;
 mod hardware;
 mod image;
 mod interrupts;
@@ -13,6 +14,7 @@ mod kernel;
 mod page;
 mod recording;
 mod registers;
+pub mod requests;
 mod scheduler;
 mod state;
 mod steps;
@@ -21,6 +23,7 @@ mod thread;
 use std::marker::PhantomData;
 use std::rc::Rc;
 
+pub use faults::{Access, Accesses, Fault, Footprint};
 use hwpmc::{Driver, IrqOff, Ring, Sizes, Sleepable};
 pub use image::Segment;
 pub use kernel::SimKernel;
@@ -82,10 +85,24 @@ impl Sim {
     /// Starts a machine and loads the driver.
     #[must_use]
     pub fn boot(shape: &Shape) -> Self {
+        let sim = Self::without_driver(shape);
+        sim.load().expect("the driver loads");
+        sim
+    }
+
+    /// Only starts the machine.
+    #[must_use]
+    pub fn without_driver(shape: &Shape) -> Self {
         state::install(State::new(shape));
-        let driver = in_kernel_thread(Driver::load).expect("the driver loads");
-        with(|state| state.driver = Some(Rc::new(driver)));
         Self(PhantomData)
+    }
+
+    /// Loads the driver. If that fails, checks that it has left nothing behind.
+    pub fn load(&self) -> hwpmc::Result<()> {
+        let driver =
+            in_kernel_thread(Driver::load).inspect_err(|_| with(|state| state.assert_clean()))?;
+        with(|state| state.driver = Some(Rc::new(driver)));
+        Ok(())
     }
 
     /// Starts a process as a child of init, and returns its thread.
@@ -135,12 +152,6 @@ impl Sim {
     /// Looks at one CPU's registers, or causes events there.
     pub fn pmu<R>(&self, cpu: u32, work: impl FnOnce(&mut Pmu) -> R) -> R {
         with(|state| work(&mut state.cpus[cpu as usize].pmu))
-    }
-
-    /// Makes the allocation after the next `successes` fail. `None` calls that off, and returns
-    /// whether it had yet to happen.
-    pub fn fail_allocation(&self, successes: Option<u32>) -> bool {
-        with(|state| std::mem::replace(&mut state.allocations_until_failure, successes).is_some())
     }
 
     /// How much the driver has asked of the kernel so far.

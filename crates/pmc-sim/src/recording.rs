@@ -72,6 +72,7 @@ unsafe impl Recording for SimKernel {
         fd: i32,
         source: NonNull<dyn LogSource>,
     ) -> Result<NonNull<LogFile>> {
+        service(|state| state.allocates()).then_some(()).ok_or(Refusal::NoMemory)?;
         // SAFETY: a simulated program's descriptors are the host's, and its caller has this one open.
         let file = unsafe { BorrowedFd::borrow_raw(fd) }.try_clone_to_owned();
         let file = file.map_err(|error| Refusal::LogFile(Errno(error.raw_os_error().unwrap())))?;

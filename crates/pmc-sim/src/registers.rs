@@ -3,9 +3,9 @@
 use hwpmc::{IrqOff, Pinned, Registers};
 use pmc_model::{Model, Pmu};
 
-use crate::SimKernel;
 use crate::interrupts::before_access;
 use crate::state::with;
+use crate::{Access, Fault, SimKernel};
 
 fn access<R>(cpu: &Pinned, work: impl FnOnce(&mut Pmu) -> R) -> R {
     before_access(cpu.cpu());
@@ -19,6 +19,29 @@ fn access<R>(cpu: &Pinned, work: impl FnOnce(&mut Pmu) -> R) -> R {
         assert_eq!(pmu.violation(), None);
         result
     })
+}
+
+/// Takes note of an access with no guard, whose fault would take a real kernel down.
+fn trust(access: Access) {
+    with(|state| {
+        assert!(!state.faults.broken.contains(&access), "{access:x?} faults, and has no guard");
+        state.faults.accesses.trusted.insert(access);
+    });
+}
+
+/// Makes an access with a guard. One that `restores` a register fails only if it always does.
+fn guard<R>(
+    irq: &IrqOff,
+    wanted: Access,
+    restores: bool,
+    work: impl FnOnce(&mut Pmu) -> Option<R>,
+) -> Option<R> {
+    let fails = with(|state| {
+        state.faults.broken.contains(&wanted) || (!restores && state.faults.strikes(Fault::Probe))
+    });
+    let result = (!fails).then(|| access(irq, work))??;
+    with(|state| state.faults.accesses.tried.insert(wanted));
+    Some(result)
 }
 
 impl Registers for SimKernel {
@@ -37,20 +60,26 @@ impl Registers for SimKernel {
 
     fn rdmsr(cpu: &Pinned, msr: u32) -> u64 {
         with(|state| state.tally.register_reads += 1);
+        trust(Access::Read(msr));
         access(cpu, |pmu| pmu.rdmsr(msr)).unwrap()
     }
 
     fn wrmsr(cpu: &Pinned, msr: u32, value: u64) {
         with(|state| state.tally.register_writes += 1);
+        trust(Access::Write(msr));
         access(cpu, |pmu| pmu.wrmsr(msr, value)).unwrap();
     }
 
     fn try_rdmsr(irq: &IrqOff, msr: u32) -> Option<u64> {
-        access(irq, |pmu| pmu.rdmsr(msr)).ok()
+        guard(irq, Access::Read(msr), false, |pmu| pmu.rdmsr(msr).ok())
     }
 
     fn try_wrmsr(irq: &IrqOff, msr: u32, value: u64) -> bool {
-        access(irq, |pmu| pmu.wrmsr(msr, value)).is_ok()
+        let restores = with(|state| {
+            let cpu = &mut state.cpus[irq.cpu() as usize];
+            cpu.at_boot.rdmsr(msr) == Ok(value) && cpu.pmu.clone().rdmsr(msr) != Ok(value)
+        });
+        guard(irq, Access::Write(msr), restores, |pmu| pmu.wrmsr(msr, value).ok()).is_some()
     }
 
     fn dawdle(irq: &IrqOff) {

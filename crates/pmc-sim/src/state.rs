@@ -12,6 +12,7 @@ use hwpmc::{Driver, Pid, Signal};
 use pmc_abi::{EVENT_SOFT_FIRST, ThreadPage};
 use pmc_model::{Model, Pmu};
 
+use crate::faults::Faults;
 use crate::hardware::DebugStores;
 use crate::image::{Segment, Stacks};
 use crate::recording::LogFile;
@@ -112,7 +113,7 @@ pub(crate) struct Cpu {
     /// How many more accesses to its registers a late NMI waits for.
     pub accesses_until_nmi: Option<u32>,
     /// The registers before the driver was loaded.
-    at_boot: Pmu,
+    pub at_boot: Pmu,
 }
 
 pub(crate) struct SoftEvent {
@@ -151,7 +152,7 @@ pub(crate) struct State {
     pub energy_used: BTreeMap<u32, [u64; 3]>,
     pub wired_pages: usize,
     pub mapped_pages: HashMap<u64, Arc<ThreadPage>>,
-    pub allocations_until_failure: Option<u32>,
+    pub faults: Faults,
     pub tally: Tally,
 }
 
@@ -224,7 +225,7 @@ impl State {
             energy_used: BTreeMap::new(),
             wired_pages: 0,
             mapped_pages: HashMap::new(),
-            allocations_until_failure: None,
+            faults: Faults::default(),
             tally: Tally::default(),
         };
         state.loader = state.add_process(INIT_PID, Credentials::ROOT);
@@ -299,15 +300,6 @@ impl State {
 
     pub fn event(&mut self, code: u32) -> Option<&mut SoftEvent> {
         self.events.get_mut(code.checked_sub(EVENT_SOFT_FIRST)? as usize)
-    }
-
-    /// Whether the next allocation succeeds.
-    pub fn allocates(&mut self) -> bool {
-        let succeeds = self.allocations_until_failure != Some(0);
-        self.allocations_until_failure =
-            self.allocations_until_failure.and_then(|n| n.checked_sub(1));
-        self.tally.allocations += u64::from(succeeds);
-        succeeds
     }
 
     pub fn assert_clean(&self) {
