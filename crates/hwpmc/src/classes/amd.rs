@@ -10,7 +10,7 @@ use pmc_abi::{Class, Flags};
 use super::ops::first_row;
 use super::sampler::{Register, Sampler};
 use super::selector::{self, CAPS, COMMON, ENABLE, INTERRUPT, Idle, PIN_CONTROL, writable_bits};
-use super::{ClassInfo, ClassOps, Config, Exposure, RowName, Unfinished};
+use super::{ClassInfo, ClassOps, Config, Exposure, Pace, RowName, Unfinished};
 use crate::support::PerCpu;
 use crate::{IrqOff, Machine, Nmi, Pinned, Result, Sleepable};
 
@@ -213,14 +213,14 @@ impl<M: Machine> ClassOps for Amd<M> {
             .unwrap_or_default()
     }
 
-    fn interrupt(&self, nmi: &Nmi, take: &mut dyn FnMut(u32, u64)) -> bool {
+    fn interrupt(&self, nmi: &Nmi, pace: Pace, take: &mut dyn FnMut(u32, u64)) -> bool {
         let mut overflowed = 0;
         for row in 0..self.pmu.counters {
             let register = self.register(nmi, row);
             if let Some(sampler) =
                 self.sampler(nmi, row).filter(|sampler| sampler.has_overflowed(&register))
             {
-                take(row, sampler.serve(&register));
+                take(row, sampler.serve(&register, pace));
                 overflowed |= row_bit(row);
             }
         }

@@ -14,7 +14,7 @@ mod topology;
 mod tsc;
 
 pub use extras::{BranchRecords, EnergyMeter, Origin};
-pub use ops::{ClassInfo, ClassOps, Config, Exposure, Hit, RowName, Unfinished};
+pub use ops::{ClassInfo, ClassOps, Config, Exposure, Hit, Pace, RowName, Unfinished};
 pub use table::Classes;
 pub(crate) use table::{ClassRef, Entry};
 

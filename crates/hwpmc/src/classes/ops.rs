@@ -60,6 +60,15 @@ pub enum Exposure {
     Rdpmc(u32),
 }
 
+/// When a row that has overflowed is to interrupt next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pace {
+    /// At the end of its period.
+    EachPeriod,
+    /// As late as it can. It goes on counting, and its samples still fall due.
+    Rest,
+}
+
 /// Where a row's sampling stood when it stopped.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Unfinished {
@@ -202,8 +211,9 @@ pub trait ClassOps: Send + Sync {
         None
     }
     /// Handles an NMI, and returns whether one of this class's counters raised it. It reloads each row
-    /// that has overflowed, and calls `take` with the row and the number of samples that are due.
-    fn interrupt(&self, _nmi: &Nmi, _take: &mut dyn FnMut(u32, u64)) -> bool {
+    /// that has overflowed for that pace, and calls `take` with the row and the number of samples that
+    /// are due.
+    fn interrupt(&self, _nmi: &Nmi, _pace: Pace, _take: &mut dyn FnMut(u32, u64)) -> bool {
         false
     }
 }

@@ -3,7 +3,7 @@
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicI64, AtomicU64, compiler_fence};
 
-use super::Unfinished;
+use super::{Pace, Unfinished};
 
 /// The most that a register is set short of overflow, which a 32-bit write can do. A longer period
 /// takes several overflows.
@@ -68,7 +68,11 @@ impl Sampler {
     /// Sets the register to overflow when the next sample is due, or at once if that has passed.
     pub fn reload(&self, register: &Register<impl Fn() -> u64, impl Fn(u64)>, count: u64) {
         let left = register.signed(self.next.load(Relaxed).wrapping_sub(count));
-        let stride = left.wrapping_sub(self.lag.load(Relaxed)).clamp(1, STRIDE_MAX);
+        self.load(register, count, left.wrapping_sub(self.lag.load(Relaxed)).clamp(1, STRIDE_MAX));
+    }
+
+    /// Sets the register to overflow after `stride` events.
+    fn load(&self, register: &Register<impl Fn() -> u64, impl Fn(u64)>, count: u64, stride: i64) {
         let value = stride.wrapping_neg().cast_unsigned()
             & u64::MAX.wrapping_shr(64u32.wrapping_sub(register.width));
         (register.write)(value);
@@ -115,10 +119,13 @@ impl Sampler {
 
     /// Reloads it, and returns how many samples are due. The events since the overflow count
     /// towards the next.
-    pub fn serve(&self, register: &Register<impl Fn() -> u64, impl Fn(u64)>) -> u64 {
+    pub fn serve(&self, register: &Register<impl Fn() -> u64, impl Fn(u64)>, pace: Pace) -> u64 {
         let count = self.count(&register.read);
         let due = self.take_due(register, count, self.period.load(Relaxed));
-        self.reload(register, count);
+        match pace {
+            Pace::EachPeriod => self.reload(register, count),
+            Pace::Rest => self.load(register, count, STRIDE_MAX),
+        }
         due
     }
 

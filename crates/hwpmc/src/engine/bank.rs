@@ -245,6 +245,15 @@ impl<K: Kernel> Bank<K> {
         }
     }
 
+    /// Arms each running hardware sampler anew, which settles the samples that have fallen due.
+    #[inline(never)]
+    pub fn rearm(&self, here: &Here<'_, K>) {
+        let slots =
+            self.select(self.live.get() & self.narrow.get(), |it| it.id.mode().is_sampling());
+        self.end(here, slots);
+        self.begin(here, slots);
+    }
+
     /// Does what `update` would if it kept no slot.
     #[inline]
     pub fn stop_all(&self, here: &Here<'_, K>) {

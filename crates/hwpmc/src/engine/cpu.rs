@@ -103,9 +103,18 @@ impl<K: Kernel> Driver<K> {
     pub(super) fn catch_up(&self, irq: &IrqOff) {
         let Some((cpu, here)) = self.here(irq) else { return };
         [&cpu.system, &cpu.process].into_iter().for_each(|bank| bank.fold(&here, u64::MAX));
-        if let Some(queue) = self.queues.get(irq) {
-            queue.drain(irq);
+        self.sweep(cpu, &here);
+    }
+
+    /// Logs what the NMIs have left, and ends the rest of throttled counters. Returns whether there
+    /// were any samples.
+    fn sweep(&self, cpu: &Cpu<K>, here: &Here<'_, K>) -> bool {
+        let Some(queue) = self.queues.get(here.irq) else { return false };
+        let had_samples = queue.drain(here.irq);
+        if queue.throttle.take_resting() {
+            [&cpu.system, &cpu.process].into_iter().for_each(|bank| bank.rearm(here));
         }
+        had_samples
     }
 
     /// Binds a system-mode counter to this CPU.
@@ -202,7 +211,7 @@ impl<K: Kernel> Driver<K> {
         self.cpus.get(irq).inspect(|cpu| cpu.ticks.update(|ticks| ticks.wrapping_add(1)));
         let Some((cpu, here)) = self.here(irq) else { return };
         K::want_ticks(irq, false);
-        if self.queues.get(irq).is_some_and(|queue| queue.drain(irq)) {
+        if self.sweep(cpu, &here) {
             self.stats.count(irq, Statistic::LogSweeps);
         }
         self.queues.get(irq).inspect(|queue| queue.watch_energy(irq, &self.classes));

@@ -184,9 +184,9 @@ impl<K: Kernel> Driver<K> {
     /// The hook for every NMI. Returns whether a counter raised it.
     pub fn interrupt(&self, nmi: &Nmi, frame: &Frame) -> bool {
         let Some(queue) = self.queues.of(nmi.cpu()) else { return false };
-        let (mut is_ours, mut served) = (false, 0);
+        let (pace, mut is_ours, mut served) = (queue.throttle.pace(), false, 0);
         for class in self.classes.entries() {
-            is_ours |= class.ops.interrupt(nmi, &mut |row, samples| {
+            is_ours |= class.ops.interrupt(nmi, pace, &mut |row, samples| {
                 served += 1;
                 let origin = class.ops.origin(nmi, row);
                 let due = Due { row: class.first_row + row, samples, frame: Some(frame), origin };
@@ -194,6 +194,9 @@ impl<K: Kernel> Driver<K> {
                     self.stats.count_in_nmi(nmi, Statistic::SamplingStalls);
                 }
             });
+        }
+        if served > 0 {
+            queue.throttle.count(pace);
         }
         // Of two counters that were served at once, the second may have an NMI of its own on the way.
         is_ours |= queue.is_owed_interrupt.swap(served > 1, SeqCst);

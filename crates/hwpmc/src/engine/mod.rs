@@ -27,6 +27,7 @@ mod syscall;
 mod take;
 mod targets;
 mod thread;
+mod throttle;
 mod trace;
 
 use core::sync::atomic::{AtomicBool, AtomicU64, Ordering};

@@ -12,6 +12,7 @@ use pmc_abi::{Flags, ROW_MAX};
 use super::addenda::Addenda;
 use super::counter::Counter;
 use super::take::Due;
+use super::throttle::Throttle;
 use crate::classes::Classes;
 use crate::support::{Buffer, Lazy, List};
 use crate::{IrqOff, Kernel, Pinned, Result, Sleepable};
@@ -48,6 +49,7 @@ pub(super) struct Queue<K: Kernel> {
     pub has_ended_turn: AtomicBool,
     /// Whether an NMI may still come for an overflow that has been dealt with.
     pub is_owed_interrupt: AtomicBool,
+    pub throttle: Throttle,
 }
 
 impl<K: Kernel> Queue<K> {
@@ -81,6 +83,7 @@ impl<K: Kernel> Queue<K> {
             with_energy: AtomicU64::new(0),
             has_ended_turn: AtomicBool::new(false),
             is_owed_interrupt: AtomicBool::new(false),
+            throttle: Throttle::new(places),
         })
     }
 
@@ -183,6 +186,7 @@ impl<K: Kernel> Queue<K> {
                 self.counter(irq, row).inspect(|counter| counter.log_samples(irq, None, dropped));
             }
         }
+        self.throttle.end_burst();
         first != head
     }
 }

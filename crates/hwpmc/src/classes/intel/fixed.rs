@@ -9,7 +9,7 @@ use super::precise::FIXED_ADAPTIVE;
 use super::{FIXED_SHIFT, msr};
 use crate::classes::ops::first_row;
 use crate::classes::selector::{self, ANY_THREAD, KERNEL, USER};
-use crate::classes::{ClassInfo, ClassOps, Config, Exposure, Origin, RowName, Unfinished};
+use crate::classes::{ClassInfo, ClassOps, Config, Exposure, Origin, Pace, RowName, Unfinished};
 use crate::support::Shared;
 use crate::{IrqOff, Machine, Nmi, Pinned, Result, Sleepable};
 
@@ -127,8 +127,8 @@ impl<M: Machine> ClassOps for Fixed<M> {
         self.0.disarm(irq, FIXED_SHIFT + row)
     }
 
-    fn interrupt(&self, nmi: &Nmi, take: &mut dyn FnMut(u32, u64)) -> bool {
-        self.0.interrupt(nmi, self.0.features.pmu.fixed << FIXED_SHIFT, take)
+    fn interrupt(&self, nmi: &Nmi, pace: Pace, take: &mut dyn FnMut(u32, u64)) -> bool {
+        self.0.interrupt(nmi, self.0.features.pmu.fixed << FIXED_SHIFT, pace, take)
     }
 
     fn reset(&self, irq: &IrqOff, rows: u64) {

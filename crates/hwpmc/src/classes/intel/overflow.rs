@@ -7,8 +7,8 @@ use pmc_abi::rules::{members, row_bit};
 
 use super::cores::{COUNTERS, Core, index_of};
 use super::{FIXED_SHIFT, msr};
-use crate::classes::Unfinished;
 use crate::classes::sampler::{Register, Sampler};
+use crate::classes::{Pace, Unfinished};
 use crate::{IrqOff, Machine, Nmi, Pinned};
 
 pub const FREEZE_ON_INTERRUPT: u64 = 1 << 12;
@@ -98,7 +98,13 @@ impl<M: Machine> Core<M> {
     }
 
     /// Serves those of `counters` that have overflowed, and returns whether the NMI was theirs.
-    pub fn interrupt(&self, nmi: &Nmi, counters: u64, take: &mut dyn FnMut(u32, u64)) -> bool {
+    pub fn interrupt(
+        &self,
+        nmi: &Nmi,
+        counters: u64,
+        pace: Pace,
+        take: &mut dyn FnMut(u32, u64),
+    ) -> bool {
         // Priming reloads the programmable counters, and one that is due then overflows again.
         if counters >> FIXED_SHIFT == 0 && self.is_priming(nmi) {
             return true;
@@ -116,7 +122,7 @@ impl<M: Machine> Core<M> {
         M::wrmsr(nmi, msr::GLOBAL_CONTROL, running & !(overflowed | precise));
         for bit in members(overflowed) {
             self.sampler(nmi, bit).inspect(|sampler| {
-                take(bit % FIXED_SHIFT, sampler.serve(&self.register(nmi, bit)))
+                take(bit % FIXED_SHIFT, sampler.serve(&self.register(nmi, bit), pace))
             });
         }
         if let Some(store) = self.store.get().filter(|_| overflowed & precise != 0) {

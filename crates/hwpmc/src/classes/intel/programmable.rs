@@ -9,7 +9,7 @@ use super::msr;
 use super::placement::place;
 use crate::classes::selector::CAPS;
 use crate::classes::{
-    BranchRecords, ClassInfo, ClassOps, Config, Exposure, Origin, RowName, Unfinished,
+    BranchRecords, ClassInfo, ClassOps, Config, Exposure, Origin, Pace, RowName, Unfinished,
 };
 use crate::support::Shared;
 use crate::{IrqOff, Machine, Nmi, Pinned, Result, Sleepable};
@@ -132,8 +132,8 @@ impl<M: Machine> ClassOps for Programmable<M> {
         self.0.disarm(irq, row)
     }
 
-    fn interrupt(&self, nmi: &Nmi, take: &mut dyn FnMut(u32, u64)) -> bool {
-        self.0.interrupt(nmi, row_bit(self.0.features.pmu.programmable) - 1, take)
+    fn interrupt(&self, nmi: &Nmi, pace: Pace, take: &mut dyn FnMut(u32, u64)) -> bool {
+        self.0.interrupt(nmi, row_bit(self.0.features.pmu.programmable) - 1, pace, take)
     }
 
     fn reset(&self, irq: &IrqOff, rows: u64) {
