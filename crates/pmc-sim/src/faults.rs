@@ -85,12 +85,7 @@ impl State {
 
 impl Sim {
     /// Runs `work`, in which the `fault` comes after this many `successes`. Also returns whether it came.
-    pub fn with_fault<R>(
-        &self,
-        fault: Fault,
-        successes: u32,
-        work: impl FnOnce() -> R,
-    ) -> (R, bool) {
+    pub fn with_fault<R>(fault: Fault, successes: u32, work: impl FnOnce() -> R) -> (R, bool) {
         with(|state| state.faults.next = Some((fault, successes)));
         (work(), with(|state| state.faults.next.take().is_none()))
     }

@@ -1,12 +1,13 @@
 //! Well-formed requests for events of every class, and a workload that causes them all.
 
 use hwpmc::Ring;
-use pmc_abi::op::Allocate;
+use pmc_abi::op::{self, Allocate};
 use pmc_abi::{
     CPU_ANY, Class, CounterId, EVENT_BERI_FIRST, EVENT_ENERGY_FIRST, EVENT_SOFT_FIRST, EVENT_TSC,
-    Flags, Mode,
+    Flags, Mode, ROW_MAX,
 };
 use pmc_model::Event;
+use zerocopy::{FromZeros, IntoBytes};
 
 use crate::Thread;
 
@@ -64,6 +65,18 @@ pub fn all() -> impl Iterator<Item = Allocate> {
 }
 
 impl Thread {
+    /// Asks for the rows of a CPU that runs threads.
+    #[must_use]
+    pub fn rows(self, cpu: u32) -> Vec<op::RowInfo> {
+        let mut rows = vec![op::RowInfo::new_zeroed(); ROW_MAX];
+        let header = op::RowsHeader { cpu, padding: 0 };
+        let mut memory = [header.as_bytes(), rows.as_bytes()].concat();
+        self.syscall(op::GETPMCINFO, &mut memory).expect("the CPU has rows");
+        rows.as_mut_bytes().copy_from_slice(&memory[size_of_val(&header)..]);
+        rows.retain(|row| row.name[0] != 0);
+        rows
+    }
+
     /// Causes this many each of page faults, instructions, branches and ticks of the TSC.
     pub fn work(self, times: u64) {
         const BERI_INSTRUCTIONS: u64 = 0x400;

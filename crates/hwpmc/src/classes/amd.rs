@@ -64,8 +64,7 @@ impl<M: Machine> Amd<M> {
             let mut idle = None;
             for row in 0..pmu.counters {
                 let (selector, counter) = msrs(&pmu, row);
-                M::try_rdmsr(irq, counter)?;
-                if M::try_rdmsr(irq, selector)? & ENABLE == 0 {
+                if selector::try_counter::<M>(irq, selector, counter)? {
                     idle = Some(Idle {
                         selector,
                         counter,
@@ -73,6 +72,7 @@ impl<M: Machine> Amd<M> {
                     });
                 }
             }
+            (!pmu.has_global_control || M::try_wrmsr(irq, GLOBAL_STATUS_CLEAR, 0)).then_some(())?;
             let idle = idle.filter(|idle| idle.works::<M>(irq, CYCLES))?;
             Some((
                 pmu,

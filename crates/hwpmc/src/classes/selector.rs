@@ -40,6 +40,19 @@ pub fn requested(request: &Allocate, allowed: u64) -> Result<u64> {
     if selector & !allowed == 0 { Ok(selector) } else { Err(Refusal::CannotCount) }
 }
 
+/// Whether an MSR can be both read and written. A hypervisor may allow only the first.
+pub fn is_writable<R: Registers>(irq: &IrqOff, msr: u32) -> bool {
+    R::try_rdmsr(irq, msr).is_some_and(|value| R::try_wrmsr(irq, msr, value))
+}
+
+/// Tries a counter's two registers, and returns whether it is idle. One that is not is only read.
+pub fn try_counter<R: Registers>(irq: &IrqOff, selector: u32, counter: u32) -> Option<bool> {
+    R::try_rdmsr(irq, counter)?;
+    let is_idle = R::try_rdmsr(irq, selector)? & ENABLE == 0;
+    (!is_idle || (is_writable::<R>(irq, selector) && is_writable::<R>(irq, counter)))
+        .then_some(is_idle)
+}
+
 /// Which of the `candidates` bits an MSR takes and keeps. It is left as it was.
 pub fn writable_bits<R: Registers>(irq: &IrqOff, msr: u32, candidates: u64) -> u64 {
     let Some(saved) = R::try_rdmsr(irq, msr) else { return 0 };
@@ -73,14 +86,14 @@ impl Idle {
             };
             set(self.counter, PATTERN)?;
             let holds = R::try_rdmsr(irq, self.counter) == Some(PATTERN);
-            global.map(|(msr, bit, saved)| set(msr, saved | bit));
+            let is_let_in = global.is_none_or(|(msr, bit, saved)| set(msr, saved | bit).is_some());
             set(self.selector, cycles | USER | KERNEL | ENABLE);
             R::dawdle(irq);
             set(self.selector, selector);
             global.map(|(msr, _, saved)| set(msr, saved));
             let moved = R::try_rdmsr(irq, self.counter).is_some_and(|now| now > PATTERN);
             set(self.counter, value);
-            Some(holds && moved)
+            Some(holds && is_let_in && moved)
         };
         test().unwrap_or(false)
     }

@@ -60,10 +60,14 @@ impl Lbr {
             let depth = 8 * ((depths & ((1 << (BRANCHES_MAX / 8)) - 1)).checked_ilog2()? + 1);
             let works = filters & 0b11 == 0b11
                 && information & 1 != 0
-                && M::try_rdmsr(irq, DEPTH).is_some()
+                && M::try_rdmsr(irq, DEPTH).is_some_and(|saved| {
+                    M::try_wrmsr(irq, DEPTH, depth.into()) && M::try_wrmsr(irq, DEPTH, saved)
+                })
                 && keeps(CONTROL, RECORD_ALL_TYPES)
                 && keeps(msr::DEBUG_CONTROL, FREEZE_ON_INTERRUPT);
-            return works.then_some(Self { format: Format::Architectural, depth });
+            return works
+                .then_some(Self { format: Format::Architectural, depth })
+                .filter(|lbr| lbr.has_entries::<M>(irq));
         }
         let (format, depth) = match (generation, capabilities & 0x3F) {
             (Generation::Nehalem | Generation::SandyBridge, 3 | 4) => (Format::Flags, 16),
@@ -76,7 +80,20 @@ impl Lbr {
         let works = keeps(TOP, u64::from(depth) - 1)
             && keeps(SELECT, 0b11)
             && keeps(msr::DEBUG_CONTROL, RECORD | FREEZE_ON_INTERRUPT);
-        works.then_some(Self { format, depth })
+        works.then_some(Self { format, depth }).filter(|lbr| lbr.has_entries::<M>(irq))
+    }
+
+    /// Whether each entry can be read, and cleared where that takes a write of its own.
+    fn has_entries<M: Machine>(self, irq: &IrqOff) -> bool {
+        let (firsts, parts) = match self.format {
+            Format::Flags | Format::Timed => (RING, 2),
+            Format::Information => (RING, 3),
+            Format::Architectural => (STACK, 3),
+        };
+        (0..self.depth).all(|index| {
+            firsts.iter().take(parts).all(|first| M::try_rdmsr(irq, first + index).is_some())
+                && (self.is_architectural() || M::try_wrmsr(irq, RING[0] + index, 0))
+        })
     }
 
     fn is_architectural(self) -> bool {

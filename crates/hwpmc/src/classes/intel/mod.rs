@@ -37,10 +37,11 @@ mod msr {
 
     pub const OFFCORE: u32 = 0x1A6;
     pub const LOAD_LATENCY: u32 = 0x3F6;
+    pub const FRONT_END: u32 = 0x3F7;
     /// The MSRs that qualify certain events: two for offcore responses, one for the front end and
     /// one for load latency. Each belongs to the row with its number here, so two events that count
     /// at the same time can never want different values in one.
-    pub const EXTRA: [u32; 4] = [OFFCORE, 0x3F7, 0x1A7, LOAD_LATENCY];
+    pub const EXTRA: [u32; 4] = [OFFCORE, FRONT_END, 0x1A7, LOAD_LATENCY];
 }
 
 /// The first fixed counter's bit in the global registers.

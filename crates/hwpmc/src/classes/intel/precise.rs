@@ -15,7 +15,7 @@ use super::cores::Core;
 use super::store::{Format, Store};
 use super::{FIXED_SHIFT, msr};
 use crate::classes::Origin;
-use crate::classes::selector::{KERNEL, USER};
+use crate::classes::selector::{KERNEL, USER, is_writable, writable_bits};
 use crate::{IrqOff, Machine, Pinned, Result, Sleepable};
 
 /// In a selector, and shifted like its field in the fixed control register: the record is adaptive.
@@ -35,10 +35,12 @@ pub struct Precision {
 }
 
 impl Precision {
+    /// The programmable counter `idle` is free to be tried.
     pub fn probe<M: Machine>(
         irq: &IrqOff,
         generation: Generation,
         capabilities: u64,
+        idle: u32,
     ) -> Option<Self> {
         const UNAVAILABLE: u64 = 1 << 12;
         const BASELINE: u64 = 1 << 14;
@@ -47,19 +49,22 @@ impl Precision {
         let number = capabilities >> 8 & 0xF;
         let is_adaptive = number >= 4;
         let is_known = if is_adaptive {
-            capabilities & BASELINE != 0 && M::try_rdmsr(irq, msr::PEBS_GROUPS).is_some()
+            capabilities & BASELINE != 0
+                && writable_bits::<M>(irq, msr::PEBS_GROUPS, REGISTERS) != 0
         } else {
             matches!(
                 generation,
                 Generation::Nehalem | Generation::SandyBridge | Generation::Skylake
             )
         };
-        let is_free = has_wide_store
+        let is_free = is_known
+            && has_wide_store
             && M::try_rdmsr(irq, msr::MISCELLANEOUS)? & UNAVAILABLE == 0
             && M::try_rdmsr(irq, msr::PEBS_ENABLE)? == 0
-            && M::try_rdmsr(irq, msr::DEBUG_STORE).is_some();
-        Some(Self { format: Format::numbered(number)?, is_adaptive })
-            .filter(|_| is_known && is_free)
+            && is_writable::<M>(irq, msr::DEBUG_STORE)
+            && writable_bits::<M>(irq, msr::PEBS_ENABLE, row_bit(idle)) != 0
+            && M::try_wrmsr(irq, msr::STATUS_RESET, STORE_OVERFLOW);
+        Some(Self { format: Format::numbered(number)?, is_adaptive }).filter(|_| is_free)
     }
 
     /// The registers that must be put back at unload. The enable register was 0, and is so again.

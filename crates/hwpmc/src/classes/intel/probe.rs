@@ -10,13 +10,17 @@ use super::features::{Features, Kind};
 use super::msr;
 use super::overflow::FREEZE_ON_INTERRUPT;
 use super::precise::Precision;
-use crate::classes::selector::{ANY_THREAD, COMMON, ENABLE, Idle, PIN_CONTROL, writable_bits};
+use crate::classes::selector::{
+    ANY_THREAD, COMMON, Idle, PIN_CONTROL, is_writable, try_counter, writable_bits,
+};
+use crate::classes::topology::core_kind;
 use crate::support::{Shared, SpinLock, active_cpus, on_cpus};
 use crate::{IrqOff, Machine, Result, Sleepable};
 
 const CYCLES: u64 = 0x3C;
 const FULL_WIDTH_WRITES: u64 = 1 << 13;
 
+/// After this the class has no guard, so it tries each register in each way that the class uses it.
 #[inline(never)]
 pub fn probe<M: Machine>(cx: &mut Sleepable) -> Result<Option<Shared<M, Core<M>>>> {
     let Some(features) =
@@ -45,41 +49,50 @@ fn common_pmu<M: Machine>(cx: &mut Sleepable) -> Option<IntelPmu> {
 }
 
 fn try_registers<M: Machine>(irq: &IrqOff, mut pmu: IntelPmu) -> Option<Features> {
-    let mut idle = None;
-    for row in (0..pmu.programmable).rev() {
-        M::try_rdmsr(irq, msr::COUNTERS + row)?;
-        if M::try_rdmsr(irq, msr::SELECTORS + row)? & ENABLE == 0 {
-            idle = Some(Idle {
-                selector: msr::SELECTORS + row,
-                counter: msr::COUNTERS + row,
-                global: Some((msr::GLOBAL_CONTROL, row_bit(row))),
-            });
-        }
+    let mut idle_rows = 0;
+    for row in 0..pmu.programmable {
+        idle_rows |=
+            u64::from(try_counter::<M>(irq, msr::SELECTORS + row, msr::COUNTERS + row)?) << row;
     }
-    M::try_rdmsr(irq, msr::FIXED_CONTROL)?;
+    let row = members(idle_rows).next()?;
+    let idle = Idle {
+        selector: msr::SELECTORS + row,
+        counter: msr::COUNTERS + row,
+        global: Some((msr::GLOBAL_CONTROL, row_bit(row))),
+    };
+    let fixed_control = M::try_rdmsr(irq, msr::FIXED_CONTROL)?;
+    M::try_wrmsr(irq, msr::FIXED_CONTROL, fixed_control).then_some(())?;
     // Version 4 counts nothing while an earlier driver's freeze is in effect.
-    M::try_wrmsr(irq, msr::STATUS_RESET, Features::freeze_bits(&pmu)).then_some(())?;
-    let idle = idle.filter(|idle| idle.works::<M>(irq, CYCLES))?;
+    M::try_wrmsr(irq, msr::STATUS_RESET, idle_rows | Features::freeze_bits(&pmu)).then_some(())?;
+    idle.works::<M>(irq, CYCLES).then_some(())?;
 
-    if !(32..64).contains(&pmu.fixed_width)
-        || members(pmu.fixed).any(|row| M::try_rdmsr(irq, msr::FIXED_COUNTERS + row).is_none())
-    {
+    let is_there = |row| {
+        let (counter, is_idle) =
+            (msr::FIXED_COUNTERS + row, fixed_control >> (4 * row) & 0b11 == 0);
+        if is_idle { is_writable::<M>(irq, counter) } else { M::try_rdmsr(irq, counter).is_some() }
+    };
+    if !(32..64).contains(&pmu.fixed_width) || !members(pmu.fixed).all(is_there) {
         pmu.fixed = 0;
     }
     let optional = PIN_CONTROL | if pmu.has_any_thread { ANY_THREAD } else { 0 };
     let capabilities = pmu.has_capabilities.then(|| M::try_rdmsr(irq, msr::CAPABILITIES)).flatten();
     let x86 = M::x86(irq)?;
     let generation = Generation::of(&x86.id);
+    let has_debug_control = is_writable::<M>(irq, msr::DEBUG_CONTROL);
     Some(Features {
         pmu,
         kinds: kinds::<M>(irq, &x86, generation),
         needs_priming: generation == Generation::Nehalem,
-        precision: capabilities.and_then(|bits| Precision::probe::<M>(irq, generation, bits)),
-        lbr: Lbr::probe::<M>(irq, generation, capabilities.unwrap_or(0)),
+        precision: capabilities.and_then(|bits| Precision::probe::<M>(irq, generation, bits, row)),
+        lbr: has_debug_control
+            .then(|| Lbr::probe::<M>(irq, generation, capabilities.unwrap_or(0)))
+            .flatten(),
         selector_bits: COMMON | writable_bits::<M>(irq, idle.selector, optional),
-        has_full_width_writes: capabilities.is_some_and(|bits| bits & FULL_WIDTH_WRITES != 0),
-        has_debug_control: M::try_rdmsr(irq, msr::DEBUG_CONTROL).is_some(),
-        can_freeze: pmu.version >= 4
+        has_full_width_writes: capabilities.is_some_and(|bits| bits & FULL_WIDTH_WRITES != 0)
+            && members(idle_rows).all(|row| is_writable::<M>(irq, msr::FULL_WIDTH_COUNTERS + row)),
+        has_debug_control,
+        can_freeze: has_debug_control
+            && pmu.version >= 4
             && writable_bits::<M>(irq, msr::DEBUG_CONTROL, FREEZE_ON_INTERRUPT) != 0,
         base_mhz: generation.bus_khz().and_then(|bus| {
             let ratio = M::try_rdmsr(irq, msr::PLATFORM_INFO)? as u32 >> 8 & 0xFF;
@@ -98,6 +111,10 @@ fn kinds<M: Machine>(irq: &IrqOff, x86: &X86, generation: Generation) -> [Kind; 
     // A probe runs on one kind of core and cannot speak for the other, so this goes by the model.
     let is_known =
         !x86.has_hypervisor && x86.id.family == 6 && ALDER_AND_RAPTOR_LAKE.contains(&x86.id.model);
+    // Only the performance cores have the front end's register. The others must answer on either kind.
+    let is_efficient = core_kind::<M>(irq) == pmc_abi::Features::CORE_EFFICIENCY;
+    let answers = |extra| (is_efficient && extra == msr::FRONT_END) || is_writable::<M>(irq, extra);
+    let is_known = is_known && msr::EXTRA.into_iter().all(answers);
     [
         (generation, [OFFCORE, 0x7F_FF1F, OFFCORE, 0xFFFF]),
         (Generation::Atom, [OFFCORE, 0, OFFCORE, 0]),
