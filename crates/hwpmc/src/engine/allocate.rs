@@ -115,7 +115,7 @@ impl<K: Kernel> Driver<K> {
         check_caps(request.caps, mode, class.info.caps)?;
 
         let sampling = Sampling::new(cx, mode, flags)?;
-        let counter = self.registry.with(cx, |cx, registry| {
+        self.registry.with(cx, |cx, registry| {
             let caller = Held::<K>::find(cx, 0)?;
             let owner = self.processes.get_or_add(cx, registry, &caller)?;
             let cpu = mode.is_system().then_some(request.cpu);
@@ -176,11 +176,9 @@ impl<K: Kernel> Driver<K> {
             let counter =
                 Shared::new(cx, counter).inspect_err(|_| class.ops.release(cx, &config))?;
             self.register(cx, registry, &counter, &caller)
-                .inspect_err(|_| self.destroy(cx, registry, &counter))?;
+                .inspect_err(|_| self.destroy(cx, registry, &counter, false))?;
             Ok(counter)
-        })?;
-        self.introduce(cx, &counter);
-        Ok(counter)
+        })
     }
 
     fn register(
@@ -216,9 +214,18 @@ impl<K: Kernel> Driver<K> {
     pub(super) fn release(&self, cx: &mut Sleepable, id: CounterId) -> Result<()> {
         self.registry.with(cx, |cx, registry| {
             let counter = self.callers_counter(cx, id)?;
-            self.destroy(cx, registry, &counter);
+            self.destroy(cx, registry, &counter, true);
             Ok(())
         })
+    }
+
+    /// Undoes an allocation, unless another of the owner's threads has guessed the id and released it.
+    pub(super) fn take_back(&self, cx: &mut Sleepable, counter: &Counter<K>) {
+        self.registry.with(cx, |cx, registry| {
+            if registry.counters.iter().any(|registered| registered.is(counter)) {
+                self.destroy(cx, registry, counter, false);
+            }
+        });
     }
 
     /// Releases all that `owner` has, and returns its log for the caller to finish.
@@ -229,13 +236,20 @@ impl<K: Kernel> Driver<K> {
         owner: &Process<K>,
     ) -> Option<OpenLog<K>> {
         while let Some(counter) = owner.owned.with(cx, |owned| owned.last().cloned()) {
-            self.destroy(cx, registry, &counter);
+            self.destroy(cx, registry, &counter, true);
         }
         self.take_log(cx, registry, owner)
     }
 
     /// Takes `counter` out of everything that holds it. This allocates nothing, so it cannot fail.
-    fn destroy(&self, cx: &mut Sleepable, registry: &mut Registry<K>, counter: &Counter<K>) {
+    /// Unless it `was_granted`, a log that has not heard of it never does.
+    fn destroy(
+        &self,
+        cx: &mut Sleepable,
+        registry: &mut Registry<K>,
+        counter: &Counter<K>,
+        was_granted: bool,
+    ) {
         drop(counter.owner.owned.with(cx, |owned| owned.take(|owned| owned.is(counter))));
         counter.control.with(cx, |control| control.progress.release());
         counter.gate.fetch_and(!counter.gate_bit, Ordering::Relaxed);
@@ -247,7 +261,9 @@ impl<K: Kernel> Driver<K> {
             on_cpus::<K>(cx, &CpuSet::only(cpu), &|irq| self.unbind_system(irq, counter));
         }
         counter.thread.iter().for_each(|thread| thread.page.withdraw());
-        K::irq_off(cx, |irq| counter.owner.with_log(irq, |log| counter.sign_off(irq, log)));
+        if was_granted || counter.sampling.is_announced() {
+            K::irq_off(cx, |irq| counter.owner.with_log(irq, |log| counter.sign_off(irq, log)));
+        }
         counter.class.release(cx, counter.config());
         counter.owner.unwatch_if_idle(cx, registry);
         drop(registry.counters.take(|registered| registered.is(counter)));

@@ -20,6 +20,13 @@ fn each<'a, K: Kernel>(group: &Group<'a, K>) -> impl Iterator<Item = &'a Counter
     group.iter().map_while(|counter| *counter)
 }
 
+/// All that a write replaces.
+pub(super) struct Figures {
+    pub value: u64,
+    enabled: u64,
+    running: u64,
+}
+
 /// What each CPU that has one of the counters must do.
 #[derive(Clone, Copy)]
 enum Work {
@@ -165,17 +172,27 @@ impl<K: Kernel> Driver<K> {
         })
     }
 
-    /// Sets the value, and returns the old one.
-    #[inline(never)]
-    pub(super) fn write(&self, cx: &mut Sleepable, id: CounterId, value: u64) -> Result<u64> {
+    /// Sets the value, and returns what was there.
+    pub(super) fn write(&self, cx: &mut Sleepable, id: CounterId, value: u64) -> Result<Figures> {
         check_value(id.turn(), value)?;
-        let mut old = 0;
+        self.exchange(cx, id, Figures { value, enabled: 0, running: 0 })
+    }
+
+    #[inline(never)]
+    pub(super) fn exchange(
+        &self,
+        cx: &mut Sleepable,
+        id: CounterId,
+        mut figures: Figures,
+    ) -> Result<Figures> {
         self.at_rest(cx, id, |_, counter| {
-            old = counter.total.swap(value, Relaxed);
-            counter.time_enabled.store(0, Relaxed);
-            counter.time_running.store(0, Relaxed);
+            figures = Figures {
+                value: counter.total.swap(figures.value, Relaxed),
+                enabled: counter.time_enabled.swap(figures.enabled, Relaxed),
+                running: counter.time_running.swap(figures.running, Relaxed),
+            };
         })?;
-        Ok(old)
+        Ok(figures)
     }
 
     /// Sets a sampling counter's period, or a counting counter's value.
@@ -198,10 +215,11 @@ impl<K: Kernel> Driver<K> {
         cx: &mut Sleepable,
         ids: &[CounterId],
     ) -> Result<()> {
-        // Each round attaches one counter, which then has had a target for good.
-        while let Some(id) = self.try_start::<N>(cx, ids)? {
-            match self.attach(cx, id, 0, false) {
-                // Another of the owner's threads may have got there first.
+        let mut unattached = [CounterId::default(); N];
+        while let count @ 1.. = self.try_start(cx, ids, &mut unattached)? {
+            match self.attach(cx, unattached.get(..count).unwrap_or_default(), 0, false) {
+                // Another of the owner's threads may have got there first, and then a counter has had
+                // a target for good.
                 Ok(()) | Err(Refusal::AlreadyAttached | Refusal::Running) => {}
                 Err(refusal) => return Err(refusal),
             }
@@ -209,13 +227,15 @@ impl<K: Kernel> Driver<K> {
         Ok(())
     }
 
-    /// Starts the counters, unless it returns one that must be attached to its owner first.
+    /// Starts the counters, unless some must be attached to their owner first. Lists each of those
+    /// once, and returns how many they are.
     fn try_start<const N: usize>(
         &self,
         cx: &mut Sleepable,
         ids: &[CounterId],
-    ) -> Result<Option<CounterId>> {
-        let mut unattached = None;
+        unattached: &mut [CounterId; N],
+    ) -> Result<usize> {
+        let mut count = 0;
         let change = |irq: &IrqOff, group: &Group<'_, K>| {
             for counter in each(group) {
                 let control = counter.control.lock(irq);
@@ -225,18 +245,20 @@ impl<K: Kernel> Driver<K> {
                     !control.targets.is_empty(),
                     counter.owner.has_log(irq),
                 )? == Start::AttachOwner
+                    && !unattached.iter().take(count).any(|&id| id == counter.id)
+                    && let Some(place) = unattached.get_mut(count)
                 {
-                    unattached = Some(counter.id);
+                    (*place, count) = (counter.id, count + 1);
                 }
             }
-            if unattached.is_none() {
+            if count == 0 {
                 each(group).for_each(|counter| counter.control.lock(irq).progress.start());
                 set_gates(group, true);
             }
             Ok(())
         };
         self.operate::<N>(cx, ids, change, Work::Update, |_, _| Ok(()))?;
-        Ok(unattached)
+        Ok(count)
     }
 
     /// Stops up to `N` counters, or none of them.

@@ -47,6 +47,10 @@ impl<K: Kernel> Sampling<K> {
         })
     }
 
+    pub fn is_announced(&self) -> bool {
+        self.is_announced.load(Relaxed)
+    }
+
     /// Takes the events that `tid` has kept, if it has.
     fn take_own(&self, tid: u32) -> Option<u64> {
         let place = self.threads.get(tid as usize % THREADS)?;
@@ -105,14 +109,14 @@ impl<K: Kernel> Counter<K> {
     /// Logs the allocation unless that has been done, and keeps room for the closing records.
     /// Nothing else of the counter's may be logged before.
     pub fn announce(&self, log: &mut Appender<'_, K>) -> bool {
-        if !self.sampling.is_announced.load(Relaxed) {
+        if !self.sampling.is_announced() {
             let closing = if self.id.mode().is_sampling() { self.closing_bytes() } else { 0 };
             if log.append(&self.allocation(), Room::AndKeep(closing)) {
                 self.sampling.is_announced.store(true, Relaxed);
                 self.announce_extras(log);
             }
         }
-        self.sampling.is_announced.load(Relaxed)
+        self.sampling.is_announced()
     }
 
     fn closing_bytes(&self) -> usize {

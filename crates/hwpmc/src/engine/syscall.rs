@@ -11,6 +11,7 @@ use pmc_abi::{Class, CounterId, GROUP_MAX, NAME_MAX, VERSION};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::control::reading;
+use super::counter::Counter;
 use super::info::soft_events;
 use super::{Driver, Statistic, machine_cpus};
 use crate::{Kernel, Result, Sleepable};
@@ -98,17 +99,18 @@ impl<K: Kernel> Driver<K> {
 
     fn read_write(&self, cx: &mut Sleepable, argument: Argument) -> Result<()> {
         let request: ReadWrite = argument.get::<K, _>(cx)?;
-        let old = if request.flags & op::NEW_VALUE != 0 {
-            self.write(cx, request.id, request.value)?
-        } else if request.flags & op::OLD_VALUE != 0 {
-            self.read(cx, request.id)?.value
-        } else {
-            return Err(Refusal::BadFlags);
-        };
-        if request.flags & op::OLD_VALUE != 0 {
-            argument.at(offset_of!(ReadWrite, value)).put::<K>(cx, &old)?;
+        let to = argument.at(offset_of!(ReadWrite, value));
+        match (request.flags & op::NEW_VALUE != 0, request.flags & op::OLD_VALUE != 0) {
+            (false, false) => Err(Refusal::BadFlags),
+            (false, true) => self.read(cx, request.id).and_then(|it| to.put::<K>(cx, &it.value)),
+            (true, false) => self.write(cx, request.id, request.value).map(drop),
+            (true, true) => {
+                let old = self.write(cx, request.id, request.value)?;
+                // A count that nobody has been told must not be lost.
+                to.put::<K>(cx, &old.value)
+                    .or_else(|fault| self.exchange(cx, request.id, old).and(Err(fault)))
+            }
         }
-        Ok(())
     }
 
     fn read_with_status(&self, cx: &mut Sleepable, argument: Argument) -> Result<()> {
@@ -120,18 +122,26 @@ impl<K: Kernel> Driver<K> {
         argument.put::<K>(cx, &reading)
     }
 
-    /// Hands a new counter's id over, or releases the counter, which would hold its row for nothing.
+    /// Hands a new counter's id and page over, and only then tells the log of it. If that fails, it
+    /// takes the counter back, which would hold its row for nothing.
     fn hand_over(
         &self,
         cx: &mut Sleepable,
-        id: CounterId,
+        counter: &Counter<K>,
         argument: Argument,
-        page: Option<u64>,
     ) -> Result<()> {
-        let to = argument.at(offset_of!(AllocateThread, page));
-        (page.map_or(Ok(()), |page| to.put::<K>(cx, &page)))
-            .and_then(|()| argument.at(offset_of!(Allocate, id)).put::<K>(cx, &id))
-            .or_else(|fault| self.release(cx, id).and(Err(fault)))
+        let put = |cx: &mut Sleepable| {
+            argument.at(offset_of!(Allocate, id)).put::<K>(cx, &counter.id)?;
+            let Some(thread) = &counter.thread else { return Ok(()) };
+            // A mapping cannot be taken back, so the place for its address is tried first.
+            let to = argument.at(offset_of!(AllocateThread, page));
+            to.put::<K>(cx, &0u64)?;
+            let page = K::share_page(cx, &thread.page).ok_or(Refusal::NoMemory)?;
+            to.put::<K>(cx, &page)
+        };
+        put(cx).inspect_err(|_| self.take_back(cx, counter))?;
+        self.introduce(cx, counter);
+        Ok(())
     }
 
     #[inline(never)]
@@ -207,18 +217,18 @@ impl<K: Kernel> Driver<K> {
                 let efficient = (operation == op::ALLOCATEHYBRID)
                     .then(|| efficient.get::<K, _>(cx))
                     .transpose()?;
-                let id = self.allocate(cx, &request, &name, efficient.as_ref(), None)?.id;
-                self.hand_over(cx, id, argument, None)
+                let counter = self.allocate(cx, &request, &name, efficient.as_ref(), None)?;
+                self.hand_over(cx, &counter, argument)
             }
             op::ALLOCATETHREAD => {
                 let AllocateThread { request, .. } = argument.get::<K, _>(cx)?;
-                let (id, page) = self.allocate_for_thread(cx, &request)?;
-                self.hand_over(cx, id, argument, Some(page))
+                let counter = self.allocate_for_thread(cx, &request)?;
+                self.hand_over(cx, &counter, argument)
             }
             op::PMCRELEASE => argument.get::<K, _>(cx).and_then(|id| self.release(cx, id)),
             op::PMCATTACH | op::ATTACHONEXEC => {
                 let Attach { id, pid } = argument.get::<K, _>(cx)?;
-                self.attach(cx, id, pid, operation == op::ATTACHONEXEC)
+                self.attach(cx, &[id], pid, operation == op::ATTACHONEXEC)
             }
             op::PMCDETACH => {
                 let Attach { id, pid } = argument.get::<K, _>(cx)?;

@@ -72,46 +72,73 @@ impl<K: Kernel> Drop for Held<K> {
     }
 }
 
+/// What an attach has done so far with one counter.
+struct Links<K: Kernel> {
+    counter: Shared<K, Counter<K>>,
+    targets: List<K, Shared<K, Process<K>>>,
+    /// Whether a descendant may not be counted.
+    has_missed: bool,
+}
+
 impl<K: Kernel> Driver<K> {
+    /// Attaches all of the counters, or none of them.
+    #[inline(never)]
     pub(super) fn attach(
         &self,
         cx: &mut Sleepable,
-        id: CounterId,
+        ids: &[CounterId],
         pid: Pid,
         is_dormant: bool,
     ) -> Result<()> {
-        check_target(id.mode(), pid)?;
-        let (counter, linked) = self.registry.with(cx, |cx, registry| {
-            let counter = self.callers_counter(cx, id)?;
-            counter.check_process_wide()?;
-            counter.control.with(cx, |control| control.progress.check_idle())?;
-            let (mut linked, mut missed) = (List::<K, _>::new(), false);
-            let result = Held::<K>::find(cx, pid)?.walk(
-                cx,
-                counter.flags.contains(Flags::DESCENDANTS),
-                |cx, process, is_first| {
-                    linked.reserve(cx)?;
-                    match self.link_if_permitted(cx, registry, &counter, process, is_dormant) {
-                        Ok(target) => return linked.push(cx, target),
-                        Err(Refusal::AlreadyAttached) if !is_first => {}
-                        Err(Refusal::TargetDenied) if !is_first => missed = true,
-                        Err(refusal) => return Err(refusal),
-                    }
-                    Ok(())
-                },
-            );
-            result.inspect_err(|_| {
-                linked.iter().for_each(|target| self.unlink(cx, registry, &counter, target))
-            })?;
-            counter.incomplete.fetch_or(missed, Ordering::Relaxed);
-            let is_owner = linked.iter().all(|target| target.is(&counter.owner));
-            counter.control.with(cx, |control| control.progress.attach(is_owner));
+        ids.iter().try_for_each(|id| check_target(id.mode(), pid))?;
+        let mut all = List::<K, Links<K>>::new();
+        self.registry.with(cx, |cx, registry| {
+            for &id in ids {
+                let counter = self.callers_counter(cx, id)?;
+                counter.check_process_wide()?;
+                counter.control.with(cx, |control| control.progress.check_idle())?;
+                all.push(cx, Links { counter, targets: List::new(), has_missed: false })?;
+            }
+            let result = (all.iter_mut())
+                .try_for_each(|links| self.link_family(cx, registry, links, pid, is_dormant));
+            for Links { counter, targets, has_missed } in all.iter() {
+                if result.is_ok() {
+                    counter.incomplete.fetch_or(*has_missed, Ordering::Relaxed);
+                    let is_owner = targets.iter().all(|target| target.is(&counter.owner));
+                    counter.control.with(cx, |control| control.progress.attach(is_owner));
+                } else {
+                    targets.iter().for_each(|target| self.unlink(cx, registry, counter, target));
+                }
+            }
             // A target that is running now has had no switch-in, and could be anywhere.
-            on_cpus::<K>(cx, &active_cpus::<K>(), &|irq| self.switch_in(irq));
-            Ok((counter, linked))
+            result.map(|()| on_cpus::<K>(cx, &active_cpus::<K>(), &|irq| self.switch_in(irq)))
         })?;
-        self.introduce_targets(cx, &counter, |pid| linked.iter().any(|target| target.pid == pid));
+        for Links { counter, targets, .. } in all.iter() {
+            self.introduce_targets(cx, counter, |pid| targets.iter().any(|it| it.pid == pid));
+        }
         Ok(())
+    }
+
+    /// Links `pid`, and its descendants if the counter covers them.
+    fn link_family(
+        &self,
+        cx: &mut Sleepable,
+        registry: &mut Registry<K>,
+        Links { counter, targets, has_missed }: &mut Links<K>,
+        pid: Pid,
+        is_dormant: bool,
+    ) -> Result<()> {
+        let descendants = counter.flags.contains(Flags::DESCENDANTS);
+        Held::<K>::find(cx, pid)?.walk(cx, descendants, |cx, process, is_first| {
+            targets.reserve(cx)?;
+            match self.link_if_permitted(cx, registry, counter, process, is_dormant) {
+                Ok(target) => return targets.push(cx, target),
+                Err(Refusal::AlreadyAttached) if !is_first => {}
+                Err(Refusal::TargetDenied) if !is_first => *has_missed = true,
+                Err(refusal) => return Err(refusal),
+            }
+            Ok(())
+        })
     }
 
     fn link_if_permitted(
@@ -201,6 +228,8 @@ impl<K: Kernel> Driver<K> {
         self.registry.with(cx, |cx, registry| {
             let counter = self.callers_counter(cx, id)?;
             counter.check_process_wide()?;
+            // The walk can run out of memory, so nothing changes until it has ended.
+            let mut leaving = List::<K, _>::new();
             Held::<K>::find(cx, pid)?.walk(
                 cx,
                 counter.flags.contains(Flags::DESCENDANTS),
@@ -209,20 +238,19 @@ impl<K: Kernel> Driver<K> {
                     .get(registry, K::pid(process))
                     .filter(|found| found.is_target(cx))
                 {
-                    Some(target) if target.is_target_of(cx, &counter) => {
-                        self.lose_target(cx, registry, &counter, &target);
-                        if writes_to_log(id.mode(), counter.flags) {
-                            K::irq_off(cx, |irq| {
-                                counter.log(irq, &Record::Detach { id, pid: target.pid })
-                            });
-                        }
-                        Ok(())
-                    }
+                    Some(target) if target.is_target_of(cx, &counter) => leaving.push(cx, target),
                     _ if counter.flags.contains(Flags::DESCENDANTS) => Ok(()),
                     Some(_) => Err(Refusal::NotAttached),
                     None => Err(Refusal::NotATarget),
                 },
-            )
+            )?;
+            for target in leaving.iter() {
+                self.lose_target(cx, registry, &counter, target);
+                if writes_to_log(id.mode(), counter.flags) {
+                    K::irq_off(cx, |irq| counter.log(irq, &Record::Detach { id, pid: target.pid }));
+                }
+            }
+            Ok(())
         })
     }
 }

@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use pmc_abi::op::Allocate;
 use pmc_abi::rules::{Refusal, check_thread_scope, members, row_bit};
-use pmc_abi::{COUNTERS_MAX, CounterId, Live, THREAD_COUNTERS_MAX};
+use pmc_abi::{COUNTERS_MAX, Live, THREAD_COUNTERS_MAX};
 
 use super::counter::Counter;
 use super::process::{Attachment, Process};
@@ -117,22 +117,17 @@ impl<K: Kernel> Registry<K> {
 }
 
 impl<K: Kernel> Driver<K> {
-    /// Starts a counter of the calling thread, and returns it with the address of its page.
+    /// Starts a counter of the calling thread.
     #[inline(never)]
     pub(super) fn allocate_for_thread(
         &self,
         cx: &mut Sleepable,
         request: &Allocate,
-    ) -> Result<(CounterId, u64)> {
+    ) -> Result<Shared<K, Counter<K>>> {
         check_thread_scope(request)?;
         let page = K::new_page(cx).ok_or(Refusal::NoMemory)?;
         let scope = ThreadScope { tid: K::irq_off(cx, |irq| K::current_tid(irq)), page };
-        let counter = self.allocate(cx, request, &[], None, Some(scope))?;
-        let address = counter.thread.as_ref().and_then(|thread| K::share_page(cx, &thread.page));
-        if address.is_none() {
-            self.release(cx, counter.id)?;
-        }
-        Ok((counter.id, address.ok_or(Refusal::NoMemory)?))
+        self.allocate(cx, request, &[], None, Some(scope))
     }
 
     /// Starts a new thread-scope counter, and then attaches it, so that it is never bound and idle.

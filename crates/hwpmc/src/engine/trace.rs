@@ -14,7 +14,7 @@ use super::counter::Counter;
 use super::log::Appender;
 use super::process::Process;
 use super::targets::Held;
-use crate::{IrqOff, Kernel, Mapping, Pid, Sleepable};
+use crate::{IrqOff, Kernel, Mapping, Pid, Result, Sleepable};
 
 const EVERYWHERE: Range<u64> = 0..u64::MAX;
 const INIT_PID: Pid = 1;
@@ -128,9 +128,12 @@ impl<K: Kernel> Driver<K> {
                 self.log_mapping(cx, &audience, KERNEL_PID, mapping)
             });
         }
-        if counter.id.mode() == Mode::SystemSampling && self.join_system_logs(cx, counter) {
-            let listed = Held::<K>::find(cx, INIT_PID).and_then(|init| {
-                init.walk(cx, true, |cx, process, _| {
+        if counter.id.mode() == Mode::SystemSampling {
+            let listed = self.join_system_logs(cx, counter).and_then(|is_new| {
+                if !is_new {
+                    return Ok(());
+                }
+                Held::<K>::find(cx, INIT_PID)?.walk(cx, true, |cx, process, _| {
                     self.log_mappings(cx, &audience, process, EVERYWHERE);
                     Ok(())
                 })
@@ -142,17 +145,19 @@ impl<K: Kernel> Driver<K> {
     }
 
     /// Returns whether the counter's owner is new among those who are told of every process.
-    fn join_system_logs(&self, cx: &mut Sleepable, counter: &Counter<K>) -> bool {
+    fn join_system_logs(&self, cx: &mut Sleepable, counter: &Counter<K>) -> Result<bool> {
         self.registry.with(cx, |cx, registry| {
             let is_new = registry.logs.iter().any(|open| open.owner.is(&counter.owner))
                 && self
                     .system_logs
-                    .with(cx, |owners| !owners.iter().any(|owner| owner.is(&counter.owner)))
-                && self.system_logs.push(cx, |owners| owners, counter.owner.clone()).is_ok();
-            if is_new && !self.has_system_logs.swap(true, Relaxed) {
-                K::watch_all_execs(cx, true);
+                    .with(cx, |owners| !owners.iter().any(|owner| owner.is(&counter.owner)));
+            if is_new {
+                self.system_logs.push(cx, |owners| owners, counter.owner.clone())?;
+                if !self.has_system_logs.swap(true, Relaxed) {
+                    K::watch_all_execs(cx, true);
+                }
             }
-            is_new
+            Ok(is_new)
         })
     }
 
