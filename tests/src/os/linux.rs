@@ -86,3 +86,14 @@ pub fn deny_perf_event_open() {
         unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &raw const program) };
     assert_eq!(result, 0);
 }
+
+/// Skips unless a set-ID program in the present directory would take effect.
+pub fn need_set_id() -> Outcome {
+    let flags = nix::sys::statvfs::statvfs(".").unwrap().flags();
+    if flags.contains(nix::sys::statvfs::FsFlags::ST_NOSUID)
+        || nix::sys::prctl::get_no_new_privs().unwrap()
+    {
+        return Err(Skip("set-ID programs have no effect here".into()));
+    }
+    Ok(())
+}

@@ -1,10 +1,9 @@
-//! What only Linux has: limits on ordinary users, tracepoints, and the runtime directory.
+//! What only Linux has: limits on ordinary users, and tracepoints.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 
-use pmc_tests::harness::{Tests, eventually};
-use pmc_tests::tool::{Ran, assert_scales, command, command_as_nobody, run};
+use pmc_tests::harness::Tests;
+use pmc_tests::tool::{Ran, assert_scales, command_as_nobody, run};
 use pmc_tests::world::{Outcome, skip};
 use pmc_tests::{named, os};
 
@@ -16,8 +15,6 @@ pub const TESTS: Tests = named![
     clocks_tick_at_their_documented_rates,
     tracepoints_tell_reads_from_writes,
     without_tracefs_the_refusal_says_how_to_mount_it,
-    a_killed_owner_leaves_no_file,
-    counting_needs_no_runtime_directory,
 ];
 
 fn an_ordinary_user_never_sees_a_false_zero() -> Outcome {
@@ -114,37 +111,5 @@ fn without_tracefs_the_refusal_says_how_to_mount_it() -> Outcome {
     os::mount_privately("tmpfs", "/sys/kernel/tracing", Some("tmpfs"))?;
     run("pmcstat -p LOCK.FAILED workload").fails(69, "mount -t tracefs");
     assert!(!run("pmccontrol -L").ok().out.contains("LOCK.FAILED"));
-    Ok(())
-}
-
-fn a_killed_owner_leaves_no_file() -> Outcome {
-    let mut pmcstat = command("pmcstat -p page-faults workload naps 20000").spawn().unwrap();
-    let file = format!("run/owner-{}", pmcstat.id());
-    eventually("pmcstat has a row", || {
-        run("pmccontrol -l").out.contains(&format!("(pid {})", pmcstat.id()))
-    });
-    assert!(fs::exists(&file).unwrap());
-    pmcstat.kill().and_then(|()| pmcstat.wait()).unwrap();
-    eventually("the row is free", || !run("pmccontrol -l").ok().out.contains("THREAD"));
-    assert!(!fs::exists(&file).unwrap());
-    Ok(())
-}
-
-fn counting_needs_no_runtime_directory() -> Outcome {
-    fs::create_dir("elsewhere")
-        .and_then(|()| std::os::unix::fs::symlink("elsewhere", "link"))
-        .unwrap();
-    fs::create_dir("open")
-        .and_then(|()| fs::set_permissions("open", fs::Permissions::from_mode(0o777)))
-        .unwrap();
-    for directory in ["/proc/none", "link", "open"] {
-        let run = |line| Ran::of(command(line).env("PMC_RUNTIME_DIR", directory));
-        assert!(run("pmcstat -p page-faults workload faults 500").ok().total(0) > 500);
-        run("pmccontrol -d 0").fails(71, "set PMC_RUNTIME_DIR");
-    }
-    assert_eq!(
-        ["elsewhere", "open"].map(|directory| fs::read_dir(directory).unwrap().count()),
-        [0, 0]
-    );
     Ok(())
 }

@@ -16,6 +16,8 @@ mod repeating;
 #[path = "../rows.rs"]
 mod rows;
 mod running;
+#[cfg(target_os = "linux")]
+mod runtime;
 mod sampling;
 mod summary;
 
@@ -73,6 +75,8 @@ fn main() {
         ("refusals", refusals::TESTS),
         #[cfg(target_os = "linux")]
         ("linux", linux::TESTS),
+        #[cfg(target_os = "linux")]
+        ("runtime", runtime::TESTS),
     ];
     let trials = groups.iter().flat_map(|(group, tests)| {
         tests.iter().map(move |&(name, test)| match *group {

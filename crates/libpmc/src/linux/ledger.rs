@@ -6,18 +6,21 @@
 //! and which ends with an exec or an exit.
 
 use std::collections::BTreeMap;
-use std::fs::{self, DirBuilder, File};
-use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::{env, io};
 
 use nix::fcntl::{FcntlArg, fcntl};
-use nix::unistd::geteuid;
 use pmc_abi::CounterId;
 use pmc_abi::rules::{Relation, Rows, row_bit};
 
+use super::runtime::{self, Directory};
 use crate::error::OrRefuse;
 use crate::{Error, ErrorKind, Result};
+
+/// The most that is read of a file.
+const FILE_MAX: u64 = 4 << 20;
 
 /// A counter, as other programs see it.
 #[derive(Clone)]
@@ -33,38 +36,34 @@ pub(super) struct Entry {
 /// trusted, it has only the caller's own counters.
 pub(super) struct Ledger {
     pub path: PathBuf,
-    lock: io::Result<File>,
+    directory: io::Result<Directory>,
     caller: i32,
     pub entries: Vec<Entry>,
     disabled: BTreeMap<u32, u64>,
 }
 
-fn directory() -> PathBuf {
-    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    // Under sudo this can still name the other user's directory.
-    let is_ours = |path: &PathBuf| path.metadata().is_ok_and(|dir| dir.uid() == geteuid().as_raw());
-    variable("PMC_RUNTIME_DIR")
-        .or_else(|| Some(variable("XDG_RUNTIME_DIR").filter(is_ours)?.join("pmc")))
-        .unwrap_or_else(|| env::temp_dir().join(format!("pmc-{}", geteuid())))
-}
-
-fn lock_directory(path: &Path) -> io::Result<File> {
-    let open =
-        || File::options().read(true).custom_flags(libc::O_DIRECTORY | libc::O_NOFOLLOW).open(path);
-    let dir = open().or_else(|_| {
-        DirBuilder::new().recursive(true).mode(0o700).create(path).and_then(|()| open())
-    })?;
-    let metadata = dir.metadata()?;
-    if metadata.uid() != geteuid().as_raw() || metadata.mode() & 0o022 != 0 {
-        return Err(io::Error::other("it belongs to another user, or others may write to it"));
-    }
-    dir.lock()?;
-    Ok(dir)
-}
-
-fn read_lines(path: &Path) -> Vec<Vec<u64>> {
+fn read_lines(file: &File) -> Vec<Vec<u64>> {
     let numbers = |line: &str| line.split_whitespace().map(|word| word.parse().ok()).collect();
-    fs::read_to_string(path).unwrap_or_default().lines().filter_map(numbers).collect()
+    let text = io::read_to_string(file.take(FILE_MAX)).unwrap_or_default();
+    text.lines().filter_map(numbers).collect()
+}
+
+/// The counters in the file `name`, if it is that of an owner other than `caller`. A dead owner's
+/// file is removed.
+fn read_owner(directory: &Directory, name: &str, caller: i32) -> Option<Vec<Entry>> {
+    // Closing any descriptor of our own file would drop our lock on it.
+    let owner = name.strip_prefix("owner-")?.parse().ok().filter(|&owner| owner != caller)?;
+    let file = directory.open(name, false).ok()?;
+    if try_lock(&file).is_ok() {
+        directory.remove(name);
+        return None;
+    }
+    let entry = |line: Vec<u64>| {
+        let [id, event, period, ref targets @ ..] = line[..] else { return None };
+        let targets = targets.iter().map(|&pid| pid as i32).collect();
+        Some(Entry { owner, id: CounterId(id as u32), event: event as u32, period, targets })
+    };
+    Some(read_lines(&file).into_iter().filter_map(entry).collect())
 }
 
 /// Replaces a file's text without emptying it first, which would make ext4 write it to the disk.
@@ -87,50 +86,23 @@ fn try_lock(file: &File) -> nix::Result<i32> {
 impl Ledger {
     /// Locks the directory at `path`, for a caller that only writes to it.
     pub fn lock_unread(path: PathBuf, caller: i32, own: Vec<Entry>) -> Self {
-        Self { lock: lock_directory(&path), path, caller, entries: own, disabled: BTreeMap::new() }
+        let directory = Directory::lock(&path);
+        Self { directory, path, caller, entries: own, disabled: BTreeMap::new() }
     }
 
     /// Reads the directory, and removes the files of owners that have died.
     pub fn lock(caller: i32, own: Vec<Entry>) -> Self {
-        let mut this = Self::lock_unread(directory(), caller, own);
-        if this.lock.is_err() {
-            return this;
-        }
-        for line in read_lines(&this.path.join("disabled")) {
+        let mut this = Self::lock_unread(runtime::path(), caller, own);
+        let Ok(directory) = &this.directory else { return this };
+        for line in directory.open("disabled", false).iter().flat_map(read_lines) {
             if let [cpu, rows] = line[..] {
                 this.disabled.insert(cpu as u32, rows);
             }
         }
-        for file in fs::read_dir(&this.path).into_iter().flatten().flatten() {
-            let owner = file
-                .file_name()
-                .to_str()
-                .and_then(|name| name.strip_prefix("owner-")?.parse().ok());
-            // Closing any descriptor of our own file would drop our lock on it.
-            if let Some(owner) = owner.filter(|&owner| owner != caller) {
-                this.read_owner(owner, &file.path());
-            }
+        for name in directory.names() {
+            this.entries.extend(read_owner(directory, &name, caller).into_iter().flatten());
         }
         this
-    }
-
-    fn read_owner(&mut self, owner: i32, path: &Path) {
-        if File::options().write(true).open(path).is_ok_and(|file| try_lock(&file).is_ok()) {
-            let _ = fs::remove_file(path);
-            return;
-        }
-        for line in read_lines(path) {
-            if let [id, event, period, ref targets @ ..] = line[..] {
-                let targets = targets.iter().map(|&pid| pid as i32).collect();
-                self.entries.push(Entry {
-                    owner,
-                    id: CounterId(id as u32),
-                    event: event as u32,
-                    period,
-                    targets,
-                });
-            }
-        }
     }
 
     /// The rows as the caller sees them from `cpu`, if it wants one in `turn`.
@@ -152,14 +124,16 @@ impl Ledger {
 
     /// Rewrites the caller's file. Counting goes on without it, so a failure is not reported.
     pub fn publish(&self, file: &mut Option<File>, own: &[Entry]) {
-        let path = self.path.join(format!("owner-{}", self.caller));
-        if own.is_empty() {
-            let _ = file.take().map(|_| fs::remove_file(&path));
-            return;
+        let name = format!("owner-{}", self.caller);
+        match (&self.directory, file.is_some(), own.is_empty()) {
+            (Ok(directory), true, true) => directory.remove(&name),
+            (Ok(directory), false, false) => {
+                *file = directory.open(&name, true).ok().filter(|file| try_lock(file).is_ok());
+            }
+            _ => {}
         }
-        if file.is_none() && self.lock.is_ok() {
-            let opened = File::options().write(true).create(true).truncate(false).open(&path);
-            *file = opened.ok().filter(|file| try_lock(file).is_ok());
+        if own.is_empty() {
+            *file = None;
         }
         if let Some(file) = file {
             let line = |entry: &Entry| {
@@ -179,42 +153,31 @@ impl Ledger {
         *rows = if enabled { *rows & !row_bit(row) } else { *rows | row_bit(row) };
         let text: String =
             self.disabled.iter().map(|(cpu, rows)| format!("{cpu} {rows}\n")).collect();
-        let unusable = |cause: &io::Error| {
-            let why = Error::os(ErrorKind::System, cause);
-            let path = self.path.display();
+        let unusable = |path: &Path, cause: &io::Error, remedy: &str| {
+            let (path, why) = (path.display(), Error::os(ErrorKind::System, cause));
             let message = format!(
-                "cannot keep state in {path}: {why}; set PMC_RUNTIME_DIR to a directory of your own"
+                "cannot keep state in {path}: {why}; {remedy}set PMC_RUNTIME_DIR to a directory of your own"
             );
             Error::new(ErrorKind::System, message)
         };
-        self.lock.as_ref().map_err(unusable)?;
-        fs::write(self.path.join("disabled"), text).map_err(|cause| unusable(&cause))
+        let directory = self.directory.as_ref().map_err(|cause| unusable(&self.path, cause, ""))?;
+        (directory.open("disabled", true).and_then(|file| overwrite(&file, &text)))
+            .map_err(|cause| unusable(&self.path.join("disabled"), &cause, "remove it, or "))
     }
 
     /// Moves `pending` calls into the user's totals if it can, and returns the sum of both.
     pub fn add_calls(&self, pending: &mut (u32, u32)) -> (u32, u32) {
-        if self.lock.is_err() {
+        let Ok(Ok(file)) = self.directory.as_ref().map(|it| it.open("calls", true)) else {
             return *pending;
-        }
-        let path = self.path.join("calls");
-        let stored = read_lines(&path).concat();
+        };
+        let stored = read_lines(&file).concat();
         let sum = |index: usize, more: u32| {
             stored.get(index).map_or(more, |&n| more.wrapping_add(n as u32))
         };
         let totals = (sum(0, pending.0), sum(1, pending.1));
-        let file = File::options().write(true).create(true).truncate(false).open(path);
-        if file.and_then(|file| overwrite(&file, &format!("{} {}\n", totals.0, totals.1))).is_ok() {
+        if overwrite(&file, &format!("{} {}\n", totals.0, totals.1)).is_ok() {
             *pending = (0, 0);
         }
         totals
-    }
-}
-
-impl Drop for Ledger {
-    fn drop(&mut self) {
-        // Closing is not enough if another thread has forked meanwhile.
-        if let Ok(dir) = &self.lock {
-            let _ = dir.unlock();
-        }
     }
 }

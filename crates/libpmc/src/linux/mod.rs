@@ -12,6 +12,7 @@ mod logging;
 mod machine;
 mod owner;
 mod perf;
+mod runtime;
 mod soft;
 mod target;
 mod thread;
