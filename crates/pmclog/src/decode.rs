@@ -3,7 +3,7 @@
 //! A structure's fields are evaluated as they are written, so each is written in its log order.
 
 use pmc_abi::log::wire::{Kind, NO_FIGURE, SIGNATURE, Tag};
-use pmc_abi::log::{Branch, Count, Record};
+use pmc_abi::log::{Branch, CALLCHAIN_DEPTH_MAX, Count, Record};
 use pmc_abi::{CounterId, CpuType, Flags, VERSION};
 
 use crate::Problem;
@@ -93,6 +93,9 @@ fn stock<'a>(
             let (chain, []) = f.0.as_chunks() else {
                 return Err(Problem::Damaged("a call chain's addresses are not 64 bits wide"));
             };
+            if chain.len() > CALLCHAIN_DEPTH_MAX {
+                return Err(Problem::Damaged("a call chain has more than 512 addresses"));
+            }
             addresses.clear();
             addresses.extend(chain.iter().copied().map(u64::from_le_bytes));
             Record::CallChain { pid, tid, id, cpu: place >> 16, user: place & 1 != 0, addresses }

@@ -68,9 +68,6 @@ pub fn fill(kind: u8, record: &Record<'_>, body: &mut Body) -> Result<Option<u8>
             m.put(&[version, cpu_type.0]).put(&tsc_frequency).put(&[seconds, nanoseconds]);
             m.text(cpuid, PATH_MAX)
         }
-        Record::CallChain { addresses, .. } if addresses.len() > CALLCHAIN_DEPTH_MAX => {
-            return Err(Failure::invalid(Problem::Damaged("a call chain is too long")));
-        }
         Record::CallChain { pid, tid, id, cpu, user, addresses } => {
             let place = cpu << 16 | u32::from(user);
             m.put(&pid).put(&[tid, id.0, place, 0, addresses.len() as u32]).put(addresses)

@@ -20,7 +20,7 @@ pub const INITIALIZE: Record<'static> = Record::Initialize {
     cpuid: b"GenuineIntel-6-5E-3",
 };
 
-/// The records of `data/version-1.pmclog`, which has every kind.
+/// The records of `data/version-1.pmclog`, which has every kind that the first release wrote.
 pub fn every_kind() -> Vec<Record<'static>> {
     let (pid, tid) = (70, 100_070);
     let vendor = Flags::EV_PMU | Flags::CALLCHAIN;

@@ -5,5 +5,6 @@ mod damage;
 mod layout;
 mod reading;
 mod samples;
+mod stored;
 mod summary;
 mod writing;

@@ -6,26 +6,13 @@ use pmc_abi::Flags;
 use pmclog::{Ending, Problem, Reader, Record};
 
 use crate::common::{INITIALIZE, SOFT, assert_holds, every_kind, read, write};
-
-/// Every release must read this log. Never write it again: add another for a new version.
-const VERSION_1: &[u8] = include_bytes!("../data/version-1.pmclog");
+use crate::stored::VERSION_1;
 
 /// A log of INITIALIZE and one record, whose header has the padding that FreeBSD leaves.
 fn log_with(kind: u8, body: &[&[u8]]) -> Vec<u8> {
     let body = body.concat();
     let len = u16::try_from(16 + body.len()).unwrap().to_le_bytes();
     [&write(&[INITIALIZE])[..], &len, &[kind, 0xEE], &[0xDE; 12], &body].concat()
-}
-
-#[test]
-fn a_log_of_version_1_opens_whole() {
-    assert_holds(VERSION_1, &every_kind());
-    let outcome = read(VERSION_1);
-    assert_eq!(outcome.end.unwrap(), Ending::Clean);
-    // The text file has no trailing blanks, where a line with no fields does.
-    let lines: Vec<_> = outcome.text.lines().map(str::trim_end).collect();
-    assert_eq!(lines, include_str!("../data/version-1.txt").lines().collect::<Vec<_>>());
-    assert!(outcome.text.contains("\ndrop      \n"));
 }
 
 #[test]
@@ -124,4 +111,22 @@ fn a_stream_is_read_as_it_comes_and_not_past_its_close() {
     assert_eq!(reader.next_record().unwrap().unwrap().2, INITIALIZE);
     let error = reader.next_record().unwrap_err();
     assert!(matches!((error.offset, error.problem), (112, Problem::Io(_))));
+}
+
+#[test]
+fn a_record_may_have_65_532_bytes_and_no_more() {
+    let of_length = |len: usize| read(&log_with(13, &[&vec![0; len - 16]]));
+    assert_eq!(of_length(65_532).records, 2);
+    let refusal = of_length(65_533).end.unwrap_err().to_string();
+    assert_eq!(refusal, "the log is damaged: a record has an impossible length (at byte 112)");
+}
+
+#[test]
+fn a_call_chain_may_have_512_addresses_and_no_more() {
+    let of_depth = |depth: usize| read(&log_with(16, &[&[0; 16], &vec![1; 8 * depth]]));
+    assert_eq!(of_depth(512).text.matches(" 0x101010101010101\n").count(), 512);
+    assert_eq!(
+        of_depth(513).end.unwrap_err().to_string(),
+        "the log is damaged: a call chain has more than 512 addresses (at byte 112)"
+    );
 }
