@@ -17,6 +17,9 @@ use crate::profile::{Function, Leaf, Place, Profile, View};
 use crate::samples::{Origin, Role, Samples, Site};
 use crate::{Map, text};
 
+/// The probe of an address at which its file has no code. `addr2line` overflows if asked about it.
+const NO_CODE: u64 = u64::MAX;
+
 /// Reads each file's symbols when a sample first needs them, and keeps them.
 #[derive(Debug)]
 pub struct Symbols {
@@ -56,7 +59,7 @@ impl Symbols {
 
         let mut of_binary: Vec<Vec<&mut Place>> =
             self.binaries.iter().map(|_| Vec::new()).collect();
-        for place in &mut places {
+        for place in places.iter_mut().filter(|place| place.probe != NO_CODE) {
             if let Some(binary) = functions[place.function].binary {
                 of_binary[binary].push(place);
             }
@@ -113,7 +116,7 @@ impl Symbols {
             layout.map_or(Some(site.position), |layout| layout.address(origin, site.position));
         let address = linked.or((origin == Origin::File).then_some(site.position))?;
         let probe =
-            linked.map_or(u64::MAX, |at| at.saturating_sub((site.role == Role::Return).into()));
+            linked.map_or(NO_CODE, |at| at.saturating_sub((site.role == Role::Return).into()));
         let symbol = binary.table.find(probe);
         let leaf = if site.role == Role::Sampled { leaf } else { Leaf::Function };
         let key = match &symbol {
