@@ -87,7 +87,8 @@ pub fn print(path: &Path, options: &Options) -> Result<ExitCode> {
         }
         (_, Some(Ending::Unfinished)) => {
             return damaged(&format_args!(
-                "it was cut short, or is still being written; every record in it was {done}"
+                "it was cut short, or is still being written (at byte {}); every record in it was {done}",
+                reader.offset()
             ));
         }
         (_, Some(Ending::Stock { closed: false })) if !options.quiet => {

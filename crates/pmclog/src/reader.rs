@@ -112,6 +112,11 @@ impl<R: Read> Reader<R> {
         self.input.buffer().is_empty()
     }
 
+    /// How many bytes of the log it has taken as whole records.
+    pub fn offset(&self) -> u64 {
+        self.offset
+    }
+
     /// How the log ended. It is `None` before the end, and after an error.
     pub fn ending(&self) -> Option<Ending> {
         (self.state == State::Ended).then_some(self.ending)
