@@ -5,8 +5,11 @@ mod common;
 
 use common::sampled::{INSTRUCTIONS, PERIOD, Sampled, TINY, every_period, shape};
 use libpmc::{Mode, Request};
-use pmc_sim::{Event, Model, Shape};
+use pmc_model::Ring;
+use pmc_sim::{Event, Model, Pmu, Shape};
 
+const BRANCHES: Event = Event::plain(0xC4);
+const AMD_BRANCHES: Event = Event::plain(0xC2);
 const FIXED: &str = "IAF-INST_RETIRED.ANY";
 const PROGRAMMABLE: &str = "event=0xC0";
 
@@ -76,10 +79,63 @@ fn two_counters_overflow_at_once() {
         let first = machine.start(&every_period(event));
         let second = machine.start(&every_period("instructions").count(2 * PERIOD));
         machine.target.execute(INSTRUCTIONS, 10 * PERIOD);
-        assert_eq!([machine.sim.nmi(1), machine.sim.nmi(1)], [true, false], "each may raise one");
+        assert_eq!([(); 3].map(|()| machine.sim.nmi(1)), [true, true, false], "two may be late");
         assert_eq!(machine.figures(&first), [10 * PERIOD, 10, 0]);
         assert_eq!(machine.figures(&second), [10 * PERIOD, 5, 0]);
     });
+}
+
+/// The kernel panics at an NMI that nobody claims.
+#[test]
+fn a_stopped_counters_late_nmi_is_claimed_after_another_counters() {
+    on_each(|machine, event| {
+        let stopped = machine.start(&every_period(event));
+        let _other = machine.start(&every_period("branches"));
+        machine.target.execute_with_late_nmi(INSTRUCTIONS, PERIOD, u32::MAX);
+        stopped.stop().unwrap();
+        // Two NMIs are now on their way, and the first serves the other counter.
+        for branches in [BRANCHES, AMD_BRANCHES] {
+            machine.sim.pmu(1, |pmu| pmu.cause(branches, Ring::User, PERIOD));
+        }
+        machine.target.execute(INSTRUCTIONS, 0);
+        assert_eq!(machine.pmc.statistics().unwrap().interrupts_processed, 1);
+        assert_eq!([(); 2].map(|()| machine.sim.nmi(1)), [true, false]);
+    });
+}
+
+#[test]
+fn a_late_nmi_leaves_no_counter_frozen() {
+    let machine = Sampled::boot(&shape(Model::Skylake));
+    let stopped = machine.start(&every_period(PROGRAMMABLE));
+    let other = machine.start(&every_period("branches"));
+    machine.target.execute_with_late_nmi(INSTRUCTIONS, PERIOD, u32::MAX);
+    stopped.stop().unwrap();
+    machine.sim.pmu(1, Pmu::leave_frozen);
+    machine.target.execute(BRANCHES, 2 * PERIOD);
+    assert_eq!(machine.figures(&other), [2 * PERIOD, 2, 0]);
+}
+
+/// Intel's NMI masks the next until the handler ends, and the handler's own cycles count.
+#[test]
+fn an_overflow_inside_the_handler_does_not_end_the_sampling() {
+    const CYCLES: Event = Event::plain(0x3C);
+    for model in [Model::Core2, Model::Haswell, Model::Skylake, Model::IceLake] {
+        for nth in 1.. {
+            let machine = Sampled::boot(&shape(model));
+            let _first = machine.start(&every_period(PROGRAMMABLE));
+            let cycles = machine.start(&every_period("event=0x3C"));
+            machine.target.execute(CYCLES, PERIOD - 1);
+            machine.sim.pmu(1, |pmu| pmu.stall_after(nth));
+            machine.target.execute(INSTRUCTIONS, PERIOD);
+            let is_past_the_end = machine.sim.pmu(1, |pmu| pmu.stall_after(0));
+            machine.target.execute(CYCLES, 3 * PERIOD + 1);
+            assert_eq!(machine.figures(&cycles)[1..], [4, 0], "{model:?}, access {nth}");
+            if is_past_the_end {
+                assert!(nth > 5);
+                break;
+            }
+        }
+    }
 }
 
 #[test]

@@ -21,6 +21,8 @@ pub struct Pmu {
     masked: bool,
     /// Whether an NMI has been raised and not yet taken.
     latched: bool,
+    /// The number of the access after which a cycle passes, or 0.
+    stall: u64,
     pub(crate) unit: Unit,
 }
 
@@ -70,7 +72,7 @@ impl Pmu {
     /// other CPUs, so that a driver that assumes zero or mixes up CPUs gets a wrong count.
     pub fn new(model: Model, cpu: u32) -> Pmu {
         let unit = Unit::new(model, cpu);
-        Pmu { model, cpu, package: 0, accesses: 0, masked: true, latched: false, unit }
+        Pmu { model, cpu, package: 0, accesses: 0, masked: true, latched: false, stall: 0, unit }
     }
 
     /// Moves the CPU from package 0 to another, as far as CPUID is concerned.
@@ -169,6 +171,12 @@ impl Pmu {
         }
     }
 
+    /// Lets a cycle pass, as [`Pmu::run`] does, right after the `nth` access from now, or none for 0.
+    /// Returns whether the last such cycle had yet to come.
+    pub fn stall_after(&mut self, nth: u64) -> bool {
+        core::mem::replace(&mut self.stall, self.accesses.wrapping_add(nth)) > self.accesses
+    }
+
     /// Sets every counter so that `headroom` more events make it wrap to zero.
     pub fn set_counters_near_wrap(&mut self, headroom: u64) {
         match &mut self.unit {
@@ -223,6 +231,10 @@ impl Pmu {
         instruction: impl FnOnce(&mut Unit) -> Result<T, Reason>,
     ) -> Result<T, Fault> {
         self.accesses = self.accesses.wrapping_add(1);
-        instruction(&mut self.unit).map_err(|reason| Fault { register, reason })
+        let result = instruction(&mut self.unit).map_err(|reason| Fault { register, reason });
+        if self.stall == self.accesses {
+            self.run(1);
+        }
+        result
     }
 }

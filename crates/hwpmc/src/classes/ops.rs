@@ -216,6 +216,8 @@ pub trait ClassOps: Send + Sync {
     fn interrupt(&self, _nmi: &Nmi, _pace: Pace, _take: &mut dyn FnMut(u32, u64)) -> bool {
         false
     }
+    /// Undoes what an NMI has done to the hardware, when its overflow has been dealt with before.
+    fn late_interrupt(&self, _nmi: &Nmi) {}
 }
 
 /// The lowest of a set of rows.

@@ -7,6 +7,7 @@ use pmc_abi::log::Record;
 use pmc_abi::rules::{Refusal, members};
 
 use super::process::Process;
+use super::queue::Queue;
 use super::take::Due;
 use super::{Driver, Statistic};
 use crate::{Frame, IrqOff, Kernel, Nmi, Sleepable};
@@ -184,9 +185,30 @@ impl<K: Kernel> Driver<K> {
     /// The hook for every NMI. Returns whether a counter raised it.
     pub fn interrupt(&self, nmi: &Nmi, frame: &Frame) -> bool {
         let Some(queue) = self.queues.of(nmi.cpu()) else { return false };
-        let (pace, mut is_ours, mut served) = (queue.throttle.pace(), false, 0);
+        let served = self.serve(nmi, queue, frame);
+        let is_ours = queue.debt.settle(served.map_or(0, |served| served.max(1)));
+        if is_ours {
+            if served.is_none() {
+                self.classes.entries().iter().for_each(|class| class.ops.late_interrupt(nmi));
+            }
+            K::unmask_overflow_interrupt(nmi);
+            // An overflow that found the interrupt masked raises none, and may have frozen the counters.
+            self.serve(nmi, queue, frame).inspect(|&more| queue.debt.add(more));
+            queue.resume_branches(nmi, &self.classes);
+        }
+        self.stats.count_in_nmi(
+            nmi,
+            if is_ours { Statistic::InterruptsProcessed } else { Statistic::InterruptsIgnored },
+        );
+        is_ours
+    }
+
+    /// Serves each counter that has overflowed. Returns how many, if any class claims the NMI.
+    #[inline(never)]
+    fn serve(&self, nmi: &Nmi, queue: &Queue<K>, frame: &Frame) -> Option<u32> {
+        let (pace, mut is_claimed, mut served) = (queue.throttle.pace(), false, 0);
         for class in self.classes.entries() {
-            is_ours |= class.ops.interrupt(nmi, pace, &mut |row, samples| {
+            is_claimed |= class.ops.interrupt(nmi, pace, &mut |row, samples| {
                 served += 1;
                 let origin = class.ops.origin(nmi, row);
                 let due = Due { row: class.first_row + row, samples, frame: Some(frame), origin };
@@ -198,16 +220,6 @@ impl<K: Kernel> Driver<K> {
         if served > 0 {
             queue.throttle.count(pace);
         }
-        // Of two counters that were served at once, the second may have an NMI of its own on the way.
-        is_ours |= queue.is_owed_interrupt.swap(served > 1, SeqCst);
-        if is_ours {
-            queue.resume_branches(nmi, &self.classes);
-            K::unmask_overflow_interrupt(nmi);
-        }
-        self.stats.count_in_nmi(
-            nmi,
-            if is_ours { Statistic::InterruptsProcessed } else { Statistic::InterruptsIgnored },
-        );
-        is_ours
+        is_claimed.then_some(served)
     }
 }

@@ -1,6 +1,8 @@
 //! One CPU's way from an overflow to a log. An NMI can take no lock, so it leaves its samples in a
 //! ring, which the same CPU empties at its next tick, or before the row changes hands.
 
+mod debt;
+
 use core::ptr::null_mut;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
@@ -9,6 +11,7 @@ use pmc_abi::log::CALLCHAIN_DEPTH_MAX;
 use pmc_abi::rules::members;
 use pmc_abi::{Flags, ROW_MAX};
 
+use self::debt::Debt;
 use super::addenda::Addenda;
 use super::counter::Counter;
 use super::take::Due;
@@ -47,8 +50,7 @@ pub(super) struct Queue<K: Kernel> {
     pub with_energy: AtomicU64,
     /// Whether a trigger has overflowed since the turns were last looked at.
     pub has_ended_turn: AtomicBool,
-    /// Whether an NMI may still come for an overflow that has been dealt with.
-    pub is_owed_interrupt: AtomicBool,
+    pub debt: Debt,
     pub throttle: Throttle,
 }
 
@@ -82,7 +84,7 @@ impl<K: Kernel> Queue<K> {
             with_branches: AtomicU64::new(0),
             with_energy: AtomicU64::new(0),
             has_ended_turn: AtomicBool::new(false),
-            is_owed_interrupt: AtomicBool::new(false),
+            debt: Debt::default(),
             throttle: Throttle::new(places),
         })
     }
@@ -150,12 +152,8 @@ impl<K: Kernel> Queue<K> {
         // An NMI that comes after this takes the sample itself, and leaves none due.
         let origin =
             counter.extras.is_exact.and_then(|_| counter.class.origin(irq, counter.own_row));
-        // From here on the class will not recognise that NMI.
-        let was_owed = self.is_owed_interrupt.swap(true, SeqCst);
-        let unfinished = counter.class.disarm(irq, counter.own_row);
-        if !was_owed && !unfinished.owes_interrupt {
-            self.is_owed_interrupt.store(false, SeqCst);
-        }
+        let unfinished =
+            self.debt.cover(|| counter.class.disarm(irq, counter.own_row), |it| it.owes_interrupt);
         self.drain(irq);
         // The overflow came within the last few instructions, so the thread's own place stands for it.
         if unfinished.due > 0 {

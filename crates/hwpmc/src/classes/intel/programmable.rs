@@ -136,6 +136,11 @@ impl<M: Machine> ClassOps for Programmable<M> {
         self.0.interrupt(nmi, row_bit(self.0.features.pmu.programmable) - 1, pace, take)
     }
 
+    fn late_interrupt(&self, nmi: &Nmi) {
+        // It may have frozen the counters.
+        self.0.clear_status(nmi, 0);
+    }
+
     fn reset(&self, irq: &IrqOff, rows: u64) {
         self.0.reset(irq, rows);
     }
