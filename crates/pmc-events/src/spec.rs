@@ -5,7 +5,7 @@ use pmc_abi::{Caps, Class};
 use crate::Error;
 
 /// The most bytes in a specifier.
-const LENGTH_MAX: usize = 512;
+pub(crate) const LENGTH_MAX: usize = 512;
 
 /// Each qualifier, and the largest value of one that takes a value.
 const QUALIFIERS: &[(&str, Option<u64>)] = &[

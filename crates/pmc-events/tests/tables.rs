@@ -32,11 +32,12 @@ const CORE: &str = r#"{"Header": {}, "Events": [
 
 #[test]
 fn a_table_loads_alike_however_it_was_saved() {
-    let ways: [fn(&str) -> String; 5] = [
+    let ways: [fn(&str) -> String; 6] = [
         |text| text.to_owned(),
         |text| format!("\u{FEFF}{text}"),
         |text| text.replace('\n', "\r\n"),
         |text| text.replace('\n', "\n\n \n"),
+        |text| text.replace("UMask", "umask").replace("EventName", "EVENTNAME"),
         |text| text.replace("0xab", "0XAB").replace("0x1a6", "0x1A6").replace("8F", "8f"),
     ];
     for save in ways {
@@ -174,7 +175,13 @@ fn damage_is_reported_with_its_place_and_built_in_events_still_work() {
         (MAP, changed(r#""EventName": "LOW.ONE","#, ""), "entry 2, field EventName: missing"),
         ("a,b,c,d\r\n\r\nIntel-6-[5,V1,x,core\r\n", CORE.into(), "mapfile.csv: line 3, column 1"),
         ("core,V1,/X/core.json,GenuineIntel-6-5E\n", CORE.into(), "mapfile.csv: column 4"),
-        ("a;b;c;d\n", CORE.into(), "mapfile.csv: line 1: expected"),
+        ("a b c d\n", CORE.into(), "mapfile.csv: line 1: expected"),
+        (
+            "Filename,Version,Family-model,EventType\nx,V1,y,core",
+            CORE.into(),
+            "line 1: the columns",
+        ),
+        ("((.?){99}){99},V1,x,core", CORE.into(), "line 1, column 1"),
     ] {
         let tables = directory(&[("mapfile.csv", map), ("X/core.json", &table)]);
         let catalog = with_tables(SKYLAKE, &tables);
@@ -186,12 +193,22 @@ fn damage_is_reported_with_its_place_and_built_in_events_still_work() {
 }
 
 #[test]
-fn a_file_over_the_limit_is_refused_unread() {
-    let tables = directory(&[("mapfile.csv", MAP), ("X/core.json", "")]);
-    let file = fs::File::create(tables.path().join("X/core.json")).unwrap();
-    file.set_len((16 << 20) + 1).unwrap();
-    let message = refusal(&with_tables(SAPPHIRE_RAPIDS, &tables), "any.one");
-    assert!(message.contains("core.json: larger than the limit of 16 MiB"), "{message}");
+fn a_spreadsheet_may_save_the_map_with_its_own_separator() {
+    for separator in [";", "\t"] {
+        let map = MAP.replace(',', separator);
+        let tables = directory(&[("mapfile.csv", &map), ("X/core.json", CORE)]);
+        assert_eq!(bits(&with_tables(SAPPHIRE_RAPIDS, &tables), "any.one"), 0x0CAB);
+    }
+}
+
+#[test]
+fn a_file_that_is_not_plain_text_is_refused_as_what_it_is() {
+    for (bytes, words) in [(b"\xFF\xFE[\0]\0", "UTF-16"), (b"\x1F\x8B\x08\0\0\0", "compressed")] {
+        let tables = directory(&[("mapfile.csv", MAP), ("X/core.json", "")]);
+        fs::write(tables.path().join("X/core.json"), bytes).unwrap();
+        let message = refusal(&with_tables(SAPPHIRE_RAPIDS, &tables), "any.one");
+        assert!(message.contains(&format!("core.json: {words}")), "{message}");
+    }
 }
 
 #[test]

@@ -8,9 +8,10 @@ use serde_json::{Map, Value};
 pub(super) struct Fields<'a>(pub &'a Map<String, Value>);
 
 impl Fields<'_> {
-    /// The field as text, unless it is absent, null or blank.
+    /// The field as text, unless it is absent, null or blank. Its name may be in any case: to pass
+    /// over `Umask` would count another event.
     pub fn text(&self, field: &str) -> Option<Cow<'_, str>> {
-        let text = match self.0.get(field)? {
+        let text = match self.0.iter().find(|(name, _)| name.eq_ignore_ascii_case(field))?.1 {
             Value::Null => return None,
             Value::String(text) => Cow::from(text.trim()),
             other => Cow::from(other.to_string()),

@@ -1,5 +1,6 @@
 //! Finds and reads a CPU's tables on disk.
 
+use std::collections::BTreeSet;
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -8,8 +9,13 @@ use super::json::{self, Row};
 use super::{Entries, cores, map};
 use crate::cpu::X86;
 
-/// The most bytes in one file.
-const FILE_MAX: u64 = 16 << 20;
+/// The most bytes in a map file, and in all the tables of one CPU.
+const MAP_MAX: u64 = 1 << 20;
+const TABLES_MAX: u64 = 16 << 20;
+/// The most files that one CPU's tables may be in.
+const FILES_MAX: usize = 256;
+/// The most kinds of core that one table may name. Each gets a copy of the events that name none.
+const KINDS_MAX: usize = 8;
 const FREEBSD_SOURCE: &str = "/usr/src/lib/libpmc/pmu-events/arch/x86";
 /// Where the map file may be, so that `pmu-events` itself can be named.
 const MAP_FILES: [&str; 2] = ["mapfile.csv", "arch/x86/mapfile.csv"];
@@ -33,16 +39,18 @@ pub(super) fn load(cpu: X86, directories: &[PathBuf]) -> Result<Entries, Vec<Str
         if is_absent(&map_file) {
             continue;
         }
-        let names = parse_file(&map_file, |text| map::tables(text, cpu.0)).map_err(|e| vec![e])?;
+        let names = parse_file(&map_file, MAP_MAX, |text| map::tables(text, cpu.0))
+            .map_err(|problem| vec![problem])?;
         let directory = map_file.parent().unwrap_or(&map_file);
         let paths: Vec<_> = names.iter().map(|(name, _)| directory.join(name)).collect();
         if paths.is_empty() || paths.iter().any(|path| is_absent(path)) {
             continue;
         }
+        let files = files_of(&paths).map_err(|problem| vec![problem])?;
         let mut problems = Vec::new();
-        let tables = paths.iter().zip(&names);
+        let tables = files.iter().zip(&names);
         let tables =
-            tables.map(|(path, &(_, kind))| (kind, rows(cpu, path, &mut problems))).collect();
+            tables.map(|(files, &(_, kind))| (kind, rows(cpu, files, &mut problems))).collect();
         if !problems.is_empty() {
             return Err(problems);
         }
@@ -59,13 +67,44 @@ fn is_absent(path: &Path) -> bool {
     matches!(kind, Some(ErrorKind::NotFound | ErrorKind::NotADirectory))
 }
 
-/// The rows of the table at `path`, which is one file or a directory of them.
-fn rows(cpu: X86, path: &Path, problems: &mut Vec<String>) -> Vec<Row> {
-    let files = if path.is_dir() { json_files(path) } else { Ok(vec![path.to_owned()]) };
-    let files = files.map_err(|error| problems.push(format!("{}: {error}", path.display())));
-    let mut rows = Vec::new();
-    for file in files.unwrap_or_default() {
-        match parse_file(&file, |text| json::parse(cpu, text)) {
+/// The files of each table, which is one file or a directory of them, unless they are too much.
+fn files_of(tables: &[PathBuf]) -> Result<Vec<Vec<PathBuf>>, String> {
+    let (mut all, mut count, mut bytes) = (Vec::new(), 0, 0u64);
+    for table in tables {
+        let files = if table.is_dir() { json_files(table) } else { Ok(vec![table.clone()]) };
+        let files = files.map_err(|error| format!("{}: {error}", table.display()))?;
+        for file in &files {
+            count += 1;
+            bytes = bytes.saturating_add(fs::metadata(file).map_or(0, |file| file.len()));
+            let excess = match (count > FILES_MAX, bytes > TABLES_MAX) {
+                (true, _) => format!("past the limit of {FILES_MAX} files"),
+                (_, true) => too_large(TABLES_MAX),
+                _ => continue,
+            };
+            return Err(format!("{}: {excess} for all of a CPU's tables", file.display()));
+        }
+        all.push(files);
+    }
+    Ok(all)
+}
+
+fn too_large(limit: u64) -> String {
+    format!("larger than the limit of {} MiB", limit >> 20)
+}
+
+/// The rows of one table.
+fn rows(cpu: X86, files: &[PathBuf], problems: &mut Vec<String>) -> Vec<Row> {
+    let (mut rows, mut kinds) = (Vec::new(), BTreeSet::new());
+    for file in files {
+        let parse = |text: &str| {
+            let rows = json::parse(cpu, text)?;
+            kinds.extend(rows.iter().filter_map(|row| row.core.clone()));
+            match kinds.len() {
+                ..=KINDS_MAX => Ok(rows),
+                _ => Err(format!("field Unit: past the limit of {KINDS_MAX} kinds of core")),
+            }
+        };
+        match parse_file(file, TABLES_MAX, parse) {
             Ok(more) => rows.extend(more),
             Err(problem) => problems.push(problem),
         }
@@ -87,23 +126,30 @@ fn json_files(directory: &Path) -> io::Result<Vec<PathBuf>> {
 }
 
 /// Gives the file's text to `parse`, and puts its path before any error.
-fn parse_file<T>(path: &Path, parse: impl Fn(&str) -> Result<T, String>) -> Result<T, String> {
-    read(path)
+fn parse_file<T>(
+    path: &Path,
+    limit: u64,
+    parse: impl FnOnce(&str) -> Result<T, String>,
+) -> Result<T, String> {
+    read(path, limit)
         .map_err(|error| error.to_string())
         .and_then(|bytes| parse(String::from_utf8_lossy(&bytes).trim_start_matches('\u{FEFF}')))
         .map_err(|problem| format!("{}: {problem}", path.display()))
 }
 
-fn read(path: &Path) -> io::Result<Vec<u8>> {
+fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     let metadata = fs::metadata(path)?;
     if !metadata.is_file() {
         return Err(io::Error::other("not a regular file"));
     }
-    if metadata.len() > FILE_MAX {
-        let limit = FILE_MAX >> 20;
-        return Err(io::Error::other(format!("larger than the limit of {limit} MiB")));
+    if metadata.len() > limit {
+        return Err(io::Error::other(too_large(limit)));
     }
     let mut bytes = Vec::new();
-    fs::File::open(path)?.take(FILE_MAX).read_to_end(&mut bytes)?;
-    Ok(bytes)
+    fs::File::open(path)?.take(limit).read_to_end(&mut bytes)?;
+    match bytes[..] {
+        [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] => Err(io::Error::other("UTF-16; save it as UTF-8")),
+        [0x1F, 0x8B, ..] => Err(io::Error::other("compressed; unpack it with gunzip")),
+        _ => Ok(bytes),
+    }
 }

@@ -7,6 +7,7 @@ use super::{Encoding, Entry, Kinds};
 use crate::Error;
 use crate::cpu::X86;
 use crate::selector::{self, ANY_THREAD, COUNTER_MASK, EDGE, FIXED_MAX, INVERT};
+use crate::spec::LENGTH_MAX;
 
 const OFFCORE_RESPONSE: u64 = 0x1A6;
 const LOAD_LATENCY: u64 = 0x3F6;
@@ -43,6 +44,11 @@ pub(super) fn parse(cpu: X86, text: &str) -> Result<Vec<Row>, String> {
         let has_code = fields.text("EventCode").is_some();
         match fields.text("EventName") {
             Some(_) if !has_code && fields.text("MetricExpr").is_some() => {}
+            Some(name) if name.len() > LENGTH_MAX => {
+                return Err(format!(
+                    "entry {number}, field EventName: more than {LENGTH_MAX} bytes"
+                ));
+            }
             Some(name) => {
                 rows.push(row(cpu, &name, &fields).map_err(|why| format!("event {name}, {why}"))?);
             }

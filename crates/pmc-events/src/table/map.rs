@@ -6,6 +6,11 @@ use regex_lite::RegexBuilder;
 use super::cores::{EFFICIENCY, PERFORMANCE};
 use super::fields;
 
+/// The headings of the columns that every map has, in order.
+const HEADINGS: [&str; 4] = ["Family-model", "Version", "Filename", "EventType"];
+/// The most bytes that a CPU's pattern may compile to. A few nested repeats would take megabytes.
+const PATTERN_MAX: usize = 16 << 10;
+
 /// The paths, below the map file's directory, of the core events of `cpu`: one for each kind of
 /// core, or none. Each has its kind's name in `pmu-events`, if the map gives the kind. An error gives
 /// the line.
@@ -14,7 +19,9 @@ pub(super) fn tables(
     cpu: CpuId,
 ) -> Result<Vec<(String, Option<&'static str>)>, String> {
     let spellings = spellings(cpu);
+    let delimiter = b",;\t".iter().find(|delimiter| text.as_bytes().contains(delimiter));
     let mut reader = csv::ReaderBuilder::new()
+        .delimiter(delimiter.copied().unwrap_or(b','))
         .has_headers(false)
         .flexible(true)
         .comment(Some(b'#'))
@@ -39,6 +46,10 @@ pub(super) fn tables(
                 line()
             ));
         };
+        let column = |heading: &str| record.iter().position(|it| it.eq_ignore_ascii_case(heading));
+        if (0..).zip(HEADINGS).any(|(at, heading)| column(heading).is_some_and(|it| it != at)) {
+            return Err(format!("line {}: the columns must begin {}", line(), HEADINGS.join(",")));
+        }
         let hybrid = kind.eq_ignore_ascii_case("hybridcore");
         if !hybrid && !kind.eq_ignore_ascii_case("core") {
             continue;
@@ -46,6 +57,7 @@ pub(super) fn tables(
         has_core_rows = true;
         let pattern = RegexBuilder::new(&format!("^(?:{pattern})$"))
             .case_insensitive(true)
+            .size_limit(PATTERN_MAX)
             .build()
             .map_err(|error| format!("line {}, column 1: {pattern:?}: {error}", line()))?;
         if !spellings.iter().any(|spelling| pattern.is_match(spelling)) {

@@ -18,7 +18,7 @@ pub fn catalogs() -> Vec<Catalog> {
         catalog.set_soft_events(vec![("PAGE_FAULT.ALL".into(), 0x2_0003)]);
         catalog
     };
-    ["GenuineIntel-6-3D", "GenuineIntel-6-17", "AuthenticAMD-25-11", "beri"].map(catalog).into()
+    ["GenuineIntel-6-37", "GenuineIntel-6-17", "AuthenticAMD-25-11", "beri"].map(catalog).into()
 }
 
 /// Reads `text` as a CPU id, as a list, and as a specifier. Returns whether it names an event.
