@@ -6,7 +6,7 @@ use pmc_events::Event;
 
 use super::extras::{ENERGY_UNITS_PER_JOULE, SYSFS};
 use super::hardware::{self, is_hardware};
-use super::perf::{Config, Figures, Perf, Scope, is_denial, remedy};
+use super::perf::{Config, Figures, Perf, Scope, failure, is_denial, remedy};
 use super::soft::{Kind, clock_rate, kind_of, soft_configs, tsc_config};
 use super::usage::Figure;
 use crate::error::OrRefuse;
@@ -166,6 +166,6 @@ fn try_open(config: &Config, scope: Scope) -> Result<Option<Perf>> {
             );
             Err(Error::new(ErrorKind::Unavailable, message))
         }
-        Err(cause) => Err(Error::system("perf_event_open", cause)),
+        Err(cause) => Err(failure(cause)),
     }
 }

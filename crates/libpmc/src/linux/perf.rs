@@ -15,6 +15,8 @@ use pmc_abi::Caps;
 use pmc_abi::log::COUNTS_MAX;
 use zerocopy::IntoBytes;
 
+use crate::{Error, ErrorKind};
+
 /// What a perf event counts.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Config {
@@ -88,12 +90,18 @@ impl Config {
     ) -> io::Result<Perf> {
         let cpu = cpu.map_or(-1, u32::cast_signed);
         let group = leader.map_or(-1, |leader| leader.0.as_raw_fd());
-        // SAFETY: the attributes give their own size, and a descriptor that comes back is new.
-        let file = unsafe {
-            let flags = PERF_FLAG_FD_CLOEXEC.into();
-            let fd =
-                perf_event_open_sys::perf_event_open(&raw mut attributes, tid, cpu, group, flags);
-            File::from_raw_fd(nix::errno::Errno::result(fd)?)
+        let flags = PERF_FLAG_FD_CLOEXEC.into();
+        let file = loop {
+            // SAFETY: the attributes give their own size.
+            let fd = unsafe {
+                perf_event_open_sys::perf_event_open(&raw mut attributes, tid, cpu, group, flags)
+            };
+            match nix::errno::Errno::result(fd) {
+                // The call waits for a target's exec to end, and a signal can come meanwhile.
+                Err(nix::Error::EINTR) => {}
+                // SAFETY: the descriptor is new.
+                result => break unsafe { File::from_raw_fd(result?) },
+            }
         };
         if let Some(filter) = self.filter {
             let filter = CString::new(filter)?;
@@ -215,6 +223,21 @@ impl Perf {
 /// Whether the kernel, or a container's filter, has refused for want of privilege.
 pub(super) fn is_denial(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::EACCES | libc::EPERM | libc::ENOSYS))
+}
+
+/// The error for a failure of `perf_event_open` that means the same whatever was asked.
+pub(super) fn failure(cause: io::Error) -> Error {
+    match cause.raw_os_error() {
+        Some(libc::ENODEV) => Error::new(
+            ErrorKind::CpuOffline,
+            "the CPU has gone offline, or lacks what the event needs; choose another CPU or event",
+        ),
+        Some(libc::EBUSY) => Error::new(
+            ErrorKind::Busy,
+            "another user of perf_event has these counters to itself; try again when it has ended",
+        ),
+        _ => Error::system("perf_event_open", cause),
+    }
 }
 
 /// What to do about a denial, given the highest setting that would allow the request.

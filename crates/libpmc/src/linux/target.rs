@@ -8,7 +8,7 @@ use std::{fs, io};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use pmc_abi::rules::Refusal;
 
-use super::perf::{Config, Perf, Scope, is_denial};
+use super::perf::{Config, Perf, Scope, failure, is_denial};
 use crate::error::IntoError;
 use crate::{Error, ErrorKind, Result};
 
@@ -81,7 +81,7 @@ pub(super) fn open_thread(configs: &[Config], scope: Scope) -> Result<Vec<Perf>>
         match cause.raw_os_error() {
             Some(libc::ESRCH) => Ok(Vec::new()),
             _ if is_denial(&cause) => Err(Refusal::TargetDenied.into_error()),
-            _ => Err(Error::system("perf_event_open", cause)),
+            _ => Err(failure(cause)),
         }
     })
 }

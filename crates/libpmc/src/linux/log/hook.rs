@@ -13,7 +13,7 @@ use super::ring::{Ring, page_size};
 use super::stream::Stream;
 use crate::error::IntoError;
 use crate::linux::hardware::is_hardware;
-use crate::linux::perf::{Perf, Scope, is_denial};
+use crate::linux::perf::{Perf, Scope, failure, is_denial};
 use crate::linux::target::on_each_thread;
 use crate::{Error, ErrorKind, Result};
 
@@ -54,6 +54,7 @@ fn explain(cause: io::Error) -> Error {
             ErrorKind::Unsupported,
             "the kernel gets no interrupt from this counter; count the event instead",
         ),
+        Some(libc::ENODEV | libc::EBUSY) => failure(cause),
         _ => Error::system("cannot log it", cause),
     }
 }

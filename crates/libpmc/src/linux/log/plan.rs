@@ -11,7 +11,7 @@ use pmc_abi::{CounterId, Features, Flags, Mode};
 use super::raw::{attributes, dummy, with_losses};
 use super::sample::Layout;
 use crate::linux::events::{Feed, Meter, denied};
-use crate::linux::perf::{Config, Perf, Scope, is_denial};
+use crate::linux::perf::{Config, Perf, Scope, failure, is_denial};
 use crate::{Error, ErrorKind, Result};
 
 #[derive(Clone)]
@@ -76,7 +76,7 @@ pub(in crate::linux) fn check_flags(meter: &Meter, flags: Flags, cpu: u32) -> Re
             "logging this event's count at each context switch needs Linux 6.12 or later, \
              and a free counter; log it at each exit instead",
         ),
-        _ => Error::system("perf_event_open", cause),
+        _ => failure(cause),
     })
 }
 
@@ -118,7 +118,7 @@ pub(in crate::linux) fn check_sampler(
         opened.map_err(|cause| match cause.raw_os_error() {
             _ if is_denial(&cause) => denied("sampling in this way", 1),
             Some(libc::EINVAL | libc::EOPNOTSUPP) => Error::new(ErrorKind::Unsupported, why),
-            _ => Error::system("perf_event_open", cause),
+            _ => failure(cause),
         })?;
     }
     Ok(())

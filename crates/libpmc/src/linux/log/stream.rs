@@ -107,6 +107,8 @@ impl Stream {
                 self.logged += 1;
             }
             sys::PERF_RECORD_SAMPLE => lane.lost += 1,
+            // These are precise samples that the CPU itself has run together.
+            sys::PERF_RECORD_LOST_SAMPLES => lane.lost += raw.long(8),
             sys::PERF_RECORD_THROTTLE => self.throttled += 1,
             _ => {}
         }
