@@ -125,6 +125,7 @@ refusals(void)
 	FAILS(pmc_flush_logfile(), EINVAL);
 	FAILS(pmc_configure_logfile(-1), EINVAL);
 	FAILS(pmc_configure_logfile(999), EBADF);
+	FAILS(pmc_configure_logfile(fileno(fopen("/dev/null", "r"))), EBADF);
 	CHECK(pmc_configure_logfile(fileno(fopen("calls.log", "w"))) == 0);
 	FAILS(pmc_configure_logfile(1), EBUSY);
 	CHECK(pmc_configure_logfile(-1) == 0 && pmc_release(other) == 0);

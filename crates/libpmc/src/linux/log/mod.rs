@@ -14,8 +14,8 @@ mod merge;
 mod plan;
 mod processes;
 mod pump;
-mod raw;
-mod ring;
+pub(super) mod raw;
+pub(super) mod ring;
 mod sample;
 mod stream;
 
@@ -25,6 +25,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, SystemTime};
 
+use nix::fcntl::{FcntlArg, fcntl};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use pmc_abi::CpuType;
 use pmc_abi::log::{FORMAT_VERSION, Record};
@@ -114,6 +115,13 @@ pub(super) struct Log {
 impl Log {
     pub fn open(file: BorrowedFd<'_>, machine: &Machine) -> Result<Self> {
         let failed = |cause: io::Error| Error::system("cannot open the log", cause);
+        let flags = fcntl(file, FcntlArg::F_GETFL).map_err(|cause| failed(cause.into()))?;
+        if flags & libc::O_ACCMODE == libc::O_RDONLY {
+            return Err(Error::system(
+                "the log's file must be open for writing",
+                nix::Error::EBADF,
+            ));
+        }
         let cpus = machine.active_cpus.clone();
         let ring_size = buffer::ring_size(cpus.len().max(1))?;
         let mut hub = Hub::new(cpus, ring_size);

@@ -97,6 +97,11 @@ pub fn failed_writes(pmc: &Pmc) {
 }
 
 pub fn refusals(pmc: &Pmc) {
+    let (reader, _writer) = std::io::pipe().unwrap();
+    for result in [pmc.open_log(reader), pmc.open_log(File::open("/dev/null").unwrap())] {
+        let error = result.err().unwrap();
+        assert!(error.errno() == libc::EBADF && error.to_string().contains("open for writing"));
+    }
     let mut file = tempfile::tempfile().unwrap();
     let log = pmc.open_log(&file).unwrap();
     assert_eq!(pmc.open_log(&file).err().unwrap().kind(), ErrorKind::Busy);
