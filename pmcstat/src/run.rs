@@ -86,6 +86,11 @@ pub fn measure(options: &Options) -> Result<ExitCode> {
                 "samples are of user mode only; to sample the kernel too, run as root or set kernel.perf_event_paranoid=1",
             );
         }
+        if samplers.iter().any(|it| it.counter.read().is_ok_and(|reading| reading.incomplete)) {
+            warn(
+                "the samples are incomplete: a set-user-ID or set-group-ID program, or another user's process, was not sampled",
+            );
+        }
         if !options.quiet && options.report.is_none() {
             samplers.iter().filter_map(Column::partial_samples).for_each(warn);
         }

@@ -1,7 +1,6 @@
 //! What FreeBSD's and Linux's back ends have in common.
 
 use std::os::fd::BorrowedFd;
-use std::process::Command;
 
 use pmc_abi::CounterId;
 use pmc_abi::op::{Allocate, RowInfo};
@@ -25,8 +24,8 @@ pub(crate) trait Backend: Send + Sync {
     fn thread_counter(&self, event: &Event, request: &Allocate) -> Result<Box<dyn ThreadSource>>;
     fn release(&self, id: CounterId) -> Result<()>;
     fn attach(&self, id: CounterId, pid: i32) -> Result<()>;
-    /// Attaches a child that is about to exec `command`. It counts from the exec, where possible.
-    fn attach_on_exec(&self, id: CounterId, pid: i32, command: &Launch) -> Result<()>;
+    /// Attaches a child that is about to exec. It counts from the exec, where possible.
+    fn attach_on_exec(&self, id: CounterId, pid: i32) -> Result<()>;
     fn detach(&self, id: CounterId, pid: i32) -> Result<()>;
     /// A child has exited, and is about to be reaped.
     fn before_reaping(&self, _pid: i32) {}
@@ -54,32 +53,4 @@ pub(crate) trait Backend: Send + Sync {
 pub(crate) trait ThreadSource {
     /// In a forked child it fails with [`Error::forked`](crate::Error::forked).
     fn read(&self) -> Result<Reading>;
-}
-
-/// What is known of a command before it runs.
-pub(crate) struct Launch {
-    /// Whether its program is set-user-ID or set-group-ID to someone else.
-    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "the driver sees the exec"))]
-    pub changes_credentials: bool,
-}
-
-impl Launch {
-    pub fn of(command: &Command) -> Self {
-        use std::os::unix::fs::MetadataExt;
-
-        let program = std::path::Path::new(command.get_program());
-        let file = if program.components().count() > 1 {
-            program.metadata().ok()
-        } else {
-            let path = std::env::var_os("PATH").unwrap_or_default();
-            let mut files =
-                std::env::split_paths(&path).filter_map(|dir| dir.join(program).metadata().ok());
-            files.find(|file| file.is_file() && file.mode() & 0o111 != 0)
-        };
-        let changes_credentials = file.is_some_and(|file| {
-            (file.mode() & 0o4000 != 0 && file.uid() != nix::unistd::geteuid().as_raw())
-                || (file.mode() & 0o2000 != 0 && file.gid() != nix::unistd::getegid().as_raw())
-        });
-        Self { changes_credentials }
-    }
 }

@@ -63,7 +63,7 @@ pub struct Reading {
     /// Where it comes from.
     pub source: Source,
     /// Whether a process that the counter should cover was not counted: one that gained privilege
-    /// by exec, or a descendant that the owner may not debug.
+    /// by exec or on Linux ran an unreadable program, or a descendant that the owner may not debug.
     pub incomplete: bool,
     /// The times of a counter that may have to take turns: one that is multiplexed or partial, or on
     /// Linux any hardware counter, since other users of `perf_event` can crowd it.

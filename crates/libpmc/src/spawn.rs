@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use nix::errno::Errno;
 
-use crate::backend::{Backend, Launch};
+use crate::backend::Backend;
 use crate::{Counter, Error, ErrorKind, Group, Pmc, Result};
 
 /// A command that [`Pmc::spawn`] has started.
@@ -44,7 +44,6 @@ impl Pmc {
     /// # Ok::<(), libpmc::Error>(())
     /// ```
     pub fn spawn(&self, mut command: Command, counters: &[&Counter]) -> Result<Child> {
-        let launch = Launch::of(&command);
         let (ours, theirs) =
             UnixStream::pair().map_err(|cause| Error::system("socketpair", cause))?;
         let (our_fd, their_fd) = (ours.as_raw_fd(), theirs.as_raw_fd());
@@ -59,7 +58,7 @@ impl Pmc {
                 theirs.read_exact(&mut [0]).map_err(|_| Errno::ECANCELED.into())
             });
         }
-        let spawned = spawn_held(command, theirs, || arm(ours, counters, &launch))?;
+        let spawned = spawn_held(command, theirs, || arm(ours, counters))?;
         let mut process = spawned.map_err(|cause| Error::os(ErrorKind::Command, &cause))?;
         Ok(Child {
             stdin: process.stdin.take(),
@@ -106,14 +105,14 @@ fn spawn_held(
 
 /// Waits for the child's pid, readies the counters, and lets it go on. If the child has failed
 /// before that, `Command::spawn` reports it.
-fn arm(mut child: UnixStream, counters: &[&Counter], launch: &Launch) -> Result<()> {
+fn arm(mut child: UnixStream, counters: &[&Counter]) -> Result<()> {
     let mut pid = [0; 4];
     if child.read_exact(&mut pid).is_err() {
         return Ok(());
     }
     let pid = i32::from_ne_bytes(pid);
     let armed = (counters.iter().filter(|counter| !counter.id().mode().is_system()))
-        .try_for_each(|counter| counter.backend.attach_on_exec(counter.id(), pid, launch))
+        .try_for_each(|counter| counter.backend.attach_on_exec(counter.id(), pid))
         .and_then(|()| Group::start_each(counters));
     // Closing is not enough to refuse: another thread's waiting child can have a copy of our end.
     let _ = if armed.is_ok() { child.write_all(&[1]) } else { child.shutdown(Shutdown::Both) };

@@ -9,6 +9,8 @@ mod extras;
 #[cfg(target_os = "linux")]
 mod linux;
 mod logs;
+#[cfg(target_os = "linux")]
+mod privilege;
 mod profiles;
 mod records;
 mod refusals;
@@ -75,6 +77,8 @@ fn main() {
         ("refusals", refusals::TESTS),
         #[cfg(target_os = "linux")]
         ("linux", linux::TESTS),
+        #[cfg(target_os = "linux")]
+        ("privilege", privilege::TESTS),
         #[cfg(target_os = "linux")]
         ("runtime", runtime::TESTS),
     ];

@@ -21,7 +21,7 @@ use self::explain::explain;
 pub use self::module::Module;
 pub(crate) use self::stock::stock_cannot;
 pub use self::syscall::Syscall;
-use crate::backend::{Backend, Launch, ThreadSource};
+use crate::backend::{Backend, ThreadSource};
 use crate::pmc::text_of;
 use crate::{ClassInfo, Error, ErrorKind, Machine, Reading, Result, Source, Statistics, Turns};
 
@@ -210,7 +210,7 @@ impl<S: Syscall> Backend for FreeBsd<S> {
         self.call(op::PMCATTACH, op::Attach { id, pid }).map(drop)
     }
 
-    fn attach_on_exec(&self, id: CounterId, pid: i32, _: &Launch) -> Result<()> {
+    fn attach_on_exec(&self, id: CounterId, pid: i32) -> Result<()> {
         let operation = if self.machine.is_stock { op::PMCATTACH } else { op::ATTACHONEXEC };
         self.call(operation, op::Attach { id, pid }).map(drop)
     }

@@ -36,7 +36,7 @@ pub(super) fn probe() -> Result<Machine> {
     })
 }
 
-fn cpu_list(name: &str) -> Result<Vec<u32>> {
+pub(super) fn cpu_list(name: &str) -> Result<Vec<u32>> {
     let path = format!("/sys/devices/system/cpu/{name}");
     let text = fs::read_to_string(&path).map_err(|cause| Error::system(&path, cause))?;
     Ok(cpus_in(&text))

@@ -1,5 +1,6 @@
 //! The back end over `perf_event_open(2)`. It does in the library what the driver does in FreeBSD.
 
+mod background;
 mod counter;
 mod current;
 mod events;
@@ -17,6 +18,7 @@ mod soft;
 mod target;
 mod thread;
 mod usage;
+mod watch;
 
 use std::os::fd::BorrowedFd;
 use std::sync::OnceLock;
@@ -31,7 +33,7 @@ use self::current::with_owner;
 use self::events::Meter;
 pub(crate) use self::fork::during_fork;
 use self::owner::Owner;
-use crate::backend::{Backend, Launch, ThreadSource};
+use crate::backend::{Backend, ThreadSource};
 use crate::error::{IntoError, OrRefuse};
 use crate::{Machine, Reading, Result, Statistics};
 
@@ -105,11 +107,11 @@ impl Backend for Linux {
     }
 
     fn attach(&self, id: CounterId, pid: i32) -> Result<()> {
-        with_owner(|owner| owner.attach(id, pid, None))
+        with_owner(|owner| owner.attach(id, pid, false))
     }
 
-    fn attach_on_exec(&self, id: CounterId, pid: i32, command: &Launch) -> Result<()> {
-        with_owner(|owner| owner.attach(id, pid, Some(command)))
+    fn attach_on_exec(&self, id: CounterId, pid: i32) -> Result<()> {
+        with_owner(|owner| owner.attach(id, pid, true))
     }
 
     fn detach(&self, id: CounterId, pid: i32) -> Result<()> {
@@ -151,7 +153,7 @@ impl Backend for Linux {
                 let has_log = owner.has_open_log();
                 for &id in ids {
                     if owner.counter(id)?.check_start(has_log)? == Start::AttachOwner {
-                        owner.attach(id, 0, None)?;
+                        owner.attach(id, 0, false)?;
                     }
                 }
                 owner.check_groups(ids)?;

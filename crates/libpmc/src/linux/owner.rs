@@ -17,7 +17,6 @@ use super::ledger::{Entry, Ledger};
 use super::log::{Log, check_flags, check_sampler};
 use super::machine::rows_of;
 use super::target::Process;
-use crate::backend::Launch;
 use crate::error::{IntoError, OrRefuse};
 use crate::{Machine, Result};
 
@@ -180,10 +179,11 @@ impl Owner {
         }
     }
 
-    pub fn attach(&mut self, id: CounterId, pid: i32, launch: Option<&Launch>) -> Result<()> {
+    /// With `from_exec`, `pid` is a child that is about to exec, and counts from then on.
+    pub fn attach(&mut self, id: CounterId, pid: i32, from_exec: bool) -> Result<()> {
         check_target(id.mode(), pid).or_refuse()?;
         // No other program has heard of a child that is only now being launched.
-        let ledger = if launch.is_some() { self.own_ledger() } else { self.ledger() };
+        let ledger = if from_exec { self.own_ledger() } else { self.ledger() };
         let owner = self.pid;
         let clashes = |other: &&Entry| {
             other.id.row() == id.row()
@@ -191,10 +191,12 @@ impl Owner {
         };
         let is_taken =
             |pid| ledger.entries.iter().filter(clashes).any(|other| other.targets.contains(&pid));
+        let watches = self.counters.iter().flat_map(Counter::watches).collect();
         let added = self.counter(id)?.attach(
             if pid == 0 { owner } else { pid },
             owner,
-            launch,
+            from_exec,
+            &watches,
             is_taken,
         )?;
         self.publish(&ledger);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::linux::perf::{Figures, Perf};
 use crate::linux::target::Process;
 use crate::linux::usage::Usage;
+use crate::linux::watch::Watch;
 
 /// Something whose figure only rises.
 pub(super) enum Gauge {
@@ -30,6 +31,7 @@ pub(super) struct Target {
     pub is_split_by_cpu: bool,
     /// Whether it is to be counted from its exec, and the counter has not been started since.
     pub awaits_exec: bool,
+    pub watch: Option<Arc<Watch>>,
 }
 
 impl Target {
@@ -39,8 +41,17 @@ impl Target {
         gauge: Gauge,
         awaits_exec: bool,
     ) -> Self {
-        let base = Figures::default();
-        Self { lineage, process, gauge, base, hooked: None, is_split_by_cpu: false, awaits_exec }
+        let (base, watch) = (Figures::default(), None);
+        Self {
+            lineage,
+            process,
+            gauge,
+            base,
+            hooked: None,
+            is_split_by_cpu: false,
+            awaits_exec,
+            watch,
+        }
     }
 
     pub fn pid(&self) -> Option<i32> {

@@ -3,19 +3,20 @@
 mod gauge;
 mod logged;
 mod peers;
+mod watched;
 
 use pmc_abi::rules::{Progress, Refusal, Start, check_count, check_value};
 use pmc_abi::{Caps, Class, CounterId, Flags};
 use pmc_events::Event;
 
 use self::gauge::{Gauge, Target};
+use self::watched::Watches;
 use super::events::{Choice, Feed, Meter, denied};
 use super::hardware::is_hardware;
 use super::ledger::Entry;
 use super::perf::{Figures, Perf, Scope};
 use super::target::{Process, ancestors, open_process, open_thread};
 use super::usage::Usage;
-use crate::backend::Launch;
 use crate::error::{IntoError, OrRefuse};
 use crate::{Error, ErrorKind, Reading, Result};
 
@@ -118,6 +119,7 @@ impl Counter {
             let events = target
                 .advance()
                 .map_err(|cause| Error::system("cannot read the counter", cause))?;
+            self.incomplete |= target.watch.as_ref().is_some_and(|watch| watch.has_missed());
             if counts {
                 self.sum = self.sum.combine(events, u64::wrapping_add);
             }
@@ -177,13 +179,14 @@ impl Counter {
         Ok(())
     }
 
-    /// Attaches to `pid`, which is about to run `launch` if there is one. `is_taken` says whether
+    /// Attaches to `pid`, which with `from_exec` is about to exec. `is_taken` says whether
     /// another counter has this row on a process. Returns the new targets.
     pub fn attach(
         &mut self,
         pid: i32,
         owner: i32,
-        launch: Option<&Launch>,
+        from_exec: bool,
+        watches: &Watches,
         is_taken: impl Fn(i32) -> bool,
     ) -> Result<Vec<i32>> {
         self.progress.check_idle().or_refuse()?;
@@ -194,7 +197,7 @@ impl Counter {
         let mut waiting = vec![vec![pid]];
         while let Some(lineage) = waiting.pop() {
             let is_first = lineage.len() == 1;
-            match self.open(&lineage, owner, launch) {
+            match self.open(&lineage, owner, from_exec) {
                 Ok((target, _)) if target.pid().is_some_and(&is_taken) => {
                     return Err(Refusal::TargetRowTaken.into_error());
                 }
@@ -208,9 +211,11 @@ impl Counter {
                 Err(error) => return Err(error),
             }
         }
-        // Linux ends a process's perf events at an exec that changes its credentials.
-        let ends_at_exec = launch.is_some_and(|launch| launch.changes_credentials);
-        self.incomplete |= missed || (ends_at_exec && matches!(self.meter.feed, Feed::Perf(_)));
+        self.incomplete |= missed;
+        // A watch's work would be among the owner's own events. No exec ends resource usage.
+        if pid != owner && matches!(self.meter.feed, Feed::Perf(_)) {
+            self.watch(&mut found, watches);
+        }
         self.progress.attach(found.iter().all(|target| target.pid() == Some(owner)));
         let added = found.iter().filter_map(Target::pid).collect();
         self.targets.append(&mut found);
@@ -219,16 +224,11 @@ impl Counter {
     }
 
     /// Opens the last process of `lineage`, and returns it with the children that it had before.
-    fn open(
-        &self,
-        lineage: &[i32],
-        owner: i32,
-        launch: Option<&Launch>,
-    ) -> Result<(Target, Vec<i32>)> {
+    fn open(&self, lineage: &[i32], owner: i32, from_exec: bool) -> Result<(Target, Vec<i32>)> {
         let (pid, descendants) = (lineage[lineage.len() - 1], self.has_descendants());
         let process = (pid != owner).then(|| Process::open(pid)).transpose()?;
         let (gauge, children) = match &self.meter.feed {
-            Feed::Perf(configs) if launch.is_some() => {
+            Feed::Perf(configs) if from_exec => {
                 let scope = Scope::Thread { tid: pid, descendants, from_exec: true };
                 (Gauge::Perf(open_thread(configs, scope)?), Vec::new())
             }
@@ -236,13 +236,13 @@ impl Counter {
                 let (events, children) = open_process(configs, pid, descendants)?;
                 (Gauge::Perf(events), children.into_iter().collect())
             }
-            &Feed::Usage(figure) if launch.is_some() || pid == owner => {
+            &Feed::Usage(figure) if from_exec || pid == owner => {
                 (Gauge::Usage(Usage { figure, pid, descendants }), Vec::new())
             }
             // Another parent would reap it, and take its last figure away.
             Feed::Usage(_) => return Err(denied("counting this event in a running process", 1)),
         };
-        Ok((Target::new(lineage.to_vec(), process, gauge, launch.is_some()), children))
+        Ok((Target::new(lineage.to_vec(), process, gauge, from_exec), children))
     }
 
     /// Detaches `pid` and the descendants that came with it. Returns whether it was a target.

@@ -9,9 +9,9 @@ use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::signal::{SigSet, SigmaskHow};
 
 use super::Shared;
+use crate::linux::background;
 use crate::linux::perf::Perf;
 use crate::linux::target::UNCOUNTED_THREAD;
 
@@ -37,16 +37,14 @@ pub(super) fn spawn(shared: Arc<Shared>, file: File) -> io::Result<(JoinHandle<(
     let piece = if kind.is_file() || kind.is_block_device() { BURST } else { libc::PIPE_BUF };
     let pump = Pump { shared, file, piece, batch: Vec::new(), done: 0 };
     let (sender, receiver) = mpsc::channel();
-    let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
-    let thread = std::thread::Builder::new().name("pmc-log".to_owned()).spawn(move || {
+    let thread = background::spawn("pmc-log", move || {
         let tid = nix::unistd::gettid().as_raw();
         UNCOUNTED_THREAD.store(tid, Ordering::Relaxed);
         let _ = sender.send(tid);
         pump.run();
         let _ = UNCOUNTED_THREAD.compare_exchange(tid, 0, Ordering::Relaxed, Ordering::Relaxed);
-    });
-    mask.thread_set_mask()?;
-    Ok((thread?, receiver.recv().map_err(io::Error::other)?))
+    })?;
+    Ok((thread, receiver.recv().map_err(io::Error::other)?))
 }
 
 impl Pump {

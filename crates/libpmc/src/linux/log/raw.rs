@@ -13,19 +13,19 @@ const TRAILER: usize = 16;
 pub(super) const SAMPLE_REST: usize = 32;
 
 /// The clock of every record, in nanoseconds.
-pub(super) fn now() -> u64 {
+pub(in crate::linux) fn now() -> u64 {
     let time = nix::time::ClockId::CLOCK_MONOTONIC.now();
     time.map_or(0, |time| std::time::Duration::from(time).as_nanos() as u64)
 }
 
 /// An event that counts nothing, and that any user may open.
-pub(super) fn dummy() -> Config {
+pub(in crate::linux) fn dummy() -> Config {
     let config = Config::new(sys::PERF_TYPE_SOFTWARE, sys::PERF_COUNT_SW_DUMMY.into());
     Config { rings: Caps::USER, ..config }
 }
 
 /// What all events that write records have in common. With no scope, it is not inherited.
-pub(super) fn attributes(config: &Config, scope: Option<Scope>) -> perf_event_attr {
+pub(in crate::linux) fn attributes(config: &Config, scope: Option<Scope>) -> perf_event_attr {
     let mut attributes = config.attributes(scope.unwrap_or(Scope::Cpu(0)));
     attributes.sample_type =
         (sys::PERF_SAMPLE_IP | sys::PERF_SAMPLE_TID | sys::PERF_SAMPLE_TIME).into();
@@ -49,7 +49,7 @@ pub(super) fn with_losses<T>(
 
 /// One record, with its header. A field past its end reads as 0.
 #[derive(Clone, Copy)]
-pub(super) struct Raw<'a>(pub &'a [u8]);
+pub(in crate::linux) struct Raw<'a>(pub &'a [u8]);
 
 impl<'a> Raw<'a> {
     pub fn word(self, offset: usize) -> u32 {

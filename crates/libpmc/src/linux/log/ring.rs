@@ -19,11 +19,11 @@ use crate::{Error, ErrorKind, Result};
 /// No record of ours is longer.
 const RECORD_MAX: u64 = 8192;
 
-pub(super) fn page_size() -> usize {
+pub(in crate::linux) fn page_size() -> usize {
     sysconf(SysconfVar::PAGE_SIZE).ok().flatten().map_or(4096, |size| size as usize)
 }
 
-pub(super) struct Ring {
+pub(in crate::linux) struct Ring {
     /// The event that owns the ring. Others can send their records to it.
     pub anchor: Arc<Perf>,
     /// The event to poll, until it hangs up.
@@ -162,10 +162,15 @@ impl Ring {
         new
     }
 
+    /// Whether it has been nearly full since the last call.
+    pub fn take_filled(&mut self) -> bool {
+        std::mem::take(&mut self.has_filled)
+    }
+
     /// The kernel tells of a loss only ahead of the next record that fits. This makes one in a ring
     /// that has been drained, by giving the calling thread its own name again on the ring's CPU.
     pub fn provoke_loss_record(&mut self) -> io::Result<()> {
-        let (Some(cpu), true) = (self.cpu, std::mem::take(&mut self.has_filled)) else {
+        let (Some(cpu), true) = (self.cpu, self.take_filled()) else {
             return Ok(());
         };
         let mut attributes = attributes(&dummy(), None);
