@@ -184,8 +184,11 @@ fn a_constrained_event_gets_its_counter_after_an_unconstrained_one() {
 /// The models report a counter that is started on an event which it cannot count.
 #[test]
 fn no_event_that_stocks_library_sends_lands_on_the_wrong_counter() {
-    for model in [Model::Core2, Model::Nehalem, Model::SkylakeNoHt, Model::IceLake] {
-        let (_sim, thread, _) = boot(shape(model));
+    for model in
+        [Model::Core2, Model::Nehalem, Model::SkylakeNoHt, Model::IceLake, Model::AlderLake]
+    {
+        // Alder Lake's first CPU is a performance core.
+        let (_sim, thread, _) = boot(Shape { model, ..Shape::quiet(1) });
         let mut counted = 0;
         for selector in (1..=0xFF)
             .flat_map(|event| [0x00, 0x01, 0x04, 0x14].map(|unit_mask| unit_mask << 8 | event))
@@ -246,6 +249,8 @@ fn what_would_fault_or_count_something_else_is_refused() {
             encoded(Class::IAP, [0x01C6, 0]),
             "a front-end event without its MSR's value",
         ),
+        (Model::Skylake, encoded(Class::IAP, [0x01CD, 0]), "load latency without its threshold"),
+        (Model::AlderLake, encoded(Class::IAP, [0x04C2, 0]), "microcode's operations, likewise"),
         (Model::Skylake, encoded(Class::IAF, [0x0400, 0]), "a fixed counter that is not there"),
         (
             Model::Skylake,

@@ -48,6 +48,7 @@ pub(crate) fn query(model: Model, cpu: u32, package: u32, leaf: u32, subleaf: u3
         Model::Zen => Part::Amd(ZEN3),
         Model::Zen4 => Part::Amd(ZEN4),
         Model::AmdLegacy => Part::Amd(FAMILY_10),
+        Model::Bulldozer => Part::Amd(FAMILY_15),
         Model::FakeAmdPmu => Part::Amd(QEMU64),
         Model::FrozenAmdPmu => Part::Amd(Amd { features: HYPERVISOR, ..ZEN3 }),
     };
@@ -154,6 +155,8 @@ const FAMILY_10: Amd = Amd {
     extended_features: 0,
     pmu: [0; 4],
 };
+const FAMILY_15: Amd =
+    Amd { signature: 0x60_0F20, last_basic: 0xD, last_extended: 0x8000_001E, ..ZEN3 };
 const ZEN3: Amd = Amd {
     signature: 0xA0_0F11,
     last_basic: 0x10,

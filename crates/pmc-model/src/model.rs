@@ -24,6 +24,8 @@ pub enum Model {
     Zen4,
     /// Family 0x10 (Deneb): only the four legacy counters.
     AmdLegacy,
+    /// Family 0x15 (Vishera): six pairs, which do not all count every event.
+    Bulldozer,
     /// The BERI and CHERI MIPS processors: 56 counters that run freely.
     Beri,
     /// An Intel guest whose leaf 0xA is zero and whose PMU registers fault.
@@ -40,7 +42,7 @@ pub enum Model {
 
 impl Model {
     /// Every model.
-    pub const ALL: [Model; 16] = [
+    pub const ALL: [Model; 17] = [
         Model::Core2,
         Model::Nehalem,
         Model::Haswell,
@@ -51,6 +53,7 @@ impl Model {
         Model::Zen,
         Model::Zen4,
         Model::AmdLegacy,
+        Model::Bulldozer,
         Model::Beri,
         Model::HiddenPmu,
         Model::FaultingPmu,
@@ -72,6 +75,7 @@ impl Model {
             Model::Zen => "zen",
             Model::Zen4 => "zen4",
             Model::AmdLegacy => "amd-legacy",
+            Model::Bulldozer => "bulldozer",
             Model::Beri => "beri",
             Model::HiddenPmu => "hidden-pmu",
             Model::FaultingPmu => "faulting-pmu",

@@ -16,6 +16,8 @@ pub struct Pmu {
     model: Model,
     cpu: u32,
     package: u32,
+    /// A leaf of CPUID, and what it gives in EAX instead.
+    disguise: Option<(u32, u32)>,
     accesses: u64,
     /// The mask bit of the local APIC's performance-counter entry.
     masked: bool,
@@ -57,6 +59,7 @@ impl Unit {
             Model::Zen => x86(&Design::ZEN3),
             Model::Zen4 => x86(&Design::ZEN4),
             Model::AmdLegacy => x86(&Design::FAMILY_10),
+            Model::Bulldozer => x86(&Design::FAMILY_15),
             Model::FrozenAmdPmu => x86(&Design::FROZEN_ZEN3),
             Model::Beri => Unit::Beri(Beri::new(cpu)),
             Model::HiddenPmu | Model::FaultingPmu => Unit::Absent,
@@ -72,7 +75,17 @@ impl Pmu {
     /// other CPUs, so that a driver that assumes zero or mixes up CPUs gets a wrong count.
     pub fn new(model: Model, cpu: u32) -> Pmu {
         let unit = Unit::new(model, cpu);
-        Pmu { model, cpu, package: 0, accesses: 0, masked: true, latched: false, stall: 0, unit }
+        Pmu {
+            model,
+            cpu,
+            package: 0,
+            disguise: None,
+            accesses: 0,
+            masked: true,
+            latched: false,
+            stall: 0,
+            unit,
+        }
     }
 
     /// Moves the CPU from package 0 to another, as far as CPUID is concerned.
@@ -80,11 +93,17 @@ impl Pmu {
         self.package = package;
     }
 
+    /// Has one leaf of CPUID give `eax`, as a related part or a hypervisor would. Nothing else changes.
+    pub fn disguise(&mut self, leaf: u32, eax: u32) {
+        self.disguise = Some((leaf, eax));
+    }
+
     /// Executes CPUID, giving EAX, EBX, ECX and EDX, or `None` on BERI.
     ///
     /// A leaf out of range repeats the last basic leaf on Intel, and is zero on AMD.
     pub fn cpuid(&self, leaf: u32, subleaf: u32) -> Option<[u32; 4]> {
-        cpuid::query(self.model, self.cpu, self.package, leaf, subleaf)
+        let [eax, ebx, ecx, edx] = cpuid::query(self.model, self.cpu, self.package, leaf, subleaf)?;
+        Some([self.disguise.filter(|it| it.0 == leaf).map_or(eax, |it| it.1), ebx, ecx, edx])
     }
 
     /// Executes RDMSR.

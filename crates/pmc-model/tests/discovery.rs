@@ -21,6 +21,7 @@ fn each_model_is_the_part_it_claims_to_be() {
         (Model::Zen, "AuthenticAMD", 0x19, 0x01, false),
         (Model::Zen4, "AuthenticAMD", 0x19, 0x11, false),
         (Model::AmdLegacy, "AuthenticAMD", 0x10, 0x04, false),
+        (Model::Bulldozer, "AuthenticAMD", 0x15, 0x02, false),
         (Model::HiddenPmu, "GenuineIntel", 6, 0x5E, true),
         (Model::FaultingPmu, "GenuineIntel", 6, 0x5E, true),
         (Model::FakeIntelPmu, "GenuineIntel", 6, 0x5E, true),
@@ -35,7 +36,7 @@ fn each_model_is_the_part_it_claims_to_be() {
         assert_eq!((ecx >> 31 == 1, edx >> 4 & 1), (guest, 1), "{model:?}");
     }
     assert_eq!(Pmu::new(Model::Beri, 0).cpuid(0, 0), None);
-    assert_eq!(HashSet::from(Model::ALL.map(Model::name)).len(), 16);
+    assert_eq!(HashSet::from(Model::ALL.map(Model::name)).len(), 17);
 }
 
 #[test]

@@ -45,7 +45,9 @@ impl Subject for Simulated<'_> {
         // Instructions, branches and cycles.
         let events: &[(u64, u64)] = match self.model {
             Model::Beri => &[(0x400, 4), (0x200, 5)],
-            Model::Zen | Model::Zen4 | Model::AmdLegacy => &[(0xC0, 4), (0xC2, 1), (0x76, 1)],
+            Model::Zen | Model::Zen4 | Model::AmdLegacy | Model::Bulldozer => {
+                &[(0xC0, 4), (0xC2, 1), (0x76, 1)]
+            }
             _ => &[(0xC0, 4), (0xC4, 1), (0x3C, 1)],
         };
         let perform = |thread: Thread| match work {

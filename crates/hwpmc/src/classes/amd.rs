@@ -1,5 +1,7 @@
 //! AMD's core counters.
 
+mod constraints;
+
 use core::cell::Cell;
 
 use pmc_abi::op::Allocate;
@@ -43,6 +45,7 @@ struct Unit {
 
 pub(super) struct Amd<M: Machine> {
     pmu: AmdPmu,
+    family: u32,
     selector_bits: u64,
     units: PerCpu<M, Unit>,
     samplers: PerCpu<M, [Sampler; ROWS_MAX]>,
@@ -60,11 +63,14 @@ fn msrs(pmu: &AmdPmu, row: u32) -> (u32, u32) {
 impl<M: Machine> Amd<M> {
     pub fn probe(cx: &mut Sleepable) -> Result<Option<Self>> {
         let found = M::irq_off(cx, |irq| {
-            let pmu = M::x86(irq)?.amd?;
+            let x86 = M::x86(irq)?;
+            let (pmu, family) = (x86.amd?, x86.id.family);
             let mut idle = None;
             for row in 0..pmu.counters {
                 let (selector, counter) = msrs(&pmu, row);
-                if selector::try_counter::<M>(irq, selector, counter)? {
+                if selector::try_counter::<M>(irq, selector, counter)?
+                    && constraints::counters(family, CYCLES) & row_bit(row) != 0
+                {
                     idle = Some(Idle {
                         selector,
                         counter,
@@ -76,15 +82,16 @@ impl<M: Machine> Amd<M> {
             let idle = idle.filter(|idle| idle.works::<M>(irq, CYCLES))?;
             Some((
                 pmu,
+                family,
                 COMMON | writable_bits::<M>(irq, idle.selector, EVENT_HIGH_BITS | PIN_CONTROL),
             ))
         });
-        let Some((pmu, selector_bits)) = found else { return Ok(None) };
+        let Some((pmu, family, selector_bits)) = found else { return Ok(None) };
         let (units, samplers) = (
             PerCpu::new(cx, |_| Ok(Unit::default()))?,
             PerCpu::new(cx, |_| Ok(Default::default()))?,
         );
-        Ok(Some(Self { pmu, selector_bits, units, samplers }))
+        Ok(Some(Self { pmu, family, selector_bits, units, samplers }))
     }
 
     fn row<'a>(&'a self, irq: &'a IrqOff, row: u32) -> Option<&'a Row> {
@@ -174,7 +181,11 @@ impl<M: Machine> ClassOps for Amd<M> {
             return Err(Refusal::CannotCount);
         }
         let selector = selector::requested(request, self.selector_bits)?;
-        Ok((first_row(rows)?, Config { selector, width: WIDTH, ..Config::default() }))
+        let able = constraints::counters(self.family, selector) & (row_bit(self.pmu.counters) - 1);
+        if able == 0 {
+            return Err(Refusal::CannotCount);
+        }
+        Ok((first_row(rows & able)?, Config { selector, width: WIDTH, ..Config::default() }))
     }
 
     fn configure(&self, irq: &IrqOff, row: u32, config: Option<&Config>) {

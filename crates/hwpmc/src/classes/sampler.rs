@@ -5,8 +5,8 @@ use core::sync::atomic::{AtomicI64, AtomicU64, compiler_fence};
 
 use super::{Pace, Unfinished};
 
-/// The most that a register is set short of overflow, which a 32-bit write can do. A longer period
-/// takes several overflows.
+/// The most that a register is set short of overflow. A 32-bit write can do that, even rounded up.
+/// A longer period takes several overflows.
 const STRIDE_MAX: i64 = i32::MAX as i64;
 
 /// One register of `width` bits.
@@ -34,6 +34,17 @@ pub struct Sampler {
     period: AtomicU64,
     /// How many events after the overflow a sample is taken.
     lag: AtomicI64,
+    /// These are from [`Strides`].
+    least: AtomicI64,
+    low_bits: AtomicI64,
+}
+
+/// How far from its overflow a register may be set. A sample that this delays does not delay the next.
+#[derive(Clone, Copy, Default)]
+pub struct Strides {
+    pub least: i64,
+    /// The bits that must be clear.
+    pub low_bits: i64,
 }
 
 impl Sampler {
@@ -55,9 +66,12 @@ impl Sampler {
         self.period.load(SeqCst) != 0
     }
 
-    /// Sets how many events after the overflow a sample is taken. It must not be armed.
-    pub fn set_lag(&self, events: i64) {
-        self.lag.store(events, Relaxed);
+    /// Sets how many events after the overflow a sample is taken, and what strides the hardware can
+    /// take. It must not be armed.
+    pub fn prepare(&self, lag: i64, strides: Strides) {
+        self.lag.store(lag, Relaxed);
+        self.least.store(strides.least, Relaxed);
+        self.low_bits.store(strides.low_bits, Relaxed);
     }
 
     /// Takes note that the register now holds `value` and the count is `count`.
@@ -73,6 +87,8 @@ impl Sampler {
 
     /// Sets the register to overflow after `stride` events.
     fn load(&self, register: &Register<impl Fn() -> u64, impl Fn(u64)>, count: u64, stride: i64) {
+        let low_bits = self.low_bits.load(Relaxed);
+        let stride = stride.max(self.least.load(Relaxed)).wrapping_add(low_bits) & !low_bits;
         let value = stride.wrapping_neg().cast_unsigned()
             & u64::MAX.wrapping_shr(64u32.wrapping_sub(register.width));
         (register.write)(value);

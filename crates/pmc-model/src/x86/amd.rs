@@ -17,10 +17,10 @@ const PERF_LEGACY_CTR0: u32 = 0xC001_0004;
 const PERF_CTL0: u32 = 0xC001_0200;
 
 pub(super) fn look_up(design: &Design, msr: u32) -> Option<Msr> {
-    let zen = design.generation != Generation::Family10;
+    let has_pairs = design.generation != Generation::Family10;
     let selector = |index| {
         let fields = low(32) | selector::HIGH_CODE | selector::HOST_AND_GUEST;
-        let reserved = selector::ANY_THREAD | if zen { selector::PIN_CONTROL } else { 0 };
+        let reserved = selector::ANY_THREAD | if has_pairs { selector::PIN_CONTROL } else { 0 };
         Msr::writable(Role::Selector(index), fields & !reserved)
     };
     let value = |index| Msr::writable(Role::Value(Counter::Programmable(index)), low(design.width));
@@ -31,7 +31,7 @@ pub(super) fn look_up(design: &Design, msr: u32) -> Option<Msr> {
     if let Some(index) = index_in(msr, PERF_LEGACY_CTR0, 4) {
         return Some(value(index));
     }
-    if let Some(offset) = index_in(msr, PERF_CTL0, design.programmable << 1).filter(|_| zen) {
+    if let Some(offset) = index_in(msr, PERF_CTL0, design.programmable << 1).filter(|_| has_pairs) {
         return Some(if offset & 1 == 0 { selector(offset >> 1) } else { value(offset >> 1) });
     }
     match msr {

@@ -16,6 +16,7 @@ pub(super) fn allows(generation: Generation, index: u32, event: u64) -> bool {
     let [code, unit_mask, ..] = event.to_le_bytes();
     let counters = match generation {
         Generation::Family10 | Generation::Zen3 | Generation::Zen4 => ANY,
+        Generation::Family15 => family_15(code),
         // Event lists name the fixed counters by code 0, which no selector understands.
         _ if code == 0 && unit_mask != 0 => NONE,
         Generation::Core2 => core2(code),
@@ -30,6 +31,17 @@ pub(super) fn allows(generation: Generation, index: u32, event: u64) -> bool {
         Generation::Gracemont => ANY,
     };
     counters & bit(index) != 0
+}
+
+/// The rule for each unit, and of the exceptions just the one for floating-point operations.
+fn family_15(code: u8) -> u64 {
+    match code {
+        0x03 => 0b1000,
+        ..0x20 => 0b11_1000,
+        0x60..0xA0 | 0xD0..0xDB => 0b111,
+        0xE0.. => NONE,
+        _ => ANY,
+    }
 }
 
 fn core2(code: u8) -> u64 {
@@ -83,6 +95,9 @@ fn golden_cove(code: u8, unit_mask: u8) -> u64 {
         // Load latency, then sampled stores.
         (0xCD, 0x01) => 0xFE,
         (0xCD, 0x02) => 0b1,
+        // The slots of bad speculation and of mispredictions.
+        (0xA4, 0x04 | 0x08) => 0b1,
+        (0xA3, 0x01 | 0x05 | 0x06 | 0x08 | 0x0C) => FIRST_FOUR,
         (0x2E | 0x3C, _) => ANY,
         (..0x90 | 0xD0..=0xD4, _) => FIRST_FOUR,
         _ => ANY,

@@ -18,6 +18,7 @@ pub(super) enum Generation {
     /// Its efficiency core.
     Gracemont,
     Family10,
+    Family15,
     Zen3,
     Zen4,
 }
@@ -43,6 +44,7 @@ impl Design {
     pub(crate) const GOLDEN_COVE: Design = Design::new(Generation::GoldenCove, 8, 4);
     pub(crate) const GRACEMONT: Design = Design::new(Generation::Gracemont, 6, 3);
     pub(crate) const FAMILY_10: Design = Design::new(Generation::Family10, 4, 0);
+    pub(crate) const FAMILY_15: Design = Design::new(Generation::Family15, 6, 0);
     pub(crate) const ZEN3: Design = Design::new(Generation::Zen3, 6, 0);
     pub(crate) const ZEN4: Design = Design::new(Generation::Zen4, 6, 0);
     pub(crate) const FROZEN_ZEN3: Design = Design { counts: false, ..Design::ZEN3 };
@@ -52,7 +54,10 @@ impl Design {
     }
 
     pub(super) fn is_intel(&self) -> bool {
-        !matches!(self.generation, Generation::Family10 | Generation::Zen3 | Generation::Zen4)
+        !matches!(
+            self.generation,
+            Generation::Family10 | Generation::Family15 | Generation::Zen3 | Generation::Zen4
+        )
     }
 
     /// Whether this is Intel's version 4 or a later one.

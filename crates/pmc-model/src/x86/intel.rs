@@ -7,6 +7,7 @@ use super::pebs::{MEMORY_GROUP, REGISTER_GROUP};
 use crate::Counter;
 use crate::bits::low;
 
+const IA32_BIOS_SIGN_ID: u32 = 0x8B;
 const IA32_PMC0: u32 = 0xC1;
 const MSR_PLATFORM_INFO: u32 = 0xCE;
 const IA32_PERFEVTSEL0: u32 = 0x186;
@@ -68,6 +69,8 @@ pub(super) fn look_up(design: &Design, msr: u32) -> Option<Msr> {
             let bits = (0..design.fixed).fold(0, |bits, index| bits | fixed::place(index, field));
             Msr::writable(Role::FixedControl, bits)
         }
+        // The revision of its microcode.
+        IA32_BIOS_SIGN_ID => Msr::read_only(Role::Constant(0x28 << 32)),
         IA32_PERF_GLOBAL_CTRL => Msr::writable(Role::GlobalControl, design.global_bits()),
         IA32_PERF_GLOBAL_STATUS => Msr::read_only(Role::GlobalStatus),
         IA32_PERF_GLOBAL_STATUS_RESET => {
@@ -155,7 +158,9 @@ pub(super) fn extra_of(generation: Generation, selector: u64) -> Option<Extra> {
         (Nehalem, 0x100B)
         | (Haswell | Skylake | IceLake | GoldenCove, 0x01CD)
         | (Gracemont, 0x05D0) => Some(Extra::LoadLatency),
-        (Skylake | IceLake | GoldenCove, 0x01C6) => Some(Extra::FrontEnd),
+        (Skylake | IceLake | GoldenCove, 0x01C6) | (GoldenCove, 0x04C2 | 0x40AD) => {
+            Some(Extra::FrontEnd)
+        }
         _ => None,
     }
 }

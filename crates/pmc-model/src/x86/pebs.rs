@@ -160,6 +160,7 @@ impl X86 {
             _ if !is_plain => is_cycles,
             (Generation::Nehalem, 0x0B, 0x10) | (_, 0xCD, 0x01) => has_latency,
             (_, 0xC0 | 0xC4 | 0xC5, 0x00) => false,
+            (Generation::Nehalem, 0xC5, _) => unit_mask == 0x02,
             (Generation::Nehalem, ..) => {
                 matches!(
                     code,

@@ -77,7 +77,13 @@ impl Generation {
                 _,
             ) => FIRST_FOUR,
             (Self::SandyBridge | Self::Skylake, 0xC4 | 0xC5, 0x04) => FIRST_FOUR,
-            (Self::IceLake | Self::Later, 0x0D | 0x0E | 0x14 | 0x2E | 0x3C | 0x5E | 0x89, _) => ANY,
+            (Self::IceLake, 0x0D | 0x0E | 0x14 | 0x5E | 0x89, _) => ANY,
+            (Self::IceLake | Self::Later, 0x2E | 0x3C, _) => ANY,
+            (Self::Later, 0xA4, 0x04 | 0x08)
+            | (Self::Later, 0xCD, 0x02)
+            | (Self::Later, 0xCE, _) => 0b0001,
+            (Self::Later, 0xCD, _) => !0b0001,
+            (Self::Later, 0xA3, _) => FIRST_FOUR,
             (Self::IceLake | Self::Later, ..0x90 | 0xD0..=0xDF, _) => FIRST_FOUR,
             (Self::IceLake, 0xA3 | 0xA8 | 0xAB | 0xB0 | 0xB7..=0xBD | 0xE6 | 0xEF..=0xF4, _) => {
                 FIRST_FOUR
@@ -93,7 +99,12 @@ impl Generation {
             (Self::Later, 0x012A | 0x012B) | (Self::Atom, 0x02B7) | (_, 0x01B7 | 0x01BB) => {
                 Some(msr::OFFCORE)
             }
-            (Self::Skylake | Self::IceLake | Self::Later, 0x01C6) => Some(0x3F7),
+            (Self::Skylake | Self::IceLake | Self::Later, 0x01C6)
+            | (Self::Later, 0x02C6 | 0x03C6 | 0x04C2 | 0x40AD) => Some(msr::FRONT_END),
+            (Self::Nehalem, 0x100B)
+            | (Self::SandyBridge | Self::Skylake | Self::IceLake | Self::Later, 0x01CD) => {
+                Some(msr::LOAD_LATENCY)
+            }
             _ => None,
         }
     }

@@ -7,6 +7,7 @@ use super::branches::{self, Lbr};
 use super::constraints::Generation;
 use super::precise::Precision;
 use super::{FIXED_SHIFT, msr};
+use crate::classes::sampler::Strides;
 use crate::classes::topology::{Site, core_kind};
 use crate::{IrqOff, Machine};
 
@@ -27,6 +28,7 @@ pub struct Features {
     /// The performance and the efficiency cores, which are alike unless the CPU is hybrid.
     pub kinds: [Kind; 2],
     pub needs_priming: bool,
+    pub is_broadwell: bool,
     /// The bits that a selector takes.
     pub selector_bits: u64,
     pub precision: Option<Precision>,
@@ -41,6 +43,20 @@ impl Features {
     /// The status bits by which version 4 freezes branch records and counters.
     pub fn freeze_bits(pmu: &IntelPmu) -> u64 {
         if pmu.version >= 4 { branches::FROZEN | COUNTERS_FROZEN } else { 0 }
+    }
+
+    /// Up to Broadwell, a counter misbehaves if it starts too near its overflow. For INST_RETIRED.ALL
+    /// these are the errata HSW11, BDM11 and BDM55.
+    pub fn strides(&self, selector: u64) -> Strides {
+        match (self.kinds[0].generation, selector & 0xFFFF) {
+            (Generation::SandyBridge, 0x01C0) => {
+                Strides { least: 128, low_bits: if self.is_broadwell { 0x3F } else { 0 } }
+            }
+            (Generation::Nehalem | Generation::SandyBridge, _) => {
+                Strides { least: 32, low_bits: 0 }
+            }
+            _ => Strides::default(),
+        }
     }
 
     pub fn all_counters(&self) -> u64 {

@@ -8,7 +8,7 @@ use pmc_abi::rules::{members, row_bit};
 use super::cores::{COUNTERS, Core, index_of};
 use super::{FIXED_SHIFT, msr};
 use crate::classes::sampler::{Register, Sampler};
-use crate::classes::{Pace, Unfinished};
+use crate::classes::{Config, Pace, Unfinished};
 use crate::{IrqOff, Machine, Nmi, Pinned};
 
 pub const FREEZE_ON_INTERRUPT: u64 = 1 << 12;
@@ -51,9 +51,9 @@ impl<M: Machine> Core<M> {
 
     /// Returns whether the counter itself must interrupt.
     pub fn arm(&self, irq: &IrqOff, bit: u32, first: u64, period: u64) -> bool {
-        let is_precise = self.configuration(irq, bit).is_some_and(|config| config.is_precise);
+        let Config { is_precise, selector, .. } = self.configuration(irq, bit).unwrap_or_default();
         if let Some(sampler) = self.sampler(irq, bit) {
-            sampler.set_lag(is_precise.into());
+            sampler.prepare(is_precise.into(), self.features.strides(selector));
             sampler.arm(&self.register(irq, bit), first, period);
         }
         if is_precise {

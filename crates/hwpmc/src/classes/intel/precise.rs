@@ -5,10 +5,9 @@
 
 use core::sync::atomic::Ordering::SeqCst;
 
-use pmc_abi::Caps;
 use pmc_abi::op::Allocate;
-use pmc_abi::pmu::IntelPmu;
 use pmc_abi::rules::{Refusal, row_bit};
+use pmc_abi::{Caps, CpuId};
 
 use super::constraints::Generation;
 use super::cores::Core;
@@ -32,6 +31,22 @@ pub struct Precision {
     pub format: Format,
     /// Whether records are adaptive, and then every counter and event can have them.
     pub is_adaptive: bool,
+    /// Whether it is a Nehalem from before Westmere.
+    is_first_nehalem: bool,
+}
+
+/// Sandy Bridge's records are broken until a revision of its microcode. CPUID has just put the revision
+/// in its register.
+fn has_broken_records<M: Machine>(irq: &IrqOff, id: &CpuId) -> bool {
+    const MICROCODE: u32 = 0x8B;
+    let mended = match (id.family, id.model, id.stepping) {
+        (6, 0x2A, 7) => 0x28,
+        (6, 0x2D, 6) => 0x618,
+        (6, 0x2D, 7) => 0x70C,
+        (6, 0x2A | 0x2D, _) => return true,
+        _ => return false,
+    };
+    M::try_rdmsr(irq, MICROCODE).is_none_or(|value| value >> 32 < mended)
 }
 
 impl Precision {
@@ -44,6 +59,7 @@ impl Precision {
     ) -> Option<Self> {
         const UNAVAILABLE: u64 = 1 << 12;
         const BASELINE: u64 = 1 << 14;
+        let id = M::x86(irq)?.id;
         let [_, _, ecx, edx] = M::cpuid(irq, 1, 0)?;
         let has_wide_store = edx >> 21 & ecx >> 2 & 1 != 0;
         let number = capabilities >> 8 & 0xF;
@@ -59,12 +75,16 @@ impl Precision {
         };
         let is_free = is_known
             && has_wide_store
+            && !has_broken_records::<M>(irq, &id)
             && M::try_rdmsr(irq, msr::MISCELLANEOUS)? & UNAVAILABLE == 0
             && M::try_rdmsr(irq, msr::PEBS_ENABLE)? == 0
             && is_writable::<M>(irq, msr::DEBUG_STORE)
             && writable_bits::<M>(irq, msr::PEBS_ENABLE, row_bit(idle)) != 0
             && M::try_wrmsr(irq, msr::STATUS_RESET, STORE_OVERFLOW);
-        Some(Self { format: Format::numbered(number)?, is_adaptive }).filter(|_| is_free)
+        let is_first_nehalem =
+            generation == Generation::Nehalem && !matches!(id.model, 0x25 | 0x2C | 0x2F);
+        Some(Self { format: Format::numbered(number)?, is_adaptive, is_first_nehalem })
+            .filter(|_| is_free)
     }
 
     /// The registers that must be put back at unload. The enable register was 0, and is so again.
@@ -93,6 +113,7 @@ impl Precision {
         let has_records = match (generation, event.to_le_bytes()) {
             (_, [0xC0 | 0xC2, _, 0x80, 0x0A | 0x10, 0, ..]) => true,
             _ if event >> 16 != 0 => false,
+            (Nehalem, [0xC5, unit_mask, ..]) if self.is_first_nehalem => unit_mask == 0x02,
             (Nehalem, [code, ..]) => {
                 matches!(code, 0x0B | 0x0F | 0xC0 | 0xC2 | 0xC4 | 0xC5 | 0xC7 | 0xCB | 0xF7)
                     || matches!(event, 0x010C | 0x20C8)
@@ -107,12 +128,13 @@ impl Precision {
     }
 
     /// The bits of the enable register for the counter with `bit`.
-    fn enable_bits(self, pmu: &IntelPmu, bit: u32, selector: u64) -> u64 {
+    fn enable_bits(self, bit: u32, selector: u64) -> u64 {
         row_bit(bit)
             | match selector & 0xFFFF {
-                _ if pmu.version >= 5 => 0,
+                // A hypervisor can have these records in an older version.
+                _ if self.is_adaptive => 0,
                 0x100B | 0x01CD => row_bit(bit + FIXED_SHIFT),
-                0x02CD if !self.is_adaptive => 1 << 63,
+                0x02CD => 1 << 63,
                 _ => 0,
             }
     }
@@ -175,7 +197,7 @@ impl<M: Machine> Core<M> {
         };
         let bits = unit.among(counters).fold(0, |bits, (bit, counter)| {
             let selector = counter.config.get().map_or(0, |config| config.selector);
-            bits | precision.enable_bits(&self.features.pmu, bit, selector)
+            bits | precision.enable_bits(bit, selector)
         });
         M::wrmsr(irq, msr::PEBS_ENABLE, bits);
     }

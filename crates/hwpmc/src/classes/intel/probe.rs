@@ -83,6 +83,8 @@ fn try_registers<M: Machine>(irq: &IrqOff, mut pmu: IntelPmu) -> Option<Features
         pmu,
         kinds: kinds::<M>(irq, &x86, generation),
         needs_priming: generation == Generation::Nehalem,
+        is_broadwell: generation == Generation::SandyBridge
+            && matches!(x86.id.model, 0x3D | 0x47 | 0x4F | 0x56),
         precision: capabilities.and_then(|bits| Precision::probe::<M>(irq, generation, bits, row)),
         lbr: has_debug_control
             .then(|| Lbr::probe::<M>(irq, generation, capabilities.unwrap_or(0)))
