@@ -11,6 +11,13 @@ use crate::{Counter, Error, ErrorKind, Pmc, Request, Result};
 
 impl Pmc {
     /// Allocates a counter, stopped, with this process as its owner.
+    ///
+    /// ```
+    /// let faults = libpmc::Pmc::open()?.allocate(&libpmc::Request::process("page-faults"))?;
+    /// std::hint::black_box(vec![1u8; 64 << 20]);
+    /// assert_eq!(faults.read()?.value, 0);
+    /// # Ok::<(), libpmc::Error>(())
+    /// ```
     pub fn allocate(&self, request: &Request) -> Result<Counter> {
         Ok(self.allocate_together(std::slice::from_ref(request))?.remove(0))
     }

@@ -60,6 +60,16 @@ impl Counter {
     }
 
     /// Removes a target. What it has counted stays in the value.
+    ///
+    /// ```
+    /// let faults = libpmc::Pmc::open()?.allocate(&libpmc::Request::process("page-faults"))?;
+    /// faults.start()?;
+    /// faults.detach(0)?;
+    /// let before = faults.read()?;
+    /// std::hint::black_box(vec![1u8; 64 << 20]);
+    /// assert_eq!(faults.read()?.value, before.value);
+    /// # Ok::<(), libpmc::Error>(())
+    /// ```
     pub fn detach(&self, pid: i32) -> Result<()> {
         self.backend.detach(self.id, pid)
     }
@@ -81,6 +91,22 @@ impl Counter {
 
     /// How many periods of a counter with [`OVERFLOWS_ONLY`](crate::Flags::OVERFLOWS_ONLY) have
     /// ended on `cpu`. On Linux such a counter runs, and has this figure, only while the log is open.
+    ///
+    /// ```
+    /// use libpmc::{Flags, Mode, Pmc, Request};
+    ///
+    /// let pmc = Pmc::open()?;
+    /// let _log = pmc.open_log(tempfile::tempfile()?)?;
+    /// let request = Request::new("page-faults", Mode::ProcessSampling).count(1000);
+    /// let counter = pmc.allocate(&request.flags(Flags::OVERFLOWS_ONLY))?;
+    /// counter.start()?;
+    /// std::hint::black_box(vec![1u8; 64 << 20]);
+    /// counter.stop()?;
+    /// let cpus = pmc.machine().active_cpus.iter();
+    /// let periods: u64 = cpus.map(|&cpu| counter.overflows(cpu)).sum::<libpmc::Result<_>>()?;
+    /// assert!(periods <= counter.read()?.value / 1000);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn overflows(&self, cpu: u32) -> Result<u64> {
         self.backend.overflows(self.id, cpu)
     }

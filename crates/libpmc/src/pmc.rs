@@ -132,6 +132,13 @@ impl Pmc {
     }
 
     /// The driver's statistics.
+    ///
+    /// ```
+    /// let pmc = libpmc::Pmc::open()?;
+    /// let before = pmc.statistics()?.syscalls;
+    /// assert_ne!(pmc.statistics()?.syscalls, before);
+    /// # Ok::<(), libpmc::Error>(())
+    /// ```
     pub fn statistics(&self) -> Result<Statistics> {
         self.backend.statistics()
     }

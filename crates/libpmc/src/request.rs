@@ -43,6 +43,17 @@ impl Request {
     }
 
     /// Counts `event` on one CPU, whatever runs there.
+    ///
+    /// ```
+    /// use libpmc::{ErrorKind, Pmc, Request};
+    ///
+    /// let pmc = Pmc::open()?;
+    /// match pmc.allocate(&Request::system("page-faults", pmc.machine().active_cpus[0])) {
+    ///     Ok(faults) => faults.start()?,
+    ///     Err(error) => assert_eq!(error.kind(), ErrorKind::Denied),
+    /// }
+    /// # Ok::<(), libpmc::Error>(())
+    /// ```
     pub fn system(event: impl Into<String>, cpu: u32) -> Self {
         Self::new(event, Mode::SystemCounting).cpu(cpu)
     }
@@ -62,6 +73,16 @@ impl Request {
     /// Sets whether the counter may share its row in turns with the owner's others that may, so that
     /// there can be more of them than rows. Its value is then an estimate: see
     /// [`Reading::share`](crate::Reading::share). Such a counter can be set only to 0.
+    ///
+    /// ```
+    /// let request = libpmc::Request::process("page-faults").multiplex(true);
+    /// let faults = libpmc::Pmc::open()?.allocate(&request)?;
+    /// faults.start()?;
+    /// let reading = faults.read()?;
+    /// println!("{} faults, from {:.0}% of the time", reading.value, 100.0 * reading.share());
+    /// assert!(reading.turns.is_some());
+    /// # Ok::<(), libpmc::Error>(())
+    /// ```
     pub fn multiplex(mut self, on: bool) -> Self {
         self.multiplex = on;
         self

@@ -14,6 +14,15 @@ use crate::backend::Backend;
 use crate::{Counter, Error, ErrorKind, Group, Pmc, Result};
 
 /// A command that [`Pmc::spawn`] has started.
+///
+/// ```
+/// let mut command = std::process::Command::new("echo");
+/// command.arg("hello").stdout(std::process::Stdio::piped());
+/// let mut child = libpmc::Pmc::open()?.spawn(command, &[])?;
+/// assert_eq!(std::io::read_to_string(child.stdout.take().unwrap())?, "hello\n");
+/// assert!(child.wait()?.success());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[non_exhaustive]
 pub struct Child {
     /// Its input, if that is a pipe.
