@@ -38,7 +38,9 @@ extern "C" fn pmc_pmu_enabled() -> c_int {
     or(0, || {
         let mut names = names()?;
         let mut classes = names.pmc()?.machine().classes.iter();
-        Ok(classes.any(|info| ![Class::SOFT, Class::TSC].contains(&info.class)).into())
+        Ok(classes
+            .any(|info| ![Class::SOFT, Class::TSC, Class::ENERGY].contains(&info.class))
+            .into())
     })
 }
 

@@ -59,7 +59,8 @@ machine(void)
 	CHECK(pmc_cpuinfo(&cpus) == 0 && pmc_ncpu() == sysconf(_SC_NPROCESSORS_CONF));
 	CHECK(cpus->pm_classes[0].pm_class == PMC_CLASS_SOFT && cpus->pm_classes[0].pm_num == 16);
 	CHECK(pmc_npmc(0) == (int)cpus->pm_npmc && pmc_name_of_cputype(cpus->pm_cputype) != NULL);
-	CHECK(pmc_pmu_enabled() == (cpus->pm_nclass > 2));
+	/* Energy comes last, with a number of our own, and has no event table. */
+	CHECK(pmc_pmu_enabled() == (cpus->pm_nclass > 2 && cpus->pm_classes[2].pm_class <= PMC_CLASS_LAST));
 	FAILS(pmc_npmc(-1), EINVAL);
 	FAILS(pmc_pmcinfo(pmc_ncpu(), &rows), EINVAL);
 	FAILS(pmc_event_names_of_class(3, &events, &count), EINVAL);
