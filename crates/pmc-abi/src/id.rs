@@ -160,6 +160,7 @@ impl CounterId {
     }
 
     /// The serial number of a thread-scope counter.
+    #[doc(hidden)]
     #[must_use]
     pub const fn serial(self) -> Option<u32> {
         if self.mode().is_system() || self.0 >> 20 == 0xFFF { None } else { Some(self.0 >> 20) }

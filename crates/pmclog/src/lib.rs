@@ -1,6 +1,7 @@
 //! Reads, writes and prints `hwpmc` logs, ours and FreeBSD's, on any host.
 //!
-//! `docs/log-format.md` describes the format, and the order that records must have.
+//! `docs/log-format.md` describes the format, and the order that records must have. The format is
+//! stable. This crate changes with the tools, and [`Record`] grows with the format.
 //!
 //! ```
 //! use pmclog::{Ending, Reader, Record, Summary, Writer};
@@ -50,5 +51,6 @@ pub use error::{Error, Problem};
 pub use pmc_abi::log::Record;
 pub use reader::{Ending, Reader};
 pub use summary::{Counter, Summary, Totals};
+#[doc(hidden)]
 pub use text::Escaped;
 pub use writer::Writer;

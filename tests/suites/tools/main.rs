@@ -6,6 +6,7 @@ mod counting;
 mod data;
 mod events;
 mod extras;
+mod fields;
 #[cfg(target_os = "linux")]
 mod linux;
 mod logs;
@@ -59,6 +60,7 @@ fn main() {
         ("running", running::TESTS),
         ("summary", summary::TESTS),
         ("data", data::TESTS),
+        ("fields", fields::TESTS),
         ("repeating", repeating::TESTS),
         ("sampling", sampling::TESTS),
         ("logs", logs::TESTS),

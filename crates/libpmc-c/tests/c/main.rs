@@ -124,6 +124,50 @@ fn the_library_exports_what_the_headers_declare() {
 }
 
 #[test]
+fn the_api_keeps_its_prototypes_numbers_and_layouts() {
+    for library in ["libpmc.so", "libpmc.a"] {
+        output(&mut Program::new("api", library).on_any_cpu("./program"));
+    }
+    let words = |text: &str| -> BTreeSet<String> {
+        text.split(|c: char| !c.is_alphanumeric() && c != '_').map(str::to_owned).collect()
+    };
+    let mut cc = compiler("cc");
+    let declared = output(cc.args(["-E", "-P", "-dD", &format!("{CRATE}/include/pmclog.h")]));
+    let is_ours =
+        |word: &&String| ["pmc", "PMC", "pm_", "pl_"].iter().any(|it| word.starts_with(it));
+    let (declared, pinned) = (words(&declared), words(include_str!("api.c")));
+    assert_eq!(Vec::from_iter(declared.difference(&pinned).filter(is_ours)), [""; 0]);
+}
+
+#[test]
+fn the_tables_are_printed_in_four_forms() {
+    let cpu = libpmc::Raw(&libpmc::Pmc::open().unwrap()).cpu();
+    let tables = cpu.map(|cpu| libpmc::CpuEvents::new(&cpu.to_string()).unwrap());
+    let classes =
+        tables.iter().flat_map(|it| it.classes().into_iter().map(|class| it.events(class)));
+    let all: Vec<_> = classes.flatten().collect();
+    let Some(event) = all.last() else { return eprintln!("SKIPPED: this CPU has no table") };
+    let program = Program::new("tables", "libpmc.so");
+    let forms = |part: &[&str]| {
+        let text = output(program.on_any_cpu("./program").args(part));
+        Vec::from_iter(text.split("====\n").map(str::to_owned))
+    };
+    let libpmc::EventInfo { name, description, selector, .. } = event;
+    let expected = [
+        format!("\t{name}\n"),
+        format!("{name}:\t{description}\n"),
+        format!("{name}:\n{description}\n"),
+        format!("name: {name}\ndesc: {description}\nevent: config={:#x}\n", selector.unwrap()),
+    ];
+    let (some, whole) = (forms(&[&name[1..].to_lowercase()]), forms(&[]));
+    for (index, text) in expected.iter().enumerate() {
+        assert!(some[index].contains(text) && whole[index].contains(text), "{}", some[index]);
+    }
+    assert!(some[0].len() < whole[0].len() && whole[0].lines().count() == all.len());
+    assert_eq!(forms(&["%s no such event"]), [""; 4]);
+}
+
+#[test]
 fn the_headers_suit_c99_and_cxx() {
     for (language, standard) in [("c", "-std=gnu99"), ("c++", "-std=c++11")] {
         for header in ["pmc.h", "pmclog.h"] {
