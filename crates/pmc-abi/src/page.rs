@@ -22,8 +22,9 @@ const RDPMC: u32 = 3;
 /// The start of a thread-scope counter's page. All zeros means that only the system call knows the
 /// value, and is what a forked child sees, and the thread itself after a release.
 ///
-/// The driver changes it only on the thread's own CPU, or while the thread has none. So a change can
+/// The driver publishes only on the thread's own CPU, or while the thread has none. So a change can
 /// come between two of a reader's instructions, but a reader never runs in the middle of a change.
+/// Any CPU can withdraw the page, which takes one store that no later change undoes.
 #[derive(Debug, Default)]
 #[repr(C)]
 pub struct ThreadPage {
@@ -37,24 +38,28 @@ pub struct ThreadPage {
 }
 
 impl ThreadPage {
-    /// Says that the count was `value` when the register, which wraps at `mask`, held `base`.
-    #[inline]
-    pub fn publish(&self, value: u64, live: Live, base: u64, mask: u64) {
+    /// Says which register goes with a new page, and that it wraps at `mask`.
+    pub fn open(&self, live: Live, mask: u64) {
         let (kind, register) = match live {
             Live::Nothing => (NOTHING, 0),
             Live::Tsc => (TSC, 0),
             Live::Rdpmc(register) => (RDPMC, register),
         };
-        self.sequence.store(self.sequence.load(Relaxed).wrapping_add(1), Relaxed);
         self.kind.store(kind, Relaxed);
         self.register.store(register, Relaxed);
-        self.value.store(value, Relaxed);
-        // A base in memory would tell of the events that others have had on this CPU.
-        self.base.store(if kind == NOTHING { 0 } else { base }, Relaxed);
         self.mask.store(mask, Relaxed);
     }
 
-    /// Sends readers to the system call from now on.
+    /// Says that the count was `value` when the register held `base`.
+    #[inline]
+    pub fn publish(&self, value: u64, base: u64) {
+        self.sequence.store(self.sequence.load(Relaxed).wrapping_add(1), Relaxed);
+        self.value.store(value, Relaxed);
+        self.base.store(base, Relaxed);
+    }
+
+    /// Sends readers to the system call from now on, and those that have begun too. It must come before
+    /// the counter stops, since nothing is published after that.
     pub fn withdraw(&self) {
         self.kind.store(ASK_THE_DRIVER, Relaxed);
     }
@@ -76,7 +81,7 @@ impl ThreadPage {
             let value = self.value.load(Relaxed).wrapping_add(moved);
             compiler_fence(SeqCst);
             if self.sequence.load(Relaxed) == sequence {
-                return Some(value);
+                return (self.kind.load(Relaxed) != ASK_THE_DRIVER).then_some(value);
             }
         }
     }

@@ -24,13 +24,24 @@ impl<K: Kernel> Counter<K> {
     #[inline]
     pub fn publish(&self, base: u64) {
         let Some(thread) = &self.thread else { return };
+        let base = match self.exposure {
+            Exposure::Hidden => return,
+            // A base in memory would tell of the events that others have had on this CPU.
+            Exposure::Software => 0,
+            Exposure::Tsc | Exposure::Rdpmc(_) => base,
+        };
+        thread.page.publish(self.total.load(Relaxed), base);
+    }
+
+    fn open_page(&self) {
+        let Some(thread) = &self.thread else { return };
         let live = match self.exposure {
             Exposure::Hidden => return,
             Exposure::Software => Live::Nothing,
             Exposure::Tsc => Live::Tsc,
             Exposure::Rdpmc(register) => Live::Rdpmc(register),
         };
-        thread.page.publish(self.total.load(Relaxed), live, base, self.mask);
+        thread.page.open(live, self.mask);
     }
 
     pub fn needs_rdpmc(&self) -> bool {
@@ -138,6 +149,7 @@ impl<K: Kernel> Driver<K> {
         counter: &Shared<K, Counter<K>>,
         caller: &K::Process,
     ) -> Result<()> {
+        counter.open_page();
         counter.control.with(cx, |control| control.progress.start());
         counter.gate.fetch_or(counter.gate_bit, Relaxed);
         self.link(cx, registry, counter, caller, false)?;
