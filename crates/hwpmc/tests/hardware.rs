@@ -262,6 +262,7 @@ fn what_would_fault_or_count_something_else_is_refused() {
         (Model::Nehalem, encoded(Class::IAP, [0xC5, 0]), "an architectural event that is absent"),
         (Model::Zen, encoded(Class::K8, [0x04, 1]), "the L3 cache's sub-class"),
         (Model::Zen, encoded(Class::K8, [1 << 21 | 0xC0, 0]), "a reserved bit"),
+        (Model::Zen, encoded(Class::K8, [0xFF03, 0]), "an event that needs merged counters"),
         (Model::Zen, unflagged, "an event with no encoding"),
     ] {
         let (_sim, thread, _) = boot(shape(model));

@@ -6,10 +6,11 @@ const UPPER: u64 = 0b111_000;
 
 /// The counters that are safe for an event. Where its unit mask matters, this has the stricter rule.
 pub fn counters(family: u32, selector: u64) -> u64 {
-    if family != 0x15 {
-        return ANY;
-    }
     let code = selector >> 24 & 0xF00 | selector & 0xFF;
+    if family != 0x15 {
+        // Zen's floating-point operations overrun one counter, and need two that are merged.
+        return if family >= 0x17 && code == 0x003 { 0 } else { ANY };
+    }
     match (code, code & 0xFF) {
         (0x000 | 0x003 | 0x004 | 0x00B | 0x00D | 0x02D, _) => 0b1000,
         (0x02E, _) => 0b1001,
