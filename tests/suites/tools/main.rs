@@ -3,6 +3,8 @@
 mod check;
 mod control;
 mod counting;
+#[cfg(target_os = "linux")]
+mod damage;
 mod data;
 mod events;
 mod extras;
@@ -64,6 +66,8 @@ fn main() {
         ("repeating", repeating::TESTS),
         ("sampling", sampling::TESTS),
         ("logs", logs::TESTS),
+        #[cfg(target_os = "linux")]
+        ("damage", damage::TESTS),
         ("extras", extras::TESTS),
         ("profiles", profiles::runs::TESTS),
         ("profiles", profiles::top::TESTS),
