@@ -2,6 +2,8 @@
 
 mod common;
 
+use std::os::fd::AsRawFd;
+
 use common::{Calls, on_cpu, request, with_descendants};
 use hwpmc::{Ring, Signal};
 use pmc_abi::{Class, EVENT_TSC, Errno, Flags, Mode, VERSION, op};
@@ -238,31 +240,27 @@ fn an_argument_that_is_cut_short_is_a_fault() {
 }
 
 #[test]
-fn a_failed_allocation_undoes_its_call() {
-    for successes in 0.. {
-        let (sim, owner, faults) = boot();
-        let child = owner.fork();
-        let grandchild = child.fork();
-        sim.fail_allocation(Some(successes));
-        let id = owner.allocate(with_descendants(faults));
-        let attached = id.and_then(|id| owner.target(op::PMCATTACH, id, child.pid()));
-        if sim.fail_allocation(None) {
-            assert!(attached.is_ok() && successes > 10);
-            break;
-        }
-        assert_eq!(attached, Err(Errno::ENOMEM));
-        assert_eq!([owner, child, grandchild].map(Thread::is_watched), [id.is_ok(), false, false]);
+fn a_target_takes_no_more_counters_than_a_cpu_has_slots_for() {
+    let (sim, owner, faults) = boot();
+    let (child, rival) = (owner.fork(), sim.spawn(Credentials::ROOT));
+    for nth in 0..64 {
+        owner.count(op::Allocate { flags: (1 + nth % 8) << op::TURN_SHIFT, ..faults }, child);
     }
+    let on_a_free_row = [faults; 9].map(|request| rival.allocate(request).unwrap())[8];
+    assert_eq!(rival.target(op::PMCATTACH, on_a_free_row, child.pid()), Err(Errno::EBUSY));
+    assert_eq!(rival.target(op::PMCATTACH, on_a_free_row, owner.pid()), Ok(()));
 }
 
 #[test]
-fn a_child_that_cannot_be_recorded_marks_the_counter() {
-    let (sim, owner, faults) = boot();
-    let id = owner.count(with_descendants(faults), owner);
-    sim.fail_allocation(Some(0));
-    assert!(!owner.fork().is_watched());
-    assert_eq!(
-        owner.call(op::READ, op::Reading { id, ..Default::default() }).unwrap().status,
-        op::INCOMPLETE
-    );
+fn dropping_the_log_stops_the_counters_that_need_it_and_no_others() {
+    let (_sim, owner, faults) = boot();
+    let (file, child) = (tempfile::tempfile().unwrap(), owner.fork());
+    let configure = |fd| owner.call(op::CONFIGURELOG, op::ConfigureLog { flags: 0, fd }).unwrap();
+    configure(file.as_raw_fd());
+    let sampling = op::Allocate { mode: Mode::ProcessSampling as u32, ..faults };
+    let ids = [sampling, faults].map(|request| owner.count(request, child));
+    child.touch(3);
+    configure(-1);
+    child.touch(40);
+    assert_eq!(ids.map(|id| owner.read(id)), [Ok(3), Ok(43)]);
 }

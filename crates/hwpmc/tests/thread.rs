@@ -120,13 +120,14 @@ fn it_can_only_be_read_and_released() {
 }
 
 #[test]
-fn its_value_outlives_its_thread() {
+fn its_value_outlives_its_thread_and_ignores_the_next_with_that_id() {
     let (_sim, owner, faults) = boot(&Shape::quiet(2));
     let thread = owner.create_thread();
     let (id, _) = for_thread(thread, faults).unwrap();
     thread.touch(6);
     thread.exit_thread();
     owner.touch(1);
+    owner.create_thread_as(thread).touch(20);
     assert_eq!(owner.read(id), Ok(6));
 }
 

@@ -195,6 +195,17 @@ impl Thread {
         with(|state| state.add_thread(pid))
     }
 
+    /// Does so with the id of one that has `ended`.
+    #[must_use]
+    pub fn create_thread_as(self, ended: Self) -> Self {
+        let new = self.create_thread();
+        with(|state| {
+            let thread = state.threads.remove(&new).expect("it has just been made");
+            assert!(state.threads.insert(ended, thread).is_none(), "the id is in use");
+        });
+        ended
+    }
+
     /// Creates a process, and returns its thread, which has not run yet.
     #[must_use]
     pub fn fork(self) -> Self {
