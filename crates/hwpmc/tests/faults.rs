@@ -284,7 +284,8 @@ fn operations_on_one_counter() {
         id
     }
     let multiplexed = Allocate { flags: COUNTER.flags | 1 << op::TURN_SHIFT, ..COUNTER };
-    let cases: [(u32, &dyn Fn(&mut World) -> Call); 11] = [
+    type Prepare<'a> = &'a dyn Fn(&mut World) -> Call;
+    let cases: [(u32, Prepare); 11] = [
         (2, &|it| exchange(op::OLD_VALUE, own(it, COUNTER))),
         (3, &|it| exchange(op::OLD_VALUE, it.count(COUNTER))),
         (2, &|it| exchange(op::NEW_VALUE, it.stopped(COUNTER))),
