@@ -168,8 +168,11 @@ impl Catalog {
     }
 
     fn nearest(&self, wanted: &str) -> Option<(f64, String)> {
+        // A comparison costs the product of the lengths, which alone can rule a name out.
+        let least = wanted.chars().count() as f64 * LIKE;
         self.general_names()
             .chain(self.hardware.iter().flat_map(Hardware::names))
+            .filter(|name| name.len() as f64 >= least)
             .map(|name| (strsim::normalized_damerau_levenshtein(wanted, &key(name)), name))
             .filter(|&(likeness, _)| likeness >= LIKE)
             .reduce(|best, next| if next.0 > best.0 { next } else { best })
