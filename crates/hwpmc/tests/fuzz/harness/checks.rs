@@ -65,7 +65,8 @@ impl World<'_> {
         match result {
             Ok(()) => self.granted(actor, operation, &memory),
             Err(errno) => {
-                assert!(came || errno != Errno::ENOMEM || self.counters.len() > 8);
+                // A log can be full.
+                assert!(came || errno != Errno::ENOMEM || operation == op::WRITELOG);
                 if let Some(before) = before {
                     assert_eq!(before, self.view(), "operation {operation}, {errno:?}");
                 }

@@ -182,7 +182,8 @@ impl<'a> World<'a> {
             7 => thread.map(Segment { start: 1 << 30, ..Segment::NEXT_PROGRAM }),
             8 => thread.unmap(Segment { start: 1 << 30, ..Segment::NEXT_PROGRAM }),
             9 => self.sim.stall_writer(input.arbitrary()?),
-            10 => _ = self.sim.nmi(input.int_in_range(0..=self.cpus - 1)?),
+            // The driver's own NMI comes first. It cannot tell two apart, and claims just one.
+            10 => _ = self.sim.nmi(thread.execute(Event::plain(0), 0)),
             _ => thread.sleep(),
         }
         Ok(())
