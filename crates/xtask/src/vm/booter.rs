@@ -21,6 +21,8 @@ impl Booter {
         let payload = tools.work.join("payload.tar");
         let mut archive = tar::Builder::new(File::create(&payload)?);
         archive.mode(tar::HeaderMode::Deterministic);
+        // The linker leaves holes in programs, and not every tar knows GNU's format for those.
+        archive.sparse(false);
         for (name, path) in files {
             archive.append_path_with_name(path, name)?;
         }
