@@ -19,6 +19,8 @@ u_int hwpmc_callchaindepth = 128;
 u_int hwpmc_nsamples = 256;
 u_int hwpmc_logbuffersize = 256;
 u_int hwpmc_nbuffers = 32;
+u_int hwpmc_usercounters = 8192;
+u_int hwpmc_usermemory;
 int hwpmc_unprivileged_syspmcs;
 
 SYSCTL_DECL(_kern_hwpmc);
@@ -36,6 +38,10 @@ SYSCTL_UINT(_kern_hwpmc, OID_AUTO, logbuffersize, CTLFLAG_RWTUN,
     &hwpmc_logbuffersize, 0, "Kilobytes in each part of a new log's buffer");
 SYSCTL_UINT(_kern_hwpmc, OID_AUTO, nbuffers_pcpu, CTLFLAG_RWTUN,
     &hwpmc_nbuffers, 0, "The parts in a new log's buffer");
+SYSCTL_UINT(_kern_hwpmc, OID_AUTO, usercounters, CTLFLAG_RWTUN,
+    &hwpmc_usercounters, 0, "The most counters of one user without privilege");
+SYSCTL_UINT(_kern_hwpmc, OID_AUTO, usermemory, CTLFLAG_RWTUN, &hwpmc_usermemory,
+    0, "The most kilobytes for such a user's counters and logs");
 SYSCTL_INT(_security_bsd, OID_AUTO, unprivileged_syspmcs, CTLFLAG_RWTUN,
     &hwpmc_unprivileged_syspmcs, 0,
     "Any user outside a jail may count whole CPUs");
@@ -44,8 +50,8 @@ static module_t self;
 static int syscall_number;
 static struct sysent displaced;
 static struct sysctl_ctx_list sysctls;
-/* The threads in the mmap(2) hook, which sleeps and which nothing else protects. */
-static u_int mappers;
+/* The threads in the mmap(2) and exec hooks, which sleep with no lock held. */
+static u_int sleepers;
 static eventhandler_tag fork_tag, exit_tag, unload_tag;
 
 static int
@@ -81,6 +87,22 @@ hwpmc_syscall_remove(void)
 }
 
 /*
+ * The kernel holds pmc_sx exclusively around this.  The hook reads files and
+ * waits for a log's reader, with which one user could hold up others' execs.
+ */
+static void
+on_exec(struct proc *p, const struct pmckern_procexec *exec)
+{
+	atomic_add_int(&sleepers, 1);
+	sx_xunlock(&pmc_sx);
+	hwpmc_rs_exec(p, PMC_PROC_IS_USING_PMCS(p),
+	    exec->pm_credentialschanged != 0 && (p->p_flag & P_SUGID) != 0,
+	    exec->pm_baseaddr, exec->pm_dynaddr);
+	sx_xlock(&pmc_sx);
+	atomic_subtract_int(&sleepers, 1);
+}
+
+/*
  * ULE reports no switch-in for a thread's first run, so td_pmcpend asks for a
  * call on its way to user mode.  Unlike an AST's, that call is made inside an
  * epoch, which lets an unload wait for it.
@@ -88,7 +110,6 @@ hwpmc_syscall_remove(void)
 static int
 on_hook(struct thread *td, int function, void *argument)
 {
-	struct pmckern_procexec *exec = argument;
 	struct pmckern_soft *event = argument;
 	struct pmckern_map_in *mapped = argument;
 	struct pmckern_map_out *unmapped = argument;
@@ -125,15 +146,12 @@ on_hook(struct thread *td, int function, void *argument)
 		hwpmc_rs_thread_exit(curcpu);
 		break;
 	case PMC_FN_PROCESS_EXEC:
-		hwpmc_rs_exec(td->td_proc, PMC_PROC_IS_USING_PMCS(td->td_proc),
-		    exec->pm_credentialschanged != 0 &&
-		    (td->td_proc->p_flag & P_SUGID) != 0,
-		    exec->pm_baseaddr, exec->pm_dynaddr);
+		on_exec(td->td_proc, argument);
 		break;
 	case PMC_FN_MMAP:
-		atomic_add_int(&mappers, 1);
+		atomic_add_int(&sleepers, 1);
 		hwpmc_rs_mapped(td->td_proc, mapped->pm_address);
-		atomic_subtract_int(&mappers, 1);
+		atomic_subtract_int(&sleepers, 1);
 		break;
 	case PMC_FN_MUNMAP:
 		hwpmc_rs_unmapped(unmapped->pm_address,
@@ -243,8 +261,11 @@ hwpmc_hooks_remove(void)
 	EVENTHANDLER_DEREGISTER(process_exit, exit_tag);
 	EVENTHANDLER_DEREGISTER(kld_unload_try, unload_tag);
 	sysctl_ctx_free(&sysctls);
-	while (atomic_load_int(&mappers) != 0)
+	while (atomic_load_int(&sleepers) != 0)
 		hwpmc_sleep_tick();
+	/* The last exec has left the module when it lets go of this. */
+	sx_xlock(&pmc_sx);
+	sx_xunlock(&pmc_sx);
 	epoch_wait_preempt(global_epoch_preempt);
 	smp_rendezvous(NULL, NULL, NULL, NULL);
 }
@@ -255,12 +276,15 @@ on_module_event(module_t module, int event, void *context __unused)
 	switch (event) {
 	case MOD_LOAD:
 		self = module;
+		if (hwpmc_usermemory == 0)
+			hwpmc_usermemory = MAX(ptoa(physmem) / 64, 32 << 20) / 1024;
 		return (hwpmc_rs_load());
 	case MOD_UNLOAD:
 		if (!hwpmc_end_listings()) {
 			printf("hwpmc: a log is being started: unload again\n");
 			return (EBUSY);
 		}
+		hwpmc_hurry_writers();
 		hwpmc_rs_unload();
 		return (0);
 	default:

@@ -85,7 +85,10 @@ hwpmc_set_watched(struct proc *p, bool watched)
 int
 hwpmc_can_debug(struct proc *p)
 {
-	return (p_candebug(curthread, p));
+	/* Debugging may be refused to all, which would tell of a hidden process. */
+	int error = p_cansee(curthread, p);
+
+	return (error != 0 ? error : p_candebug(curthread, p));
 }
 
 int
@@ -100,11 +103,33 @@ hwpmc_forbids_tracing(struct proc *p)
 	return ((p->p_flag2 & P2_NOTRACE) != 0);
 }
 
+/* The process to be debugged is the current one, which has one thread. */
 bool
 hwpmc_may_debug_set_id(struct proc *p)
 {
-	return (priv_check_cred(p->p_ucred, PRIV_DEBUG_SUGID) == 0 &&
+	return (prison_check(p->p_ucred, curproc->p_ucred) == 0 &&
+	    priv_check_cred(p->p_ucred, PRIV_DEBUG_SUGID) == 0 &&
 	    priv_check_cred(p->p_ucred, PRIV_DEBUG_DIFFCRED) == 0);
+}
+
+/* An exec that takes over a second counts as a refusal. */
+bool
+hwpmc_caller_may_debug_now(struct proc *p)
+{
+	int error, since = ticks;
+
+	do {
+		PROC_LOCK(p);
+		error = p_candebug(curthread, p);
+		PROC_UNLOCK(p);
+	} while (error == EBUSY && hwpmc_sleep_tick() - since < hz);
+	return (error == 0);
+}
+
+uid_t
+hwpmc_caller_user(void)
+{
+	return (curthread->td_ucred->cr_ruid);
 }
 
 bool

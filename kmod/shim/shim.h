@@ -69,11 +69,14 @@ extern u_int	hwpmc_callchaindepth;
 extern u_int	hwpmc_nsamples;
 extern u_int	hwpmc_logbuffersize;
 extern u_int	hwpmc_nbuffers;
+extern u_int	hwpmc_usercounters;
+extern u_int	hwpmc_usermemory;
 extern int	hwpmc_unprivileged_syspmcs;
 int	hwpmc_syscall_add(void);
 void	hwpmc_syscall_remove(void);
 void	hwpmc_hooks_add(void);
 void	hwpmc_hooks_remove(void);
+void	hwpmc_call_after_interrupt(bool from_user);
 
 /* process.c */
 pid_t	hwpmc_current_pid(void);
@@ -89,6 +92,8 @@ int	hwpmc_can_debug(struct proc *p);
 int	hwpmc_can_see(struct proc *p);
 bool	hwpmc_forbids_tracing(struct proc *p);
 bool	hwpmc_may_debug_set_id(struct proc *p);
+bool	hwpmc_caller_may_debug_now(struct proc *p);
+uid_t	hwpmc_caller_user(void);
 bool	hwpmc_caller_is_jailed(void);
 bool	hwpmc_caller_may_count_system(void);
 bool	hwpmc_caller_may_manage(void);
@@ -116,13 +121,13 @@ bool	hwpmc_read_file(struct vnode *file, uint64_t offset, void *to,
 void	hwpmc_kernel_mappings(hwpmc_take_t *take, void *context);
 bool	hwpmc_end_listings(void);
 
-/* page.c */
+/* store.c */
 void	*hwpmc_store_alloc(size_t size);
 void	hwpmc_store_free(void *pages, size_t size);
 bool	hwpmc_store_is_reachable(uint64_t address);
 bool	hwpmc_can_run_guests(void);
-void	hwpmc_call_after_interrupt(bool from_user);
 
+/* page.c */
 bool	hwpmc_page_new(struct hwpmc_page *page);
 void	hwpmc_page_free(const struct hwpmc_page *page);
 uint64_t hwpmc_page_share(const struct hwpmc_page *page);
@@ -142,5 +147,6 @@ int	hwpmc_writer_write(struct hwpmc_writer *writer, const void *bytes,
 	    size_t length, size_t *written);
 void	hwpmc_writer_wake(struct hwpmc_writer *writer);
 void	hwpmc_writer_close(struct hwpmc_writer *writer, bool patient);
+void	hwpmc_hurry_writers(void);
 
 #endif

@@ -28,6 +28,14 @@ hwpmc_user_frame(struct hwpmc_frame *frame)
 	if ((curproc->p_flag & P_KPROC) != 0 || curthread->td_frame == NULL)
 		return (false);
 	*frame = hwpmc_frame(curthread->td_frame);
+	/*
+	 * In an exec the old program's registers can point into the new one's
+	 * memory, which its owner may have no right to read.  The thread keeps
+	 * its old credentials until it next enters the kernel.
+	 */
+	if ((curproc->p_flag & P_INEXEC) != 0 ||
+	    curthread->td_ucred != curproc->p_ucred)
+		frame->fp = frame->sp = 0;
 	return (frame->user);
 }
 

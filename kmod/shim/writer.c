@@ -5,6 +5,7 @@
 #include <sys/capsicum.h>
 #include <sys/file.h>
 #include <sys/kthread.h>
+#include <sys/resourcevar.h>
 #include <sys/signalvar.h>
 #include <sys/syscallsubr.h>
 #include <sys/uio.h>
@@ -20,6 +21,7 @@ struct hwpmc_writer {
 	size_t		size;
 	struct file	*file;
 	struct ucred	*credentials;
+	struct plimit	*limits;
 	struct proc	*owner;
 	struct proc	*process;
 	u_int		writes;
@@ -30,6 +32,28 @@ struct hwpmc_writer {
 };
 
 static u_long buffer_bytes;
+/* The uptime from which an unload waits for no log's reader. */
+static volatile sbintime_t deadline = SBT_MAX;
+
+/*
+ * Some files go by the writing thread's credentials, and the largest size is
+ * always the thread's.  A kernel process has root's, so it borrows the owner's.
+ */
+static int
+write_as_owner(struct hwpmc_writer *writer, struct uio *request)
+{
+	struct thread *td = curthread;
+	struct ucred *credentials = td->td_ucred;
+	struct plimit *limits = td->td_limit;
+	int error;
+
+	td->td_ucred = writer->credentials;
+	td->td_limit = writer->limits;
+	error = fo_write(writer->file, request, writer->credentials, 0, td);
+	td->td_ucred = credentials;
+	td->td_limit = limits;
+	return (error);
+}
 
 int
 hwpmc_writer_write(struct hwpmc_writer *writer, const void *bytes,
@@ -43,8 +67,7 @@ hwpmc_writer_write(struct hwpmc_writer *writer, const void *bytes,
 
 	/* A descriptor that does not block is waited for like any other. */
 	do {
-		error = fo_write(writer->file, &request, writer->credentials, 0,
-		    curthread);
+		error = write_as_owner(writer, &request);
 		*written = length - request.uio_resid;
 	} while (error == EAGAIN && *written == 0 &&
 	    (error = pause_sig("pmcfull", 1)) == EWOULDBLOCK);
@@ -96,6 +119,7 @@ discard(struct hwpmc_writer *writer)
 	if (writer->file != NULL)
 		fdrop(writer->file, curthread);
 	crfree(writer->credentials);
+	lim_free(writer->limits);
 	atomic_subtract_long(&buffer_bytes, writer->size);
 	hwpmc_free(writer);
 }
@@ -110,7 +134,7 @@ hwpmc_writer_open(int fd, void *const source[2], size_t size,
 	writer = hwpmc_alloc(sizeof(*writer), _Alignof(struct hwpmc_writer));
 	*writer = (struct hwpmc_writer){ .source = { source[0], source[1] },
 	    .size = size, .credentials = crhold(curthread->td_ucred),
-	    .owner = curproc };
+	    .limits = lim_hold(curthread->td_limit), .owner = curproc };
 	if (atomic_fetchadd_long(&buffer_bytes, size) + size <=
 	    ptoa(physmem) / MEMORY_SHARE)
 		error = fget_write(curthread, fd, &cap_write_rights,
@@ -148,7 +172,8 @@ hwpmc_writer_close(struct hwpmc_writer *writer, bool patient)
 		writes = writer->writes;
 		msleep(&writer->is_finished, &process->p_mtx, 0, "pmcend",
 		    patient ? hz : howmany(hz, 10));
-		if (!writer->is_finished && writer->writes == writes)
+		if (!writer->is_finished &&
+		    (writer->writes == writes || getsbinuptime() >= deadline))
 			kern_psignal(process, SIGHUP);
 	}
 	writer->may_exit = true;
@@ -156,4 +181,11 @@ hwpmc_writer_close(struct hwpmc_writer *writer, bool patient)
 	/* kproc_exit() takes this lock, and then wakes this channel. */
 	msleep(process, &process->p_mtx, PDROP, "pmcend", 0);
 	discard(writer);
+}
+
+/* Keeps a reader that takes a few bytes at a time from holding up an unload. */
+void
+hwpmc_hurry_writers(void)
+{
+	deadline = getsbinuptime() + 2 * SBT_1S;
 }

@@ -189,7 +189,7 @@ unsafe extern "C" fn hwpmc_rs_exec(
     interpreter_base: u64,
     load_bias: u64,
 ) {
-    // SAFETY: the exec hook is called with only an sx lock held.
+    // SAFETY: the shim calls the exec hook with no lock held.
     let cx = &mut unsafe { Sleepable::new() };
     let exec = Exec { is_watched, gained_privilege, interpreter_base, load_bias };
     with_driver(|driver| driver.exec(cx, process, &exec));

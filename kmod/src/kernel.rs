@@ -8,7 +8,9 @@ use core::ops::Range;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
 
-use hwpmc::{CpuSet, IrqOff, Kernel, Mapping, Pid, Privilege, Result, Signal, Sleepable};
+use hwpmc::{
+    Allowance, CpuSet, IrqOff, Kernel, Mapping, Pid, Privilege, Result, Signal, Sleepable,
+};
 use pmc_abi::rules::Refusal;
 use pmc_abi::{Errno, NAME_MAX};
 
@@ -264,6 +266,21 @@ unsafe impl Kernel for FreeBsd {
         let locked = Locked::new(cx, process);
         // SAFETY: `Locked` holds the lock.
         unsafe { shim::hwpmc_can_see(locked.0) == 0 }
+    }
+
+    fn caller_may_debug(_: &mut Sleepable, process: &Proc) -> bool {
+        // SAFETY: the thread may sleep.
+        unsafe { shim::hwpmc_caller_may_debug_now(process) }
+    }
+
+    fn caller_user(_: &mut Sleepable) -> u32 {
+        shim::hwpmc_caller_user()
+    }
+
+    fn allowance() -> Allowance {
+        let [counters, kilobytes] = [&shim::hwpmc_usercounters, &shim::hwpmc_usermemory]
+            .map(|limit| limit.load(Relaxed) as usize);
+        Allowance { counters, bytes: kilobytes * 1024 }
     }
 
     fn may_debug_privileged(cx: &mut Sleepable, process: &Proc) -> bool {

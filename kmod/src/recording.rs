@@ -102,7 +102,8 @@ unsafe impl Recording for FreeBsd {
             )
         };
         writer.ok_or(match Errno(error) {
-            Errno::ENOMEM => Refusal::NoMemory,
+            // The second means that the table of processes is full.
+            Errno::ENOMEM | Errno::EAGAIN => Refusal::NoMemory,
             errno => Refusal::LogFile(errno),
         })
     }

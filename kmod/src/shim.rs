@@ -68,6 +68,8 @@ unsafe extern "C" {
     pub safe static hwpmc_nsamples: AtomicU32;
     pub safe static hwpmc_logbuffersize: AtomicU32;
     pub safe static hwpmc_nbuffers: AtomicU32;
+    pub safe static hwpmc_usercounters: AtomicU32;
+    pub safe static hwpmc_usermemory: AtomicU32;
     pub safe static hwpmc_unprivileged_syspmcs: AtomicI32;
     pub fn hwpmc_syscall_add() -> c_int;
     pub fn hwpmc_syscall_remove();
@@ -90,6 +92,8 @@ unsafe extern "C" {
     pub fn hwpmc_can_see(locked: &Proc) -> c_int;
     pub fn hwpmc_forbids_tracing(locked: &Proc) -> bool;
     pub fn hwpmc_may_debug_set_id(locked: &Proc) -> bool;
+    pub fn hwpmc_caller_may_debug_now(process: &Proc) -> bool;
+    pub safe fn hwpmc_caller_user() -> u32;
     pub safe fn hwpmc_caller_is_jailed() -> bool;
     pub safe fn hwpmc_caller_may_count_system() -> bool;
     pub safe fn hwpmc_caller_may_manage() -> bool;

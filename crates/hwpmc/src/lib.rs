@@ -26,7 +26,7 @@ mod support;
 pub use classes::beri::read_statcounter;
 pub use context::{IrqOff, Nmi, Pinned, Sleepable};
 pub use engine::{Driver, Exec, Statistic};
-pub use machine::{Kernel, Machine, Pid, Privilege, Ring, Signal};
+pub use machine::{Allowance, Kernel, Machine, Pid, Privilege, Ring, Signal};
 pub use recording::{Frame, LogSource, Mapping, Recording, Sizes, WriteFn};
 pub use registers::Registers;
 pub use support::{CpuSet, MAX_CPUS, active_cpus};

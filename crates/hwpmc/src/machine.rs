@@ -29,6 +29,15 @@ pub enum Privilege {
     Admin,
 }
 
+/// The most that one user without privilege may have at a time.
+#[derive(Clone, Copy, Debug)]
+pub struct Allowance {
+    /// Counters.
+    pub counters: usize,
+    /// Kernel memory, for those and for logs.
+    pub bytes: usize,
+}
+
 /// A signal that the driver sends to an owner.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Signal {
@@ -156,7 +165,14 @@ pub unsafe trait Kernel: Recording + Sized + 'static {
     fn caller_has(cx: &mut Sleepable, privilege: Privilege) -> bool;
     /// Whether the caller may know that `process` exists.
     fn caller_sees(cx: &mut Sleepable, process: &Self::Process) -> bool;
-    /// Whether `process` may debug a process that has gained privilege by exec.
+    /// Whether the caller may debug a held `process` in the program that it runs now. This waits a
+    /// little for an exec that is under way, and so needs the driver's lock not to be held.
+    fn caller_may_debug(cx: &mut Sleepable, process: &Self::Process) -> bool;
+    /// The caller's real user.
+    fn caller_user(cx: &mut Sleepable) -> u32;
+    /// The limits as they are set now.
+    fn allowance() -> Allowance;
+    /// Whether `process` may debug the current process, which has just gained privilege by exec.
     fn may_debug_privileged(cx: &mut Sleepable, process: &Self::Process) -> bool;
     /// The shortest sampling period, for an event that is not a clock.
     fn min_period() -> u64;

@@ -75,6 +75,11 @@ impl Error {
         Self { kind, errno, message: message.to_string() }
     }
 
+    /// One that has no kind of its own.
+    pub(crate) fn numbered(errno: i32, message: impl fmt::Display) -> Self {
+        Self { kind: ErrorKind::System, errno, message: message.to_string() }
+    }
+
     /// An error of the operating system's, met while `doing` something.
     pub(crate) fn system(doing: impl fmt::Display, cause: impl Into<io::Error>) -> Self {
         let mut error = Self::os(ErrorKind::System, &cause.into());
@@ -148,6 +153,8 @@ impl IntoError for Refusal {
             Errno::EOPNOTSUPP => ErrorKind::Unsupported,
             Errno::EDOOFUS => ErrorKind::NoLog,
             Errno::EPROGMISMATCH => ErrorKind::NoDriver,
+            Errno::ENOMEM => return Error::numbered(libc::ENOMEM, self),
+            Errno::EAGAIN => return Error::numbered(libc::EAGAIN, self),
             _ => ErrorKind::Invalid,
         };
         Error::new(kind, self)

@@ -14,8 +14,10 @@ impl Errno {
     pub const EBUSY: Self = Self(16);
     pub const EEXIST: Self = Self(17);
     pub const EINVAL: Self = Self(22);
+    pub const EAGAIN: Self = Self(35);
     pub const EOPNOTSUPP: Self = Self(45);
     pub const EPROGMISMATCH: Self = Self(75);
     pub const ENOSYS: Self = Self(78);
     pub const EDOOFUS: Self = Self(88);
+    pub const ECAPMODE: Self = Self(94);
 }

@@ -4,7 +4,9 @@ use std::alloc::Layout;
 use std::ops::Range;
 use std::ptr::{self, NonNull};
 
-use hwpmc::{CpuSet, IrqOff, Kernel, Mapping, Pid, Privilege, Result, Signal, Sleepable};
+use hwpmc::{
+    Allowance, CpuSet, IrqOff, Kernel, Mapping, Pid, Privilege, Result, Signal, Sleepable,
+};
 use pmc_abi::NAME_MAX;
 use pmc_abi::rules::Refusal;
 
@@ -34,6 +36,15 @@ fn user_memory(address: usize, length: usize) -> Result<*mut u8> {
         && address >= start
         && address.checked_add(length).is_some_and(|end| end <= start + size);
     if fits { Ok(ptr::with_exposed_provenance_mut(address)) } else { Err(Refusal::BadAddress) }
+}
+
+/// Whether the caller's credentials let it debug a process that it sees.
+fn may_debug(pid: Pid) -> bool {
+    let (caller, target) =
+        with(|state| (state.caller().credentials, state.process(pid).credentials));
+    caller.uid == 0
+        || (caller.uid == target.uid && !target.set_id)
+        || pid == SimKernel::current_pid()
 }
 
 // SAFETY: one host thread runs the whole machine, the heap is the host's, and `Thread` and the
@@ -196,10 +207,7 @@ unsafe impl Kernel for SimKernel {
         if !Self::caller_sees(cx, process) {
             return Err(Refusal::NoSuchProcess);
         }
-        let (caller, target) =
-            with(|state| (state.caller().credentials, state.process(*process).credentials));
-        let is_own = caller.uid == target.uid && !target.set_id;
-        if caller.uid != 0 && !is_own && *process != Self::current_pid() {
+        if !may_debug(*process) {
             return Err(Refusal::TargetDenied);
         }
         Self::watch(cx, process);
@@ -242,8 +250,24 @@ unsafe impl Kernel for SimKernel {
         })
     }
 
+    fn caller_may_debug(cx: &mut Sleepable, process: &Pid) -> bool {
+        service(|state| assert!(!state.locked, "an exec may need the driver's lock"));
+        Self::caller_sees(cx, process) && may_debug(*process)
+    }
+
+    fn caller_user(_: &mut Sleepable) -> u32 {
+        service(|state| state.caller().credentials.uid)
+    }
+
+    fn allowance() -> Allowance {
+        with(|state| state.shape.allowance)
+    }
+
     fn may_debug_privileged(_: &mut Sleepable, process: &Pid) -> bool {
-        service(|state| state.process(*process).credentials.uid == 0)
+        service(|state| {
+            let owner = state.process(*process).credentials;
+            owner.uid == 0 && (!owner.jailed || state.caller().credentials.jailed)
+        })
     }
 
     fn min_period() -> u64 {

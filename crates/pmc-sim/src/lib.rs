@@ -24,7 +24,7 @@ use std::marker::PhantomData;
 use std::rc::Rc;
 
 pub use faults::{Access, Accesses, Fault, Footprint};
-use hwpmc::{Driver, IrqOff, Ring, Sizes, Sleepable};
+use hwpmc::{Allowance, Driver, IrqOff, Ring, Sizes, Sleepable};
 pub use image::Segment;
 pub use kernel::SimKernel;
 pub use pmc_model::{Branch, Event, Model, Pmu};
@@ -57,6 +57,8 @@ pub struct Shape {
     pub frozen: bool,
     /// The administrator's sizes for sampling.
     pub sizes: Sizes,
+    /// The administrator's limits for each user.
+    pub allowance: Allowance,
 }
 
 impl Shape {
@@ -74,6 +76,7 @@ impl Shape {
             firmware: None,
             frozen: false,
             sizes: Sizes { log: 256 << 10, samples: 64, depth: 16 },
+            allowance: Allowance { counters: 8192, bytes: 32 << 20 },
         }
     }
 }

@@ -41,7 +41,7 @@ fn numbers() -> Facts {
         WRITELOG CLOSELOG GETDYNEVENTINFO);
     same_names!("PMC_", op: STATE_DISABLED STATE_FREE);
     same_names!("PMC_CLASS_", Class.0: TSC K8 IAF IAP UCF UCP SOFT);
-    same_names!("", Errno.0: EPERM ESRCH ENXIO ENOMEM EFAULT EBUSY EEXIST EINVAL EOPNOTSUPP EPROGMISMATCH ENOSYS EDOOFUS);
+    same_names!("", Errno.0: EPERM ESRCH ENXIO ENOMEM EFAULT EBUSY EEXIST EINVAL EAGAIN EOPNOTSUPP EPROGMISMATCH ENOSYS EDOOFUS ECAPMODE);
     Caps::all().iter_names().for_each(|(name, cap)| add(format!("PMC_CAP_{name}"), cap.bits()));
     // Our own flags begin at bit 20.
     (Flags::all().iter_names().filter(|(_, flag)| flag.bits() < 1 << 20))

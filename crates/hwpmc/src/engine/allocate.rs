@@ -116,6 +116,7 @@ impl<K: Kernel> Driver<K> {
 
         let sampling = Sampling::new(cx, mode, flags)?;
         self.registry.with(cx, |cx, registry| {
+            let charge = self.quotas.charge(cx, registry, 1, size_of::<Counter<K>>())?;
             let caller = Held::<K>::find(cx, 0)?;
             let owner = self.processes.get_or_add(cx, registry, &caller)?;
             let cpu = mode.is_system().then_some(request.cpu);
@@ -172,6 +173,7 @@ impl<K: Kernel> Driver<K> {
                     progress: Progress::default(),
                     targets: List::new(),
                 }),
+                charge,
             };
             let counter =
                 Shared::new(cx, counter).inspect_err(|_| class.ops.release(cx, &config))?;
@@ -188,6 +190,7 @@ impl<K: Kernel> Driver<K> {
         counter: &Shared<K, Counter<K>>,
         caller: &K::Process,
     ) -> Result<()> {
+        counter.pay_for(registry, 0)?;
         registry.counters.push(cx, counter.clone())?;
         if let Some(cpu) = counter.id.cpu() {
             on_cpus::<K>(cx, &CpuSet::only(cpu), &|irq| self.bind_system(irq, counter));

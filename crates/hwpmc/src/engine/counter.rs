@@ -5,15 +5,19 @@ use core::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use pmc_abi::rules::Progress;
 use pmc_abi::{CounterId, Flags, Mode};
 
+use super::Registry;
 use super::extras::Extras;
 use super::info::Name;
 use super::kinds::Encodings;
-use super::process::Process;
+use super::process::{Attachment, Process};
+use super::quota::Charge;
 use super::sampling::Sampling;
 use super::thread::ThreadScope;
 use crate::classes::{ClassRef, Config, Exposure};
 use crate::support::{List, Shared, SpinLock};
-use crate::{CpuSet, IrqOff, Kernel, Sleepable};
+use crate::{CpuSet, IrqOff, Kernel, Result, Sleepable};
+
+const PAGE_BYTES: usize = 4096;
 
 pub(super) struct Counter<K: Kernel> {
     pub id: CounterId,
@@ -52,6 +56,7 @@ pub(super) struct Counter<K: Kernel> {
     pub sampling: Sampling<K>,
     pub extras: Extras<K>,
     pub control: SpinLock<K, Control<K>>,
+    pub charge: Charge<K>,
 }
 
 bitflags::bitflags! {
@@ -93,6 +98,15 @@ impl<K: Kernel> Counter<K> {
     /// Its encoding, as far as that is the same on every core.
     pub fn config(&self) -> &Config {
         &self.encodings.configs[0]
+    }
+
+    /// Has its user pay for its memory, with room for this many targets.
+    pub fn pay_for(&self, registry: &Registry<K>, targets: usize) -> Result<()> {
+        let page = if self.thread.is_some() { PAGE_BYTES } else { 0 };
+        let own = size_of::<Self>() + page + self.sampling.bytes() + self.extras.bytes();
+        // A target's list can be half empty too.
+        let link = size_of::<Shared<K, Process<K>>>() + 2 * size_of::<Attachment<K>>();
+        self.charge.raise_to(registry, own + targets * link)
     }
 
     pub fn is_partial(&self) -> bool {

@@ -40,6 +40,11 @@ pub(super) struct Extras<K: Kernel> {
 }
 
 impl<K: Kernel> Extras<K> {
+    /// The memory that is its alone.
+    pub fn bytes(&self) -> usize {
+        size_of_val::<[_]>(&self.tallies)
+    }
+
     pub fn count_overflows(&self, cpu: &Pinned, overflows: u64) {
         if let Some(tally) = self.tallies.get(cpu.cpu() as usize) {
             tally.overflows.fetch_add(overflows, Relaxed);

@@ -5,12 +5,15 @@ use pmc_abi::log::Record;
 use pmc_abi::rules::Refusal;
 
 use super::Statistic;
+use super::quota::Charge;
 use super::stats::Stats;
 use crate::support::{Buffer, Shared, SpinLock};
 use crate::{IrqOff, Kernel, LogSource, Result, Sleepable, WriteFn};
 
 const SIZE_MIN: usize = 16 << 10;
 const SIZE_MAX: usize = 1 << 30;
+/// Roughly what the kernel spends on the process that writes a log out.
+const WRITER_BYTES: usize = 64 << 10;
 /// The most that one write takes, so that room comes back steadily.
 const WRITE_MAX: usize = 64 << 10;
 /// The bytes of the log's own last three records.
@@ -45,6 +48,7 @@ pub(super) struct Log<K: Kernel> {
     bytes: Buffer<K, u8>,
     state: SpinLock<K, State>,
     stats: Shared<K, Stats<K>>,
+    _charge: Charge<K>,
 }
 
 /// A log that is open and locked.
@@ -55,8 +59,15 @@ pub(super) struct Appender<'a, K: Kernel> {
 }
 
 impl<K: Kernel> Log<K> {
-    pub fn new(cx: &mut Sleepable, stats: Shared<K, Stats<K>>) -> Result<Self> {
-        let bytes = Buffer::new(cx, K::sizes().log.clamp(SIZE_MIN, SIZE_MAX).next_power_of_two())?;
+    /// A log that `charge` has agreed to pay for, given its bytes.
+    pub fn new(
+        cx: &mut Sleepable,
+        stats: Shared<K, Stats<K>>,
+        charge: impl FnOnce(&mut Sleepable, usize) -> Result<Charge<K>>,
+    ) -> Result<Self> {
+        let size = K::sizes().log.clamp(SIZE_MIN, SIZE_MAX).next_power_of_two();
+        let _charge = charge(cx, size + WRITER_BYTES)?;
+        let bytes = Buffer::new(cx, size)?;
         let state = State {
             head: 0,
             tail: 0,
@@ -66,7 +77,7 @@ impl<K: Kernel> Log<K> {
             is_closed: false,
             error: None,
         };
-        Ok(Self { bytes, state: SpinLock::new(state), stats })
+        Ok(Self { bytes, state: SpinLock::new(state), stats, _charge })
     }
 
     /// Runs `work`, unless the log has been closed.

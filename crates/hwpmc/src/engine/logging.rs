@@ -59,7 +59,9 @@ impl<K: Kernel> Driver<K> {
         if K::irq_off(cx, |irq| owner.has_log(irq)) {
             return Err(Refusal::LogExists);
         }
-        let log = Log::new(cx, self.stats.clone())?;
+        let log = Log::new(cx, self.stats.clone(), |cx, bytes| {
+            self.registry.with(cx, |cx, registry| self.quotas.charge(cx, registry, 0, bytes))
+        })?;
         let log = Shared::<K, _>::new(cx, log)?;
         let source: &dyn LogSource = &*log;
         // SAFETY: `OpenLog` keeps the source, and every way out of here or of the registry's list

@@ -21,6 +21,7 @@ mod log;
 mod logging;
 mod process;
 mod queue;
+mod quota;
 mod sampling;
 mod stats;
 mod syscall;
@@ -42,6 +43,7 @@ use self::cpu::Cpu;
 use self::logging::OpenLog;
 use self::process::{Process, Processes};
 use self::queue::Queue;
+use self::quota::Quotas;
 use self::stats::Stats;
 use crate::classes::Classes;
 use crate::support::{List, Mutex, PerCpu, Shared, SpinLock, active_cpus, on_cpus};
@@ -64,6 +66,7 @@ pub struct Driver<K: Kernel> {
     cpus: PerCpu<K, Cpu<K>>,
     processes: Processes<K>,
     registry: Mutex<K, Registry<K>>,
+    quotas: Quotas<K>,
     stats: Shared<K, Stats<K>>,
     queues: PerCpu<K, Queue<K>>,
     /// The owners whose logs are told of every process, and whether there are any.
@@ -89,6 +92,7 @@ impl<M: Machine> Driver<M> {
             classes,
             processes: Processes::new(cx)?,
             registry: Mutex::new(Registry { counters: List::new(), disabled, logs: List::new() }),
+            quotas: Quotas::new(cx)?,
             stats: Stats::new(cx).and_then(|stats| Shared::new(cx, stats))?,
             queues: PerCpu::new(cx, Queue::new)?,
             system_logs: SpinLock::new(List::new()),

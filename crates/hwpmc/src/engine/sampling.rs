@@ -51,6 +51,11 @@ impl<K: Kernel> Sampling<K> {
         self.is_announced.load(Relaxed)
     }
 
+    /// The memory that it has allocated.
+    pub fn bytes(&self) -> usize {
+        size_of_val::<[_]>(&self.threads)
+    }
+
     /// Takes the events that `tid` has kept, if it has.
     fn take_own(&self, tid: u32) -> Option<u64> {
         let place = self.threads.get(tid as usize % THREADS)?;

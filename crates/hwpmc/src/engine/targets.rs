@@ -134,7 +134,9 @@ impl<K: Kernel> Driver<K> {
             match self.link_if_permitted(cx, registry, counter, process, is_dormant) {
                 Ok(target) => return targets.push(cx, target),
                 Err(Refusal::AlreadyAttached) if !is_first => {}
-                Err(Refusal::TargetDenied) if !is_first => *has_missed = true,
+                Err(Refusal::TargetDenied | Refusal::NoSuchProcess) if !is_first => {
+                    *has_missed = true
+                }
                 Err(refusal) => return Err(refusal),
             }
             Ok(())
@@ -180,6 +182,11 @@ impl<K: Kernel> Driver<K> {
                 _ => Err(Refusal::TargetRowTaken),
             }
         })?;
+        if let Some(room) = counter.control.with(cx, |control| control.targets.capacity_needed()) {
+            counter
+                .pay_for(registry, room)
+                .inspect_err(|_| target.unwatch_if_idle(cx, registry))?;
+        }
         // The counter learns of the target first, so that a stop finds every CPU that counts for it.
         let attachment = Attachment { counter: counter.clone(), is_dormant, events: 0 };
         counter
@@ -233,12 +240,13 @@ impl<K: Kernel> Driver<K> {
             Held::<K>::find(cx, pid)?.walk(
                 cx,
                 counter.flags.contains(Flags::DESCENDANTS),
-                |cx, process, _| match self
+                |cx, process, is_first| match self
                     .processes
                     .get(registry, K::pid(process))
                     .filter(|found| found.is_target(cx))
                 {
                     Some(target) if target.is_target_of(cx, &counter) => leaving.push(cx, target),
+                    _ if is_first && !K::caller_sees(cx, process) => Err(Refusal::NoSuchProcess),
                     _ if counter.flags.contains(Flags::DESCENDANTS) => Ok(()),
                     Some(_) => Err(Refusal::NotAttached),
                     None => Err(Refusal::NotATarget),

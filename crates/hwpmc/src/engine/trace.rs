@@ -201,13 +201,33 @@ impl<K: Kernel> Driver<K> {
             if target.as_target.with(cx, |it| {
                 it.attachments.iter().any(|a| a.counter.is(counter) && !a.is_dormant)
             }) {
-                K::program(cx, &process, &mut |cx, path| {
-                    K::irq_off(cx, |irq| {
-                        counter.log(irq, &Record::Attach { id: counter.id, pid: target.pid, path })
-                    });
-                });
-                self.log_mappings(cx, &Audience::Owner(&*counter.owner), &process, EVERYWHERE);
+                self.introduce_target(cx, counter, &process);
             }
+        }
+    }
+
+    /// The target could exec a set-ID program meanwhile, so each finding is logged only if the owner,
+    /// who is the caller, may still debug it afterwards.
+    fn introduce_target(&self, cx: &mut Sleepable, counter: &Counter<K>, process: &K::Process) {
+        let (pid, mut is_allowed) = (K::pid(process), true);
+        let mut check = |cx: &mut Sleepable| {
+            is_allowed = is_allowed && K::caller_may_debug(cx, process);
+            is_allowed
+        };
+        K::program(cx, process, &mut |cx, path| {
+            if check(cx) {
+                K::irq_off(cx, |irq| {
+                    counter.log(irq, &Record::Attach { id: counter.id, pid, path })
+                });
+            }
+        });
+        K::mappings(cx, process, EVERYWHERE, &mut |cx, mapping| {
+            if check(cx) {
+                self.log_mapping(cx, &Audience::Owner(&*counter.owner), pid, mapping);
+            }
+        });
+        if !is_allowed {
+            K::irq_off(cx, |irq| counter.owner.with_log(irq, |log| log.count_lost_record()));
         }
     }
 

@@ -16,10 +16,22 @@ pub(super) fn unloaded() -> Error {
 }
 
 #[cold]
+pub(super) fn sandboxed() -> Error {
+    let message = "hwpmc cannot be called in capability mode; count this process from outside it, \
+                   or start a thread counter before cap_enter(2)";
+    Error::numbered(Errno::ECAPMODE.0, message)
+}
+
+#[cold]
 pub(super) fn explain(machine: &Machine, operation: u32, argument: &[u8], errno: Errno) -> Error {
-    if errno == Errno::ENOSYS {
-        return unloaded();
+    match errno {
+        Errno::ENOSYS => return unloaded(),
+        Errno::ECAPMODE => return sandboxed(),
+        _ => {}
     }
+    // A log's file can fail with any number.
+    let is_write = [op::FLUSHLOG, op::WRITELOG, op::CLOSELOG].contains(&operation);
+    let limit = (!is_write && !machine.is_stock).then_some(Refusal::UserLimit);
     let certain = broken_rule(machine, operation, argument);
     let action = u32::read_from_prefix(argument)
         .ok()
@@ -33,11 +45,15 @@ pub(super) fn explain(machine: &Machine, operation: u32, argument: &[u8], errno:
     let mut reasons = extra_reasons(operation, argument)
         .copied()
         .chain(certain)
+        .chain(limit)
         .chain(likely_reasons(operation).iter().copied());
     match reasons.find(|reason| reason.errno() == errno) {
         Some(reason) => reason.into_error(),
-        None if [op::FLUSHLOG, op::WRITELOG, op::CLOSELOG].contains(&operation) => {
+        None if is_write => {
             Error::system("cannot write the log", io::Error::from_raw_os_error(errno.0))
+        }
+        None if operation == op::CONFIGURELOG => {
+            Error::system("cannot use the file for a log", io::Error::from_raw_os_error(errno.0))
         }
         None => Error::system("hwpmc refused", io::Error::from_raw_os_error(errno.0)),
     }

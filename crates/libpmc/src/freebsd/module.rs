@@ -39,6 +39,8 @@ impl Module {
         };
         if found {
             Ok(Self(stat.data as c_int))
+        } else if nix::errno::Errno::last_raw() == Errno::ECAPMODE.0 {
+            Err(super::explain::sandboxed())
         } else {
             Err(Error::new(
                 ErrorKind::NoDriver,

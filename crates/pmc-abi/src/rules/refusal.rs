@@ -131,6 +131,11 @@ pub enum Refusal {
     TargetDenied,
     #[error("the kernel is out of memory")]
     NoMemory,
+    #[error(
+        "this user's counters and logs have reached their limit; release some, or have root raise \
+         kern.hwpmc.usercounters and kern.hwpmc.usermemory"
+    )]
+    UserLimit,
 }
 
 impl Refusal {
@@ -188,6 +193,7 @@ impl Refusal {
             Self::NoLog => Errno::EDOOFUS,
             Self::NoRegister => Errno::ENOSYS,
             Self::NoMemory | Self::TooManyThreadCounters => Errno::ENOMEM,
+            Self::UserLimit => Errno::EAGAIN,
         }
     }
 }
