@@ -4,11 +4,13 @@ use std::arch::x86_64::_rdtsc;
 use std::io::{Read, Write};
 
 use libpmc::{Counter, Pmc, Request};
+use nix::sys::signal::{SIGIO, SigSet};
 use nix::sys::wait::waitpid;
 use nix::unistd::{ForkResult, fork};
 use pmc_tests::harness::Tests;
 use pmc_tests::world::Outcome;
 use pmc_tests::{named, os};
+use zerocopy::IntoBytes;
 
 use crate::module::Loaded;
 
@@ -19,7 +21,8 @@ pub const TESTS: Tests =
 const TICKS: u64 = 5_000_000;
 
 /// Forks a child that spins from its first instruction on, and compares the two views of its time.
-fn time_child(counter: &Counter, after_fork: impl FnOnce(i32)) {
+/// Returns false if the scheduler ran the child before `after_fork` had ended, which proves nothing.
+fn time_child(counter: &Counter, after_fork: impl FnOnce(i32) -> libpmc::Result<()>) -> bool {
     // SAFETY: the instruction only reads a register.
     let now = || unsafe { _rdtsc() };
     let (mut reader, mut writer) = std::io::pipe().unwrap();
@@ -27,31 +30,41 @@ fn time_child(counter: &Counter, after_fork: impl FnOnce(i32)) {
     let ForkResult::Parent { child } = unsafe { fork() }.unwrap() else {
         let began = now();
         while now() - began < TICKS {}
-        writer.write_all(&(now() - began).to_ne_bytes()).unwrap();
+        writer.write_all([began, now() - began].as_bytes()).unwrap();
         os::exit_now(0)
     };
-    after_fork(child.as_raw());
+    let (result, counted_from) = (after_fork(child.as_raw()), now());
     waitpid(child, None).unwrap();
-    let (counted, mut own) = (counter.read().unwrap().value, [0; 8]);
-    reader.read_exact(&mut own).unwrap();
-    let own = u64::from_ne_bytes(own);
+    let mut report = [0u64; 2];
+    reader.read_exact(report.as_mut_bytes()).unwrap();
+    let [began, own] = report;
+    if began < counted_from {
+        return false;
+    }
+    let counted = result.and_then(|()| counter.read()).unwrap().value;
     print!("[counted {counted}, the child's own {own}] ");
     std::io::stdout().flush().unwrap();
     assert!(counted >= own && counted - own <= own / 10);
+    true
+}
+
+fn in_some_try(request: &Request, test: impl Fn(&Counter) -> bool) -> Outcome {
+    let _driver = Loaded::new("hwpmc");
+    SigSet::from(SIGIO).thread_block().unwrap();
+    let pmc = Pmc::open().unwrap();
+    assert!((0..5).any(|_| test(&pmc.allocate(request).unwrap())), "the child always ran first");
+    Ok(())
 }
 
 fn a_child_that_has_not_run_yet_is_timed() -> Outcome {
-    let _driver = Loaded::new("hwpmc");
-    let counter = Pmc::open().unwrap().allocate(&Request::process("tsc")).unwrap();
-    time_child(&counter, |child| counter.attach(child).and_then(|()| counter.start()).unwrap());
-    Ok(())
+    in_some_try(&Request::process("tsc"), |counter| {
+        time_child(counter, |child| counter.attach(child).and_then(|()| counter.start()))
+    })
 }
 
 fn a_child_that_inherits_is_timed() -> Outcome {
-    let _driver = Loaded::new("hwpmc");
-    let counter =
-        Pmc::open().unwrap().allocate(&Request::process("tsc").descendants(true)).unwrap();
-    counter.attach(0).unwrap();
-    time_child(&counter, |_| counter.start().unwrap());
-    Ok(())
+    in_some_try(&Request::process("tsc").descendants(true), |counter| {
+        counter.attach(0).unwrap();
+        time_child(counter, |_| counter.start())
+    })
 }
