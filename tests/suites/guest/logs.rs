@@ -125,7 +125,7 @@ fn instructions_are_sampled_while_faults_and_lock_failures_are_counted() -> Outc
 }
 
 /// Samples each of this process's page faults into `file`.
-fn sample_every_fault(file: impl AsFd) -> (libpmc::Counter, libpmc::Log) {
+pub fn sample_every_fault(file: impl AsFd) -> (libpmc::Counter, libpmc::Log) {
     set_sysctl(c"kern.hwpmc.mincount", 1).unwrap();
     let pmc = Pmc::open().unwrap();
     let log = pmc.open_log(file).unwrap();
@@ -167,8 +167,6 @@ fn a_write_that_fails_is_signalled_and_reported() -> Outcome {
         eventually("SIGIO arrives", || IS_SIGNALLED.swap(false, SeqCst));
         assert_eq!([log.flush(), log.close()].map(|it| it.unwrap_err().errno()), [errno; 2]);
     }
-    let refused = Pmc::open().unwrap().open_log(File::open("/dev/null").unwrap());
-    assert_eq!(refused.err().map(|error| error.errno()), Some(libc::EBADF));
     Ok(())
 }
 

@@ -6,11 +6,17 @@ mod c_library;
 #[cfg(target_os = "freebsd")]
 mod extras;
 #[cfg(target_os = "freebsd")]
+mod fixtures;
+#[cfg(target_os = "freebsd")]
+mod limits;
+#[cfg(target_os = "freebsd")]
 mod logs;
 #[cfg(target_os = "freebsd")]
 mod model;
 #[cfg(target_os = "freebsd")]
 mod module;
+#[cfg(target_os = "freebsd")]
+mod privilege;
 #[cfg(target_os = "freebsd")]
 mod profiles;
 #[cfg(target_os = "freebsd")]
@@ -35,6 +41,7 @@ fn main() {
     #[cfg(target_os = "freebsd")]
     if std::env::var_os("PMC_TEST_GUEST").is_some() {
         pmc_tests::tool::locate(env!("CARGO_BIN_EXE_workload"));
+        stress::storm_if_asked();
         let groups = [
             ("module", module::TESTS),
             ("stock_tools", stock_tools::TESTS),
@@ -42,6 +49,8 @@ fn main() {
             ("model", model::TESTS),
             ("extras", extras::TESTS),
             ("thread", thread::TESTS),
+            ("privilege", privilege::TESTS),
+            ("limits", limits::TESTS),
             ("reports", reports::TESTS),
             ("logs", logs::TESTS),
             ("on_stock", logs::ON_STOCK),

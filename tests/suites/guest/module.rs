@@ -11,6 +11,8 @@ use pmc_tests::os::set_sysctl;
 use pmc_tests::tool::{Ran, command, command_as_nobody, run};
 use pmc_tests::world::Outcome;
 
+use crate::fixtures::sysctl;
+
 pub const TESTS: Tests = named![
     a_missing_driver_is_named,
     sysctls_describe_and_steer_the_driver,
@@ -46,14 +48,14 @@ impl Drop for Loaded {
     }
 }
 
-fn sysctl(name: &str) -> String {
-    run(&format!("sysctl -n {name}")).ok().out.trim().to_owned()
-}
-
 /// The driver's allocations, if its malloc type exists.
 pub fn allocations() -> Option<u64> {
-    let table = run("vmstat -m").ok().out;
-    let line = table.lines().find_map(|line| line.trim_start().strip_prefix("hwpmc "))?;
+    allocations_of("hwpmc")
+}
+
+pub fn allocations_of(malloc_type: &str) -> Option<u64> {
+    let (table, name) = (run("vmstat -m").ok().out, format!("{malloc_type} "));
+    let line = table.lines().find_map(|line| line.trim_start().strip_prefix(&name))?;
     line.split_whitespace().next()?.parse().ok()
 }
 

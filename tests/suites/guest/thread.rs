@@ -4,9 +4,7 @@ use std::arch::asm;
 use std::ptr::with_exposed_provenance_mut;
 
 use libpmc::{ErrorKind, Module, Pmc, Syscall};
-use nix::sys::signal::{SIGBUS, SIGILL, SIGSEGV, SIGSYS, SigHandler, Signal, signal};
-use nix::sys::wait::{WaitStatus, waitpid};
-use nix::unistd::{ForkResult, fork};
+use nix::sys::signal::{SIGBUS, SIGILL, SIGSEGV, SIGSYS, SigHandler, signal};
 use pmc_abi::{CPU_ANY, Class, EVENT_TSC, Mode, ThreadPage, op};
 use pmc_tests::harness::Tests;
 use pmc_tests::named;
@@ -14,6 +12,7 @@ use pmc_tests::pages::touch;
 use pmc_tests::world::Outcome;
 use zerocopy::IntoBytes;
 
+use crate::fixtures::in_child;
 use crate::module::{Loaded, allocations};
 
 pub const TESTS: Tests = named![
@@ -23,24 +22,6 @@ pub const TESTS: Tests = named![
     a_read_after_an_unload_fails,
     many_threads_leave_nothing_behind,
 ];
-
-/// The signal that ends a child which runs `work`, if one does.
-fn in_child(work: impl FnOnce()) -> Option<Signal> {
-    // SAFETY: the test has one thread, and the default actions run no code.
-    let ForkResult::Parent { child } = unsafe { fork() }.unwrap() else {
-        for fault in [SIGBUS, SIGSEGV] {
-            // SAFETY: as above.
-            unsafe { signal(fault, SigHandler::SigDfl) }.unwrap();
-        }
-        let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
-        pmc_tests::os::exit_now(result.is_err().into())
-    };
-    match waitpid(child, None).unwrap() {
-        WaitStatus::Signaled(_, signal, _) => Some(signal),
-        WaitStatus::Exited(_, 0) => None,
-        other => panic!("{other:?}"),
-    }
-}
 
 fn a_read_makes_no_system_call() -> Outcome {
     let _driver = Loaded::new("hwpmc");
