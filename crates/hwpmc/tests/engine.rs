@@ -264,3 +264,12 @@ fn dropping_the_log_stops_the_counters_that_need_it_and_no_others() {
     child.touch(40);
     assert_eq!(ids.map(|id| owner.read(id)), [Ok(3), Ok(43)]);
 }
+
+#[test]
+fn a_start_that_needs_a_log_for_the_descendants_attaches_none_of_them() {
+    let (_sim, owner, faults) = boot();
+    let sampling = op::Allocate { mode: Mode::ProcessSampling as u32, ..faults };
+    let (id, child) = (owner.allocate(with_descendants(sampling)).unwrap(), owner.fork());
+    assert_eq!(owner.simple(op::PMCSTART, id), Err(Errno::EDOOFUS));
+    assert!(!child.is_watched());
+}

@@ -10,6 +10,7 @@ use pmc_abi::{CounterId, Flags, GROUP_MAX, PERIOD_MAX};
 use super::Driver;
 use super::counter::{Counter, Needs};
 use super::process::find;
+use super::targets::When;
 use crate::support::{Shared, on_cpus};
 use crate::{CpuSet, IrqOff, Kernel, Result, Sleepable};
 
@@ -217,7 +218,7 @@ impl<K: Kernel> Driver<K> {
     ) -> Result<()> {
         let mut unattached = [CounterId::default(); N];
         while let count @ 1.. = self.try_start(cx, ids, &mut unattached)? {
-            match self.attach(cx, unattached.get(..count).unwrap_or_default(), 0, false) {
+            match self.attach(cx, unattached.get(..count).unwrap_or_default(), 0, When::ToStart) {
                 // Another of the owner's threads may have got there first, and then a counter has had
                 // a target for good.
                 Ok(()) | Err(Refusal::AlreadyAttached | Refusal::Running) => {}

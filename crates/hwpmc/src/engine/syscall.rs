@@ -13,6 +13,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 use super::control::reading;
 use super::counter::Counter;
 use super::info::soft_events;
+use super::targets::When;
 use super::{Driver, Statistic, machine_cpus};
 use crate::{Kernel, Result, Sleepable};
 
@@ -228,7 +229,8 @@ impl<K: Kernel> Driver<K> {
             op::PMCRELEASE => argument.get::<K, _>(cx).and_then(|id| self.release(cx, id)),
             op::PMCATTACH | op::ATTACHONEXEC => {
                 let Attach { id, pid } = argument.get::<K, _>(cx)?;
-                self.attach(cx, &[id], pid, operation == op::ATTACHONEXEC)
+                let when = if operation == op::ATTACHONEXEC { When::OnExec } else { When::Now };
+                self.attach(cx, &[id], pid, when)
             }
             op::PMCDETACH => {
                 let Attach { id, pid } = argument.get::<K, _>(cx)?;

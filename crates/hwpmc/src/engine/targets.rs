@@ -13,7 +13,7 @@ use super::process::{Attachment, Process};
 use super::thread::has_room;
 use super::{Driver, Registry};
 use crate::support::{List, Shared, active_cpus, on_cpus};
-use crate::{Kernel, Pid, Result, Signal, Sleepable};
+use crate::{IrqOff, Kernel, Pid, Result, Signal, Sleepable};
 
 /// A process that cannot reach its exit hook.
 ///
@@ -72,12 +72,36 @@ impl<K: Kernel> Drop for Held<K> {
     }
 }
 
+/// When an attach takes effect.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum When {
+    Now,
+    /// At each target's next exec.
+    OnExec,
+    /// Now, but only if the counters could then start.
+    ToStart,
+}
+
 /// What an attach has done so far with one counter.
 struct Links<K: Kernel> {
     counter: Shared<K, Counter<K>>,
     targets: List<K, Shared<K, Process<K>>>,
     /// Whether a descendant may not be counted.
     has_missed: bool,
+}
+
+impl<K: Kernel> Links<K> {
+    fn is_owner_alone(&self) -> bool {
+        self.targets.iter().all(|target| target.is(&self.counter.owner))
+    }
+
+    /// A descendant may have made the counter need a log.
+    fn check_start(&self, irq: &IrqOff) -> Result<()> {
+        let Counter { id, flags, owner, control, .. } = &*self.counter;
+        let mut progress = control.lock(irq).progress;
+        progress.attach(self.is_owner_alone());
+        progress.check_start(id.mode(), *flags, true, owner.has_log(irq)).map(drop)
+    }
 }
 
 impl<K: Kernel> Driver<K> {
@@ -88,7 +112,7 @@ impl<K: Kernel> Driver<K> {
         cx: &mut Sleepable,
         ids: &[CounterId],
         pid: Pid,
-        is_dormant: bool,
+        when: When,
     ) -> Result<()> {
         ids.iter().try_for_each(|id| check_target(id.mode(), pid))?;
         let mut all = List::<K, Links<K>>::new();
@@ -99,12 +123,18 @@ impl<K: Kernel> Driver<K> {
                 counter.control.with(cx, |control| control.progress.check_idle())?;
                 all.push(cx, Links { counter, targets: List::new(), has_missed: false })?;
             }
-            let result = (all.iter_mut())
-                .try_for_each(|links| self.link_family(cx, registry, links, pid, is_dormant));
-            for Links { counter, targets, has_missed } in all.iter() {
+            let result = all.iter_mut().try_for_each(|links| {
+                self.link_family(cx, registry, links, pid, when == When::OnExec)?;
+                if when == When::ToStart {
+                    K::irq_off(cx, |irq| links.check_start(irq))
+                } else {
+                    Ok(())
+                }
+            });
+            for links @ Links { counter, targets, has_missed } in all.iter() {
                 if result.is_ok() {
                     counter.incomplete.fetch_or(*has_missed, Ordering::Relaxed);
-                    let is_owner = targets.iter().all(|target| target.is(&counter.owner));
+                    let is_owner = links.is_owner_alone();
                     counter.control.with(cx, |control| control.progress.attach(is_owner));
                 } else {
                     targets.iter().for_each(|target| self.unlink(cx, registry, counter, target));
