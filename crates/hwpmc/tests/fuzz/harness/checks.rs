@@ -4,13 +4,15 @@ use std::io::Seek;
 
 use arbitrary::{Result, Unstructured};
 use pmc_abi::op::{self, Allocate, Attach, Reading};
+use pmc_abi::rules::Refusal;
 use pmc_abi::{Class, CounterId, Errno, Flags};
 use pmclog::{Reader, Record, Summary};
 use zerocopy::FromBytes;
 
 use super::calls::{ALLOCATIONS, Call};
-use super::{Actor, World, new_log};
-use pmc_sim::{Fault, Footprint, Sim, Thread};
+use super::{Actor, TIGHT, World, new_log};
+use pmc_sim::requests::PAGE_FAULTS;
+use pmc_sim::{Credentials, Fault, Footprint, Sim, Thread};
 
 fn read(thread: Thread, id: CounterId) -> Reading {
     thread.call(op::READ, Reading { id, ..Reading::default() }).expect("its owner can read it")
@@ -90,7 +92,7 @@ impl World<'_> {
             op::PMCATTACH | op::ATTACHONEXEC => {
                 let Attach { id, pid } = argument(memory);
                 let target = self.actors.iter().find(|it| it.pid == pid).map(|it| it.credentials);
-                let own = pmc_sim::Credentials { set_id: false, ..actor.credentials };
+                let own = Credentials { set_id: false, ..actor.credentials };
                 let is_entitled = actor.is_privileged()
                     || [0, actor.pid].contains(&pid)
                     || target.is_some_and(|it| it == own || (it.jailed && own.uid == 0));
@@ -129,6 +131,15 @@ impl World<'_> {
             assert!(rows.all(|row| row.owner == -1), "a row is still in use");
             assert!(footprint.processes.iter().all(|&(_, is_watched, ..)| !is_watched));
             assert_eq!((footprint.logs, footprint.wired_pages), (0, 0));
+            // No user is still charged for anything.
+            for uid in [0, 7] {
+                let user = self.sim.spawn(Credentials { jailed: true, ..Credentials::user(uid) });
+                let is_charged = |_| {
+                    user.call(op::PMCALLOCATE, PAGE_FAULTS).err()
+                        == Some(Refusal::UserLimit.errno())
+                };
+                assert!(!(0..TIGHT.counters).any(is_charged));
+            }
         }
         self.sim.unload();
         for (file, is_privileged) in &mut self.logs {

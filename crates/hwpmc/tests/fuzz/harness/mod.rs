@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 
 use arbitrary::{Result, Unstructured};
-use hwpmc::{Pid, Ring, Sizes};
+use hwpmc::{Allowance, Pid, Ring, Sizes};
 use pmc_abi::op::{self, Allocate};
 use pmc_abi::{CounterId, EVENT_SOFT_FIRST};
 
@@ -19,6 +19,8 @@ use pmc_sim::{Branch, Credentials, Event, Model, Segment, Shape, Sim, Thread};
 
 const STEPS_MAX: usize = 500;
 const THREADS_MAX: usize = 10;
+/// Limits that a user soon meets, and that the bystander does not.
+const TIGHT: Allowance = Allowance { counters: 4, bytes: 96 << 10 };
 
 /// How far some inputs have got.
 #[derive(Debug, Default)]
@@ -100,6 +102,7 @@ impl<'a> World<'a> {
             headroom: (firmware.is_none() && input.arbitrary()?).then_some(1500),
             firmware,
             sizes: Sizes { log: 0, samples: 2, depth: 4 },
+            allowance: *input.choose(&[Shape::quiet(1).allowance, TIGHT])?,
             ..Shape::quiet(cpus + 1)
         });
         let bystander = sim.spawn(Credentials::user(99));
