@@ -48,6 +48,8 @@ impl Control {
         let mut control = Self { pid, socket, counters: Vec::new(), own_base: 0, total: 0 };
         // The first rounds fault the loop's own code in.
         control.own_base = [(); 3].map(|()| control.work())[2];
+        // Its own counter has the first row.
+        let _first_row = pmc.allocate(&Request::process("page-faults")).unwrap();
         for event in ["page-faults"].into_iter().chain(has_model.then_some(model::EVENTS[0].0)) {
             let counter = pmc.allocate(&Request::process(event)).unwrap();
             counter.attach(pid.as_raw()).and_then(|()| counter.start()).unwrap();
