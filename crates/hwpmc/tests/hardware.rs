@@ -271,6 +271,21 @@ fn what_would_fault_or_count_something_else_is_refused() {
 }
 
 #[test]
+fn an_event_that_counts_others_work_needs_privilege() {
+    for (model, event) in [
+        (Model::Skylake, "branches,anythread"),
+        (Model::Skylake, "IAF-INST_RETIRED.ANY,anythread"),
+        (Model::AmdLegacy, "event=0xE0,umask=1"),
+    ] {
+        let (sim, _, root) = boot(shape(model));
+        root.allocate(&Request::process(event)).unwrap();
+        let user = Pmc::with_syscall(sim.spawn(Credentials::user(7))).unwrap();
+        let refusal = user.allocate(&Request::process(event)).map(drop).unwrap_err();
+        assert!(refusal.to_string().contains("also counts other programs"), "{event}: {refusal}");
+    }
+}
+
+#[test]
 fn nehalems_counters_are_primed_for_each_new_event_and_running_counts_stay() {
     let (_sim, thread, pmc) = boot(Shape { headroom: Some(1 << 20), ..shape(Model::Nehalem) });
     let (steady, fixed) = (count(&pmc, "branches"), count(&pmc, "instructions"));

@@ -5,7 +5,7 @@ use core::sync::atomic::{AtomicU32, AtomicU64};
 
 use pmc_abi::log::Record;
 use pmc_abi::op::Allocate;
-use pmc_abi::rules::{Refusal, check_features, reveals_energy};
+use pmc_abi::rules::{Refusal, check_features, reveals_energy, reveals_others};
 use pmc_abi::{Caps, Class, CounterId, Features, Flags};
 
 use super::addenda::WITH_SAMPLES;
@@ -107,6 +107,9 @@ impl<K: Kernel> Driver<K> {
         check_features(request, &self.features(cx, 0))?;
         if reveals_energy(request) && !K::caller_has(cx, Privilege::Admin) {
             return Err(Refusal::EnergyDenied);
+        }
+        if reveals_others(request) && !K::caller_has(cx, Privilege::SystemMode) {
+            return Err(Refusal::OthersDenied);
         }
         Ok(())
     }

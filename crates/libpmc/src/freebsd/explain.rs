@@ -4,6 +4,7 @@ use std::io;
 
 use pmc_abi::rules::{
     Refusal, check_allocate, check_caps, check_count, check_target, check_value, reveals_energy,
+    reveals_others,
 };
 use pmc_abi::{Caps, Class, Errno, op};
 use zerocopy::FromBytes;
@@ -94,14 +95,16 @@ fn broken_rule(machine: &Machine, operation: u32, argument: &[u8]) -> Option<Ref
     }
 }
 
-/// What an error number means instead, for an allocation that wants energy or precise samples.
+/// What an error number means instead, for an allocation that wants energy, others' work or precise samples.
 fn extra_reasons(operation: u32, argument: &[u8]) -> impl Iterator<Item = &'static Refusal> {
     let request = op::Allocate::read_from_prefix(argument).ok().map(|(request, _)| request);
-    let request = request.filter(|_| [op::ALLOCATENAMED, op::ALLOCATEHYBRID].contains(&operation));
+    let allocations = [op::ALLOCATENAMED, op::ALLOCATEHYBRID, op::ALLOCATETHREAD];
+    let request = request.filter(|_| allocations.contains(&operation));
+    let others = request.filter(reveals_others).map(|_| &Refusal::OthersDenied);
     let energy = request.filter(reveals_energy).map(|_| &Refusal::EnergyDenied);
     let precise =
         request.filter(|it| it.caps & Caps::PRECISE.bits() != 0).map(|_| &Refusal::NotPrecise);
-    energy.into_iter().chain(precise)
+    energy.into_iter().chain(others).chain(precise)
 }
 
 /// What each error number means for an operation whose arguments are in order.

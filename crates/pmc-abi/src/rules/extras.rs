@@ -32,6 +32,19 @@ pub fn reveals_energy(request: &Allocate) -> bool {
     Class(request.class) == Class::ENERGY || request.flags & Flags::ENERGY.bits() != 0
 }
 
+/// Whether a request would count others' work too: the core's other thread on Intel, or on AMD
+/// everything behind the northbridge.
+#[must_use]
+pub fn reveals_others(request: &Allocate) -> bool {
+    const ANY_THREAD: u64 = 1 << 21;
+    let [selector, ..] = request.md;
+    match Class(request.class) {
+        Class::IAP | Class::IAF => selector & ANY_THREAD != 0,
+        Class::K8 => selector & 0xFF >= 0xE0,
+        _ => false,
+    }
+}
+
 /// Checks that a machine has the `features` that a request needs.
 pub fn check_features(request: &Allocate, features: &Features) -> Result<(), Refusal> {
     let (flags, class) = (Flags::from_bits_retain(request.flags), Class(request.class));

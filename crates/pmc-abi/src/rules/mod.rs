@@ -6,7 +6,7 @@ mod refusal;
 mod request;
 mod rows;
 
-pub use extras::{check_features, reveals_energy};
+pub use extras::{check_features, reveals_energy, reveals_others};
 pub use progress::{Progress, Start};
 pub use refusal::Refusal;
 pub use request::{

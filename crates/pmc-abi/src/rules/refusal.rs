@@ -61,6 +61,11 @@ pub enum Refusal {
     )]
     EnergyDenied,
     #[error(
+        "the event also counts other programs, on the core's other thread or behind the northbridge; \
+         run as root, or set security.bsd.unprivileged_syspmcs=1"
+    )]
+    OthersDenied,
+    #[error(
         "samples cannot carry a system-mode count of the TSC or of energy; leave it out of the group"
     )]
     NotWithSamples,
@@ -172,6 +177,7 @@ impl Refusal {
             | Self::Running => Errno::EBUSY,
             Self::SystemModeDenied
             | Self::EnergyDenied
+            | Self::OthersDenied
             | Self::AdminDenied
             | Self::TargetDenied => Errno::EPERM,
             Self::MissingCapability
