@@ -255,7 +255,9 @@ impl<K: Kernel> Driver<K> {
     ) {
         drop(counter.owner.owned.with(cx, |owned| owned.take(|owned| owned.is(counter))));
         counter.control.with(cx, |control| control.progress.release());
-        counter.gate.fetch_and(!counter.gate_bit, Ordering::Relaxed);
+        counter.thread.iter().for_each(|thread| thread.page.withdraw());
+        // A CPU that finds the gate closed publishes no more, so its thread must see the withdrawal.
+        counter.gate.fetch_and(!counter.gate_bit, Ordering::Release);
         while let Some(target) = counter.control.with(cx, |control| control.targets.last().cloned())
         {
             self.unlink(cx, registry, counter, &target);
@@ -263,7 +265,6 @@ impl<K: Kernel> Driver<K> {
         if let Some(cpu) = counter.id.cpu() {
             on_cpus::<K>(cx, &CpuSet::only(cpu), &|irq| self.unbind_system(irq, counter));
         }
-        counter.thread.iter().for_each(|thread| thread.page.withdraw());
         if was_granted || counter.sampling.is_announced() {
             K::irq_off(cx, |irq| counter.owner.with_log(irq, |log| counter.sign_off(irq, log)));
         }

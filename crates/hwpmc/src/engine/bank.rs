@@ -6,7 +6,7 @@ mod turns;
 use core::cell::Cell;
 use core::num::NonZero;
 use core::ptr::NonNull;
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::Acquire;
 
 use pmc_abi::rules::row_bit;
 use pmc_abi::{COUNTERS_MAX, CounterId};
@@ -308,7 +308,7 @@ impl<K: Kernel> Bank<K> {
     fn open_gates(&self, mut slots: u64) -> u64 {
         let mut started = 0;
         while let Some((.., first)) = self.iter(slots).next() {
-            let (gate, open) = (&*first.gate, first.gate.load(Relaxed));
+            let (gate, open) = (&*first.gate, first.gate.load(Acquire));
             for (bit, _, counter) in self.iter(slots).filter(|(.., other)| other.gate.is(gate)) {
                 started |= if counter.gate_bit & open != 0 { bit } else { 0 };
                 slots ^= bit;

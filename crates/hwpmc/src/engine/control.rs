@@ -61,7 +61,9 @@ impl<K: Kernel> Driver<K> {
             let is_in_memory = |counter: &Counter<K>| {
                 N == 1 && matches!(work, Work::Fold) && counter.needs.contains(Needs::EACH_EVENT)
             };
-            if each(&group).any(|it| !is_in_memory(it) && it.is_elsewhere(irq, resident)) {
+            let is_update = matches!(work, Work::Update);
+            if each(&group).any(|it| !is_in_memory(it) && it.is_elsewhere(irq, resident, is_update))
+            {
                 remote
                     .iter_mut()
                     .zip(ids)

@@ -140,13 +140,23 @@ impl<K: Kernel> Counter<K> {
     }
 
     /// Whether it may be in a slot of any CPU but this one, where `here` is resident.
+    ///
+    /// A CPU reads the gates before it lists itself, all under the target's lock. So whoever
+    /// `has_moved_gate` must take that lock, for each CPU to either see the change or be seen.
     #[inline]
-    pub fn is_elsewhere(&self, irq: &IrqOff, here: *const Process<K>) -> bool {
+    pub fn is_elsewhere(
+        &self,
+        irq: &IrqOff,
+        here: *const Process<K>,
+        has_moved_gate: bool,
+    ) -> bool {
         match self.id.cpu() {
             Some(cpu) => cpu != irq.cpu(),
             None if self.thread.is_some() => !self.covers_thread(irq),
-            None => (self.control.lock(irq).targets.iter())
-                .any(|target| target.cpu_count() > u32::from(core::ptr::eq(&**target, here))),
+            None => (self.control.lock(irq).targets.iter()).any(|target| {
+                let _arrivals = has_moved_gate.then(|| target.as_target.lock(irq));
+                target.cpu_count() > u32::from(core::ptr::eq(&**target, here))
+            }),
         }
     }
 
