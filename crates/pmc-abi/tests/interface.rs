@@ -89,10 +89,11 @@ fn a_threads_page_keeps_its_layout() {
     // SAFETY: a page is integers with no padding, and nothing writes to it meanwhile.
     let words = || unsafe { std::mem::transmute_copy::<ThreadPage, [u64; 5]>(&page) };
     assert_eq!(size_of::<ThreadPage>(), 40);
-    page.publish(10, Live::Rdpmc(7), 20, 30);
+    page.open(Live::Rdpmc(7), 30);
+    page.publish(10, 20);
     assert_eq!(words(), [1, 7 << 32 | 3, 10, 20, 30]);
     for (live, kind) in [(Live::Tsc, 2), (Live::Nothing, 1)] {
-        page.publish(0, live, 0, 0);
+        page.open(live, 0);
         assert_eq!(words()[1], kind);
     }
     page.withdraw();
