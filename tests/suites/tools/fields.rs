@@ -55,8 +55,10 @@ fn of_counts() -> Outcome {
     let summary = last(&run("pmcstat --json workload").ok());
     let counters = summary["counters"].as_array().unwrap();
     counters.iter().for_each(|counter| assert_fields(counter, &[COUNTER]));
-    let units: BTreeSet<_> = counters.iter().map(|it| it["unit"].as_str().unwrap()).collect();
-    assert_eq!(Vec::from_iter(units), ["bytes", "events", "ns"]);
+    let mut units: BTreeSet<_> = counters.iter().map(|it| it["unit"].as_str().unwrap()).collect();
+    // Only Linux has the peak memory.
+    assert_eq!(units.remove("bytes"), cfg!(target_os = "linux"));
+    assert_eq!(Vec::from_iter(units), ["events", "ns"]);
     for missing in summary["not_counted"].as_array().unwrap() {
         assert_fields(missing, &["event:text reason:text"]);
     }
