@@ -86,6 +86,22 @@ fn what_a_user_takes_of_the_heap_stays_near_its_limit() {
 }
 
 #[test]
+fn a_counter_costs_under_a_kilobyte_and_eight_more_if_it_samples_a_process() {
+    let sim = boot(usize::MAX, MEGABYTE);
+    let owner = sim.spawn(Credentials::user(7));
+    let counting = request(sim.event("PAGE_FAULT.ALL"));
+    let sampling = op::Allocate { mode: Mode::ProcessSampling as u32, count: 1000, ..counting };
+    // The first also makes the process's record.
+    owner.allocate(counting).unwrap();
+    let kilobytes = [counting, sampling].map(|request| {
+        let before = sim.heap_bytes();
+        owner.allocate(request).unwrap();
+        (sim.heap_bytes() - before) / 1024
+    });
+    assert_eq!(kilobytes, [0, 8]);
+}
+
+#[test]
 fn many_users_together_get_four_times_as_much_and_root_is_not_kept_out() {
     let sim = boot(usize::MAX, MEGABYTE);
     let logs = (1..10).map(|uid| until_refused(&sim, Credentials::user(uid), open_log).len());
