@@ -213,7 +213,9 @@ impl Storm {
     pub fn start(seed: u32, bystander: i32, has_model: bool) -> Self {
         let (mut command, user) = (Command::new(path("guest")), NOBODY * (seed % 3).min(1));
         command.env(VARIABLE, format!("{seed} {bystander} {}", u8::from(has_model)));
-        Self(command.uid(user).gid(user).process_group(0).stdin(Stdio::null()).spawn().unwrap())
+        // A random call can make any descriptor its log, and the console is for the kernel's complaints.
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        Self(command.uid(user).gid(user).process_group(0).spawn().unwrap())
     }
 
     #[track_caller]
