@@ -209,10 +209,12 @@ fn whole_cpus_are_refused() -> Outcome {
 
 fn a_log_has_no_kernel_address() -> Outcome {
     need_confined_user()?;
-    // Nearly all of its time is the kernel's. The fixed page of `vsyscall` gives nothing away.
+    // Nearly all of its time is the kernel's.
     let line = "./pmcstat -U -n 1 -P page-faults -n 1 -P CLOCK.PROF -O log ./workload faults 30000";
+    // Where Linux keeps its code and its modules'. The sign would not do: in a function with no
+    // frame pointer, the walk takes any of the program's own data for an address.
     let is_kernels =
-        |address: &&u64| address.cast_signed() < 0 && **address != 0xFFFF_FFFF_FF60_0000;
+        |address: &&u64| (0xFFFF_FFFF_8000_0000..0xFFFF_FFFF_FF00_0000).contains(*address);
     let kernel_addresses = |mut pmcstat: Command| {
         Ran::of(&mut pmcstat).ok();
         let (mut reader, mut all) = (Reader::new(File::open("log").unwrap()), Vec::new());
