@@ -67,8 +67,10 @@ unsafe impl Kernel for Checked {
 
     fn want_ticks(_: &IrqOff, _: bool) {}
 
+    /// It rises with each look. All of loom's threads run on one real thread, and so share it.
     fn clock(_: &IrqOff) -> u64 {
-        0
+        std::thread_local!(static NOW: std::cell::Cell<u64> = const { std::cell::Cell::new(0) });
+        NOW.replace(NOW.get() + 1)
     }
 
     fn clock_rate() -> u64 {

@@ -164,7 +164,7 @@ impl<K: Kernel> Driver<K> {
                 is_raw: mode.is_system() && class.info.shareable,
                 total: AtomicU64::new(value),
                 period: AtomicU64::new(period),
-                time_enabled: AtomicU64::new(0),
+                time_waiting: AtomicU64::new(0),
                 time_running: AtomicU64::new(0),
                 gate,
                 gate_bit,

@@ -24,7 +24,7 @@ fn each<'a, K: Kernel>(group: &Group<'a, K>) -> impl Iterator<Item = &'a Counter
 /// All that a write replaces.
 pub(super) struct Figures {
     pub value: u64,
-    enabled: u64,
+    waiting: u64,
     running: u64,
 }
 
@@ -178,7 +178,7 @@ impl<K: Kernel> Driver<K> {
     /// Sets the value, and returns what was there.
     pub(super) fn write(&self, cx: &mut Sleepable, id: CounterId, value: u64) -> Result<Figures> {
         check_value(id.turn(), value)?;
-        self.exchange(cx, id, Figures { value, enabled: 0, running: 0 })
+        self.exchange(cx, id, Figures { value, waiting: 0, running: 0 })
     }
 
     #[inline(never)]
@@ -191,7 +191,7 @@ impl<K: Kernel> Driver<K> {
         self.at_rest(cx, id, |_, counter| {
             figures = Figures {
                 value: counter.total.swap(figures.value, Relaxed),
-                enabled: counter.time_enabled.swap(figures.enabled, Relaxed),
+                waiting: counter.time_waiting.swap(figures.waiting, Relaxed),
                 running: counter.time_running.swap(figures.running, Relaxed),
             };
         })?;
@@ -300,9 +300,10 @@ pub(super) fn reading<K: Kernel>(counter: &Counter<K>) -> Reading {
     };
     if counter.needs.contains(Needs::TURNS) {
         reading.status |= if counter.is_partial() { PARTIAL } else { 0 };
-        reading.running_ns = nanoseconds::<K>(counter.time_running.load(Relaxed));
+        let running = counter.time_running.load(Relaxed);
+        reading.running_ns = nanoseconds::<K>(running);
         reading.enabled_ns =
-            nanoseconds::<K>(counter.time_enabled.load(Relaxed)).max(reading.running_ns);
+            nanoseconds::<K>(running.wrapping_add(counter.time_waiting.load(Relaxed)));
     }
     reading
 }

@@ -43,8 +43,10 @@ pub(super) struct Counter<K: Kernel> {
     /// The sum of the intervals that have been folded in.
     pub total: AtomicU64,
     pub period: AtomicU64,
-    /// For a multiplexed counter, the clock's ticks while it was started, and while it had its row.
-    pub time_enabled: AtomicU64,
+    /// For a multiplexed counter, the clock's ticks while it was started and lacked its row, and
+    /// while it had it. An interval goes to only one, so a read between two additions cannot make
+    /// an exact count look like an estimate.
+    pub time_waiting: AtomicU64,
     pub time_running: AtomicU64,
     /// The set of its owner's started counters, in process mode or on its CPU. One word holds them,
     /// so that every CPU sees a group start or stop as one.

@@ -26,12 +26,16 @@ pub fn request(model: Model, mode: Mode) -> op::Allocate {
 
 /// A counter of the target or its CPU, which has not been started.
 pub fn attached(model: Model, mode: Mode) -> CounterId {
+    attached_as(mode, request(model, mode))
+}
+
+pub fn attached_as(mode: Mode, request: op::Allocate) -> CounterId {
     Cpu(0).switch(Some(OWNER));
     Cpu(1).switch(Some(TARGET));
     if mode.is_sampling() {
         Cpu(0).call(op::CONFIGURELOG, op::ConfigureLog { flags: 0, fd: 3 }).unwrap();
     }
-    let id = Cpu(0).call(op::PMCALLOCATE, request(model, mode)).unwrap().id;
+    let id = Cpu(0).call(op::PMCALLOCATE, request).unwrap().id;
     if !mode.is_system() {
         Cpu(0).call(op::PMCATTACH, op::Attach { id, pid: TARGET.pid }).unwrap();
     }

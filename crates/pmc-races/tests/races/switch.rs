@@ -4,7 +4,7 @@ use pmc_abi::{Mode, op};
 use pmc_model::Model;
 use pmc_races::{Cpu, explore, race};
 
-use crate::common::{TARGET, ask, attached, covered, read, started};
+use crate::common::{TARGET, ask, attached, attached_as, covered, read, request, started};
 
 const MODEL: Model = Model::Zen;
 
@@ -74,5 +74,20 @@ fn a_read_has_each_event_once() {
         let id = started(MODEL, Mode::ProcessCounting);
         Cpu(1).execute(5);
         assert_eq!(race(|| read(id), migrate), 5);
+    }));
+}
+
+#[test]
+fn a_multiplexed_counter_that_never_waits_is_read_as_exact() {
+    covered(explore(MODEL, 2, || {
+        let mut request = request(MODEL, Mode::ProcessCounting);
+        request.flags |= 1 << op::TURN_SHIFT;
+        let id = attached_as(Mode::ProcessCounting, request);
+        ask(op::PMCSTART, id);
+        Cpu(1).tick();
+        let read = || Cpu(0).call(op::READ, op::Reading { id, ..Default::default() }).unwrap();
+        let reading = race(read, migrate);
+        assert!(reading.running_ns > 0);
+        assert_eq!(reading.enabled_ns, reading.running_ns);
     }));
 }

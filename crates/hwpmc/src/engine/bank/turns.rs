@@ -14,12 +14,10 @@ impl<K: Kernel> Bank<K> {
         let now = K::clock(here.irq);
         for (bit, slot, counter) in self.iter(timed) {
             let elapsed = now.wrapping_sub(slot.since.replace(now));
-            for (set, time) in
-                [(&self.started, &counter.time_enabled), (&self.live, &counter.time_running)]
-            {
-                if set.get() & bit != 0 {
-                    time.fetch_add(elapsed, Relaxed);
-                }
+            if self.live.get() & bit != 0 {
+                counter.time_running.fetch_add(elapsed, Relaxed);
+            } else if self.started.get() & bit != 0 {
+                counter.time_waiting.fetch_add(elapsed, Relaxed);
             }
         }
     }
