@@ -34,7 +34,7 @@ fn stocks_pmcstat_counts_a_command() -> Outcome {
 fn stocks_pmcstat_counts_cpus() -> Outcome {
     let _driver = Loaded::new("hwpmc");
     let line = |n| format!("{PMCSTAT} -s page_fault.write cpuset -l 1 workload faults {n}");
-    assert_scales(1, |n| {
+    let count = |n| {
         let ran = run(&line(n)).ok();
         assert!(
             ran.headings() == ["s/00/page_fault.write", "s/01/page_fault.write"]
@@ -42,7 +42,9 @@ fn stocks_pmcstat_counts_cpus() -> Outcome {
             "{ran:?}"
         );
         ran.total(0) + ran.total(1)
-    });
+    };
+    // Other processes can add faults of their own to a run.
+    assert_scales(1, |n| (0..3).map(|_| count(n)).min().unwrap());
     assert!(run(&format!("{PMCSTAT} -c 0 -s tsc-cycles workload")).ok().total(0) > 1 << 24);
     Ok(())
 }
