@@ -211,10 +211,10 @@ fn a_log_has_no_kernel_address() -> Outcome {
     need_confined_user()?;
     // Nearly all of its time is the kernel's.
     let line = "./pmcstat -U -n 1 -P page-faults -n 1 -P CLOCK.PROF -O log ./workload faults 30000";
-    // Where Linux keeps its code and its modules'. The sign would not do: in a function with no
-    // frame pointer, the walk takes any of the program's own data for an address.
-    let is_kernels =
-        |address: &&u64| (0xFFFF_FFFF_8000_0000..0xFFFF_FFFF_FF00_0000).contains(*address);
+    // The upper half, with up to five levels of page tables. The sign would not do: in a function
+    // with no frame pointer, the walk takes any of the program's own data for an address. The fixed
+    // page of `vsyscall` gives nothing away.
+    let is_kernels = |address: &&u64| **address >> 56 == 0xFF && **address != 0xFFFF_FFFF_FF60_0000;
     let kernel_addresses = |mut pmcstat: Command| {
         Ran::of(&mut pmcstat).ok();
         let (mut reader, mut all) = (Reader::new(File::open("log").unwrap()), Vec::new());
