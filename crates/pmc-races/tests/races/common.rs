@@ -52,8 +52,12 @@ pub fn ask(operation: u32, id: CounterId) {
     Cpu(0).call(operation, id).unwrap();
 }
 
+pub fn reading(id: CounterId) -> op::Reading {
+    Cpu(0).call(op::READ, op::Reading { id, ..Default::default() }).unwrap()
+}
+
 pub fn read(id: CounterId) -> u64 {
-    Cpu(0).call(op::READ, op::Reading { id, ..Default::default() }).unwrap().value
+    reading(id).value
 }
 
 /// Ends a period on `cpu`, and takes its NMI at `pc`.

@@ -4,7 +4,7 @@ use pmc_abi::{Mode, op};
 use pmc_model::Model;
 use pmc_races::{Cpu, explore, race};
 
-use crate::common::{TARGET, ask, attached, attached_as, covered, read, request, started};
+use crate::common::{TARGET, ask, attached, attached_as, covered, read, reading, request, started};
 
 const MODEL: Model = Model::Zen;
 
@@ -85,8 +85,7 @@ fn a_multiplexed_counter_that_never_waits_is_read_as_exact() {
         let id = attached_as(Mode::ProcessCounting, request);
         ask(op::PMCSTART, id);
         Cpu(1).tick();
-        let read = || Cpu(0).call(op::READ, op::Reading { id, ..Default::default() }).unwrap();
-        let reading = race(read, migrate);
+        let reading = race(|| reading(id), migrate);
         assert!(reading.running_ns > 0);
         assert_eq!(reading.enabled_ns, reading.running_ns);
     }));
