@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use libpmc::{Class, Pmc, Request};
+use libpmc::{Pmc, Request};
 use pmc_cli::{Failure, Result, Status, as_text};
 use pmclog::Record;
 
@@ -32,11 +32,10 @@ pub struct Threads {
 
 /// Makes `request` log each thread's share, where that is exact.
 pub fn request(pmc: &Pmc, event: &str, request: Request, what: &str) -> Result<Request> {
-    let is_hardware = |class| ![Class::SOFT, Class::TSC].contains(&class);
     let why = if pmc.machine().is_stock {
         "the loaded hwpmc is FreeBSD's own, which misses a thread's first turn on a CPU; load this project's"
     } else if cfg!(target_os = "linux")
-        && pmc.event(event).is_ok_and(|event| is_hardware(event.class))
+        && pmc.event(event).is_ok_and(|event| event.class.is_hardware())
     {
         "Linux does not say whether a thread had a hardware counter all the time; sample the event with -P"
     } else {

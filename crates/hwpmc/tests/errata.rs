@@ -4,7 +4,7 @@ mod common;
 
 use common::sampled::{INSTRUCTIONS, PERIOD, Sampled, every_period, shape};
 use common::{Calls, request};
-use pmc_abi::{Caps, Class, Errno, Flags, Mode, op};
+use pmc_abi::{Caps, Class, Errno, Flags, MdFields, Mode, op};
 use pmc_sim::{Event, Model, Pmu, Shape};
 
 const WESTMERE: u32 = 0x2_06C2;
@@ -70,7 +70,7 @@ fn adaptive_records_under_a_hypervisor_that_says_version_2_set_no_other_enable_b
         caps: Caps::PRECISE.bits(),
         flags: Flags::EV_PMU.bits(),
         count: PERIOD,
-        md: [0x3_100B, 0, 1 << 7, 0],
+        md: MdFields { counters: 1 << 7, ..MdFields::of(0x3_100B) },
         ..request(1)
     };
     machine.owner.count(nehalems_load_latency, machine.target);
@@ -82,7 +82,7 @@ fn adaptive_records_under_a_hypervisor_that_says_version_2_set_no_other_enable_b
 fn family_0x15_counts_each_units_events_on_that_units_counters() {
     let machine = Sampled::boot(&shape(Model::Bulldozer));
     let allocate = |selector: u64| {
-        let md = [selector | 0x3_0000, 0, 0, 0];
+        let md = MdFields::of(selector | 0x3_0000);
         let flags = Flags::EV_PMU.bits();
         machine.owner.allocate(op::Allocate { class: Class::K8.0, flags, md, ..request(1) })
     };

@@ -9,7 +9,7 @@ use std::os::fd::AsRawFd;
 
 use common::{Calls, Outcome, on_cpu, with_descendants};
 use pmc_abi::op::{self, Allocate};
-use pmc_abi::{Caps, Class, CounterId, Errno, Flags, Mode, NAME_MAX, VERSION};
+use pmc_abi::{Caps, Class, CounterId, Errno, Flags, MdFields, Mode, NAME_MAX, VERSION};
 use pmc_model::ControlState;
 use pmc_sim::requests::{self, INSTRUCTIONS, PAGE_FAULTS};
 use pmc_sim::{Credentials, Fault, Model, Segment, Shape, Sim, Thread};
@@ -236,7 +236,7 @@ fn samplers_of_each_class() {
 #[test]
 fn a_hybrid_event() {
     let named = op::AllocateNamed { request: INSTRUCTIONS[0], name: [b'x'; NAME_MAX] };
-    let request = op::AllocateHybrid { named, efficient: [0; 4] };
+    let request = op::AllocateHybrid { named, efficient: MdFields::NONE };
     let [allocations, copies] =
         fail_in_turn(Model::AlderLake, |_| call(op::ALLOCATEHYBRID, &request));
     assert!(allocations >= 4 && copies == 4);

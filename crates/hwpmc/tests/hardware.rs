@@ -5,7 +5,7 @@ mod common;
 
 use common::{Calls, on_cpu, request};
 use libpmc::{Counter, ErrorKind, Pmc, Request};
-use pmc_abi::{Class, EVENT_BERI_FIRST, Errno, Flags, op};
+use pmc_abi::{Class, EVENT_BERI_FIRST, Errno, Flags, MdFields, op};
 use pmc_model::Ring;
 use pmc_sim::{Credentials, Event, Model, Pmu, Shape, Sim, Thread};
 
@@ -37,7 +37,7 @@ fn encoded(class: Class, md: [u64; 2]) -> op::Allocate {
     op::Allocate {
         class: class.0,
         flags: Flags::EV_PMU.bits(),
-        md: [md[0] | 0x3_0000, md[1], 0, 0],
+        md: MdFields { auxiliary: md[1], ..MdFields::of(md[0] | 0x3_0000) },
         ..request(123)
     }
 }

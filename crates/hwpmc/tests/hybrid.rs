@@ -28,8 +28,9 @@ fn request(mode: Mode, cpu: u32) -> op::Allocate {
 fn allocate(
     machine: &Sampled,
     request: op::Allocate,
-    [md, efficient]: [[u64; 4]; 2],
+    fields: [[u64; 4]; 2],
 ) -> Result<CounterId, Errno> {
+    let [md, efficient] = zerocopy::transmute!(fields);
     let named = AllocateNamed { request: op::Allocate { md, ..request }, name: [0; 64] };
     machine
         .owner

@@ -56,7 +56,7 @@ fn sample(sim: &Sim) {
     for (caps, flags) in extras.into_iter().chain([(Caps::empty(), Flags::ENERGY)]) {
         let thread = sim.spawn(Credentials::ROOT);
         let requests: Vec<_> = requests::all().collect();
-        for request in requests.into_iter().rev().filter(|it| it.md[0] != 0) {
+        for request in requests.into_iter().rev().filter(|it| it.md.config != 0) {
             let (caps, flags) = (caps.bits(), request.flags | flags.bits());
             start(thread, Allocate { mode: Mode::ProcessSampling as u32, caps, flags, ..request });
         }

@@ -38,9 +38,7 @@ extern "C" fn pmc_pmu_enabled() -> c_int {
     or(0, || {
         let mut names = names()?;
         let mut classes = names.pmc()?.machine().classes.iter();
-        Ok(classes
-            .any(|info| ![Class::SOFT, Class::TSC, Class::ENERGY].contains(&info.class))
-            .into())
+        Ok(classes.any(|info| info.class.is_hardware()).into())
     })
 }
 
@@ -124,7 +122,7 @@ fn encode(cpu_id: Option<String>, name: &str, request: &mut Allocate) -> Result<
     request.caps |= (event.caps | Caps::READ | Caps::WRITE).bits();
     request.flags |= Flags::EV_PMU.bits();
     if wanted.contains(Caps::INTERRUPT) {
-        request.md[0] |= INTERRUPT;
+        request.md.config |= INTERRUPT;
     }
     Ok(())
 }
@@ -150,6 +148,6 @@ fn a_request_gets_its_ring_and_its_interrupt() {
     ] {
         let mut request = Allocate { caps: caps.bits(), ..Allocate::default() };
         encode(skylake(), "llc-misses", &mut request).unwrap();
-        assert_eq!((request.class, request.flags, request.md[0]), (7, 0x200, selector));
+        assert_eq!((request.class, request.flags, request.md.config), (7, 0x200, selector));
     }
 }

@@ -36,9 +36,7 @@ impl Machine {
     }
 
     pub(crate) fn has_pmu(&self) -> bool {
-        self.classes
-            .iter()
-            .any(|info| ![Class::SOFT, Class::TSC, Class::ENERGY].contains(&info.class))
+        self.classes.iter().any(|info| info.class.is_hardware())
     }
 
     pub(crate) fn cpus(&self) -> Cpus<impl Fn(u32) -> bool> {

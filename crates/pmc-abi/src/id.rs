@@ -66,6 +66,12 @@ impl Class {
     pub const BERI: Self = Self(0x14);
     /// The energy that a package uses, in microjoules. FreeBSD's own module has no such class.
     pub const ENERGY: Self = Self(0x80);
+
+    /// Whether the class is part of a performance-monitoring unit, which most virtual machines lack.
+    #[must_use]
+    pub const fn is_hardware(self) -> bool {
+        !matches!(self, Self::SOFT | Self::TSC | Self::ENERGY)
+    }
 }
 
 impl fmt::Display for Class {

@@ -22,6 +22,7 @@ pub use errno::Errno;
 pub use features::{ENERGY_DOMAINS, EVENT_ENERGY_FIRST, Features};
 pub use flags::{Caps, Flags};
 pub use id::{Class, CounterId, Disposition, Mode};
+pub use op::MdFields;
 pub use page::{Live, ThreadPage};
 
 /// The name under which `modfind(2)` finds the module.
@@ -59,3 +60,9 @@ pub const EVENT_SOFT_FIRST: u32 = 0x20000;
 pub const EVENT_SOFT_COUNT: u32 = 0x1000;
 /// The rows of the SOFT class, which come first.
 pub const SOFT_ROWS: u32 = 16;
+
+/// Whether `address` is the kernel's. Every supported system gives it the upper half.
+#[must_use]
+pub const fn is_kernel_address(address: u64) -> bool {
+    address >> 63 != 0
+}

@@ -115,7 +115,22 @@ layouts! {
         /// A counting counter's first value, or a sampling counter's period.
         pub count: u64,
         /// The class's own fields.
-        pub md: [u64; 4],
+        pub md: MdFields,
+    }
+
+    /// `union pmc_md_op_pmcallocate`: the machine-dependent part of a request. A class ignores the
+    /// fields that it has no use for.
+    #[derive(Default, PartialEq, Eq)]
+    pub struct MdFields {
+        /// The event-select register, with its ring bits and without the enable and interrupt
+        /// bits. Intel's fixed counter `i` is event 0 with unit mask `i + 1`.
+        pub config: u64,
+        /// Intel: the value of the extra MSR that the event needs. AMD: the sub-class.
+        pub auxiliary: u64,
+        /// Intel: a bit for each counter that can count the event, or 0 if no table says.
+        pub counters: u64,
+        /// Intel: the extra MSR's number. An offcore event names the first of its two.
+        pub auxiliary_msr: u64,
     }
 
     /// An allocation, and the name by which a log is to call its event.
@@ -136,7 +151,7 @@ layouts! {
     /// `efficient` is the same for its efficiency cores. A kind that lacks the event has zeros.
     pub struct AllocateHybrid {
         pub named: AllocateNamed,
-        pub efficient: [u64; 4],
+        pub efficient: MdFields,
     }
 
     /// How often a counter with `OVERFLOWS_ONLY` or `ROTATES` has overflowed on one CPU.
@@ -265,6 +280,17 @@ layouts! {
     pub struct GroupHeader {
         pub action: u32,
         pub count: u32,
+    }
+}
+
+impl MdFields {
+    /// All zeros, which for a kind of core means that it lacks the event.
+    pub const NONE: Self = Self::of(0);
+
+    /// The fields of an event that needs only its event-select register.
+    #[must_use]
+    pub const fn of(config: u64) -> Self {
+        Self { config, auxiliary: 0, counters: 0, auxiliary_msr: 0 }
     }
 }
 

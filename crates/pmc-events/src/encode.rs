@@ -1,6 +1,6 @@
 //! Turns a table's entry, or a raw event, and its qualifiers into what an x86 class is asked for.
 
-use pmc_abi::{Caps, Class, Flags};
+use pmc_abi::{Caps, Class, Flags, MdFields};
 
 use crate::cpu::X86;
 use crate::selector::{self, ANY_THREAD, COUNTER_MASK, EDGE, INVERT, PIN_CONTROL, UNIT_MASK};
@@ -88,14 +88,15 @@ fn encode(cpu: X86, entry: &Entry, code: u32, spec: &Spec) -> Result<Event, Erro
     let fields = |encoding: Encoding| {
         let (selector, mut caps) = qualify(cpu, class_of(cpu, encoding), encoding.selector, spec)?;
         caps.set(Caps::PRECISE, encoding.is_precise_only || spec.get("precise").is_some());
-        Ok(([selector, encoding.msr_value, encoding.counters, encoding.msr], caps))
+        let Encoding { msr_value: auxiliary, counters, msr: auxiliary_msr, .. } = encoding;
+        Ok((MdFields { config: selector, auxiliary, counters, auxiliary_msr }, caps))
     };
     let on = |encoding| {
         let (class, (own, mut caps)) = (class_of(cpu, encoding), fields(encoding)?);
         let (md, efficient) = match entry.kinds {
             Kinds::Alike => (own, None),
-            Kinds::PerformanceOnly => (own, Some([0; 4])),
-            Kinds::EfficiencyOnly => ([0; 4], Some(own)),
+            Kinds::PerformanceOnly => (own, Some(MdFields::NONE)),
+            Kinds::EfficiencyOnly => (MdFields::NONE, Some(own)),
             Kinds::Differ(efficient) => {
                 let (efficient, more) = fields(efficient)?;
                 caps |= more;

@@ -1,6 +1,6 @@
 //! What a specifier resolves to.
 
-use pmc_abi::{Caps, Class, Flags};
+use pmc_abi::{Caps, Class, Flags, MdFields};
 
 use crate::selector;
 
@@ -20,18 +20,11 @@ pub struct Event {
     pub caps: Caps,
     /// Flags that the encoding needs.
     pub flags: Flags,
-    /// The class's own fields. Those not described here are 0.
-    ///
-    /// For IAP, IAF and K8, `md[0]` is the selector with its ring bits, and without the enable
-    /// and interrupt bits. Fixed counter `i` is event 0 with unit mask `i + 1`.
-    ///
-    /// For IAP, `md[1]` is the value of the extra MSR, `md[2]` has a bit for each counter that can
-    /// count the event (0 if any can), and `md[3]` is the extra MSR's number. An offcore event
-    /// has the first of its two codes and MSRs; the driver may move it to the second.
-    pub md: [u64; 4],
+    /// The class's own fields.
+    pub md: MdFields,
     /// On a hybrid CPU whose kinds of core differ in this event, the same for its efficiency cores.
     /// `md` is then for the performance cores, and a kind that lacks the event has zeros.
-    pub efficient: Option<[u64; 4]>,
+    pub efficient: Option<MdFields>,
     /// The sampling period that the vendor's table suggests.
     pub period: Option<u64>,
     /// The same event on another class, for when this one's is absent or has no free row.
@@ -54,7 +47,7 @@ impl Event {
             code,
             caps,
             flags: Flags::empty(),
-            md: [0; 4],
+            md: MdFields::NONE,
             efficient: None,
             period: None,
             alternative: None,
@@ -67,9 +60,9 @@ impl Event {
     /// it is the performance cores', if they have the event.
     #[must_use]
     pub fn selector(&self) -> Option<u64> {
-        let md = self.efficient.filter(|_| self.md[0] == 0).unwrap_or(self.md);
+        let md = self.efficient.filter(|_| self.md.config == 0).unwrap_or(self.md);
         matches!(self.class, Class::IAP | Class::IAF | Class::K8)
-            .then_some(md[0] | selector::ENABLE)
+            .then_some(md.config | selector::ENABLE)
     }
 }
 

@@ -141,7 +141,10 @@ fn beri_has_56_events_in_the_order_of_their_codes() {
     assert_eq!(listed.len(), 56);
     for (code, listed) in (0x11600..).zip(&listed) {
         let event = catalog.resolve(&format!("beri-{}", listed.name)).unwrap();
-        assert_eq!((event.class, event.code, event.md), (Class::BERI, code, [0; 4]));
+        assert_eq!(
+            (event.class, event.code, event.md),
+            (Class::BERI, code, pmc_abi::MdFields::NONE)
+        );
         assert_eq!(
             (event.flags, event.caps, event.selector()),
             (Flags::empty(), Caps::empty(), None)

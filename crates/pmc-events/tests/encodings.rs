@@ -17,11 +17,15 @@ fn a_programmable_event_has_its_selector_msr_and_counters() {
         ("OFFCORE_RESPONSE.DEMAND_DATA_RD.ANY_RESPONSE", [0x3_01B7, 0x1_0001, 0xF, 0x1A6]),
     ] {
         let event = catalog.resolve(name).unwrap();
-        assert_eq!((event.class, event.flags, event.md), (Class::IAP, Flags::EV_PMU, md), "{name}");
+        assert_eq!(
+            (event.class, event.flags, words(event.md)),
+            (Class::IAP, Flags::EV_PMU, md),
+            "{name}"
+        );
         assert_eq!(event.alternative, None);
     }
     assert_eq!(catalog.resolve("MEM_LOAD_RETIRED.L3_MISS").unwrap().period, Some(100_007));
-    let counters = |cpu, name| built_in(cpu).resolve(name).unwrap().md[2];
+    let counters = |cpu, name| built_in(cpu).resolve(name).unwrap().md.counters;
     assert_eq!(counters(NEHALEM, "L1D.REPL"), 0b11);
     assert_eq!(counters(NEHALEM, "L1I.MISSES"), 0);
     assert_eq!(counters(CORE_2, "MEM_LOAD_RETIRED.L2_MISS"), 1);
@@ -76,15 +80,15 @@ fn a_fixed_counter_has_a_programmable_alternative_except_for_reference_cycles() 
         ("ref-cycles", 0x3_0300, None),
     ] {
         let event = catalog.resolve(name).unwrap();
-        assert_eq!((event.class, event.md), (Class::IAF, [fixed, 0, 0, 0]), "{name}");
+        assert_eq!((event.class, words(event.md)), (Class::IAF, [fixed, 0, 0, 0]), "{name}");
         // FreeBSD's own fixed class refuses any other capability.
         assert!((Caps::USER | Caps::SYSTEM).contains(event.caps));
-        let other = event.alternative.map(|other| (other.class, other.md[0]));
+        let other = event.alternative.map(|other| (other.class, other.md.config));
         assert_eq!(other, programmable.map(|selector| (Class::IAP, selector)), "{name}");
     }
     for (name, selector) in [("instructions,edge", 0x7_00C0), ("iap-instructions", 0x3_00C0)] {
         let event = catalog.resolve(name).unwrap();
-        assert_eq!((event.class, event.md[0], event.alternative), (Class::IAP, selector, None));
+        assert_eq!((event.class, event.md.config, event.alternative), (Class::IAP, selector, None));
         assert_eq!(catalog.name_of(Class::IAP, event.code).unwrap(), "INST_RETIRED.ANY");
     }
     assert_eq!(catalog.resolve("iaf-instructions").unwrap().alternative, None);
@@ -97,12 +101,12 @@ fn a_raw_event_needs_no_table() {
     let intel = built_in(SAPPHIRE_RAPIDS);
     for spec in ["event=0xD1,umask=0x20", "IAP-Event=209, umask=32", "umask=0x20,event=0xd1"] {
         let event = intel.resolve(spec).unwrap();
-        assert_eq!((event.class, event.md), (Class::IAP, [0x3_20D1, 0, 0, 0]), "{spec}");
+        assert_eq!((event.class, words(event.md)), (Class::IAP, [0x3_20D1, 0, 0, 0]), "{spec}");
         assert_eq!(intel.name_of(Class::IAP, event.code).unwrap(), "event=0xd1,umask=0x20");
     }
     assert_eq!(intel.resolve("event=0,umask=3").unwrap().class, Class::IAF);
     let event = built_in(ZEN_4).resolve("k8-event=0x28F,umask=7,usr").unwrap();
-    assert_eq!((event.class, event.md), (Class::K8, [0x2_0001_078F, 0, 0, 0]));
+    assert_eq!((event.class, words(event.md)), (Class::K8, [0x2_0001_078F, 0, 0, 0]));
     assert_eq!((event.flags, event.caps), (Flags::EV_PMU, Caps::USER | Caps::QUALIFIER));
 
     for (spec, words) in [
@@ -132,7 +136,7 @@ fn precise_is_asked_for_by_its_qualifier_or_by_an_event_that_counts_no_other_way
     assert!(twin.class == Class::IAP && twin.caps.contains(Caps::PRECISE));
     let latency = catalog.resolve("MEM_TRANS_RETIRED.LOAD_LATENCY_GT_4").unwrap();
     assert_eq!(
-        (latency.md, latency.caps.contains(Caps::PRECISE)),
+        (words(latency.md), latency.caps.contains(Caps::PRECISE)),
         ([0x3_01CD, 4, 0xF, 0x3F6], true)
     );
 }

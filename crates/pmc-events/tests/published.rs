@@ -43,7 +43,7 @@ fn intel_tables_give_constraints_and_extra_msrs() {
         ("OCR.DEMAND_DATA_RD.ANY_RESPONSE", [0x3_012A, 0x1_0001, 0xF, 0x1A6]),
         ("TOPDOWN.SLOTS", [0x3_0400, 0, 0, 0]),
     ] {
-        assert_eq!(catalog.resolve(name).unwrap().md, md, "{name}");
+        assert_eq!(words(catalog.resolve(name).unwrap().md), md, "{name}");
     }
     for name in ["MEM_TRANS_RETIRED.LOAD_LATENCY_GT_4", "MEM_TRANS_RETIRED.STORE_SAMPLE"] {
         assert!(catalog.resolve(name).unwrap().caps.contains(Caps::PRECISE), "{name}");
@@ -51,14 +51,14 @@ fn intel_tables_give_constraints_and_extra_msrs() {
 
     let hybrid = with_tables(ALDER_LAKE, &tables);
     assert_eq!(hybrid.resolve("instructions").unwrap().class, Class::IAF);
-    assert_eq!(hybrid.resolve("llc-misses").unwrap().md, [0x3_412E, 0, 0, 0]);
+    assert_eq!(words(hybrid.resolve("llc-misses").unwrap().md), [0x3_412E, 0, 0, 0]);
     for (name, selectors) in [
         ("BR_INST_RETIRED.NEAR_CALL", [0x3_02C4, 0x3_F9C4]),
         ("dc-misses", [0x3_0151, 0]),
         ("TOPDOWN_RETIRING.ALL", [0, 0x3_00C2]),
     ] {
         let event = hybrid.resolve(name).unwrap();
-        assert_eq!([event.md[0], event.efficient.unwrap()[0]], selectors, "{name}");
+        assert_eq!([event.md.config, event.efficient.unwrap().config], selectors, "{name}");
     }
     assert!(refusal(&hybrid, "TOPDOWN.SLOTS").contains("TOPDOWN.SLOTS_P"));
 }

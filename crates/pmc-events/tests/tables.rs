@@ -45,10 +45,13 @@ fn a_table_loads_alike_however_it_was_saved() {
         let tables = directory(&[("mapfile.csv", &map), ("X/core.json", &save(CORE))]);
         let catalog = with_tables(SAPPHIRE_RAPIDS, &tables);
         let event = catalog.resolve("any-one").unwrap();
-        assert_eq!((event.md, event.period), ([0x3_0CAB, 0, 0, 0], Some(1003)));
+        assert_eq!((words(event.md), event.period), ([0x3_0CAB, 0, 0, 0], Some(1003)));
         assert_eq!(event.description, "Any counter");
-        assert_eq!(catalog.resolve("low.one").unwrap().md, [0xA87_0111, 0, 0xF, 0]);
-        assert_eq!(catalog.resolve("ocr:a=b").unwrap().md, [0x3_012A, 0x3F_803C_0004, 0xF, 0x1A6]);
+        assert_eq!(words(catalog.resolve("low.one").unwrap().md), [0xA87_0111, 0, 0xF, 0]);
+        assert_eq!(
+            words(catalog.resolve("ocr:a=b").unwrap().md),
+            [0x3_012A, 0x3F_803C_0004, 0xF, 0x1A6]
+        );
         assert_eq!((bits(&catalog, "iaf-slots"), bits(&catalog, "branches")), (0x0400, 0xC4));
         assert_eq!(catalog.table_problems(), [""; 0]);
     }
@@ -90,7 +93,7 @@ fn a_table_overrides_the_built_in_one_and_keeps_its_constraints() {
     let tables = directory(&[("mapfile.csv", MAP), ("X/core.json", table)]);
     let catalog = with_tables(SKYLAKE, &tables);
     assert_eq!((bits(&catalog, "dc-misses"), bits(&catalog, "interrupts")), (0x0351, 0x01CB));
-    assert_eq!(catalog.resolve("mem_load_retired.l3_miss").unwrap().md[2], 0xF);
+    assert_eq!(catalog.resolve("mem_load_retired.l3_miss").unwrap().md.counters, 0xF);
 }
 
 #[test]
@@ -111,7 +114,7 @@ fn pmu_events_is_a_directory_chosen_by_the_first_matching_row() {
         ("zen/metricgroups.json", r#"{"Group": "Words"}"#),
     ]);
     let catalog = with_tables(ZEN_4, &tables);
-    assert_eq!(catalog.resolve("op.hit").unwrap().md, [0x2_0003_038F, 0, 0, 0]);
+    assert_eq!(words(catalog.resolve("op.hit").unwrap().md), [0x2_0003_038F, 0, 0, 0]);
     assert_eq!(catalog.resolve("l3_miss"), Err(Error::NotCountedYet));
     assert!(refusal(&catalog, "flops").contains("pair of counters"));
     assert!(matches!(catalog.resolve("ratio"), Err(Error::Unknown { .. })));
@@ -147,8 +150,8 @@ fn a_hybrid_cpu_has_an_encoding_for_each_kind_of_core() {
     ]);
     for tables in [&perfmon, &pmu_events] {
         let catalog = with_tables(ALDER_LAKE, tables);
-        assert_eq!(catalog.resolve("same").unwrap().md, [0x3_0001, 0, 0, 0]);
-        assert_eq!(catalog.resolve("low").unwrap().md, [0x3_0002, 0, 0xF, 0]);
+        assert_eq!(words(catalog.resolve("same").unwrap().md), [0x3_0001, 0, 0, 0]);
+        assert_eq!(words(catalog.resolve("low").unwrap().md), [0x3_0002, 0, 0xF, 0]);
         assert_eq!(catalog.resolve("same").unwrap().efficient, None);
         for (name, selectors) in [
             ("differs,usr", [0x1_0003, 0x1_0005]),
@@ -156,7 +159,7 @@ fn a_hybrid_cpu_has_an_encoding_for_each_kind_of_core() {
             ("small", [0, 0x3_0006]),
         ] {
             let event = catalog.resolve(name).unwrap();
-            assert_eq!([event.md[0], event.efficient.unwrap()[0]], selectors, "{name}");
+            assert_eq!([event.md.config, event.efficient.unwrap().config], selectors, "{name}");
         }
     }
     fs::remove_file(perfmon.path().join("s.json")).unwrap();

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use foldhash::HashMap;
 use pmc_abi::log::KERNEL_PID;
-use pmc_abi::{CounterId, Flags};
+use pmc_abi::{CounterId, Flags, is_kernel_address};
 use pmclog::{Record, Summary};
 
 use crate::samples::{Counter, Image, Origin, Role, Samples, Site, UNMAPPED};
@@ -119,7 +119,7 @@ impl Collector {
             (&mut self.samples, |id: CounterId| self.counters.get(&id.0).copied());
         let site_of = |address: u64| {
             let space =
-                self.spaces.get(&if address.cast_signed() < 0 { KERNEL_PID } else { self.pid });
+                self.spaces.get(&if is_kernel_address(address) { KERNEL_PID } else { self.pid });
             space.and_then(|space| space.find(address)).map_or(UNMAPPED, |(image, position)| {
                 sites.insert_full(Site { image, position, role: Role::Sampled }).0 as u32
             })
@@ -194,7 +194,7 @@ impl Collector {
         self.key.push(counter);
         let mut inner = None;
         for &address in if addresses.is_empty() { &[0] } else { addresses } {
-            let is_high = address.cast_signed() < 0;
+            let is_high = is_kernel_address(address);
             let role = match inner.replace(is_high) {
                 None => Role::Sampled,
                 Some(true) if !is_high && !user => Role::Entered,

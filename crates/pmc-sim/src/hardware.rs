@@ -4,6 +4,7 @@ use std::alloc::Layout;
 use std::ptr::{NonNull, with_exposed_provenance_mut};
 
 use hwpmc::Ring;
+use pmc_abi::is_kernel_address;
 use pmc_model::{Branch, Event, Instruction, Memory};
 
 use crate::state::{State, with};
@@ -59,7 +60,7 @@ impl Memory for DebugStores {
 }
 
 fn ring_of(address: u64) -> Ring {
-    if address.cast_signed() < 0 { Ring::Kernel } else { Ring::User }
+    if is_kernel_address(address) { Ring::Kernel } else { Ring::User }
 }
 
 fn model_ring(ring: Ring) -> pmc_model::Ring {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use hwpmc::{Frame, Mapping, Ring};
+use pmc_abi::is_kernel_address;
 
 /// A file that is mapped for execution. It cannot be read, so it has no build ID.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,7 +72,7 @@ impl Stacks {
     }
 
     pub fn peek(&self, ring: Ring, address: u64) -> Option<u64> {
-        let is_in_ring = (address.cast_signed() < 0) == (ring == Ring::Kernel);
+        let is_in_ring = is_kernel_address(address) == (ring == Ring::Kernel);
         self.words.get(&address).copied().filter(|_| is_in_ring)
     }
 }

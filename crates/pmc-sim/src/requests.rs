@@ -4,7 +4,7 @@ use hwpmc::Ring;
 use pmc_abi::op::{self, Allocate};
 use pmc_abi::{
     CPU_ANY, Class, CounterId, EVENT_BERI_FIRST, EVENT_ENERGY_FIRST, EVENT_SOFT_FIRST, EVENT_TSC,
-    Flags, Mode, ROW_MAX,
+    Flags, MdFields, Mode, ROW_MAX,
 };
 use pmc_model::Event;
 use zerocopy::{FromZeros, IntoBytes};
@@ -22,12 +22,16 @@ const fn numbered(class: Class, event: u32) -> Allocate {
         id: CounterId(0),
         padding: 0,
         count: 0,
-        md: [0; 4],
+        md: MdFields::NONE,
     }
 }
 
 const fn encoded(class: Class, selector: u64, extra: u64) -> Allocate {
-    Allocate { flags: Flags::EV_PMU.bits(), md: [selector, extra, 0, 0], ..numbered(class, 0) }
+    Allocate {
+        flags: Flags::EV_PMU.bits(),
+        md: MdFields { auxiliary: extra, ..MdFields::of(selector) },
+        ..numbered(class, 0)
+    }
 }
 
 /// Counts a process's page faults.

@@ -4,6 +4,7 @@ use core::ptr::with_exposed_provenance_mut;
 use core::sync::atomic::Ordering::Relaxed;
 
 use hwpmc::{IrqOff, Kernel, Recording, Registers, Result, Sleepable};
+use pmc_abi::is_kernel_address;
 use pmc_model::{Branch, Event, Instruction, Memory, Ring};
 
 use super::{ENERGY_USED, Modelled, interrupts, with_model};
@@ -32,7 +33,7 @@ impl Mapped {
         unsafe extern "C" {
             safe fn hwpmc_store_is_reachable(address: u64) -> bool;
         }
-        (address.cast_signed() < 0 && (ring == Ring::Kernel || hwpmc_store_is_reachable(address)))
+        (is_kernel_address(address) && (ring == Ring::Kernel || hwpmc_store_is_reachable(address)))
             .then(|| with_exposed_provenance_mut(address as usize))
     }
 }

@@ -2,7 +2,7 @@
 
 mod text;
 
-use libpmc::{Class, Flags, Pmc};
+use libpmc::{Flags, Pmc};
 use pmc_cli::{Context, Failure, Result, Status};
 use serde_json::{Value, json};
 
@@ -48,11 +48,7 @@ impl Summary {
     pub fn allocate(pmc: &Pmc, options: &Options, pids: &[i32]) -> Result<(Self, Vec<Column>)> {
         let (mut columns, mut no_threads) = (Vec::new(), None);
         let mut missing: Vec<(&str, Failure)> = Vec::new();
-        let has_pmu = pmc
-            .machine()
-            .classes
-            .iter()
-            .any(|info| ![Class::SOFT, Class::TSC, Class::ENERGY].contains(&info.class));
+        let has_pmu = pmc.machine().classes.iter().any(|info| info.class.is_hardware());
         let phantom = pmc_cli::phantom_counters(pmc.machine());
         let events = ALWAYS.iter().map(|(event, ..)| event).chain(IF_POSSIBLE);
         // A whole CPU's clock runs while it idles.

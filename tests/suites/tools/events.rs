@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use libpmc::{Class, Pmc};
+use libpmc::Pmc;
 use pmc_tests::harness::Tests;
 use pmc_tests::named;
 use pmc_tests::tool::{Ran, assert_scales, command, run};
@@ -120,7 +120,7 @@ fn a_table_is_read_only_when_needed_and_its_damage_is_reported() -> Outcome {
 
 fn without_a_pmu_a_hardware_event_says_what_can_be_counted() -> Outcome {
     let pmc = Pmc::open().unwrap();
-    if pmc.machine().classes.iter().any(|info| ![Class::SOFT, Class::TSC].contains(&info.class)) {
+    if pmc.machine().classes.iter().any(|info| info.class.is_hardware()) {
         return skip("the driver offers hardware counters here");
     }
     for event in ["instructions", "event=0xC0"] {

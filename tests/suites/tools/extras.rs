@@ -1,6 +1,6 @@
 //! Counts with each sample and overflows, on software events, and the refusal of what needs a PMU.
 
-use libpmc::{Class, ErrorKind, Flags, Mode, Pmc, Request};
+use libpmc::{ErrorKind, Flags, Mode, Pmc, Request};
 use pmc_tests::harness::{Tests, on_stock};
 use pmc_tests::named;
 use pmc_tests::os::pin;
@@ -206,7 +206,7 @@ fn overflows_are_counted_on_each_cpu() -> Outcome {
 fn what_the_machine_lacks_is_refused_with_its_reason() -> Outcome {
     let classes = Pmc::open().unwrap().machine().classes.clone();
     // Stock's module lacks these on any machine.
-    if !on_stock() && classes.iter().any(|info| ![Class::SOFT, Class::TSC].contains(&info.class)) {
+    if !on_stock() && classes.iter().any(|info| info.class.is_hardware()) {
         return skip("this machine has a PMU");
     }
     let on_linux = cfg!(target_os = "linux").then_some("own timer");

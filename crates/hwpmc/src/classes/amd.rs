@@ -176,8 +176,7 @@ impl<M: Machine> ClassOps for Amd<M> {
     fn allocate(&self, _: &mut Sleepable, request: &Allocate, rows: u64) -> Result<(u32, Config)> {
         // A sub-class other than 0 is the L3 cache or the data fabric. Stock's library sends its
         // oldest events by a number that only stock's module can turn into an encoding.
-        let [_, sub_class, ..] = request.md;
-        if sub_class as u32 != 0 || request.flags & Flags::EV_PMU.bits() == 0 {
+        if request.md.auxiliary as u32 != 0 || request.flags & Flags::EV_PMU.bits() == 0 {
             return Err(Refusal::CannotCount);
         }
         let selector = selector::requested(request, self.selector_bits)?;

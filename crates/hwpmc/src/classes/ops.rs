@@ -2,7 +2,7 @@
 
 use pmc_abi::op::Allocate;
 use pmc_abi::rules::{Refusal, members};
-use pmc_abi::{Caps, Class, CpuType, Features, NAME_MAX};
+use pmc_abi::{Caps, Class, CpuType, Features, MdFields, NAME_MAX};
 
 use super::{BranchRecords, EnergyMeter, Origin};
 use crate::{IrqOff, Nmi, Pinned, Result, Ring, Sleepable};
@@ -136,7 +136,7 @@ pub trait ClassOps: Send + Sync {
         &self,
         _cx: &mut Sleepable,
         _request: &Allocate,
-        _fields: [Option<[u64; 4]>; 2],
+        _fields: [Option<MdFields>; 2],
         _rows: u64,
     ) -> Result<(u32, [Option<Config>; 2])> {
         Err(Refusal::CannotCount)

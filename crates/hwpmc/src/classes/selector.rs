@@ -30,7 +30,7 @@ pub const CAPS: Caps = Caps::READ
 /// The selector that a request asks for, without the enable and interrupt bits. A bit that is not
 /// `allowed` would fault, or mean nothing.
 pub fn requested(request: &Allocate, allowed: u64) -> Result<u64> {
-    let [selector, ..] = request.md;
+    let selector = request.md.config;
     let mut selector = selector & !(ENABLE | INTERRUPT);
     if selector & (USER | KERNEL) == 0 {
         let rings = Caps::from_bits_retain(request.caps).rings();

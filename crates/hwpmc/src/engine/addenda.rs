@@ -6,7 +6,7 @@ use core::sync::atomic::Ordering::SeqCst;
 use pmc_abi::log::wire::NO_FIGURE;
 use pmc_abi::log::{BRANCHES_MAX, Branch, COUNTS_MAX, Count, Record};
 use pmc_abi::rules::{members, row_bit};
-use pmc_abi::{Caps, CounterId, ENERGY_DOMAINS, Flags};
+use pmc_abi::{Caps, CounterId, ENERGY_DOMAINS, Flags, is_kernel_address};
 
 use super::callchain::HIDE_KERNEL;
 use super::counter::Counter;
@@ -53,7 +53,7 @@ impl<K: Kernel> Counter<K> {
 }
 
 fn ring_of(address: u64) -> Caps {
-    if address.cast_signed() < 0 { Caps::SYSTEM } else { Caps::USER }
+    if is_kernel_address(address) { Caps::SYSTEM } else { Caps::USER }
 }
 
 impl<K: Kernel> Queue<K> {

@@ -4,7 +4,7 @@ use core::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use pmc_abi::op::{Admin, Allocate, STATE_DISABLED, STATE_FREE};
 use pmc_abi::rules::{Progress, Refusal, Relation, Rows, check_allocate, check_caps, row_bit};
-use pmc_abi::{COUNTERS_MAX, Class, CounterId, Flags};
+use pmc_abi::{COUNTERS_MAX, Class, CounterId, Flags, MdFields};
 
 use super::callchain::HIDE_KERNEL;
 use super::control::period;
@@ -100,7 +100,7 @@ impl<K: Kernel> Driver<K> {
         cx: &mut Sleepable,
         request: &Allocate,
         name: &[u8],
-        efficient: Option<&[u64; 4]>,
+        efficient: Option<&MdFields>,
         thread: Option<ThreadScope<K>>,
     ) -> Result<Shared<K, Counter<K>>> {
         let (mode, mut flags) = check_allocate(request, &machine_cpus::<K>())?;

@@ -1,6 +1,6 @@
 //! Following frame pointers, in any context. It trusts nothing that it reads.
 
-use pmc_abi::Flags;
+use pmc_abi::{Flags, is_kernel_address};
 
 use crate::classes::Origin;
 use crate::{Frame, Kernel, Pinned, Ring};
@@ -41,7 +41,7 @@ pub(super) fn capture_precisely<K: Kernel>(
     flags: Flags,
     chain: &mut [u64],
 ) -> (usize, bool) {
-    let ring_of = |address: u64| if address.cast_signed() < 0 { Ring::Kernel } else { Ring::User };
+    let ring_of = |address: u64| if is_kernel_address(address) { Ring::Kernel } else { Ring::User };
     let (&Origin { address, pc, fp, sp }, ring) = (origin, ring_of(origin.address));
     // A program whose stack cannot be followed has no stack pointer in its frames.
     let (fp, sp) = if frame.is_some_and(|frame| frame.sp == 0) { (0, 0) } else { (fp, sp) };
@@ -57,9 +57,8 @@ pub(super) fn capture_precisely<K: Kernel>(
 fn walk<K: Kernel>(cpu: &Pinned, frame: &Frame, chain: &mut [u64]) -> usize {
     let peek =
         |address: u64| K::peek(cpu, frame.ring, address).filter(|_| address.is_multiple_of(8));
-    let is_code = |&address: &u64| {
-        address != 0 && (address.cast_signed() < 0) == (frame.ring == Ring::Kernel)
-    };
+    let is_code =
+        |&address: &u64| address != 0 && is_kernel_address(address) == (frame.ring == Ring::Kernel);
     let mut fp = Some(frame.fp);
     let callers = core::iter::from_fn(|| {
         let here = fp?;

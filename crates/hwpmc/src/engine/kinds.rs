@@ -2,7 +2,7 @@
 
 use pmc_abi::op::Allocate;
 use pmc_abi::rules::Refusal;
-use pmc_abi::{CPU_ANY, Mode};
+use pmc_abi::{CPU_ANY, MdFields, Mode};
 
 use super::Driver;
 use crate::classes::{Config, Entry};
@@ -31,7 +31,7 @@ impl<K: Kernel> Driver<K> {
         cx: &mut Sleepable,
         class: &Entry<K>,
         request: &Allocate,
-        efficient: Option<&[u64; 4]>,
+        efficient: Option<&MdFields>,
         rows: u64,
     ) -> Result<(u32, Encodings)> {
         let Some(&efficient) = efficient else {
@@ -44,7 +44,8 @@ impl<K: Kernel> Driver<K> {
             covered.any(|cpu| self.classes.site(cpu).kind() == kind)
         };
         let kinds = [(is_present(0), request.md), (is_present(1), efficient)];
-        let fields = kinds.map(|(is_present, md)| (is_present && md != [0; 4]).then_some(md));
+        let fields =
+            kinds.map(|(is_present, md)| (is_present && md != MdFields::NONE).then_some(md));
         if fields == [None; 2] {
             let is_on_one_cpu = Mode::from_raw(request.mode).is_some_and(Mode::is_system);
             return Err(if is_on_one_cpu { Refusal::NotOnThisCore } else { Refusal::CannotCount });
@@ -55,7 +56,7 @@ impl<K: Kernel> Driver<K> {
             row,
             Encodings {
                 configs,
-                lacking: kinds.map(|(is_present, md)| is_present && md == [0; 4]),
+                lacking: kinds.map(|(is_present, md)| is_present && md == MdFields::NONE),
             },
         ))
     }

@@ -25,7 +25,10 @@ impl<S: Syscall> FreeBsd<S> {
             && self.syscall.has_invariants()
         {
             "add user call chains without a panic in a kernel with INVARIANTS"
-        } else if event.class == Class::IAP && event.md[3] != 0 && event.md[0] & 0xFFFF != 0x01B7 {
+        } else if event.class == Class::IAP
+            && event.md.auxiliary_msr != 0
+            && event.md.config & 0xFFFF != 0x01B7
+        {
             "program this event's extra register"
         } else {
             return Ok(());

@@ -5,7 +5,7 @@ use pmc_abi::{Caps, Class};
 use pmc_events::Event;
 
 use super::extras::{ENERGY_UNITS_PER_JOULE, SYSFS};
-use super::hardware::{self, is_hardware};
+use super::hardware;
 use super::perf::{Config, Figures, Perf, Scope, failure, is_denial, remedy};
 use super::soft::{Kind, clock_rate, kind_of, soft_configs, tsc_config};
 use super::usage::Figure;
@@ -130,7 +130,7 @@ impl Meter {
             // A clock runs in both rings, whatever it is told.
             Some(Kind::Clock(_)) => (Some(Source::Counter), Some(Figure::CpuTime)),
             Some(Kind::Scheduler(_, figure)) => (None, figure),
-            None if !names_rings && is_hardware(event.class) => (Some(Source::UserModeOnly), None),
+            None if !names_rings && event.class.is_hardware() => (Some(Source::UserModeOnly), None),
             _ => (None, None),
         };
         if let Some(source) = user_only_gives

@@ -70,7 +70,7 @@ impl Sysfs<'_> {
     /// Refuses what the machine or Linux lacks.
     pub fn check(self, event: &Event, request: &Allocate) -> Result<()> {
         let flags = Flags::from_bits_retain(request.flags);
-        if event.efficient.is_some() && event.md[0] == 0 {
+        if event.efficient.is_some() && event.md.config == 0 {
             return Err(Refusal::CannotCount).or_refuse();
         }
         if flags.intersects(Flags::BRANCHES | Flags::ENERGY | Flags::SAMPLE_COUNTS)

@@ -13,10 +13,6 @@ use crate::{ClassInfo, Error, ErrorKind, Result};
 const KERNELS_BITS: u64 = 0x53 << 16;
 const PIN_CONTROL: u64 = 1 << 19;
 
-pub(super) fn is_hardware(class: Class) -> bool {
-    ![Class::SOFT, Class::TSC, Class::ENERGY].contains(&class)
-}
-
 pub(super) fn this_cpu() -> Option<X86> {
     #[cfg(target_arch = "x86_64")]
     return Some(X86::discover(&|leaf, subleaf| {
@@ -70,14 +66,14 @@ pub(super) fn classes(
 }
 
 fn fixed_index(event: &Event) -> u32 {
-    u32::from((event.md[0] >> 8) as u8).wrapping_sub(1)
+    u32::from((event.md.config >> 8) as u8).wrapping_sub(1)
 }
 
 /// The row for `event`, given its class's rows and the available ones. The kernel picks the real
 /// counter, but rows that keep to the event's constraints mean that there will be one.
 pub(super) fn pick_row(event: &Event, class_rows: u64, available: u64) -> Option<u32> {
     let own = |rows: u64| (rows << class_rows.trailing_zeros()) & class_rows & available;
-    match (event.class, event.md[2]) {
+    match (event.class, event.md.counters) {
         (Class::IAF, _) => members(own(row_bit(fixed_index(event)))).next(),
         (Class::IAP, counters) => {
             own(if counters == 0 { u64::MAX } else { counters }).checked_ilog2()
@@ -87,7 +83,7 @@ pub(super) fn pick_row(event: &Event, class_rows: u64, available: u64) -> Option
 }
 
 pub(super) fn config(event: &Event) -> Result<Config> {
-    let [selector, extra, ..] = event.md;
+    let (selector, extra) = (event.md.config, event.md.auxiliary);
     if selector & PIN_CONTROL != 0 {
         return Err(Error::new(
             ErrorKind::Unsupported,

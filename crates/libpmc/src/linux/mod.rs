@@ -63,7 +63,7 @@ impl Backend for Linux {
             Meter::choose(event, self.machine.active_cpus.first().copied()).is_ok()
         } else if event.caps.contains(Caps::PRECISE) && extras::SYSFS.precision() == 0 {
             false
-        } else if hardware::is_hardware(event.class) {
+        } else if event.class.is_hardware() {
             *self.may_use_pmu.get_or_init(|| Meter::choose(event, None).is_ok())
         } else {
             Meter::choose(event, None).is_ok()

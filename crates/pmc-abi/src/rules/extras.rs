@@ -37,7 +37,7 @@ pub fn reveals_energy(request: &Allocate) -> bool {
 #[must_use]
 pub fn reveals_others(request: &Allocate) -> bool {
     const ANY_THREAD: u64 = 1 << 21;
-    let [selector, ..] = request.md;
+    let selector = request.md.config;
     match Class(request.class) {
         Class::IAP | Class::IAF => selector & ANY_THREAD != 0,
         Class::K8 => selector & 0xFF >= 0xE0,

@@ -6,6 +6,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
+use pmc_abi::MdFields;
 use pmc_events::Catalog;
 use tempfile::TempDir;
 
@@ -66,4 +67,8 @@ pub fn published(layout: &str) -> Option<PathBuf> {
     let path = Path::new(&root?).join(layout);
     assert!(path.is_dir(), "PMC_TEST_TABLES is set, but {} is not there", path.display());
     Some(path)
+}
+
+pub fn words(md: MdFields) -> [u64; 4] {
+    [md.config, md.auxiliary, md.counters, md.auxiliary_msr]
 }

@@ -55,7 +55,7 @@ fn our_name(theirs: &str) -> String {
 
 /// libpfm4 gives some of the fixed counters' events in their programmable form.
 fn agrees(event: &Event, selector: u64, extra: u64) -> bool {
-    event.selector() == Some(selector) && event.md[1] == extra
+    event.selector() == Some(selector) && event.md.auxiliary == extra
         || event.alternative.as_ref().is_some_and(|other| agrees(other, selector, extra))
 }
 
@@ -74,8 +74,10 @@ fn compare(catalog: &Catalog, pmu: &str, at_least: usize, known: known::Disagree
         let event = catalog.resolve(&our_name(&name)).unwrap();
         let ours = event.selector().unwrap();
         if !agrees(&event, selector, extra) {
-            let values =
-                format!("ours {ours:#x} {:#x}, theirs {selector:#x} {extra:#x}", event.md[1]);
+            let values = format!(
+                "ours {ours:#x} {:#x}, theirs {selector:#x} {extra:#x}",
+                event.md.auxiliary
+            );
             differences.insert(name, values);
         }
         compared.insert(event.name);

@@ -1,6 +1,6 @@
 //! An owner on CPU 0, a target on CPU 1, and the owner's requests.
 
-use pmc_abi::{CPU_ANY, Class, CounterId, Flags, Mode, op};
+use pmc_abi::{CPU_ANY, Class, CounterId, Flags, MdFields, Mode, op};
 use pmc_model::Model;
 use pmc_races::{Cpu, Thread};
 use pmclog::{Reader, Record};
@@ -19,7 +19,7 @@ pub fn request(model: Model, mode: Mode) -> op::Allocate {
         cpu: if mode.is_system() { 1 } else { CPU_ANY },
         flags: Flags::EV_PMU.bits(),
         count: if mode.is_sampling() { PERIOD } else { 0 },
-        md: [0x3_00C0, 0, 0, 0],
+        md: MdFields::of(0x3_00C0),
         ..Default::default()
     }
 }

@@ -13,7 +13,7 @@ use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::{SIGBUS, SIGIO, SIGKILL, SIGSYS, SigHandler, kill, killpg, signal};
 use nix::sys::wait::waitpid;
 use nix::unistd::{ForkResult, Pid, fork, geteuid};
-use pmc_abi::{CPU_ANY, Caps, Class, CounterId, EVENT_SOFT_FIRST, EVENT_TSC, Flags, op};
+use pmc_abi::{CPU_ANY, Caps, Class, CounterId, EVENT_SOFT_FIRST, EVENT_TSC, Flags, MdFields, op};
 use pmc_tests::os::NOBODY;
 use pmc_tests::pages::touch;
 use pmc_tests::tool::path;
@@ -66,7 +66,7 @@ impl Caller {
             flags: flags.bits() | Flags::EV_PMU.bits() | turn << op::TURN_SHIFT,
             mode,
             count: if matches!(mode, 0 | 2) { 1000 } else { 0 },
-            md: [selector, 0, 0, 0],
+            md: MdFields::of(selector),
             ..op::Allocate::default()
         }
     }

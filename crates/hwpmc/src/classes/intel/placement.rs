@@ -1,8 +1,8 @@
 //! Finding a programmable counter that suits an event on every kind of core.
 
-use pmc_abi::Caps;
 use pmc_abi::op::Allocate;
 use pmc_abi::rules::{Refusal, row_bit};
+use pmc_abi::{Caps, MdFields};
 
 use super::features::{Features, Kind};
 use super::msr;
@@ -23,7 +23,7 @@ struct Choice {
 
 impl Choice {
     fn of(features: &Features, kind: &Kind, request: &Allocate) -> Result<Self> {
-        let [_, value, listed, named_msr] = request.md;
+        let MdFields { auxiliary: value, counters: listed, auxiliary_msr, .. } = request.md;
         let asked = selector::requested(request, features.selector_bits)?;
         if features.pmu.lacks(asked & 0xFFFF) || asked & 0xFF == 0 {
             return Err(Refusal::CannotCount);
@@ -37,7 +37,7 @@ impl Choice {
         let is_listed = listed != 0 && selector as u32 == asked as u32;
         let mut rows = if is_listed { listed } else { kind.generation.counters(selector) };
 
-        let extra_msr = (u32::try_from(named_msr).ok().filter(|&named| named != 0))
+        let extra_msr = (u32::try_from(auxiliary_msr).ok().filter(|&named| named != 0))
             .or(kind.generation.extra_msr(selector));
         if let Some(wanted) = extra_msr {
             let serves = |row, its_msr| {
@@ -70,7 +70,7 @@ impl Choice {
 pub fn place(
     features: &Features,
     request: &Allocate,
-    fields: [Option<[u64; 4]>; 2],
+    fields: [Option<MdFields>; 2],
     rows: u64,
 ) -> Result<(u32, [Option<Config>; 2])> {
     let (mut choices, mut possible) = ([None, None], row_bit(features.pmu.programmable) - 1);

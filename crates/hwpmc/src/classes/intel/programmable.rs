@@ -2,7 +2,7 @@
 
 use pmc_abi::op::Allocate;
 use pmc_abi::rules::{Refusal, row_bit};
-use pmc_abi::{Caps, Class, Features};
+use pmc_abi::{Caps, Class, Features, MdFields};
 
 use super::cores::Core;
 use super::msr;
@@ -56,7 +56,7 @@ impl<M: Machine> ClassOps for Programmable<M> {
         &self,
         cx: &mut Sleepable,
         request: &Allocate,
-        fields: [Option<[u64; 4]>; 2],
+        fields: [Option<MdFields>; 2],
         rows: u64,
     ) -> Result<(u32, [Option<Config>; 2])> {
         self.0.prepare(cx, request)?;

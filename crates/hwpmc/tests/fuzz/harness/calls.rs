@@ -4,7 +4,7 @@ use std::os::fd::AsRawFd;
 
 use arbitrary::{Result, Unstructured};
 use pmc_abi::op::{self, Allocate, AllocateHybrid, AllocateNamed, ConfigureLog};
-use pmc_abi::{CPU_ANY, Caps, Class, CounterId, Flags, Mode, PERIOD_MAX, VERSION};
+use pmc_abi::{CPU_ANY, Caps, Class, CounterId, Flags, MdFields, Mode, PERIOD_MAX, VERSION};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::{Actor, World, one_in};
@@ -63,7 +63,8 @@ impl World<'_> {
         Ok(match input.int_in_range(0..=31)? {
             0..=7 => {
                 let named = AllocateNamed { request: self.request(input)?, name: [b'x'; _] };
-                let efficient = *input.choose(&[named.request.md, [0; 4], [0xC4, 0, 0, 0]])?;
+                let efficient =
+                    *input.choose(&[named.request.md, MdFields::NONE, MdFields::of(0xC4)])?;
                 let hybrid = AllocateHybrid { named, efficient };
                 (*input.choose(&ALLOCATIONS[..3])?, hybrid.as_bytes().to_vec())
             }

@@ -12,7 +12,6 @@ use pmc_events::Event;
 use self::gauge::{Gauge, Target};
 use self::watched::Watches;
 use super::events::{Choice, Feed, Meter, denied};
-use super::hardware::is_hardware;
 use super::ledger::Entry;
 use super::perf::{Figures, Perf, Scope};
 use super::target::{Process, ancestors, open_process, open_thread};
@@ -152,7 +151,7 @@ impl Counter {
     #[inline(always)]
     pub fn read(&mut self) -> Result<Reading> {
         self.fold()?;
-        let may_wait = self.id.turn() != 0 || is_hardware(self.id.class());
+        let may_wait = self.id.turn() != 0 || self.id.class().is_hardware();
         let reading = self.meter.reading(self.sum, may_wait);
         Ok(Reading {
             value: self.offset.wrapping_add(reading.value),

@@ -12,7 +12,6 @@ use super::plan::{open_switches, open_tracker};
 use super::ring::{Ring, page_size};
 use super::stream::Stream;
 use crate::error::IntoError;
-use crate::linux::hardware::is_hardware;
 use crate::linux::perf::{Perf, Scope, failure, is_denial};
 use crate::linux::target::on_each_thread;
 use crate::{Error, ErrorKind, Result};
@@ -135,7 +134,8 @@ impl Hook {
     }
 
     fn open_samplers(&mut self, stream: &Stream, scope: Scope) -> io::Result<()> {
-        let is_pinned = stream.members.all.iter().any(|member| is_hardware(member.plan.id.class()));
+        let is_pinned =
+            stream.members.all.iter().any(|member| member.plan.id.class().is_hardware());
         for (index, lane) in stream.lanes.iter().enumerate() {
             let cpu = lane.ring.cpu.unwrap_or(0);
             let events = stream.plan.open_samplers(scope, cpu, is_pinned)?;
@@ -163,7 +163,7 @@ impl Hook {
     pub fn gauge(&self, stream: &Stream) -> Vec<Arc<Perf>> {
         if stream.plan.flags.contains(Flags::LOG_PROCEXIT) {
             self.family.roots.iter().map(|root| Arc::clone(&root.ring.anchor)).collect()
-        } else if is_hardware(stream.plan.id.class()) {
+        } else if stream.plan.id.class().is_hardware() {
             self.samplers.iter().map(|(_, event)| Arc::clone(event)).collect()
         } else {
             Vec::new()

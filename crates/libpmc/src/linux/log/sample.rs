@@ -5,7 +5,7 @@
 
 use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
 use pmc_abi::log::{BRANCHES_MAX, Branch};
-use pmc_abi::{Caps, Features, Flags};
+use pmc_abi::{Caps, Features, Flags, is_kernel_address};
 
 use super::raw::{Raw, SAMPLE_REST};
 
@@ -25,10 +25,6 @@ pub(super) struct Sample {
     pub counts: Vec<u64>,
     pub addresses: Vec<u64>,
     pub branches: Vec<Branch>,
-}
-
-fn is_kernels(address: u64) -> bool {
-    address.cast_signed() < 0
 }
 
 impl Layout {
@@ -88,7 +84,7 @@ impl Layout {
         });
         // The CPU filters by a branch's target, so a return from the kernel passes as the user's.
         let is_allowed = |branch: &Branch| {
-            self.rings.contains(Caps::SYSTEM) || !is_kernels(branch.from | branch.to)
+            self.rings.contains(Caps::SYSTEM) || !is_kernel_address(branch.from | branch.to)
         };
         sample.branches.clear();
         sample.branches.extend(branches.filter(is_allowed).take(BRANCHES_MAX));
@@ -104,9 +100,11 @@ impl Layout {
         }
         // A precise sample's chain begins at the interrupt, which can be in the other ring by then.
         let address = raw.long(8);
-        out.retain(|&entry| !raw.is_user() || !is_kernels(entry));
+        out.retain(|&entry| !raw.is_user() || !is_kernel_address(entry));
         match out.first_mut() {
-            Some(first) if is_kernels(*first) == is_kernels(address) => *first = address,
+            Some(first) if is_kernel_address(*first) == is_kernel_address(address) => {
+                *first = address
+            }
             _ => out.insert(0, address),
         }
     }

@@ -11,7 +11,6 @@ use pmc_events::Event;
 
 use super::current::{Identity, with_owner};
 use super::events::{Feed, Meter};
-use super::hardware::is_hardware;
 use super::perf::{Figures, Perf, Scope};
 use super::target::open_thread;
 use super::usage::Figure;
@@ -48,7 +47,7 @@ impl ThreadCounter {
             Feed::Usage(figure) => this.base = figure.of_thread().map_err(unreadable)?,
         }
         #[cfg(target_arch = "x86_64")]
-        if let ([event], true) = (&this.events[..], is_hardware(id.class())) {
+        if let ([event], true) = (&this.events[..], id.class().is_hardware()) {
             this.page = page::Mapping::of(event);
         }
         Ok(this)
@@ -81,7 +80,7 @@ impl ThreadSource for ThreadCounter {
         if !self.owner.is_current() {
             return Err(Error::forked());
         }
-        Ok(self.meter.reading(self.figures().map_err(unreadable)?, is_hardware(self.id.class())))
+        Ok(self.meter.reading(self.figures().map_err(unreadable)?, self.id.class().is_hardware()))
     }
 }
 
