@@ -7,7 +7,7 @@ use pmc_events::Event;
 
 use crate::error::IntoError;
 use crate::freebsd::stock_cannot;
-use crate::{Counter, Error, ErrorKind, Pmc, Request, Result};
+use crate::{Abilities, Counter, Error, ErrorKind, Pmc, Request, Result};
 
 impl Pmc {
     /// Allocates a counter, stopped, with this process as its owner.
@@ -92,7 +92,9 @@ impl Pmc {
         make: impl Fn(&Event, &Allocate) -> Result<T>,
     ) -> Result<T> {
         let class = self.machine().class(event.class).ok_or_else(|| match event.class {
-            Class::ENERGY if self.machine().is_stock => stock_cannot("measure energy"),
+            Class::ENERGY if !self.machine().can(Abilities::MEASURE_ENERGY) => {
+                stock_cannot("measure energy")
+            }
             Class::ENERGY => Refusal::NoEnergy.into_error(),
             _ => self.no_class(),
         })?;

@@ -49,14 +49,16 @@ pub enum ErrorKind {
 ///
 /// let error = Pmc::open()?.allocate(&Request::process("page-fualts")).unwrap_err();
 /// assert_eq!(error.kind(), ErrorKind::UnknownEvent);
-/// assert!(error.to_string().contains("page-faults"));
+/// assert_eq!(error.cause(), "no event has that name");
+/// assert!(error.remedy().unwrap().contains("page-faults"));
 /// # Ok::<(), libpmc::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct Error {
     kind: ErrorKind,
     errno: i32,
-    message: String,
+    cause: Box<str>,
+    remedy: Option<Box<str>>,
 }
 
 impl Error {
@@ -72,20 +74,24 @@ impl Error {
             ErrorKind::NoLog if cfg!(target_os = "freebsd") => Errno::EDOOFUS.0,
             _ => libc::EINVAL,
         };
-        Self { kind, errno, message: message.to_string() }
+        Self { kind, ..Self::numbered(errno, message) }
     }
 
     /// One that has no kind of its own.
     pub(crate) fn numbered(errno: i32, message: impl fmt::Display) -> Self {
-        Self { kind: ErrorKind::System, errno, message: message.to_string() }
+        let message = message.to_string();
+        let (cause, remedy) =
+            message.split_once("; ").map_or((&*message, None), |(a, b)| (a, Some(b)));
+        Self { kind: ErrorKind::System, errno, cause: cause.into(), remedy: remedy.map(Box::from) }
     }
 
     /// An error of the operating system's, met while `doing` something.
     pub(crate) fn system(doing: impl fmt::Display, cause: impl Into<io::Error>) -> Self {
         let mut error = Self::os(ErrorKind::System, &cause.into());
-        let remedy =
-            if error.errno == libc::EMFILE { "; raise the limit with `ulimit -n`" } else { "" };
-        error.message = format!("{doing}: {}{remedy}", error.message);
+        if error.errno == libc::EMFILE {
+            error.remedy = Some("raise the limit with `ulimit -n`".into());
+        }
+        error.cause = format!("{doing}: {}", error.cause).into();
         error
     }
 
@@ -93,7 +99,7 @@ impl Error {
         let errno = cause.raw_os_error();
         let message = errno
             .map_or_else(|| cause.to_string(), |n| nix::errno::Errno::from_raw(n).desc().into());
-        Self { kind, errno: errno.unwrap_or(libc::EIO), message }
+        Self { kind, ..Self::numbered(errno.unwrap_or(libc::EIO), message) }
     }
 
     /// For a thread's counter that is read in a forked child.
@@ -110,6 +116,18 @@ impl Error {
         self.kind
     }
 
+    /// Why the request failed, as a clause with no full stop.
+    #[must_use]
+    pub fn cause(&self) -> &str {
+        &self.cause
+    }
+
+    /// What the user can do about it, where that is known.
+    #[must_use]
+    pub fn remedy(&self) -> Option<&str> {
+        self.remedy.as_deref()
+    }
+
     /// The error number that pmc(3) gives for it, as this system numbers them.
     #[must_use]
     pub fn errno(&self) -> i32 {
@@ -119,7 +137,8 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
+        f.write_str(&self.cause)?;
+        self.remedy().map_or(Ok(()), |remedy| write!(f, "; {remedy}"))
     }
 }
 

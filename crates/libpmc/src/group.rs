@@ -79,7 +79,7 @@ impl<'a> Group<'a> {
 
 /// Only the counters of one CPU, or those in process mode, have an interval in common.
 fn in_batches(counters: &[&Counter], alone: fn(&Counter) -> Result<()>, action: u32) -> Result<()> {
-    if counters.iter().any(|counter| counter.backend.machine().is_stock) {
+    if counters.iter().any(|counter| !counter.backend.machine().can(crate::Abilities::USE_GROUPS)) {
         return counters.iter().try_for_each(|counter| alone(counter));
     }
     let mut sorted = counters.to_vec();

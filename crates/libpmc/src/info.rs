@@ -1,5 +1,7 @@
 //! Descriptions of the machine, its rows and its events.
 
+use std::fmt;
+
 use pmc_abi::rules::Cpus;
 use pmc_abi::{Caps, Class, Disposition, Mode};
 use pmc_events::Cpu;
@@ -17,11 +19,12 @@ pub struct Machine {
     /// The classes, in the order of their rows.
     pub classes: Vec<ClassInfo>,
     /// Whether the driver is FreeBSD's own, whose process-mode counts can be stale, and can miss
-    /// threads and children.
+    /// threads and children. [`can`](Self::can) says what follows from that.
     pub is_stock: bool,
+    pub(crate) abilities: Abilities,
     pub(crate) cpu: Option<Cpu>,
     /// Why there is no hardware class, if that is so.
-    pub(crate) why_no_pmu: &'static str,
+    pub(crate) why_no_pmu: NoPmu,
 }
 
 impl Machine {
@@ -29,6 +32,18 @@ impl Machine {
     #[must_use]
     pub fn row_count(&self) -> u32 {
         self.classes.iter().map(|class| class.rows).sum()
+    }
+
+    /// Whether the back end has all of `abilities`. The CPU may still lack what a request needs.
+    #[must_use]
+    pub fn can(&self, abilities: Abilities) -> bool {
+        self.abilities.contains(abilities)
+    }
+
+    /// Why no class is a hardware one, if that is so. For the project's tools: not a stable API.
+    #[doc(hidden)]
+    pub fn no_pmu(&self) -> Option<NoPmu> {
+        (!self.has_pmu()).then_some(self.why_no_pmu)
     }
 
     pub(crate) fn class(&self, class: Class) -> Option<&ClassInfo> {
@@ -41,6 +56,64 @@ impl Machine {
 
     pub(crate) fn cpus(&self) -> Cpus<impl Fn(u32) -> bool> {
         Cpus { count: self.cpu_count, is_active: |cpu| self.active_cpus.contains(&cpu) }
+    }
+}
+
+bitflags::bitflags! {
+    /// What a back end can do. Linux and this project's driver have all of these, and FreeBSD's own
+    /// driver has none.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct Abilities: u32 {
+        /// Counts every thread and child of a process, from the exec on.
+        const COUNT_WHOLE_PROCESS = 1 << 0;
+        /// Gives the present count of a target that is on a CPU, not that of its last context switch.
+        const READ_RUNNING_TARGET = 1 << 1;
+        /// Counts each thread apart, from the first time that it runs.
+        const COUNT_EACH_THREAD = 1 << 2;
+        /// Starts, stops and reads a [`Group`](crate::Group) in one step.
+        const USE_GROUPS = 1 << 3;
+        /// Samples the process that owns the counter.
+        const SAMPLE_OWNER = 1 << 4;
+        /// Adds the user's call chain to a sample of the kernel, on any kernel.
+        const ADD_USER_CALLCHAIN = 1 << 5;
+        /// Logs each sampling counter's total and how many samples it lost.
+        const LOG_TOTALS = 1 << 6;
+        /// Measures energy.
+        const MEASURE_ENERGY = 1 << 7;
+        /// Offers only hardware counters that exist, also in a virtual machine.
+        const VERIFY_COUNTERS = 1 << 8;
+    }
+}
+
+/// Why a machine has no hardware class. It displays as a clause.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum NoPmu {
+    /// FreeBSD's driver found no counter that works.
+    Driver,
+    /// Linux has no PMU for this CPU.
+    Kernel,
+    /// The hypervisor hides the PMU.
+    Hypervisor,
+    /// Linux has a PMU for each kind of core, and the library uses neither.
+    Hybrid,
+    /// The library knows no hardware class of this architecture.
+    Architecture,
+}
+
+impl fmt::Display for NoPmu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Driver => {
+                "the driver found no hardware counter that works, as is usual in a virtual machine"
+            }
+            Self::Kernel => "the kernel offers no hardware counter for this CPU",
+            Self::Hypervisor => {
+                "this is a virtual machine, and its hypervisor passes no hardware counter through"
+            }
+            Self::Hybrid => "the hardware counters of a hybrid CPU are not supported on Linux yet",
+            Self::Architecture => "hardware counters are supported only on x86-64",
+        })
     }
 }
 

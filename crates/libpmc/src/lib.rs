@@ -44,7 +44,9 @@ pub use freebsd::Module;
 #[doc(hidden)]
 pub use freebsd::Syscall;
 pub use group::Group;
-pub use info::{ClassInfo, EventInfo, Machine, Row, RowUser, Statistics};
+#[doc(hidden)]
+pub use info::NoPmu;
+pub use info::{Abilities, ClassInfo, EventInfo, Machine, Row, RowUser, Statistics};
 pub use log::Log;
 pub use pmc::Pmc;
 pub use pmc_abi::{Caps, Class, CounterId, Disposition, Flags, Mode};

@@ -93,11 +93,9 @@ impl Pmc {
     /// The error for an event whose class the machine lacks.
     pub(crate) fn no_class(&self) -> Error {
         let machine = self.machine();
-        let why = if machine.has_pmu() {
-            "this machine has no counter of its class"
-        } else {
-            machine.why_no_pmu
-        };
+        let why = machine
+            .no_pmu()
+            .map_or("this machine has no counter of its class".into(), |why| why.to_string());
         let classes: Vec<_> = machine.classes.iter().map(|info| info.class.to_string()).collect();
         let can = format!(
             "it can count {} events, such as page-faults; `pmccontrol -L` lists them",

@@ -103,6 +103,9 @@ signatures! {
     Reading::share: fn(&Reading) -> f64;
     Reading::since: fn(&Reading, &Reading) -> Reading;
     Machine::row_count: fn(&Machine) -> u32;
+    Machine::can: fn(&Machine, libpmc::Abilities) -> bool;
+    Error::cause: fn(&Error) -> &str;
+    Error::remedy: fn(&Error) -> Option<&str>;
     Error::kind: fn(&Error) -> ErrorKind;
     Error::errno: fn(&Error) -> i32;
     Result::<u8>::Ok: fn(u8) -> std::result::Result<u8, Error>;

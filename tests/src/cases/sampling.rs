@@ -24,7 +24,7 @@ const STEP: u64 = 300;
 fn sampler(world: &dyn World, cpu: Option<u32>) -> Outcome<(LogFile, Counter)> {
     let pmc = world.pmc();
     let class = pmc.event(world.event()).unwrap().class;
-    if pmc.machine().is_stock {
+    if !pmc.machine().can(libpmc::Abilities::LOG_TOTALS) {
         return skip("stock's log has no totals, and does not say how many samples were lost");
     } else if pmc
         .machine()

@@ -23,7 +23,10 @@ pub(crate) use self::stock::stock_cannot;
 pub use self::syscall::Syscall;
 use crate::backend::{Backend, ThreadSource};
 use crate::pmc::text_of;
-use crate::{ClassInfo, Error, ErrorKind, Machine, Reading, Result, Source, Statistics, Turns};
+use crate::{
+    Abilities, ClassInfo, Error, ErrorKind, Machine, NoPmu, Reading, Result, Source, Statistics,
+    Turns,
+};
 
 pub(crate) struct FreeBsd<S> {
     syscall: Arc<S>,
@@ -41,7 +44,8 @@ impl<S: Syscall> FreeBsd<S> {
             classes: Vec::new(),
             is_stock: true,
             cpu: syscall.cpu_id().and_then(|id| id.parse().ok()),
-            why_no_pmu: "the driver found no hardware counter that works, as is usual in a virtual machine",
+            why_no_pmu: NoPmu::Driver,
+            abilities: Abilities::empty(),
         };
         let mut this = Self { syscall: Arc::new(syscall), machine, level: 0 };
         let version = this.call(op::GETMODULEVERSION, VERSION)?;
@@ -55,6 +59,7 @@ impl<S: Syscall> FreeBsd<S> {
         }
         this.level = this.call(op::GETEXTENSIONS, 0u32).unwrap_or(0);
         this.machine.is_stock = this.level == 0;
+        this.machine.abilities.set(Abilities::all(), this.level != 0);
 
         let info = this.call(op::GETCPUINFO, op::CpuInfo::new_zeroed())?;
         this.machine.cpu_type = CpuType(info.cpu_type).to_string();

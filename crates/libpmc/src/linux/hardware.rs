@@ -7,7 +7,7 @@ use pmc_abi::{Caps, Class};
 use pmc_events::Event;
 
 use super::perf::Config;
-use crate::{ClassInfo, Error, ErrorKind, Result};
+use crate::{ClassInfo, Error, ErrorKind, NoPmu, Result};
 
 /// The selector's rings, interrupt and enable, which the kernel sets for itself.
 const KERNELS_BITS: u64 = 0x53 << 16;
@@ -27,11 +27,11 @@ pub(super) fn this_cpu() -> Option<X86> {
 pub(super) fn classes(
     x86: Option<&X86>,
     has_pmu: &dyn Fn(&str) -> bool,
-) -> (Vec<ClassInfo>, &'static str) {
+) -> (Vec<ClassInfo>, NoPmu) {
     let fixed = Caps::READ | Caps::WRITE | Caps::INTERRUPT | Caps::USER | Caps::SYSTEM;
     let programmable = fixed | Caps::EDGE | Caps::THRESHOLD | Caps::INVERT | Caps::QUALIFIER;
     let mut classes = Vec::new();
-    let Some(x86) = x86 else { return (classes, "hardware counters are supported only on x86-64") };
+    let Some(x86) = x86 else { return (classes, NoPmu::Architecture) };
     if has_pmu("cpu") {
         if let Some(pmu) = x86.intel {
             classes.push(ClassInfo {
@@ -56,11 +56,11 @@ pub(super) fn classes(
         }));
     }
     let why_none = if has_pmu("cpu_core") {
-        "the hardware counters of a hybrid CPU are not supported on Linux yet"
+        NoPmu::Hybrid
     } else if x86.has_hypervisor {
-        "this is a virtual machine, and its hypervisor passes no hardware counter through"
+        NoPmu::Hypervisor
     } else {
-        "the kernel offers no hardware counter for this CPU"
+        NoPmu::Kernel
     };
     (classes, why_none)
 }
@@ -159,10 +159,10 @@ mod tests {
         assert_eq!(rows(Model::IceLake, "cpu").0, [(Class::IAP, 8), (Class::IAF, 4)]);
         assert_eq!(rows(Model::Zen4, "cpu").0, [(Class::K8, 6)]);
         assert!(
-            matches!(rows(Model::FakeAmdPmu, "msr"), (none, why) if none.is_empty() && why.contains("hypervisor"))
+            matches!(rows(Model::FakeAmdPmu, "msr"), (none, why) if none.is_empty() && why == NoPmu::Hypervisor)
         );
         assert!(
-            matches!(rows(Model::IceLake, "cpu_core"), (none, why) if none.is_empty() && why.contains("hybrid"))
+            matches!(rows(Model::IceLake, "cpu_core"), (none, why) if none.is_empty() && why == NoPmu::Hybrid)
         );
     }
 

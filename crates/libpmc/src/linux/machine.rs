@@ -33,6 +33,7 @@ pub(super) fn probe() -> Result<Machine> {
         active_cpus: cpu_list("online")?,
         classes,
         is_stock: false,
+        abilities: crate::Abilities::all(),
     })
 }
 
