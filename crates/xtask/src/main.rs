@@ -7,6 +7,7 @@ mod c_library;
 mod headers;
 mod inspect;
 mod install;
+mod layers;
 mod module;
 mod programs;
 mod toolchain;
@@ -53,6 +54,7 @@ fn run() -> Result<()> {
             Command::new("beri")
                 .about("Compile the driver for MIPS64, and check its RDHWR instructions"),
         )
+        .subcommand(Command::new("layers").about("Check that no two modules import each other"))
         .subcommand(install::command())
         .subcommand(vm::command())
         .subcommand(bench::command())
@@ -62,6 +64,9 @@ fn run() -> Result<()> {
     }
     if let Some(matches) = matches.subcommand_matches("install") {
         return install::run_with(matches);
+    }
+    if matches.subcommand_name() == Some("layers") {
+        return layers::check();
     }
     let guest = matches.subcommand_matches("vm").map(vm::Guest::from_matches).transpose()?;
     let tools = Toolchain::find()?;
