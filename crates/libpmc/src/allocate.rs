@@ -58,23 +58,13 @@ impl Pmc {
         turn: u32,
         make: impl Fn(&Event, &Allocate) -> Result<T>,
     ) -> Result<T> {
+        use ErrorKind::{NoFreeRow, Unavailable, Unsupported};
         let first = match self.on_class(request, event, turn, &make) {
-            Err(error)
-                if matches!(
-                    error.kind(),
-                    ErrorKind::NoFreeRow | ErrorKind::Unavailable | ErrorKind::Unsupported
-                ) =>
-            {
-                error
-            }
+            Err(error) if matches!(error.kind(), NoFreeRow | Unavailable | Unsupported) => error,
             result => return result,
         };
-        match event
-            .alternative
-            .as_ref()
-            .map(|alternative| self.on_class(request, alternative, turn, &make))
-        {
-            Some(result) if result.is_ok() || first.kind() != ErrorKind::NoFreeRow => result,
+        match event.alternative.as_ref().map(|other| self.on_class(request, other, turn, &make)) {
+            Some(result) if result.is_ok() || first.kind() != NoFreeRow => result,
             _ => Err(first),
         }
     }
@@ -117,10 +107,8 @@ impl Pmc {
         make(event, &allocate).map_err(|error| {
             let cannot_sample = request.mode.is_sampling() && !class.caps.contains(Caps::INTERRUPT);
             if error.kind() == ErrorKind::Unsupported && cannot_sample {
-                return Error::new(
-                    ErrorKind::Unsupported,
-                    format!("class {} cannot sample; count the event instead", event.class),
-                );
+                let why = format!("class {} cannot sample", event.class);
+                return Error::unsupported(why, "count the event instead");
             }
             error
         })

@@ -1,5 +1,6 @@
 //! What FreeBSD's and Linux's back ends have in common.
 
+use std::ffi::CStr;
 use std::os::fd::BorrowedFd;
 
 use pmc_abi::CounterId;
@@ -47,6 +48,12 @@ pub(crate) trait Backend: Send + Sync {
     fn write_log(&self, word: u32) -> Result<()>;
     fn close_log(&self) -> Result<()>;
     fn drop_log(&self) -> Result<()>;
+}
+
+/// The text of a name that the kernel has padded with NULs.
+pub(crate) fn text_of(name: &[u8]) -> String {
+    String::from_utf8_lossy(CStr::from_bytes_until_nul(name).map_or(name, CStr::to_bytes))
+        .into_owned()
 }
 
 /// A running counter of the thread that holds it. Dropping it releases the counter.

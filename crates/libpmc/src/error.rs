@@ -62,7 +62,7 @@ pub struct Error {
 }
 
 impl Error {
-    pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
+    pub(crate) fn new(kind: ErrorKind, cause: impl fmt::Display) -> Self {
         let errno = match kind {
             ErrorKind::NoDriver => libc::ENOENT,
             ErrorKind::Unsupported => libc::EOPNOTSUPP,
@@ -74,40 +74,57 @@ impl Error {
             ErrorKind::NoLog if cfg!(target_os = "freebsd") => Errno::EDOOFUS.0,
             _ => libc::EINVAL,
         };
-        Self { kind, ..Self::numbered(errno, message) }
+        Self { kind, ..Self::numbered(errno, cause) }
     }
 
     /// One that has no kind of its own.
-    pub(crate) fn numbered(errno: i32, message: impl fmt::Display) -> Self {
-        let message = message.to_string();
-        let (cause, remedy) =
-            message.split_once("; ").map_or((&*message, None), |(a, b)| (a, Some(b)));
-        Self { kind: ErrorKind::System, errno, cause: cause.into(), remedy: remedy.map(Box::from) }
+    pub(crate) fn numbered(errno: i32, cause: impl fmt::Display) -> Self {
+        Self { kind: ErrorKind::System, errno, cause: cause.to_string().into(), remedy: None }
+    }
+
+    pub(crate) fn with_remedy(self, remedy: impl Into<Box<str>>) -> Self {
+        Self { remedy: Some(remedy.into()), ..self }
+    }
+
+    pub(crate) fn unsupported(cause: impl fmt::Display, remedy: &str) -> Self {
+        Self::new(ErrorKind::Unsupported, cause).with_remedy(remedy)
+    }
+
+    /// Puts what was being done before the cause.
+    pub(crate) fn during(self, doing: impl fmt::Display) -> Self {
+        Self { cause: format!("{doing}: {}", self.cause).into(), ..self }
     }
 
     /// An error of the operating system's, met while `doing` something.
     pub(crate) fn system(doing: impl fmt::Display, cause: impl Into<io::Error>) -> Self {
-        let mut error = Self::os(ErrorKind::System, &cause.into());
-        if error.errno == libc::EMFILE {
-            error.remedy = Some("raise the limit with `ulimit -n`".into());
+        let error = Self::os(ErrorKind::System, &cause.into()).during(doing);
+        match error.errno {
+            libc::EMFILE => error.with_remedy("raise the limit with `ulimit -n`"),
+            _ => error,
         }
-        error.cause = format!("{doing}: {}", error.cause).into();
-        error
     }
 
+    /// If `cause` wraps one of ours, that gives the cause and the remedy.
     pub(crate) fn os(kind: ErrorKind, cause: &io::Error) -> Self {
-        let errno = cause.raw_os_error();
-        let message = errno
-            .map_or_else(|| cause.to_string(), |n| nix::errno::Errno::from_raw(n).desc().into());
-        Self { kind, ..Self::numbered(errno.unwrap_or(libc::EIO), message) }
+        let error = match (cause.raw_os_error(), cause.get_ref().and_then(|it| it.downcast_ref())) {
+            (Some(errno), _) => Self::numbered(errno, nix::errno::Errno::from_raw(errno).desc()),
+            (None, Some(ours)) => Self { errno: libc::EIO, ..Self::clone(ours) },
+            (None, None) => Self::numbered(libc::EIO, cause),
+        };
+        Self { kind, ..error }
+    }
+
+    /// The crates below write their errors as "cause; remedy".
+    fn split(self) -> Self {
+        let Some((cause, remedy)) = self.cause.split_once("; ") else { return self };
+        Self { cause: cause.into(), remedy: Some(remedy.into()), ..self }
     }
 
     /// For a thread's counter that is read in a forked child.
     #[cold]
     pub(crate) fn forked() -> Self {
-        let message =
-            "the counter is of a thread of the parent process; make a new one after a fork";
-        Self::new(ErrorKind::NoProcess, message)
+        Self::new(ErrorKind::NoProcess, "the counter is of a thread of the parent process")
+            .with_remedy("make a new one after a fork")
     }
 
     /// The sort of error.
@@ -172,11 +189,11 @@ impl IntoError for Refusal {
             Errno::EOPNOTSUPP => ErrorKind::Unsupported,
             Errno::EDOOFUS => ErrorKind::NoLog,
             Errno::EPROGMISMATCH => ErrorKind::NoDriver,
-            Errno::ENOMEM => return Error::numbered(libc::ENOMEM, self),
-            Errno::EAGAIN => return Error::numbered(libc::EAGAIN, self),
+            Errno::ENOMEM => return Error::numbered(libc::ENOMEM, self).split(),
+            Errno::EAGAIN => return Error::numbered(libc::EAGAIN, self).split(),
             _ => ErrorKind::Invalid,
         };
-        Error::new(kind, self)
+        Error::new(kind, self).split()
     }
 }
 
@@ -189,6 +206,6 @@ impl IntoError for pmc_events::Error {
             Self::Qualifier { .. } => ErrorKind::Unsupported,
             _ => ErrorKind::Unavailable,
         };
-        Error::new(kind, self)
+        Error::new(kind, self).split()
     }
 }

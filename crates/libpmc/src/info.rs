@@ -28,6 +28,13 @@ pub struct Machine {
 }
 
 impl Machine {
+    /// One with no CPU and no class yet, whose back end has every ability.
+    pub(crate) fn new(cpu: Option<Cpu>, why_no_pmu: NoPmu) -> Self {
+        let (cpu_type, cpu_count, active_cpus, classes, is_stock) = Default::default();
+        let abilities = Abilities::all();
+        Self { cpu_type, cpu_count, active_cpus, classes, is_stock, abilities, cpu, why_no_pmu }
+    }
+
     /// How many rows each CPU has.
     #[must_use]
     pub fn row_count(&self) -> u32 {
@@ -129,6 +136,12 @@ pub struct ClassInfo {
     pub width: u32,
     /// How many rows it has.
     pub rows: u32,
+}
+
+impl ClassInfo {
+    pub(crate) fn new(class: Class, caps: Caps, width: u32, rows: u32) -> Self {
+        Self { class, caps, width, rows }
+    }
 }
 
 /// An event.

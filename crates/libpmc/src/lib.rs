@@ -18,6 +18,7 @@
 //! use [`Pmc::thread_counter`].
 
 mod allocate;
+mod arch;
 mod backend;
 mod counter;
 mod cpu_events;
@@ -41,18 +42,17 @@ pub use error::{Error, ErrorKind, Result};
 #[cfg(target_os = "freebsd")]
 #[doc(hidden)]
 pub use freebsd::Module;
-#[doc(hidden)]
-pub use freebsd::Syscall;
 pub use group::Group;
-#[doc(hidden)]
-pub use info::NoPmu;
 pub use info::{Abilities, ClassInfo, EventInfo, Machine, Row, RowUser, Statistics};
+#[cfg(target_os = "linux")]
+#[doc(hidden)]
+pub use linux::{Host, OpenCall, ProcessStat, present};
 pub use log::Log;
 pub use pmc::Pmc;
 pub use pmc_abi::{Caps, Class, CounterId, Disposition, Flags, Mode};
-#[doc(hidden)]
-pub use raw::Raw;
 pub use reading::{Reading, Source, Turns};
 pub use request::Request;
 pub use spawn::Child;
 pub use thread::ThreadCounter;
+#[doc(hidden)]
+pub use {freebsd::Syscall, info::NoPmu, raw::Raw};

@@ -1,13 +1,12 @@
 //! The way in: the machine, its events and its rows.
 
-use std::ffi::CStr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use pmc_abi::op::RowInfo;
 use pmc_abi::{Class, CounterId, Disposition, Mode};
 use pmc_events::{Catalog, Event};
 
-use crate::backend::Backend;
+use crate::backend::{Backend, text_of};
 use crate::error::IntoError;
 use crate::freebsd::{FreeBsd, Syscall};
 use crate::{Counter, Error, ErrorKind, EventInfo, Machine, Result, Row, RowUser, Statistics};
@@ -97,11 +96,10 @@ impl Pmc {
             .no_pmu()
             .map_or("this machine has no counter of its class".into(), |why| why.to_string());
         let classes: Vec<_> = machine.classes.iter().map(|info| info.class.to_string()).collect();
-        let can = format!(
-            "it can count {} events, such as page-faults; `pmccontrol -L` lists them",
-            classes.join(" and ")
-        );
-        Error::new(ErrorKind::Unavailable, format!("{why}; {can}"))
+        let classes = classes.join(" and ");
+        Error::new(ErrorKind::Unavailable, why).with_remedy(format!(
+            "it can count {classes} events, such as page-faults; `pmccontrol -L` lists them"
+        ))
     }
 
     /// The counter with this id, from [`Counter::into_id`]. If there is none, each use fails.
@@ -142,12 +140,6 @@ impl Pmc {
     }
 }
 
-/// The text of a name that the kernel has padded with NULs.
-pub(crate) fn text_of(name: &[u8]) -> String {
-    String::from_utf8_lossy(CStr::from_bytes_until_nul(name).map_or(name, CStr::to_bytes))
-        .into_owned()
-}
-
 fn row(info: &RowInfo, catalog: &Catalog) -> Row {
     let class = Class(info.class);
     let user = Mode::from_raw(info.mode).filter(|_| info.owner != -1).map(|mode| RowUser {
@@ -168,17 +160,11 @@ fn row(info: &RowInfo, catalog: &Catalog) -> Row {
 }
 
 pub(crate) fn listed(catalog: &Catalog, class: Class) -> impl Iterator<Item = Event> {
-    catalog
-        .list(class)
-        .into_iter()
-        .filter_map(move |listed| catalog.resolve(&format!("{class}-{}", listed.name)).ok())
+    let names = catalog.list(class).into_iter().map(move |it| format!("{class}-{}", it.name));
+    names.filter_map(|name| catalog.resolve(&name).ok())
 }
 
 pub(crate) fn describe(event: Event) -> EventInfo {
-    EventInfo {
-        selector: event.selector(),
-        name: event.name,
-        class: event.class,
-        description: event.description,
-    }
+    let (selector, Event { name, class, description, .. }) = (event.selector(), event);
+    EventInfo { name, class, description, selector }
 }

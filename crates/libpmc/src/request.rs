@@ -27,14 +27,8 @@ pub struct Request {
 impl Request {
     /// A counter in any mode. A system mode needs a [`cpu`](Self::cpu).
     pub fn new(event: impl Into<String>, mode: Mode) -> Self {
-        Self {
-            event: event.into(),
-            mode,
-            cpu: None,
-            flags: Flags::empty(),
-            count: 0,
-            multiplex: false,
-        }
+        let (event, flags) = (event.into(), Flags::empty());
+        Self { event, mode, cpu: None, flags, count: 0, multiplex: false }
     }
 
     /// Counts `event` in all threads of the counter's targets.

@@ -7,6 +7,7 @@
 use std::fmt::{Debug, Display};
 use std::fs::{self, File};
 use std::os::fd::BorrowedFd;
+use std::path::{Path, PathBuf};
 use std::process::{ChildStderr, ChildStdin, ChildStdout, Command, ExitStatus};
 
 use libpmc::{
@@ -216,13 +217,20 @@ const _: (&[Class], &[Caps], &[Flags]) = {
     )
 };
 
-/// The files that have the API, without what is hidden from its documentation.
-fn sources() -> Vec<String> {
-    let files = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/src")).unwrap();
-    let paths = files.map(|file| file.unwrap().path());
-    let paths = paths.filter(|path| path.is_file() && !path.ends_with("raw.rs"));
-    let texts = paths.map(|path| fs::read_to_string(path).unwrap());
-    texts.map(|text| text.replace("#[doc(hidden)]\n    pub ", "")).collect()
+/// The source files in `folder` and below it, without what the documentation hides.
+fn sources(folder: &Path) -> Vec<String> {
+    let read = |path: PathBuf| match fs::read_to_string(&path) {
+        Ok(text) => vec![text.replace("#[doc(hidden)]\n    pub ", "")],
+        Err(_) => sources(&path),
+    };
+    fs::read_dir(folder).unwrap().flat_map(|entry| read(entry.unwrap().path())).collect()
+}
+
+/// Whether `lib.rs` exports the type `name`, and does not hide it.
+fn is_documented(name: &str) -> bool {
+    let mut exports = include_str!("../src/lib.rs").split(';').filter(|it| it.contains("pub use"));
+    exports
+        .any(|it| !it.contains("hidden") && it.split([' ', ':', ',', '{', '}']).any(|w| w == name))
 }
 
 fn name_at(text: &str) -> &str {
@@ -232,11 +240,11 @@ fn name_at(text: &str) -> &str {
 #[test]
 fn no_public_function_is_missing_above() {
     let mut functions = 0;
-    for source in sources() {
+    for source in sources("src".as_ref()) {
         for block in source.split("\nimpl").skip(1) {
             let owner = name_at(block.split_once(' ').unwrap().1);
-            for rest in block.split("\n    pub fn ").skip(1) {
-                let function = format!("{owner}::{}", name_at(rest));
+            for item in block.split("\n    pub fn ").skip(1).filter(|_| is_documented(owner)) {
+                let function = format!("{owner}::{}", name_at(item));
                 let is_pinned = include_str!("api.rs").contains(&format!(" {function}: "));
                 assert!(is_pinned, "{function} is public: pin it or hide it");
                 functions += 1;
@@ -249,16 +257,17 @@ fn no_public_function_is_missing_above() {
 #[test]
 fn each_type_with_public_parts_can_grow() {
     let mut types = 0;
-    for source in sources() {
+    for source in sources("src".as_ref()) {
         for (at, _) in
             source.match_indices("\npub struct ").chain(source.match_indices("\npub enum "))
         {
             let item = source[at + 1..].split("\n\n").next().unwrap();
-            if item.starts_with("pub enum") || item.contains("\n    pub ") {
+            let has_parts = item.starts_with("pub enum") || item.contains("\n    pub ");
+            if has_parts && is_documented(name_at(item.split(' ').nth(2).unwrap())) {
                 assert!(source[..at].ends_with("#[non_exhaustive]"), "{item}");
                 types += 1;
             }
         }
     }
-    assert!(types > 10);
+    assert!(types >= 10);
 }

@@ -303,7 +303,8 @@ impl Thread {
     }
 }
 
-impl libpmc::Syscall for Thread {
+// SAFETY: the simulated kernel frees a page only when `unmap` is called for it.
+unsafe impl libpmc::Syscall for Thread {
     unsafe fn call(&self, operation: u32, argument: &mut [u8]) -> Result<(), Errno> {
         self.syscall(operation, argument)
     }

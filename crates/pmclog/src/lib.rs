@@ -39,6 +39,8 @@
 mod decode;
 mod dump;
 mod error;
+#[doc(hidden)]
+pub mod linux;
 mod reader;
 mod summary;
 mod text;

@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use pmc_abi::{CounterId, CpuType, EVENT_TSC, Flags, VERSION};
 use pmclog::{Record, Writer};
 
-use crate::{Program, output};
+use crate::programs::{Program, output};
 
 /// Each record, and what `dump.c` prints of it.
 #[rustfmt::skip]
@@ -48,8 +48,7 @@ fn blank(kind: u8, len: u16) -> Vec<u8> {
     bytes
 }
 
-#[test]
-fn every_field_arrives_in_pieces_of_any_size_and_damage_is_an_error() {
+pub fn every_field_arrives_in_pieces_of_any_size_and_damage_is_an_error() {
     let mut writer = Writer::new(Vec::new());
     records().iter().for_each(|(record, _)| writer.write(99, record).unwrap());
     let log = writer.into_inner();

@@ -9,22 +9,28 @@ use pmc_abi::rules::{
 use pmc_abi::{Caps, Class, Errno, op};
 use zerocopy::FromBytes;
 
+use super::FreeBsd;
 use crate::error::IntoError;
-use crate::{Error, ErrorKind, Machine};
+use crate::{Error, ErrorKind};
 
 pub(super) fn unloaded() -> Error {
-    Error::new(ErrorKind::NoDriver, "hwpmc has been unloaded; run `kldload hwpmc`")
+    Error::new(ErrorKind::NoDriver, "hwpmc has been unloaded").with_remedy("run `kldload hwpmc`")
 }
 
 #[cold]
 pub(super) fn sandboxed() -> Error {
-    let message = "hwpmc cannot be called in capability mode; count this process from outside it, \
-                   or start a thread counter before cap_enter(2)";
-    Error::numbered(Errno::ECAPMODE.0, message)
+    Error::numbered(Errno::ECAPMODE.0, "hwpmc cannot be called in capability mode").with_remedy(
+        "count this process from outside it, or start a thread counter before cap_enter(2)",
+    )
 }
 
 #[cold]
-pub(super) fn explain(machine: &Machine, operation: u32, argument: &[u8], errno: Errno) -> Error {
+pub(super) fn explain<S>(
+    driver: &FreeBsd<S>,
+    operation: u32,
+    argument: &[u8],
+    errno: Errno,
+) -> Error {
     match errno {
         Errno::ENOSYS => return unloaded(),
         Errno::ECAPMODE => return sandboxed(),
@@ -32,36 +38,30 @@ pub(super) fn explain(machine: &Machine, operation: u32, argument: &[u8], errno:
     }
     // A log's file can fail with any number.
     let is_write = [op::FLUSHLOG, op::WRITELOG, op::CLOSELOG].contains(&operation);
-    let limit = (!is_write && !machine.is_stock).then_some(Refusal::UserLimit);
-    let certain = broken_rule(machine, operation, argument);
-    let action = u32::read_from_prefix(argument)
-        .ok()
-        .filter(|_| operation == op::GROUP)
-        .map(|(action, _)| action);
-    let operation = match action {
-        Some(op::GROUP_START) => op::PMCSTART,
-        Some(op::GROUP_STOP) => op::PMCSTOP,
+    let limit = (!is_write && driver.has_extensions).then_some(Refusal::UserLimit);
+    let certain = broken_rule(driver, operation, argument);
+    let operation = match (operation, u32::read_from_prefix(argument)) {
+        (op::GROUP, Ok((op::GROUP_START, _))) => op::PMCSTART,
+        (op::GROUP, Ok((op::GROUP_STOP, _))) => op::PMCSTOP,
         _ => operation,
     };
-    let mut reasons = extra_reasons(operation, argument)
+    let mut reasons = feature_reasons(operation, argument)
         .copied()
         .chain(certain)
         .chain(limit)
         .chain(likely_reasons(operation).iter().copied());
-    match reasons.find(|reason| reason.errno() == errno) {
-        Some(reason) => reason.into_error(),
-        None if is_write => {
-            Error::system("cannot write the log", io::Error::from_raw_os_error(errno.0))
-        }
-        None if operation == op::CONFIGURELOG => {
-            Error::system("cannot use the file for a log", io::Error::from_raw_os_error(errno.0))
-        }
-        None => Error::system("hwpmc refused", io::Error::from_raw_os_error(errno.0)),
-    }
+    let doing = match reasons.find(|reason| reason.errno() == errno) {
+        Some(reason) => return reason.into_error(),
+        None if is_write => "cannot write the log",
+        None if operation == op::CONFIGURELOG => "cannot use the file for a log",
+        None => "hwpmc refused",
+    };
+    Error::system(doing, io::Error::from_raw_os_error(errno.0))
 }
 
 /// The rule that the arguments themselves break, if any.
-fn broken_rule(machine: &Machine, operation: u32, argument: &[u8]) -> Option<Refusal> {
+fn broken_rule<S>(driver: &FreeBsd<S>, operation: u32, argument: &[u8]) -> Option<Refusal> {
+    let machine = &driver.machine;
     match operation {
         op::PMCALLOCATE | op::ALLOCATENAMED | op::ALLOCATEHYBRID | op::ALLOCATETHREAD => {
             let (request, _) = op::Allocate::read_from_prefix(argument).ok()?;
@@ -88,15 +88,16 @@ fn broken_rule(machine: &Machine, operation: u32, argument: &[u8]) -> Option<Ref
         op::GETPMCINFO => machine.cpus().check(u32::read_from_prefix(argument).ok()?.0).err(),
         op::PMCADMIN => {
             let request = op::Admin::read_from_bytes(argument).ok()?;
-            let enables = request.state == op::STATE_FREE && !machine.is_stock;
+            let enables = request.state == op::STATE_FREE && driver.has_extensions;
             machine.cpus().check(request.cpu).err().or(enables.then_some(Refusal::RowReserved))
         }
         _ => None,
     }
 }
 
-/// What an error number means instead, for an allocation that wants energy, others' work or precise samples.
-fn extra_reasons(operation: u32, argument: &[u8]) -> impl Iterator<Item = &'static Refusal> {
+/// Reasons that come first for an allocation that asks for energy, for the work of other processes
+/// or for precise samples, since the driver checks those before it looks for a row.
+fn feature_reasons(operation: u32, argument: &[u8]) -> impl Iterator<Item = &'static Refusal> {
     let request = op::Allocate::read_from_prefix(argument).ok().map(|(request, _)| request);
     let allocations = [op::ALLOCATENAMED, op::ALLOCATEHYBRID, op::ALLOCATETHREAD];
     let request = request.filter(|_| allocations.contains(&operation));

@@ -1,7 +1,7 @@
 //! The back end that speaks the `hwpmc` system call, to our module or to stock's.
 
 mod explain;
-mod extras;
+mod features;
 #[cfg(target_os = "freebsd")]
 mod module;
 mod stock;
@@ -21,8 +21,7 @@ use self::explain::explain;
 pub use self::module::Module;
 pub(crate) use self::stock::stock_cannot;
 pub use self::syscall::Syscall;
-use crate::backend::{Backend, ThreadSource};
-use crate::pmc::text_of;
+use crate::backend::{Backend, ThreadSource, text_of};
 use crate::{
     Abilities, ClassInfo, Error, ErrorKind, Machine, NoPmu, Reading, Result, Source, Statistics,
     Turns,
@@ -31,52 +30,35 @@ use crate::{
 pub(crate) struct FreeBsd<S> {
     syscall: Arc<S>,
     machine: Machine,
-    /// The module's `EXTENSION_LEVEL`, or 0 for stock's.
-    level: u32,
+    /// Whether the module has the operations from 0x100 on, which FreeBSD's own lacks.
+    has_extensions: bool,
 }
 
 impl<S: Syscall> FreeBsd<S> {
     pub fn open(syscall: S) -> Result<Self> {
-        let machine = Machine {
-            cpu_type: String::new(),
-            cpu_count: 0,
-            active_cpus: Vec::new(),
-            classes: Vec::new(),
-            is_stock: true,
-            cpu: syscall.cpu_id().and_then(|id| id.parse().ok()),
-            why_no_pmu: NoPmu::Driver,
-            abilities: Abilities::empty(),
-        };
-        let mut this = Self { syscall: Arc::new(syscall), machine, level: 0 };
+        let machine = Machine::new(syscall.cpu_id().and_then(|id| id.parse().ok()), NoPmu::Driver);
+        let mut this = Self { syscall: Arc::new(syscall), machine, has_extensions: false };
         let version = this.call(op::GETMODULEVERSION, VERSION)?;
         if version >> 24 != VERSION >> 24 {
-            let message = format!(
-                "hwpmc has interface version {}, and this needs {}",
-                version >> 24,
-                VERSION >> 24
-            );
-            return Err(Error::new(ErrorKind::NoDriver, message));
+            let (its, ours) = (version >> 24, VERSION >> 24);
+            let why = format!("hwpmc has interface version {its}, and this needs {ours}");
+            return Err(Error::new(ErrorKind::NoDriver, why));
         }
-        this.level = this.call(op::GETEXTENSIONS, 0u32).unwrap_or(0);
-        this.machine.is_stock = this.level == 0;
-        this.machine.abilities.set(Abilities::all(), this.level != 0);
+        this.has_extensions = this.call(op::GETEXTENSIONS, 0u32).is_ok();
+        this.machine.is_stock = !this.has_extensions;
+        this.machine.abilities.set(Abilities::all(), this.has_extensions);
 
         let info = this.call(op::GETCPUINFO, op::CpuInfo::new_zeroed())?;
         this.machine.cpu_type = CpuType(info.cpu_type).to_string();
         this.machine.cpu_count = info.cpus;
         this.machine.classes = (info.classes.iter().take(info.class_count as usize))
-            .map(|class| ClassInfo {
-                class: Class(class.class),
-                caps: Caps::from_bits_retain(class.caps),
-                width: class.width,
-                rows: class.rows,
+            .map(|it| {
+                ClassInfo::new(Class(it.class), Caps::from_bits_retain(it.caps), it.width, it.rows)
             })
             .collect();
         if this.machine.row_count() != info.rows {
-            return Err(Error::new(
-                ErrorKind::NoDriver,
-                "hwpmc's classes do not add up to its rows",
-            ));
+            let why = "hwpmc's classes do not add up to its rows";
+            return Err(Error::new(ErrorKind::NoDriver, why));
         }
         this.machine.active_cpus = (0..info.cpus).filter(|&cpu| this.rows(cpu).is_ok()).collect();
         Ok(this)
@@ -87,7 +69,7 @@ impl<S: Syscall> FreeBsd<S> {
         // SAFETY: each caller in this module passes the structure that `op` documents.
         match unsafe { self.syscall.call(operation, argument.as_mut_bytes()) } {
             Ok(()) => Ok(argument),
-            Err(errno) => Err(explain(&self.machine, operation, argument.as_mut_bytes(), errno)),
+            Err(errno) => Err(explain(self, operation, argument.as_mut_bytes(), errno)),
         }
     }
 
@@ -98,7 +80,7 @@ impl<S: Syscall> FreeBsd<S> {
         // SAFETY: each caller in this file passes the header, item and length that `op` documents.
         match unsafe { self.syscall.call(operation, &mut bytes) } {
             Ok(()) => Ok(bytes),
-            Err(errno) => Err(explain(&self.machine, operation, &bytes, errno)),
+            Err(errno) => Err(explain(self, operation, &bytes, errno)),
         }
     }
 }
@@ -136,27 +118,20 @@ impl<S: Syscall> Backend for FreeBsd<S> {
     }
 
     fn soft_events(&self) -> Result<Vec<(String, u32)>> {
-        let bytes = self.call_with_array::<EventsHeader, EventInfo>(
-            op::GETDYNEVENTINFO,
-            Class::SOFT.0,
-            EVENT_SOFT_COUNT,
-        )?;
+        let (operation, class, most) = (op::GETDYNEVENTINFO, Class::SOFT.0, EVENT_SOFT_COUNT);
+        let bytes = self.call_with_array::<EventsHeader, EventInfo>(operation, class, most)?;
         let count = EventsHeader::read_from_prefix(&bytes).map_or(0, |(header, _)| header.count);
         let events = items::<EventsHeader, EventInfo>(&bytes).take(count as usize);
         Ok(events.map(|event| (text_of(&event.name), event.code)).collect())
     }
 
     fn can_count(&self, event: &Event) -> bool {
-        (!self.machine.is_stock || self.check_stock_can(event, &Allocate::default()).is_ok())
-            && self.has_extras_for(event)
+        self.check_stock_can(event, &Allocate::default()).is_ok() && self.has_features_for(event)
     }
 
     fn rows(&self, cpu: u32) -> Result<Vec<RowInfo>> {
-        let bytes = self.call_with_array::<RowsHeader, RowInfo>(
-            op::GETPMCINFO,
-            cpu,
-            self.machine.row_count(),
-        )?;
+        let rows = self.machine.row_count();
+        let bytes = self.call_with_array::<RowsHeader, RowInfo>(op::GETPMCINFO, cpu, rows)?;
         Ok(items::<RowsHeader, _>(&bytes).collect())
     }
 
@@ -180,9 +155,9 @@ impl<S: Syscall> Backend for FreeBsd<S> {
     }
 
     fn allocate(&self, event: &Event, request: &Allocate) -> Result<CounterId> {
-        self.check_extras(event, request)?;
-        if self.machine.is_stock {
-            self.check_stock_can(event, request)?;
+        self.check_features(event, request)?;
+        self.check_stock_can(event, request)?;
+        if !self.has_extensions {
             return Ok(self.call(op::PMCALLOCATE, *request)?.id);
         }
         let mut name = [0; NAME_MAX];
@@ -198,11 +173,11 @@ impl<S: Syscall> Backend for FreeBsd<S> {
     }
 
     fn thread_counter(&self, event: &Event, request: &Allocate) -> Result<Box<dyn ThreadSource>> {
-        self.check_extras(event, request)?;
+        self.check_features(event, request)?;
         if event.efficient.is_some() {
-            let message = "this hybrid CPU's kinds of core differ in the event, so a thread cannot read \
-                           it from one register; count it in process mode";
-            return Err(Error::new(ErrorKind::Unsupported, message));
+            let why = "this hybrid CPU's kinds of core differ in the event, so a thread cannot read \
+                       it from one register";
+            return Err(Error::unsupported(why, "count it in process mode"));
         }
         Ok(Box::new(self.allocate_for_thread(request)?))
     }
@@ -216,7 +191,8 @@ impl<S: Syscall> Backend for FreeBsd<S> {
     }
 
     fn attach_on_exec(&self, id: CounterId, pid: i32) -> Result<()> {
-        let operation = if self.machine.is_stock { op::PMCATTACH } else { op::ATTACHONEXEC };
+        let can_wait = self.machine.can(Abilities::COUNT_WHOLE_PROCESS);
+        let operation = if can_wait { op::ATTACHONEXEC } else { op::PMCATTACH };
         self.call(operation, op::Attach { id, pid }).map(drop)
     }
 
@@ -234,26 +210,22 @@ impl<S: Syscall> Backend for FreeBsd<S> {
 
     fn read(&self, id: CounterId) -> Result<Reading> {
         let mut raw = op::Reading { id, ..op::Reading::default() };
-        if self.machine.is_stock {
-            raw.value =
-                self.call(op::PMCRW, op::ReadWrite { flags: op::OLD_VALUE, id, value: 0 })?.value;
-        } else {
+        if self.has_extensions {
             raw = self.call(op::READ, raw)?;
+        } else {
+            let request = op::ReadWrite { flags: op::OLD_VALUE, id, value: 0 };
+            raw.value = self.call(op::PMCRW, request)?.value;
         }
         Ok(reading(&raw))
     }
 
     fn overflows(&self, id: CounterId, cpu: u32) -> Result<u64> {
-        if self.machine.is_stock {
-            return Err(stock_cannot("count overflows without sampling"));
-        }
+        self.require(Abilities::LOG_TOTALS, "count overflows without sampling")?;
         Ok(self.call(op::READOVERFLOWS, op::Overflows { id, cpu, overflows: 0 })?.overflows)
     }
 
     fn group(&self, action: u32, ids: &[CounterId], readings: &mut [Reading]) -> Result<()> {
-        if self.machine.is_stock {
-            return Err(stock_cannot("act on a group of counters at once"));
-        }
+        self.require(Abilities::USE_GROUPS, "act on a group of counters at once")?;
         let mut argument = GroupArgument::new_zeroed();
         argument.header = op::GroupHeader { action, count: ids.len() as u32 };
         argument.entries.iter_mut().zip(ids).for_each(|(entry, &id)| entry.id = id);
@@ -272,9 +244,8 @@ impl<S: Syscall> Backend for FreeBsd<S> {
     }
 
     fn clock_rate(&self, event: &Event) -> Option<u64> {
-        let clock = ["CLOCK.HARD", "CLOCK.STAT", "CLOCK.PROF"]
-            .iter()
-            .position(|&name| name == event.name)?;
+        let clocks = ["CLOCK.HARD", "CLOCK.STAT", "CLOCK.PROF"];
+        let clock = clocks.iter().position(|&name| name == event.name)?;
         Some(self.syscall.clock_rates()?[clock].into())
     }
 

@@ -1,13 +1,12 @@
 //! The real system call, whose number the loaded module publishes.
 
-use std::arch::asm;
 use std::ffi::{CStr, c_char, c_int};
 
 use pmc_abi::{Errno, MODULE_NAME, ThreadPage};
 use zerocopy::FromBytes;
 
 use super::Syscall;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, arch};
 
 /// `struct module_stat` in its second version, which has the module's own data.
 #[repr(C)]
@@ -42,15 +41,16 @@ impl Module {
         } else if nix::errno::Errno::last_raw() == Errno::ECAPMODE.0 {
             Err(super::explain::sandboxed())
         } else {
-            Err(Error::new(
-                ErrorKind::NoDriver,
-                "the hwpmc driver is not loaded; run `kldload hwpmc` as root",
-            ))
+            Err(Error::new(ErrorKind::NoDriver, "the hwpmc driver is not loaded")
+                .with_remedy("run `kldload hwpmc` as root"))
         }
     }
 }
 
-impl Syscall for Module {
+// SAFETY: the driver maps the page, and leaves it mapped even when it is unloaded.
+unsafe impl Syscall for Module {
+    const READS_REGISTERS: bool = arch::READS_REGISTERS;
+
     unsafe fn call(&self, operation: u32, argument: &mut [u8]) -> std::result::Result<(), Errno> {
         // SAFETY: the caller vouches for the argument's length.
         match unsafe { libc::syscall(self.0, u64::from(operation), argument.as_mut_ptr()) } {
@@ -61,20 +61,8 @@ impl Syscall for Module {
 
     #[inline]
     unsafe fn register(&self, number: Option<u32>) -> u64 {
-        let (high, low): (u32, u32);
-        // SAFETY: the driver allows RDPMC while a thread whose page names a register runs. LFENCE
-        // keeps the read behind the instructions that are being measured.
-        unsafe {
-            match number {
-                Some(number) => {
-                    asm!("lfence", "rdpmc", in("ecx") number, out("edx") high, out("eax") low, options(nostack, preserves_flags))
-                }
-                None => {
-                    asm!("lfence", "rdtsc", out("edx") high, out("eax") low, options(nostack, preserves_flags))
-                }
-            }
-        }
-        u64::from(high) << 32 | u64::from(low)
+        // SAFETY: the driver allows it while a thread whose page names a register runs.
+        unsafe { arch::read_register(number) }
     }
 
     unsafe fn unmap(&self, page: u64) {
@@ -94,21 +82,14 @@ impl Syscall for Module {
     }
 
     fn cpu_id(&self) -> Option<String> {
-        sysctl::<[u8; 64]>(c"kern.hwpmc.cpuid").map(|id| crate::pmc::text_of(&id))
+        sysctl::<[u8; 64]>(c"kern.hwpmc.cpuid").map(|id| crate::backend::text_of(&id))
     }
 }
 
 fn sysctl<T: FromBytes>(name: &CStr) -> Option<T> {
     let (mut value, mut length) = (T::new_zeroed(), size_of::<T>());
+    let (name, to) = (name.as_ptr(), (&raw mut value).cast());
     // SAFETY: the name is a C string, the length is the value's, and any bytes make a valid value.
-    let result = unsafe {
-        libc::sysctlbyname(
-            name.as_ptr(),
-            (&raw mut value).cast(),
-            &raw mut length,
-            std::ptr::null(),
-            0,
-        )
-    };
+    let result = unsafe { libc::sysctlbyname(name, to, &raw mut length, std::ptr::null(), 0) };
     (result == 0).then_some(value)
 }

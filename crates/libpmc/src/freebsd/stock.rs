@@ -5,12 +5,20 @@ use pmc_abi::{Caps, Class, Flags, Mode};
 use pmc_events::Event;
 
 use super::{FreeBsd, Syscall};
-use crate::{Error, ErrorKind, Result};
+use crate::{Abilities, Error, Result};
 
 impl<S: Syscall> FreeBsd<S> {
+    /// Refuses to do `what` if the module lacks the ability.
+    pub(super) fn require(&self, ability: Abilities, what: &str) -> Result<()> {
+        if self.machine.can(ability) { Ok(()) } else { Err(stock_cannot(what)) }
+    }
+
     /// Refuses what stock's module would get wrong, or would refuse without a reason.
     pub(super) fn check_stock_can(&self, event: &Event, request: &Allocate) -> Result<()> {
-        let what = if event.class == Class::TSC && request.mode == Mode::ProcessCounting as u32 {
+        let (mode, flags) = (Mode::from_raw(request.mode), Flags::from_bits_retain(request.flags));
+        let what = if self.has_extensions {
+            return Ok(());
+        } else if event.class == Class::TSC && mode == Some(Mode::ProcessCounting) {
             "count the TSC in process mode"
         } else if event.class == Class::SOFT
             && !event.caps.rings().contains(Caps::USER | Caps::SYSTEM)
@@ -18,10 +26,8 @@ impl<S: Syscall> FreeBsd<S> {
             "honour \"usr\" or \"os\" for a software event"
         } else if request.turn() != 0 {
             "multiplex"
-        } else if [Mode::ProcessSampling as u32, Mode::SystemSampling as u32]
-            .contains(&request.mode)
-            && Flags::from_bits_retain(request.flags)
-                .contains(Flags::CALLCHAIN | Flags::USERCALLCHAIN)
+        } else if mode.is_some_and(Mode::is_sampling)
+            && flags.contains(Flags::CALLCHAIN | Flags::USERCALLCHAIN)
             && self.syscall.has_invariants()
         {
             "add user call chains without a panic in a kernel with INVARIANTS"
@@ -38,7 +44,6 @@ impl<S: Syscall> FreeBsd<S> {
 }
 
 pub(crate) fn stock_cannot(what: &str) -> Error {
-    let message =
-        format!("FreeBSD's own hwpmc cannot {what}; load this project's hwpmc.ko instead");
-    Error::new(ErrorKind::Unsupported, message)
+    let remedy = "load this project's hwpmc.ko instead";
+    Error::unsupported(format!("FreeBSD's own hwpmc cannot {what}"), remedy)
 }

@@ -3,13 +3,20 @@
 use pmc_abi::Errno;
 
 /// The `hwpmc` system call.
-pub trait Syscall: Send + Sync + 'static {
+///
+/// # Safety
+/// The library reads memory at the address that a successful `ALLOCATETHREAD` returns. That must be
+/// a `ThreadPage` of the calling thread's, which stays readable until [`unmap`](Self::unmap).
+pub unsafe trait Syscall: Send + Sync + 'static {
+    /// Whether [`register`](Self::register) may be called.
+    const READS_REGISTERS: bool = true;
+
     /// Makes the call, with a pointer to `argument`.
     ///
     /// # Safety
     /// `argument` must be as long as the structure of `operation`, with any array after it.
     unsafe fn call(&self, operation: u32, argument: &mut [u8]) -> std::result::Result<(), Errno>;
-    /// Executes RDPMC with a number, and RDTSC with none.
+    /// Reads the hardware counter `number`, or with none the TSC.
     ///
     /// # Safety
     /// A page of this thread's must have asked for it.

@@ -9,16 +9,13 @@ use pmc_abi::{CounterId, Errno, ThreadPage};
 use zerocopy::IntoBytes;
 
 use super::explain::unloaded;
-use super::stock::stock_cannot;
 use super::{FreeBsd, Syscall, reading};
 use crate::backend::ThreadSource;
-use crate::{Error, ErrorKind, Reading, Result};
+use crate::{Abilities, Error, Reading, Result};
 
-/// The extension level that has thread scope.
-const LEVEL: u32 = 2;
-
-/// Invariant: the driver has mapped `page` for the thread that holds this, and only `drop` unmaps it.
-pub(super) struct ThreadCounter<S: Syscall> {
+/// Invariant: `page` is mapped for the thread that holds this, as [`Syscall`] promises, and only
+/// `drop` unmaps it.
+pub(super) struct MappedCounter<S: Syscall> {
     page: *const ThreadPage,
     syscall: Arc<S>,
     id: CounterId,
@@ -27,15 +24,10 @@ pub(super) struct ThreadCounter<S: Syscall> {
 }
 
 impl<S: Syscall> FreeBsd<S> {
-    pub(super) fn allocate_for_thread(&self, request: &Allocate) -> Result<ThreadCounter<S>> {
-        if self.machine.is_stock {
-            return Err(stock_cannot("count one thread alone"));
-        } else if self.level < LEVEL {
-            let message = "the loaded hwpmc is too old to count one thread alone; update it";
-            return Err(Error::new(ErrorKind::Unsupported, message));
-        }
+    pub(super) fn allocate_for_thread(&self, request: &Allocate) -> Result<MappedCounter<S>> {
+        self.require(Abilities::COUNT_EACH_THREAD, "count one thread alone")?;
         let made = self.call(op::ALLOCATETHREAD, AllocateThread { request: *request, page: 0 })?;
-        Ok(ThreadCounter {
+        Ok(MappedCounter {
             page: with_exposed_provenance(made.page as usize),
             syscall: Arc::clone(&self.syscall),
             id: made.request.id,
@@ -44,7 +36,7 @@ impl<S: Syscall> FreeBsd<S> {
     }
 }
 
-impl<S: Syscall> ThreadCounter<S> {
+impl<S: Syscall> MappedCounter<S> {
     #[cold]
     fn ask_the_driver(&self) -> Result<Reading> {
         if self.owner != std::process::id() {
@@ -62,8 +54,11 @@ impl<S: Syscall> ThreadCounter<S> {
     }
 }
 
-impl<S: Syscall> ThreadSource for ThreadCounter<S> {
+impl<S: Syscall> ThreadSource for MappedCounter<S> {
     fn read(&self) -> Result<Reading> {
+        if !S::READS_REGISTERS {
+            return self.ask_the_driver();
+        }
         // SAFETY: by the invariant, the page is mapped and is this thread's, and it asks for the register.
         match unsafe { (*self.page).read(|number| self.syscall.register(number)) } {
             Some(value) => Ok(reading(&op::Reading { value, ..op::Reading::default() })),
@@ -72,7 +67,7 @@ impl<S: Syscall> ThreadSource for ThreadCounter<S> {
     }
 }
 
-impl<S: Syscall> Drop for ThreadCounter<S> {
+impl<S: Syscall> Drop for MappedCounter<S> {
     fn drop(&mut self) {
         // SAFETY: the id is the operation's structure, and by the invariant the page is ours.
         unsafe {

@@ -1,23 +1,17 @@
 //! The back end over `perf_event_open(2)`. It does in the library what the driver does in FreeBSD.
+//!
+//! Each folder uses only those before it: `sys`, `target`, `pmu`, `rows`, `record`, `watch`, `log`,
+//! `counter`, `owner`, `thread`.
 
-mod background;
 mod counter;
-mod current;
-mod events;
-mod extras;
-mod fork;
-mod hardware;
-mod ledger;
 mod log;
-mod logging;
-mod machine;
 mod owner;
-mod perf;
-mod runtime;
-mod soft;
+mod pmu;
+mod record;
+mod rows;
+mod sys;
 mod target;
 mod thread;
-mod usage;
 mod watch;
 
 use std::os::fd::BorrowedFd;
@@ -25,14 +19,18 @@ use std::sync::OnceLock;
 
 use pmc_abi::op::{self, Allocate, RowInfo};
 use pmc_abi::rules::{Refusal, Start, check_target};
-use pmc_abi::{Caps, Class, CounterId, Mode};
+use pmc_abi::{Caps, Class, CounterId};
 use pmc_events::Event;
 
-use self::counter::Counter;
-use self::current::with_owner;
-use self::events::Meter;
-pub(crate) use self::fork::during_fork;
+use self::counter::PerfCounter;
 use self::owner::Owner;
+use self::owner::current::{self, with_owner};
+use self::pmu::meter::Meter;
+use self::pmu::{features, machine, soft};
+use self::rows::numbering::describe_rows;
+pub(crate) use self::sys::fork::during_fork;
+pub use self::sys::host::{Host, OpenCall, present};
+pub use self::target::stat::ProcessStat;
 use crate::backend::{Backend, ThreadSource};
 use crate::error::{IntoError, OrRefuse};
 use crate::{Machine, Reading, Result, Statistics};
@@ -61,7 +59,7 @@ impl Backend for Linux {
         // A PMU's events are all allowed or denied alike, and there can be thousands.
         if event.class == Class::ENERGY {
             Meter::choose(event, self.machine.active_cpus.first().copied()).is_ok()
-        } else if event.caps.contains(Caps::PRECISE) && extras::SYSFS.precision() == 0 {
+        } else if event.caps.contains(Caps::PRECISE) && features::precision() == 0 {
             false
         } else if event.class.is_hardware() {
             *self.may_use_pmu.get_or_init(|| Meter::choose(event, None).is_ok())
@@ -73,7 +71,7 @@ impl Backend for Linux {
     fn rows(&self, cpu: u32) -> Result<Vec<RowInfo>> {
         with_owner(|owner| {
             self.machine.cpus().check(cpu).or_refuse()?;
-            Ok(machine::describe_rows(&self.machine, &owner.ledger(), cpu))
+            Ok(describe_rows(&self.machine, &owner.row_table(), cpu))
         })
     }
 
@@ -83,13 +81,13 @@ impl Backend for Linux {
             if row >= self.machine.row_count() {
                 return Err(Refusal::NoSuchRow.into_error());
             }
-            owner.ledger().set_row_enabled(cpu, row, enabled)
+            owner.row_table().set_row_enabled(cpu, row, enabled)
         })
     }
 
     fn statistics(&self) -> Result<Statistics> {
         with_owner(|owner| {
-            let (syscalls, syscall_errors) = owner.flush_calls(&owner.ledger());
+            let (syscalls, syscall_errors) = owner.flush_calls(&owner.row_table());
             Ok(Statistics { syscalls, syscall_errors, ..Statistics::default() })
         })
     }
@@ -99,7 +97,7 @@ impl Backend for Linux {
     }
 
     fn thread_counter(&self, event: &Event, request: &Allocate) -> Result<Box<dyn ThreadSource>> {
-        Ok(Box::new(thread::ThreadCounter::open(&self.machine, event, request)?))
+        Ok(Box::new(thread::ThreadEvents::open(&self.machine, event, request)?))
     }
 
     fn release(&self, id: CounterId) -> Result<()> {
@@ -143,7 +141,8 @@ impl Backend for Linux {
             if !owner.counter(id)?.counts_overflows() {
                 return Err(Refusal::BadFlags.into_error());
             }
-            owner.log()?.change(|hub| hub.overflows(id, cpu)).ok_or(Refusal::NoLog).or_refuse()
+            let overflows = owner.log()?.change(|recorder| recorder.overflows(id, cpu));
+            overflows.ok_or(Refusal::NoLog).or_refuse()
         })
     }
 
@@ -157,19 +156,20 @@ impl Backend for Linux {
                     }
                 }
                 owner.check_groups(ids)?;
-                ids.iter().try_for_each(|&id| owner.if_logging(id, Counter::hook))?;
+                ids.iter().try_for_each(|&id| owner.if_logging(id, PerfCounter::hook))?;
                 ids.iter().try_for_each(|&id| owner.counter(id)?.start())?;
                 // A group's members must be counting by its first sample.
                 let of_kind =
                     |samples| ids.iter().filter(move |id| id.mode().is_sampling() == samples);
-                (of_kind(false).chain(of_kind(true)))
-                    .try_for_each(|&id| owner.if_logging(id, |_, hub| hub.set_running(id, true)))
+                (of_kind(false).chain(of_kind(true))).try_for_each(|&id| {
+                    owner.if_logging(id, |_, recorder| recorder.set_running(id, true))
+                })
             }
             op::GROUP_STOP => {
                 ids.iter()
                     .try_for_each(|&id| owner.counter(id)?.progress.check_stop().or_refuse())?;
                 ids.iter().try_for_each(|&id| {
-                    owner.if_logging(id, |_, hub| hub.set_running(id, false))
+                    owner.if_logging(id, |_, recorder| recorder.set_running(id, false))
                 })?;
                 ids.iter().try_for_each(|&id| owner.counter(id)?.stop())
             }
@@ -205,15 +205,13 @@ impl Backend for Linux {
     }
 
     fn drop_log(&self) -> Result<()> {
-        with_owner(Owner::take_log).map(log::Log::finish)
+        with_owner(Owner::take_log).map(log::LogFile::finish)
     }
 
     fn set_count(&self, id: CounterId, count: u64) -> Result<()> {
-        match id.mode() {
-            Mode::SystemCounting | Mode::ProcessCounting => self.write(id, count).map(drop),
-            Mode::SystemSampling | Mode::ProcessSampling => {
-                with_owner(|owner| owner.set_period(id, count))
-            }
+        match id.mode().is_sampling() {
+            true => with_owner(|owner| owner.set_period(id, count)),
+            false => self.write(id, count).map(drop),
         }
     }
 }

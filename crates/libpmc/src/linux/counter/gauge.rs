@@ -3,29 +3,36 @@
 use std::io;
 use std::sync::Arc;
 
-use crate::linux::perf::{Figures, Perf};
+use crate::linux::sys::perf::{Counts, Perf};
 use crate::linux::target::Process;
-use crate::linux::usage::Usage;
+use crate::linux::target::usage::Usage;
 use crate::linux::watch::Watch;
 
-/// Something whose figure only rises.
-pub(super) enum Gauge {
+/// Where a target's running total comes from. A counter adds up the differences between two reads.
+pub(crate) enum Gauge {
     Perf(Vec<Perf>),
     Usage(Usage),
     /// The last figure of a child that has been reaped.
     Final(u64),
 }
 
+impl Default for Gauge {
+    fn default() -> Self {
+        Self::Final(0)
+    }
+}
+
 /// A process or a CPU that is being counted.
-pub(super) struct Target {
+#[derive(Default)]
+pub(crate) struct Target {
     /// Its pid, after those of the ancestors through which it was attached. A CPU has none.
     pub lineage: Vec<i32>,
     /// A process other than the owner.
-    process: Option<Process>,
+    pub process: Option<Process>,
     pub gauge: Gauge,
     /// The gauge's figure when the present interval began.
-    pub base: Figures,
-    /// Set while it feeds the log. If it has any events, they stand in for the gauge.
+    pub base: Counts,
+    /// Set while it is being logged. If the log's events count too, they are read instead of the gauge.
     pub hooked: Option<Vec<Arc<Perf>>>,
     /// Whether each of those covers one CPU, and so seems to wait while a thread is on another.
     pub is_split_by_cpu: bool,
@@ -35,25 +42,6 @@ pub(super) struct Target {
 }
 
 impl Target {
-    pub fn new(
-        lineage: Vec<i32>,
-        process: Option<Process>,
-        gauge: Gauge,
-        awaits_exec: bool,
-    ) -> Self {
-        let (base, watch) = (Figures::default(), None);
-        Self {
-            lineage,
-            process,
-            gauge,
-            base,
-            hooked: None,
-            is_split_by_cpu: false,
-            awaits_exec,
-            watch,
-        }
-    }
-
     pub fn pid(&self) -> Option<i32> {
         self.lineage.last().copied()
     }
@@ -64,8 +52,8 @@ impl Target {
 
     /// The events since the last call.
     #[inline(always)]
-    pub fn advance(&mut self) -> io::Result<Figures> {
-        let mut now = Figures::default();
+    pub fn advance(&mut self) -> io::Result<Counts> {
+        let mut now = Counts::default();
         let stand_ins = self.hooked.as_deref().unwrap_or_default();
         match &self.gauge {
             _ if !stand_ins.is_empty() => {

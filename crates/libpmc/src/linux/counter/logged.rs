@@ -1,18 +1,20 @@
-//! A counter's dealings with the log.
+//! What a counter does when it writes to the log. To hook a target is to open its logging events.
 //!
 //! The events that write records are opened at the first start, when there must be a log, and again
 //! after a change of period, which Linux would not pass on to the threads that inherited them.
 
+use std::collections::BTreeSet;
+
 use pmc_abi::Flags;
 use pmc_abi::rules::writes_to_log;
 
-use super::{Counter, Gauge, Target};
-use crate::linux::log::{Hub, Plan, Subject};
-use crate::linux::perf::Figures;
+use super::{Gauge, PerfCounter, Target};
+use crate::linux::log::{Plan, Recorder, Subject};
+use crate::linux::sys::perf::{Counts, unreadable};
 use crate::{Error, Result};
 
 impl Target {
-    /// Starts or stops its own events, which rest while the log's give its figure.
+    /// Starts or stops its own events, which are stopped while the log's are read instead.
     fn set_gauge_enabled(&self, on: bool) -> Result<()> {
         let Gauge::Perf(events) = &self.gauge else { return Ok(()) };
         let result = events.iter().try_for_each(|event| event.set_enabled(on));
@@ -20,7 +22,7 @@ impl Target {
     }
 }
 
-impl Counter {
+impl PerfCounter {
     pub fn writes_to_log(&self) -> bool {
         writes_to_log(self.id.mode(), self.flags) || self.flags.contains(Flags::SAMPLE_COUNTS)
     }
@@ -40,9 +42,9 @@ impl Counter {
     }
 
     /// Logs its allocation, with its present period.
-    pub fn declare(&mut self, hub: &mut Hub) -> Result<()> {
-        self.unhook(hub)?;
-        hub.declare(Plan {
+    pub fn declare(&mut self, recorder: &mut Recorder) -> Result<()> {
+        self.unhook(recorder)?;
+        recorder.declare(Plan {
             id: self.id,
             event: self.event,
             name: self.name.clone(),
@@ -53,20 +55,20 @@ impl Counter {
         Ok(())
     }
 
-    /// Tells a new log all about itself, and feeds it if it is running.
-    pub fn join_log(&mut self, hub: &mut Hub) -> Result<()> {
-        self.declare(hub)?;
-        self.pids().into_iter().for_each(|pid| hub.log_attach(self.id, pid));
+    /// Logs its allocation and targets in a new log, and starts logging there if it is running.
+    pub fn join_log(&mut self, recorder: &mut Recorder) -> Result<()> {
+        self.declare(recorder)?;
+        self.pids().into_iter().for_each(|pid| recorder.log_attach(self.id, pid));
         if self.progress.is_running() {
-            self.hook(hub)?;
-            hub.set_running(self.id, true)?;
+            self.hook(recorder)?;
+            recorder.set_running(self.id, true)?;
         }
         Ok(())
     }
 
     /// Opens what its new targets need to be logged.
-    pub fn hook(&mut self, hub: &mut Hub) -> Result<()> {
-        // A mere member of a group is in the hooks of the group's sampling counter.
+    pub fn hook(&mut self, recorder: &mut Recorder) -> Result<()> {
+        // A counter whose counts only go with samples is opened with the sampling counter.
         let is_member = !writes_to_log(self.id.mode(), self.flags);
         if is_member || self.targets.iter().all(|target| target.hooked.is_some()) {
             return Ok(());
@@ -75,14 +77,14 @@ impl Counter {
         let targets = &self.pids()[..];
         for target in self.targets.iter_mut().filter(|t| t.hooked.is_none() && t.is_alive()) {
             let subject = Subject { pid: target.pid(), awaits_exec: target.awaits_exec, targets };
-            let events = hub.hook(self.id, subject)?;
+            let events = recorder.hook(self.id, subject)?;
             if !events.is_empty() {
                 if target.awaits_exec {
                     // The exec would start it again.
                     target.gauge = Gauge::Final(0);
                 }
                 target.set_gauge_enabled(false)?;
-                target.base = Figures::default();
+                target.base = Counts::default();
             }
             target.is_split_by_cpu = !events.is_empty() && target.pid().is_some();
             target.hooked = Some(events);
@@ -91,16 +93,14 @@ impl Counter {
     }
 
     /// Closes those events, and goes back to counting with its own.
-    fn unhook(&mut self, hub: &mut Hub) -> Result<()> {
-        hub.set_running(self.id, false)?;
+    fn unhook(&mut self, recorder: &mut Recorder) -> Result<()> {
+        recorder.set_running(self.id, false)?;
         self.fold()?;
-        hub.unhook(self.id, |_| true);
+        recorder.unhook(self.id, |_| true);
         for target in &mut self.targets {
             if target.hooked.take().is_some_and(|events| !events.is_empty()) {
-                (target.base, target.is_split_by_cpu) = (Figures::default(), false);
-                target
-                    .advance()
-                    .map_err(|cause| Error::system("cannot read the counter", cause))?;
+                (target.base, target.is_split_by_cpu) = (Counts::default(), false);
+                target.advance().map_err(unreadable)?;
                 target.set_gauge_enabled(true)?;
             }
         }
@@ -108,17 +108,36 @@ impl Counter {
     }
 
     /// Closes the hooks of the targets that it has lost by the detach of `pid`.
-    pub fn log_detach(&mut self, hub: &mut Hub, pid: i32) -> Result<()> {
-        hub.unhook(self.id, |hooked| self.targets.iter().all(|target| target.pid() != hooked));
-        hub.log_detach(self.id, pid);
+    pub fn log_detach(&mut self, recorder: &mut Recorder, pid: i32) -> Result<()> {
+        recorder.unhook(self.id, |hooked| self.targets.iter().all(|target| target.pid() != hooked));
+        recorder.log_detach(self.id, pid);
         Ok(())
     }
 
-    pub fn leave_log(&mut self, hub: &mut Hub, with_totals: bool) -> Result<()> {
-        let result = self.unhook(hub);
-        hub.unhook(self.id, |_| true);
+    pub fn leave_log(&mut self, recorder: &mut Recorder, with_totals: bool) -> Result<()> {
+        let result = self.unhook(recorder);
+        recorder.unhook(self.id, |_| true);
         let events = self.meter.in_ticks(self.events_before + self.sum.events);
-        hub.retire(self.id, with_totals.then_some(events));
+        recorder.retire(self.id, with_totals.then_some(events));
         result
+    }
+
+    pub fn is_in_group(&self, cpu: Option<u32>) -> bool {
+        self.flags.contains(Flags::SAMPLE_COUNTS) && self.id.cpu() == cpu
+    }
+
+    pub fn leads_group(&self, cpu: Option<u32>) -> bool {
+        self.is_in_group(cpu) && self.id.mode().is_sampling()
+    }
+
+    /// Whether the events that feed the log are open on any target.
+    pub fn is_hooked(&self) -> bool {
+        self.targets.iter().any(|target| target.hooked.is_some())
+    }
+
+    /// The processes that were attached by name, and whether their descendants count too.
+    pub fn coverage(&self) -> (BTreeSet<i32>, bool) {
+        let attached = self.targets.iter().filter_map(|target| target.lineage.first());
+        (attached.copied().collect(), self.has_descendants())
     }
 }

@@ -2,7 +2,6 @@
 
 mod gauge;
 mod logged;
-mod peers;
 mod watched;
 
 use pmc_abi::rules::{Progress, Refusal, Start, check_count, check_value};
@@ -11,29 +10,29 @@ use pmc_events::Event;
 
 use self::gauge::{Gauge, Target};
 use self::watched::Watches;
-use super::events::{Choice, Feed, Meter, denied};
-use super::ledger::Entry;
-use super::perf::{Figures, Perf, Scope};
-use super::target::{Process, ancestors, open_process, open_thread};
-use super::usage::Usage;
 use crate::error::{IntoError, OrRefuse};
+use crate::linux::pmu::meter::{Choice, Feed, Meter};
+use crate::linux::rows::Entry;
+use crate::linux::sys::perf::{Counts, Perf, Scope, denied, unreadable};
+use crate::linux::target::usage::Usage;
+use crate::linux::target::{Process, ancestors, open_process, open_thread};
 use crate::{Error, ErrorKind, Reading, Result};
 
-pub(super) struct Counter {
+pub(crate) struct PerfCounter {
     pub id: CounterId,
     pub period: u64,
     pub progress: Progress,
-    event: u32,
+    pub event: u32,
     name: String,
     flags: Flags,
     meter: Meter,
     /// Kept until there is a target: see [`Choice`].
     trial: Option<Perf>,
     targets: Vec<Target>,
-    /// The value last written, and the feed's events since.
+    /// The value last written. The counter's value is this plus `sum`, the events counted since.
     offset: u64,
-    sum: Figures,
-    /// The feed's events before that.
+    sum: Counts,
+    /// The events counted before that write, which the log's totals include.
     events_before: u64,
     incomplete: bool,
 }
@@ -47,7 +46,7 @@ fn full_name(event: &Event) -> String {
     }
 }
 
-impl Counter {
+impl PerfCounter {
     pub fn new(
         id: CounterId,
         event: &Event,
@@ -58,15 +57,14 @@ impl Counter {
         let mut targets = Vec::new();
         if let (Some(cpu), Feed::Perf(configs)) = (id.cpu(), &meter.feed) {
             let gauge = Gauge::Perf(open_thread(configs, Scope::Cpu(cpu))?);
-            targets.push(Target::new(Vec::new(), None, gauge, false));
+            targets.push(Target { gauge, ..Target::default() });
         }
         let (offset, period) =
             if id.mode().is_sampling() { (0, meter.period_for(count)) } else { (count, 0) };
-        let progress = Progress::default();
         let mut this = Self {
             id,
             period,
-            progress,
+            progress: Progress::default(),
             event: event.code,
             name: full_name(event),
             events_before: 0,
@@ -75,18 +73,16 @@ impl Counter {
             trial: trial.filter(|_| targets.is_empty()),
             targets,
             offset,
-            sum: Figures::default(),
+            sum: Counts::default(),
             incomplete: false,
         };
-        #[cfg(target_arch = "x86_64")]
         if this.is_raw() {
-            // SAFETY: the instruction only reads a register.
-            this.offset = unsafe { std::arch::x86_64::_rdtsc() };
+            this.offset = crate::arch::timestamp();
         }
         Ok(this)
     }
 
-    /// Whether it shows a register that is never stopped or written.
+    /// Whether it is the TSC in system mode, whose value is the register and so cannot be stopped or set.
     fn is_raw(&self) -> bool {
         self.id.class() == Class::TSC && self.id.mode().is_system()
     }
@@ -115,9 +111,7 @@ impl Counter {
     fn fold(&mut self) -> Result<()> {
         let counts = self.progress.is_running() || self.is_raw();
         for target in &mut self.targets {
-            let events = target
-                .advance()
-                .map_err(|cause| Error::system("cannot read the counter", cause))?;
+            let events = target.advance().map_err(unreadable)?;
             self.incomplete |= target.watch.as_ref().is_some_and(|watch| watch.has_missed());
             if counts {
                 self.sum = self.sum.combine(events, u64::wrapping_add);
@@ -129,8 +123,8 @@ impl Counter {
     pub fn check_start(&self, has_log: bool) -> Result<Start> {
         let has_targets = self.targets.iter().any(Target::is_alive);
         if self.counts_overflows() && !has_log {
-            let why = "Linux tells of overflows only through the rings of a log; open one first";
-            return Err(Error::new(ErrorKind::NoLog, why));
+            let why = "Linux tells of overflows only through the rings of a log";
+            return Err(Error::new(ErrorKind::NoLog, why).with_remedy("open one first"));
         }
         self.progress.check_start(self.id.mode(), self.flags, has_targets, has_log).or_refuse()
     }
@@ -165,15 +159,13 @@ impl Counter {
         let old = self.read()?.value;
         if !self.is_raw() {
             self.events_before += self.sum.events;
-            (self.offset, self.sum) = (value, Figures::default());
+            (self.offset, self.sum) = (value, Counts::default());
         }
         Ok(old)
     }
 
     pub fn set_period(&mut self, period: u64) -> Result<()> {
-        check_count(self.id.mode(), 0, period)
-            .and_then(|()| self.progress.check_idle())
-            .or_refuse()?;
+        check_count(self.id.mode(), 0, period).and(self.progress.check_idle()).or_refuse()?;
         self.period = self.meter.period_for(period);
         Ok(())
     }
@@ -211,7 +203,7 @@ impl Counter {
             }
         }
         self.incomplete |= missed;
-        // A watch's work would be among the owner's own events. No exec ends resource usage.
+        // Watching the owner would add to its counts. Resource usage survives any exec.
         if pid != owner && matches!(self.meter.feed, Feed::Perf(_)) {
             self.watch(&mut found, watches);
         }
@@ -241,15 +233,15 @@ impl Counter {
             // Another parent would reap it, and take its last figure away.
             Feed::Usage(_) => return Err(denied("counting this event in a running process", 1)),
         };
-        Ok((Target::new(lineage.to_vec(), process, gauge, from_exec), children))
+        let (lineage, awaits_exec) = (lineage.to_vec(), from_exec);
+        Ok((Target { lineage, process, gauge, awaits_exec, ..Target::default() }, children))
     }
 
     /// Detaches `pid` and the descendants that came with it. Returns whether it was a target.
     pub fn detach(&mut self, pid: i32) -> Result<bool> {
         if !self.has_target(pid) && self.is_inherited_by(pid) {
-            let message =
-                "Linux cannot detach one child that has inherited a counter; detach its ancestor";
-            return Err(Error::new(ErrorKind::Unsupported, message));
+            let why = "Linux cannot detach one child that has inherited a counter";
+            return Err(Error::unsupported(why, "detach its ancestor"));
         }
         let was_target = self.has_target(pid) || self.has_descendants();
         self.fold()?;

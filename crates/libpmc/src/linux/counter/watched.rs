@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Counter, Target};
+use super::{PerfCounter, Target};
 use crate::linux::target::threads;
 use crate::linux::watch::Watch;
 
 /// Watches that have missed nothing yet, by their process and whether they cover its descendants.
-pub(in crate::linux) type Watches = BTreeMap<Key, Arc<Watch>>;
+pub(crate) type Watches = BTreeMap<Key, Arc<Watch>>;
 type Key = (i32, bool);
 
-impl Counter {
+impl PerfCounter {
     /// Those of its watches that another counter can use too.
     pub fn watches(&self) -> impl Iterator<Item = (Key, Arc<Watch>)> {
         self.targets.iter().filter_map(|target| {
@@ -21,7 +21,7 @@ impl Counter {
     }
 
     /// Gives watches to new targets: a process, and then any descendants that it has already.
-    pub(super) fn watch(&self, targets: &mut [Target], shared: &Watches) {
+    pub(crate) fn watch(&self, targets: &mut [Target], shared: &Watches) {
         let get = |key: Key, open: &dyn Fn() -> Watch| {
             shared.get(&key).cloned().unwrap_or_else(|| Arc::new(open()))
         };

@@ -3,8 +3,9 @@
 use nix::sys::resource::{Resource, getrlimit};
 use pmc_abi::log::Record;
 
-use super::raw::now;
-use super::ring::page_size;
+use crate::linux::record::now;
+use crate::linux::sys::mapping::page_size;
+use crate::linux::sys::sysfs;
 use crate::{Error, ErrorKind, Result};
 
 const KB: usize = 1024;
@@ -29,12 +30,12 @@ fn share_of_lockable(cpus: usize) -> usize {
     if nix::unistd::geteuid().is_root() {
         return usize::MAX;
     }
-    let setting = std::fs::read_to_string("/proc/sys/kernel/perf_event_mlock_kb");
-    let per_cpu = setting.ok().and_then(|text| text.trim().parse().ok()).unwrap_or(516) * KB;
+    let per_cpu = sysfs::number("/proc/sys/kernel/perf_event_mlock_kb").unwrap_or(516) * KB;
     let limit = getrlimit(Resource::RLIMIT_MEMLOCK).map_or(0, |(soft, _)| soft as usize);
     ((limit / cpus).saturating_add(per_cpu) / 4).max(1)
 }
 
+#[derive(Default)]
 pub(super) struct Buffer {
     pub bytes: Vec<u8>,
     /// Samples stop at this length, and other records, which explain many samples, at twice that.

@@ -5,9 +5,11 @@ use std::io::{BufRead, BufReader};
 
 use perf_event_open_sys::bindings::PERF_RECORD_MISC_MMAP_BUILD_ID;
 use pmc_abi::log::Record;
+use pmclog::linux::{modules, notes_path};
 
 use super::elf::{Elf, build_id_in};
-use super::raw::Raw;
+use crate::linux::record::PerfRecord;
+use crate::linux::sys::host::locate;
 
 pub(super) struct Mapping {
     start: u64,
@@ -27,7 +29,7 @@ fn build_id_of(path: &[u8]) -> Vec<u8> {
 
 impl Mapping {
     /// That of an MMAP2 record, unless the memory has no name.
-    pub fn from_record(raw: Raw<'_>) -> Option<Self> {
+    pub fn from_record(raw: PerfRecord<'_>) -> Option<Self> {
         let path = Some(raw.string(72)).filter(|&path| path != b"//anon")?;
         let build_id = if raw.misc() & PERF_RECORD_MISC_MMAP_BUILD_ID == 0 {
             build_id_of(path)
@@ -60,36 +62,33 @@ impl Mapping {
 
     /// The kernel's and its modules', where their addresses are not hidden from this user.
     pub fn of_kernel() -> Vec<Self> {
-        let part = |name: &str, start: u64, length, notes: &str| {
+        let part = |module: Option<&str>, start: u64, length| {
+            let notes = || fs::read(locate(&notes_path(module))).ok();
             (start != 0).then(|| Self {
                 start,
                 length,
                 file_offset: 0,
-                build_id: fs::read(notes).ok().and_then(|n| build_id_in(&n)).unwrap_or_default(),
-                path: format!("[{name}]").into_bytes(),
+                build_id: notes().and_then(|n| build_id_in(&n)).unwrap_or_default(),
+                path: format!("[{}]", module.unwrap_or("kernel")).into_bytes(),
             })
         };
         let text = || {
-            let symbols = BufReader::new(File::open("/proc/kallsyms").ok()?);
+            let symbols = BufReader::new(File::open(locate("/proc/kallsyms")).ok()?);
             let mut lines = symbols.lines().map_while(Result::ok);
             let first = lines.find(|line| line.ends_with(" _stext"))?;
             let start = hex(first.split(' ').next()?)?;
             // Finding `_etext` would mean reading the whole list, which takes longer than a short run.
-            part("kernel", start, u64::MAX - start, "/sys/kernel/notes")
+            part(None, start, u64::MAX - start)
         };
-        let module = |line: &str| {
-            let fields: Vec<&str> = line.split(' ').collect();
-            let [name, size, _, _, _, start, ..] = fields[..] else { return None };
-            let notes = format!("/sys/module/{name}/notes/.note.gnu.build-id");
-            part(name, hex(start)?, size.parse().ok()?, &notes)
-        };
-        let modules = fs::read_to_string("/proc/modules").unwrap_or_default();
-        text().into_iter().chain(modules.lines().filter_map(module)).collect()
+        let list = fs::read_to_string(locate("/proc/modules")).unwrap_or_default();
+        let modules =
+            modules(&list).filter_map(|(name, at)| part(Some(name), at.start, at.end - at.start));
+        text().into_iter().chain(modules).collect()
     }
 
     /// What was added to the file's addresses.
     pub fn load_bias(&self) -> u64 {
-        let displacement = Elf::open(&self.path).and_then(|elf| elf.code_displacement());
+        let displacement = Elf::open(&self.path).and_then(|elf| elf.code_displacement);
         self.start.wrapping_sub(self.file_offset).wrapping_sub(displacement.unwrap_or(0))
     }
 

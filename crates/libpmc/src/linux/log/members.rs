@@ -20,7 +20,7 @@ pub(super) struct Member {
 #[derive(Default)]
 pub(super) struct Members {
     pub all: Vec<Member>,
-    /// The counts at the last sample, by thread and lane. A whole CPU is thread 0.
+    /// The counts at the last sample, by thread and buffer. A whole CPU is thread 0.
     last: BTreeMap<(u32, usize), Vec<u64>>,
     counts: Vec<Count>,
 }

@@ -7,17 +7,16 @@ mod buffer;
 mod elf;
 mod exits;
 mod hook;
-mod hub;
 mod maps;
 mod members;
 mod merge;
+mod open;
 mod plan;
 mod processes;
-mod pump;
-pub(super) mod raw;
-pub(super) mod ring;
+mod recorder;
 mod sample;
 mod stream;
+mod writer;
 
 use std::io;
 use std::os::fd::BorrowedFd;
@@ -27,20 +26,22 @@ use std::time::{Duration, SystemTime};
 
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::sys::eventfd::{EfdFlags, EventFd};
-use pmc_abi::CpuType;
 use pmc_abi::log::{FORMAT_VERSION, Record};
 
-pub(super) use self::hook::Subject;
-pub(super) use self::hub::Hub;
-pub(super) use self::plan::{Plan, check_flags, check_sampler};
-use super::events::NANOSECONDS;
+pub(crate) use self::open::Subject;
+pub(crate) use self::plan::{Plan, check_flags, check_sampler};
+pub(crate) use self::recorder::Recorder;
+use crate::linux::pmu::machine::identity;
+use crate::linux::record;
+use crate::linux::sys::NANOSECONDS;
 use crate::{Error, Machine, Result};
 
 /// How long to wait for a file that takes nothing.
 const PATIENCE: Duration = Duration::from_secs(1);
 
+#[derive(Default)]
 struct State {
-    hub: Hub,
+    recorder: Recorder,
     /// The bytes that the thread has taken from the buffer, and has or has not written.
     written: u64,
     unwritten: usize,
@@ -53,7 +54,7 @@ struct State {
 
 impl State {
     fn is_flushed(&self) -> bool {
-        self.failure.is_some() || (self.unwritten == 0 && self.hub.out.bytes.is_empty())
+        self.failure.is_some() || (self.unwritten == 0 && self.recorder.out.bytes.is_empty())
     }
 
     fn check(&self) -> Result<()> {
@@ -63,10 +64,10 @@ impl State {
 }
 
 /// What the owner and the thread have in common.
-pub(super) struct Shared {
+pub(crate) struct Shared {
     state: Mutex<State>,
     /// Wakes the thread.
-    bell: EventFd,
+    wakeup: EventFd,
     progress: Condvar,
 }
 
@@ -75,16 +76,16 @@ impl Shared {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn ring_bell(&self) {
-        // It fails only if it has been rung 2^64 times unanswered.
-        let _ = self.bell.write(1);
+    fn wake(&self) {
+        // It fails only if it has been written 2^64 times and never read.
+        let _ = self.wakeup.write(1);
     }
 
     /// Waits until all is written, `is_enough` holds, or the file takes nothing for too long.
     fn wait(&self, is_enough: fn(&State) -> bool) -> MutexGuard<'_, State> {
         let mut state = self.lock();
         state.is_blocked = false;
-        self.ring_bell();
+        self.wake();
         while !state.is_flushed() && !is_enough(&state) {
             let before = state.written;
             let is_still = |state: &mut State| {
@@ -106,71 +107,63 @@ impl Shared {
     }
 }
 
-pub(super) struct Log {
+pub(crate) struct LogFile {
     pub shared: Arc<Shared>,
     thread: JoinHandle<()>,
     pub is_closed: bool,
 }
 
-impl Log {
+impl LogFile {
     pub fn open(file: BorrowedFd<'_>, machine: &Machine) -> Result<Self> {
         let failed = |cause: io::Error| Error::system("cannot open the log", cause);
         let flags = fcntl(file, FcntlArg::F_GETFL).map_err(|cause| failed(cause.into()))?;
         if flags & libc::O_ACCMODE == libc::O_RDONLY {
-            return Err(Error::system(
-                "the log's file must be open for writing",
-                nix::Error::EBADF,
-            ));
+            let why = "the log's file must be open for writing";
+            return Err(Error::system(why, nix::Error::EBADF));
         }
         let cpus = machine.active_cpus.clone();
         let ring_size = buffer::ring_size(cpus.len().max(1))?;
-        let mut hub = Hub::new(cpus, ring_size);
-        let x86 = super::hardware::this_cpu();
+        let mut recorder = Recorder::new(cpus, ring_size);
+        let (cpu_type, cpuid) = identity();
         let time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        hub.out.put(&Record::Initialize {
+        recorder.out.put(&Record::Initialize {
             version: pmc_abi::VERSION,
-            cpu_type: x86.map_or(CpuType::GENERIC, |x86| x86.id.cpu_type()),
+            cpu_type,
             tsc_frequency: NANOSECONDS,
             seconds: time.as_secs().cast_signed(),
             nanoseconds: time.subsec_nanos().into(),
-            cpuid: x86.map(|x86| x86.id.to_string()).unwrap_or_default().as_bytes(),
+            cpuid: cpuid.as_bytes(),
         });
-        hub.out.put(&Record::Format { version: FORMAT_VERSION });
+        recorder.out.put(&Record::Format { version: FORMAT_VERSION });
 
-        let state = State {
-            hub,
-            written: 0,
-            unwritten: 0,
-            is_blocked: false,
-            failure: None,
-            must_quit: false,
-        };
-        let bell = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)
+        let state = State { recorder, ..State::default() };
+        let wakeup = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)
             .map_err(|cause| failed(cause.into()))?;
-        let shared = Arc::new(Shared { state: Mutex::new(state), bell, progress: Condvar::new() });
+        let shared =
+            Arc::new(Shared { state: Mutex::new(state), wakeup, progress: Condvar::new() });
         let file = file.try_clone_to_owned().map_err(failed)?.into();
-        let (thread, tid) = pump::spawn(Arc::clone(&shared), file).map_err(failed)?;
-        shared.lock().hub.keeper = tid;
+        let (thread, tid) = writer::spawn(Arc::clone(&shared), file).map_err(failed)?;
+        shared.lock().recorder.writer_tid = tid;
         Ok(Self { shared, thread, is_closed: false })
     }
 
-    /// Changes what feeds the log, and has the thread take note.
-    pub fn change<T>(&self, change: impl FnOnce(&mut Hub) -> T) -> T {
-        let result = change(&mut self.shared.lock().hub);
-        self.shared.ring_bell();
+    /// Changes what feeds the log, and wakes the thread to poll the new rings.
+    pub fn change<T>(&self, change: impl FnOnce(&mut Recorder) -> T) -> T {
+        let result = change(&mut self.shared.lock().recorder);
+        self.shared.wake();
         result
     }
 
     pub fn flush(&self) -> Result<()> {
-        self.change(Hub::drain_fully);
+        self.change(Recorder::drain_fully);
         self.shared.lock().check()
     }
 
     pub fn write(&self, value: u32) -> Result<()> {
         if !self.is_closed {
-            self.change(|hub| {
-                hub.drain();
-                hub.out.offer(raw::now(), &Record::UserData { value });
+            self.change(|recorder| {
+                recorder.drain();
+                recorder.out.offer(record::now(), &Record::UserData { value });
             });
         }
         self.shared.lock().check()
@@ -179,11 +172,11 @@ impl Log {
     /// Adds the last records. Every counter must have been retired.
     pub fn close(&mut self) {
         if !std::mem::replace(&mut self.is_closed, true) {
-            self.change(|hub| {
-                hub.drain_fully();
-                hub.tracks.clear();
-                hub.out.put(&Record::End);
-                hub.out.put(&Record::CloseLog);
+            self.change(|recorder| {
+                recorder.drain_fully();
+                recorder.side_band.clear();
+                recorder.out.put(&Record::End);
+                recorder.out.put(&Record::CloseLog);
             });
         }
     }
@@ -195,7 +188,7 @@ impl Log {
         // Otherwise it is inside a write that may never return.
         let will_end = state.is_flushed() || state.is_blocked;
         drop(state);
-        self.shared.ring_bell();
+        self.shared.wake();
         if will_end {
             let _ = self.thread.join();
         }

@@ -1,6 +1,5 @@
 //! What a counter has to log, and the events that make the kernel report it.
 
-use std::fmt::Display;
 use std::io;
 
 use perf_event_open_sys::bindings as sys;
@@ -8,14 +7,15 @@ use pmc_abi::log::Record;
 use pmc_abi::rules::Refusal;
 use pmc_abi::{CounterId, Features, Flags, Mode};
 
-use super::raw::{attributes, dummy, with_losses};
 use super::sample::Layout;
-use crate::linux::events::{Feed, Meter, denied};
-use crate::linux::perf::{Config, Perf, Scope, failure, is_denial};
+use crate::error::IntoError;
+use crate::linux::pmu::meter::{Feed, Meter};
+use crate::linux::record::{attributes, dummy, with_losses};
+use crate::linux::sys::perf::{Config, Perf, Scope, denied, failure, is_denial};
 use crate::{Error, ErrorKind, Result};
 
 #[derive(Clone)]
-pub(in crate::linux) struct Plan {
+pub(crate) struct Plan {
     pub id: CounterId,
     pub event: u32,
     pub name: String,
@@ -64,17 +64,17 @@ pub(super) fn open_switches(configs: &[Config], scope: Scope, cpu: u32) -> io::R
 }
 
 /// Refuses `flags` if this kernel cannot give this user their records.
-pub(in crate::linux) fn check_flags(meter: &Meter, flags: Flags, cpu: u32) -> Result<()> {
+pub(crate) fn check_flags(meter: &Meter, flags: Flags, cpu: u32) -> Result<()> {
     let (Feed::Perf(configs), true) = (&meter.feed, flags.contains(Flags::LOG_PROCCSW)) else {
         return Ok(());
     };
-    let scope = Scope::Thread { tid: 0, descendants: false, from_exec: true };
+    let scope = Scope::TRIAL;
     open_switches(configs, scope, cpu).map(drop).map_err(|cause| match cause.raw_os_error() {
         _ if is_denial(&cause) => denied("logging the count at each context switch", 1),
-        Some(libc::EINVAL) => Error::new(
-            ErrorKind::Unsupported,
+        Some(libc::EINVAL) => Error::unsupported(
             "logging this event's count at each context switch needs Linux 6.12 or later, \
-             and a free counter; log it at each exit instead",
+             and a free counter",
+            "log it at each exit instead",
         ),
         _ => failure(cause),
     })
@@ -95,29 +95,29 @@ fn sampler(config: &Config, layout: Layout, period: u64, scope: Scope) -> sys::p
 }
 
 /// Refuses a sampling counter on `cpu` if the kernel will not give its samples what it asks for.
-pub(in crate::linux) fn check_sampler(
-    meter: &Meter,
-    (mode, flags): (Mode, Flags),
-    cpu: u32,
-) -> Result<()> {
-    let scope = match mode.is_system() {
-        true => Scope::Cpu(cpu),
-        false => Scope::Thread { tid: 0, descendants: false, from_exec: true },
-    };
+pub(crate) fn check_sampler(meter: &Meter, (mode, flags): (Mode, Flags), cpu: u32) -> Result<()> {
+    let scope = if mode.is_system() { Scope::Cpu(cpu) } else { Scope::TRIAL };
     let plain = Layout { precision: 0, ..layout(meter, Flags::empty()) };
-    let no_counts = "counts with each sample need Linux 6.12 or later, or in system mode 6.0";
-    let no_branches = "the kernel cannot record branches with this event; sample unhalted-cycles";
-    for (layout, why) in [
-        (Layout { precision: meter.precision, ..plain }, &Refusal::NotPrecise as &dyn Display),
-        (Layout { flags: flags & Flags::BRANCHES, ..plain }, &no_branches),
-        (Layout { flags: flags & Flags::SAMPLE_COUNTS, ..plain }, &no_counts),
+    let no_precision = || Refusal::NotPrecise.into_error();
+    let no_branches = || {
+        let why = "the kernel cannot record branches with this event";
+        Error::unsupported(why, "sample unhalted-cycles")
+    };
+    let no_counts = || {
+        let why = "counts with each sample need Linux 6.12 or later, or in system mode 6.0";
+        Error::new(ErrorKind::Unsupported, why)
+    };
+    for (layout, refusal) in [
+        (Layout { precision: meter.precision, ..plain }, no_precision as fn() -> Error),
+        (Layout { flags: flags & Flags::BRANCHES, ..plain }, no_branches),
+        (Layout { flags: flags & Flags::SAMPLE_COUNTS, ..plain }, no_counts),
     ] {
         let is_wanted = mode.is_sampling() && (layout.precision != 0 || !layout.flags.is_empty());
         let Some(config) = meter.configs().first().filter(|_| is_wanted) else { continue };
         let opened = open_in(config, sampler(config, layout, 1 << 20, scope), scope, cpu, None);
         opened.map_err(|cause| match cause.raw_os_error() {
             _ if is_denial(&cause) => denied("sampling in this way", 1),
-            Some(libc::EINVAL | libc::EOPNOTSUPP) => Error::new(ErrorKind::Unsupported, why),
+            Some(libc::EINVAL | libc::EOPNOTSUPP) => refusal(),
             _ => failure(cause),
         })?;
     }

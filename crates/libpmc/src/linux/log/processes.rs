@@ -8,7 +8,7 @@ use pmc_abi::log::{KERNEL_PID, Record};
 
 use super::buffer::Buffer;
 use super::maps::Mapping;
-use super::raw::Raw;
+use crate::linux::record::PerfRecord;
 use crate::linux::target::threads;
 
 #[derive(Default)]
@@ -56,8 +56,8 @@ impl Processes {
         self.known.clear();
     }
 
-    /// Takes a record that `id`'s events have reported.
-    pub fn take(&mut self, raw: Raw<'_>, id: CounterId, out: &mut Buffer) {
+    /// Handles a record that `id`'s events have reported.
+    pub fn handle(&mut self, raw: PerfRecord<'_>, id: CounterId, out: &mut Buffer) {
         let (pid, time) = (raw.pid(8), raw.time());
         match raw.kind() {
             sys::PERF_RECORD_COMM if raw.misc() & sys::PERF_RECORD_MISC_COMM_EXEC != 0 => {
@@ -99,11 +99,11 @@ impl Processes {
     }
 
     /// Whether `raw` is the birth of a process, and not of a thread.
-    pub fn is_fork(raw: Raw<'_>) -> bool {
+    pub fn is_fork(raw: PerfRecord<'_>) -> bool {
         raw.kind() == sys::PERF_RECORD_FORK && raw.pid(8) != raw.pid(12)
     }
 
-    /// Stops expecting news of a child that inherits no event.
+    /// Forgets a child that inherits no event, since its exit will not be reported.
     pub fn disown(&mut self, pid: i32) {
         self.known.remove(&pid);
     }

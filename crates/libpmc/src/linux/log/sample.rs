@@ -7,7 +7,7 @@ use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
 use pmc_abi::log::{BRANCHES_MAX, Branch};
 use pmc_abi::{Caps, Features, Flags, is_kernel_address};
 
-use super::raw::{Raw, SAMPLE_REST};
+use crate::linux::record::{PerfRecord, SAMPLE_BODY};
 
 /// What a counter's samples have.
 #[derive(Clone, Copy)]
@@ -55,13 +55,13 @@ impl Layout {
     }
 
     /// Whether the sample is as precise as the log says. The kernel cannot always work that out.
-    pub fn accepts(self, raw: Raw<'_>) -> bool {
+    pub fn accepts(self, raw: PerfRecord<'_>) -> bool {
         self.precision != Features::PRECISION_EXACT
             || raw.misc() & sys::PERF_RECORD_MISC_EXACT_IP != 0
     }
 
-    pub fn read(self, raw: Raw<'_>, sample: &mut Sample) {
-        let mut at = SAMPLE_REST;
+    pub fn read(self, raw: PerfRecord<'_>, sample: &mut Sample) {
+        let mut at = SAMPLE_BODY;
         // Each list is its length, then `skipped` words, then items of `words` each.
         let mut list = |is_there: bool, skipped: usize, words: usize| {
             let length = if is_there { (raw.long(at) as usize).min(raw.0.len()) } else { 0 };
@@ -90,7 +90,12 @@ impl Layout {
         sample.branches.extend(branches.filter(is_allowed).take(BRANCHES_MAX));
     }
 
-    fn read_addresses(self, raw: Raw<'_>, chain: impl Iterator<Item = u64>, out: &mut Vec<u64>) {
+    fn read_addresses(
+        self,
+        raw: PerfRecord<'_>,
+        chain: impl Iterator<Item = u64>,
+        out: &mut Vec<u64>,
+    ) {
         let with_user_part = raw.is_user() || self.flags.contains(Flags::USERCALLCHAIN);
         let chain = chain.take_while(|&entry| with_user_part || entry != sys::PERF_CONTEXT_USER);
         out.clear();
@@ -115,19 +120,19 @@ mod tests {
     use zerocopy::IntoBytes;
 
     use super::*;
-    use crate::linux::perf::{Config, Scope};
+    use crate::linux::sys::perf::{Config, Scope};
 
     const KERNEL: u64 = 0xFFFF_FFFF_8100_0000;
     const ALL: Flags = Flags::SAMPLE_COUNTS.union(Flags::CALLCHAIN).union(Flags::BRANCHES);
 
     /// A made-up sample at 0x1000 in user mode, whose address is exact.
-    fn record(rest: &[u64]) -> Vec<u64> {
-        [&[9 | (2 | 1 << 14) << 32, 0x1000, 7 << 32 | 7, 99], rest].concat()
+    fn record(body: &[u64]) -> Vec<u64> {
+        [&[9 | (2 | 1 << 14) << 32, 0x1000, 7 << 32 | 7, 99], body].concat()
     }
 
-    fn read(flags: Flags, precision: u32, rings: Caps, rest: &[u64]) -> Sample {
+    fn read(flags: Flags, precision: u32, rings: Caps, body: &[u64]) -> Sample {
         let mut sample = Sample::default();
-        Layout { flags, precision, rings }.read(Raw(record(rest).as_bytes()), &mut sample);
+        Layout { flags, precision, rings }.read(PerfRecord(record(body).as_bytes()), &mut sample);
         sample
     }
 
@@ -144,7 +149,7 @@ mod tests {
     }
 
     #[test]
-    fn wishes_become_these_attributes() {
+    fn flags_become_these_attributes() {
         let ask = |flags, precision, rings| {
             let mut it = Config { rings, ..Config::new(4, 0xC4) }.attributes(Scope::Cpu(0));
             Layout { flags, precision, rings }.ask(&mut it);
@@ -172,8 +177,8 @@ mod tests {
         ];
         for set in 0..8 {
             let chosen = || (0..3).filter(|bit| set >> bit & 1 != 0).map(|bit| parts[bit]);
-            let rest: Vec<u64> = chosen().flat_map(|(_, words)| words).copied().collect();
-            let sample = read(chosen().map(|(flag, _)| flag).collect(), 0, Caps::USER, &rest);
+            let body: Vec<u64> = chosen().flat_map(|(_, words)| words).copied().collect();
+            let sample = read(chosen().map(|(flag, _)| flag).collect(), 0, Caps::USER, &body);
             assert_eq!(sample.counts, [1000, 3000][..2 * (set & 1)]);
             assert_eq!(sample.addresses, [0x1000, 0x2000][..1 + (set >> 1 & 1)]);
             assert_eq!(sample.branches, expected[..2 * (set >> 2)]);
@@ -182,8 +187,8 @@ mod tests {
 
     #[test]
     fn a_user_mode_counter_has_no_branch_of_the_kernels() {
-        let rest = [&[2][..], &entry(KERNEL, 0x20, false, 0), &entry(1, 2, false, 0)].concat();
-        let count = |rings| read(Flags::BRANCHES, 0, rings, &rest).branches.len();
+        let body = [&[2][..], &entry(KERNEL, 0x20, false, 0), &entry(1, 2, false, 0)].concat();
+        let count = |rings| read(Flags::BRANCHES, 0, rings, &body).branches.len();
         assert_eq!([count(Caps::USER), count(Caps::USER | Caps::SYSTEM)], [1, 2]);
     }
 
@@ -196,7 +201,8 @@ mod tests {
         let (exact, mut inexact) = (record(&[]), record(&[]));
         inexact[0] ^= 1 << 46;
         let accepts = |precision, words: &[u64]| {
-            Layout { flags: ALL, precision, rings: Caps::USER }.accepts(Raw(words.as_bytes()))
+            Layout { flags: ALL, precision, rings: Caps::USER }
+                .accepts(PerfRecord(words.as_bytes()))
         };
         assert!(accepts(2, &exact) && !accepts(2, &inexact) && accepts(1, &inexact));
     }

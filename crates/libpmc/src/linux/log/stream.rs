@@ -11,13 +11,13 @@ use super::buffer::Buffer;
 use super::hook::Hook;
 use super::members::{Member, Members};
 use super::plan::Plan;
-use super::raw::SAMPLE_REST;
-use super::ring::Ring;
 use super::sample::{Layout, Sample};
+use crate::linux::record::SAMPLE_BODY;
+use crate::linux::record::ring_buffer::RingBuffer;
 
 /// A counter's samples on one CPU. Nothing else shares the ring, so what it loses is samples.
-pub(super) struct Lane {
-    pub ring: Ring,
+pub(super) struct SampleBuffer {
+    pub ring: RingBuffer,
     /// Samples lost that the log does not tell of yet.
     lost: u64,
     /// What the ring lost for events that have been closed.
@@ -26,17 +26,17 @@ pub(super) struct Lane {
     pub overflows: u64,
 }
 
-impl Lane {
-    pub fn new(ring: Ring) -> Self {
+impl SampleBuffer {
+    pub fn new(ring: RingBuffer) -> Self {
         Self { ring, lost: 0, lost_before: 0, overflows: 0 }
     }
 }
 
 pub(super) struct Stream {
     pub plan: Plan,
-    pub lanes: Vec<Lane>,
+    pub buffers: Vec<SampleBuffer>,
     /// For each CPU, the ring of context switches, and each thread's count at its last one there.
-    pub switches: Vec<(Ring, BTreeMap<u32, u64>)>,
+    pub switches: Vec<(RingBuffer, BTreeMap<u32, u64>)>,
     pub hooks: Vec<Hook>,
     pub members: Members,
     is_running: bool,
@@ -54,7 +54,7 @@ impl Stream {
             plan,
             members: Members::default(),
             is_running: false,
-            lanes: Vec::new(),
+            buffers: Vec::new(),
             switches: Vec::new(),
             hooks: Vec::new(),
             logged: 0,
@@ -83,17 +83,19 @@ impl Stream {
         }
     }
 
-    /// Takes the record at the tail of a lane.
-    pub fn take_sample(&mut self, index: usize, time: u64, out: &mut Buffer) {
-        let lane = &mut self.lanes[index];
-        let (raw, flags) = (lane.ring.record(), self.plan.flags);
+    /// Handles the oldest record in a buffer of samples.
+    pub fn handle_sample(&mut self, index: usize, time: u64, out: &mut Buffer) {
+        let buffer = &mut self.buffers[index];
+        let (raw, flags) = (buffer.ring.record(), self.plan.flags);
         match raw.kind() {
-            sys::PERF_RECORD_SAMPLE if flags.contains(Flags::OVERFLOWS_ONLY) => lane.overflows += 1,
+            sys::PERF_RECORD_SAMPLE if flags.contains(Flags::OVERFLOWS_ONLY) => {
+                buffer.overflows += 1
+            }
             sys::PERF_RECORD_SAMPLE if out.has_room() && self.layout.accepts(raw) => {
                 self.layout.read(raw, &mut self.sample);
                 let Sample { counts, addresses, branches } = &self.sample;
                 let (id, pid, tid) = (self.plan.id, raw.pid(16), raw.word(20));
-                let (cpu, user) = (lane.ring.cpu.unwrap_or(0), raw.is_user());
+                let (cpu, user) = (buffer.ring.cpu.unwrap_or(0), raw.is_user());
                 out.put_at(time, &Record::CallChain { pid, tid, id, cpu, user, addresses });
                 if flags.contains(Flags::BRANCHES) {
                     out.put_at(time, &Record::Branches { id, branches });
@@ -106,22 +108,22 @@ impl Stream {
                 }
                 self.logged += 1;
             }
-            sys::PERF_RECORD_SAMPLE => lane.lost += 1,
+            sys::PERF_RECORD_SAMPLE => buffer.lost += 1,
             // These are precise samples that the CPU itself has run together.
-            sys::PERF_RECORD_LOST_SAMPLES => lane.lost += raw.long(8),
+            sys::PERF_RECORD_LOST_SAMPLES => buffer.lost += raw.long(8),
             sys::PERF_RECORD_THROTTLE => self.throttled += 1,
             _ => {}
         }
     }
 
-    /// Takes the record at the tail of a ring of context switches.
-    pub fn take_switch(&mut self, index: usize, time: u64, out: &mut Buffer) {
+    /// Handles the oldest record in a ring of context switches.
+    pub fn handle_switch(&mut self, index: usize, time: u64, out: &mut Buffer) {
         let (ring, counts) = &mut self.switches[index];
         let raw = ring.record();
         if raw.kind() == sys::PERF_RECORD_SAMPLE {
             // The group's size comes first, and then the leader's own count.
-            let members = 2..=raw.long(SAMPLE_REST) as usize;
-            let count = members.map(|member| raw.long(SAMPLE_REST + 8 * member)).sum();
+            let members = 2..=raw.long(SAMPLE_BODY) as usize;
+            let count = members.map(|member| raw.long(SAMPLE_BODY + 8 * member)).sum();
             let (id, pid, tid) = (self.plan.id, raw.pid(16), raw.word(20));
             let before = counts.insert(tid, count).filter(|&before| before <= count).unwrap_or(0);
             let value = self.plan.meter.in_ticks(count) - self.plan.meter.in_ticks(before);
@@ -131,29 +133,29 @@ impl Stream {
 
     /// Asks the events themselves what they have lost, where the kernel can say.
     pub fn poll_losses(&mut self, out: &mut Buffer) {
-        for root in self.hooks.iter_mut().flat_map(|hook| &mut hook.family.roots) {
-            out.lost_records += root.ring.take_lost(root.ring.anchor.lost());
+        for event in self.hooks.iter_mut().flat_map(|hook| &mut hook.exits.parents) {
+            out.lost_records += event.ring.take_lost(event.ring.anchor.lost());
         }
-        for (index, lane) in self.lanes.iter_mut().enumerate() {
+        for (index, buffer) in self.buffers.iter_mut().enumerate() {
             let by_events: u64 = self.hooks.iter().map(|hook| hook.lost_in(index)).sum();
-            lane.lost += lane.ring.take_lost(lane.lost_before + by_events);
+            buffer.lost += buffer.ring.take_lost(buffer.lost_before + by_events);
         }
     }
 
     pub fn report_losses(&mut self, out: &mut Buffer) {
         let id = self.plan.id;
-        for lane in &mut self.lanes {
-            let samples = std::mem::take(&mut lane.lost) + lane.ring.take_lost(0);
+        for buffer in &mut self.buffers {
+            let samples = std::mem::take(&mut buffer.lost) + buffer.ring.take_lost(0);
             if self.plan.flags.contains(Flags::OVERFLOWS_ONLY) {
-                lane.overflows += samples;
+                buffer.overflows += samples;
             } else if samples != 0 {
                 self.lost += samples;
-                out.put(&Record::Lost { id, cpu: lane.ring.cpu.unwrap_or(0), samples });
+                out.put(&Record::Lost { id, cpu: buffer.ring.cpu.unwrap_or(0), samples });
             }
         }
-        let roots = self.hooks.iter_mut().flat_map(|hook| &mut hook.family.roots);
+        let parents = self.hooks.iter_mut().flat_map(|hook| &mut hook.exits.parents);
         let switches = self.switches.iter_mut().map(|(ring, _)| ring);
-        for ring in roots.map(|root| &mut root.ring).chain(switches) {
+        for ring in parents.map(|event| &mut event.ring).chain(switches) {
             out.lost_records += ring.take_lost(0);
         }
         let times = std::mem::take(&mut self.throttled);
@@ -164,8 +166,9 @@ impl Stream {
 
     pub fn put_totals(&self, events: u64, out: &mut Buffer) {
         let id = self.plan.id;
-        for &Lane { ref ring, overflows, .. } in self.lanes.iter().filter(|it| it.overflows != 0) {
-            out.put(&Record::Overflows { id, cpu: ring.cpu.unwrap_or(0), overflows });
+        for buffer in self.buffers.iter().filter(|it| it.overflows != 0) {
+            let (cpu, overflows) = (buffer.ring.cpu.unwrap_or(0), buffer.overflows);
+            out.put(&Record::Overflows { id, cpu, overflows });
         }
         let (samples_taken, samples_lost) = (self.logged + self.lost, self.lost);
         out.put(&Record::Totals { id, events, samples_taken, samples_lost });

@@ -1,63 +1,63 @@
 //! A counter of the calling thread alone.
 
-#[cfg(target_arch = "x86_64")]
 mod page;
 
 use std::io;
 
+use nix::sys::mman::ProtFlags;
 use pmc_abi::CounterId;
 use pmc_abi::op::Allocate;
 use pmc_events::Event;
 
-use super::current::{Identity, with_owner};
-use super::events::{Feed, Meter};
-use super::perf::{Figures, Perf, Scope};
-use super::target::open_thread;
-use super::usage::Figure;
 use crate::backend::ThreadSource;
-use crate::{Error, Machine, Reading, Result};
+use crate::linux::owner::current::{Identity, with_owner};
+use crate::linux::pmu::meter::{Feed, Meter};
+use crate::linux::sys::mapping::{Mapping, page_size};
+use crate::linux::sys::perf::{Counts, Perf, Scope, unreadable};
+use crate::linux::target::open_thread;
+use crate::linux::target::usage::UsageField;
+use crate::{Error, Machine, Reading, Result, arch};
 
-pub(super) struct ThreadCounter {
+pub(crate) struct ThreadEvents {
     id: CounterId,
     owner: Identity,
     meter: Meter,
     events: Vec<Perf>,
     /// The thread's resource usage at the start, if that is the feed.
     base: u64,
-    #[cfg(target_arch = "x86_64")]
-    page: Option<page::Mapping>,
+    /// The control page of a hardware event, unless the user may lock no more memory.
+    page: Option<Mapping>,
 }
 
-impl ThreadCounter {
+impl ThreadEvents {
     pub fn open(machine: &Machine, event: &Event, request: &Allocate) -> Result<Self> {
         let (id, (meter, _trial)) =
             with_owner(|owner| owner.reserve_for_thread(machine, event, request))?;
         // From here on, a failure gives the row back.
-        let mut this = Self {
-            id,
-            owner: Identity::now(),
-            meter,
-            events: Vec::new(),
-            base: 0,
-            #[cfg(target_arch = "x86_64")]
-            page: None,
-        };
+        let owner = Identity::now();
+        let mut this = Self { id, owner, meter, events: Vec::new(), base: 0, page: None };
         match &this.meter.feed {
             Feed::Perf(configs) => this.events = open_thread(configs, Scope::Caller)?,
             Feed::Usage(figure) => this.base = figure.of_thread().map_err(unreadable)?,
         }
-        #[cfg(target_arch = "x86_64")]
-        if let ([event], true) = (&this.events[..], id.class().is_hardware()) {
-            this.page = page::Mapping::of(event);
+        if let ([event], true) =
+            (&this.events[..], arch::READS_REGISTERS && id.class().is_hardware())
+        {
+            this.page = Mapping::new(event, page_size(), ProtFlags::PROT_READ).ok();
         }
         Ok(this)
     }
 
+    /// # Safety
+    /// The caller must be the process that opened it.
     #[inline(always)]
-    fn figures(&self) -> io::Result<Figures> {
-        #[cfg(target_arch = "x86_64")]
-        if let Some(figures) = self.page.as_ref().and_then(page::Mapping::read) {
-            return Ok(figures);
+    unsafe fn counts(&self) -> io::Result<Counts> {
+        // SAFETY: it is called only when the page has just said that this thread may read the counter.
+        let registers = |number| (unsafe { arch::read_register(Some(number)) }, arch::timestamp());
+        // SAFETY: in that process, the page is mapped.
+        let from_page = |page: &Mapping| unsafe { page::read(page.base(), registers) };
+        if let Some(counts) = self.page.as_ref().and_then(from_page) {
+            return Ok(counts);
         }
         match self.meter.feed {
             Feed::Perf(_) => Perf::read_all(&self.events),
@@ -65,32 +65,33 @@ impl ThreadCounter {
         }
     }
 
-    fn usage(&self, figure: Figure) -> io::Result<Figures> {
-        Ok(Figures { events: figure.of_thread()? - self.base, ..Figures::default() })
+    fn usage(&self, figure: UsageField) -> io::Result<Counts> {
+        Ok(Counts { events: figure.of_thread()? - self.base, ..Counts::default() })
     }
 }
 
-fn unreadable(cause: io::Error) -> Error {
-    Error::system("cannot read the counter", cause)
-}
-
-impl ThreadSource for ThreadCounter {
+impl ThreadSource for ThreadEvents {
     fn read(&self) -> Result<Reading> {
         // In a child the events would still be those of the parent's thread.
         if !self.owner.is_current() {
             return Err(Error::forked());
         }
-        Ok(self.meter.reading(self.figures().map_err(unreadable)?, self.id.class().is_hardware()))
+        // SAFETY: this is the process that opened it.
+        let counts = unsafe { self.counts() }.map_err(unreadable)?;
+        Ok(self.meter.reading(counts, self.id.class().is_hardware()))
     }
 }
 
-impl Drop for ThreadCounter {
+impl Drop for ThreadEvents {
     fn drop(&mut self) {
         if self.owner.is_current() {
             let _ = with_owner(|owner| {
                 owner.release_for_thread(self.id);
                 Ok(())
             });
+        } else {
+            // A child lacks the mapping, and may have something else at its address.
+            std::mem::forget(self.page.take());
         }
     }
 }

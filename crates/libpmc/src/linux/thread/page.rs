@@ -1,64 +1,14 @@
-//! Reading a hardware event without a system call, from its control page and RDPMC.
+//! Reading a hardware event without a system call, from its control page and its register.
 
-use std::arch::asm;
-use std::arch::x86_64::_rdtsc;
-use std::num::NonZeroUsize;
-use std::ptr::NonNull;
 use std::sync::atomic::{Ordering, compiler_fence};
 
-use nix::sys::mman::{MapFlags, ProtFlags, mmap, munmap};
 use perf_event_open_sys::bindings::perf_event_mmap_page as Page;
 
-use crate::linux::current::Identity;
-use crate::linux::perf::{Figures, Perf};
-
-const LENGTH: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
+use crate::linux::sys::perf::Counts;
 
 /// `cap_user_rdpmc` and `cap_user_time`. Without the second, the page's times are stale, and an
 /// estimate would be scaled wrongly.
 const CAPABILITIES: u64 = 1 << 2 | 1 << 3;
-
-pub(super) struct Mapping {
-    /// Invariant: while `owner` is current, the page of an event of this thread is mapped here.
-    /// Linux leaves it out of a child.
-    page: NonNull<Page>,
-    owner: Identity,
-}
-
-impl Mapping {
-    /// Maps the page of one of the calling thread's events, unless the user may lock no more.
-    pub fn of(event: &Perf) -> Option<Self> {
-        // SAFETY: the kernel picks the address, so no memory of ours is replaced.
-        let page =
-            unsafe { mmap(None, LENGTH, ProtFlags::PROT_READ, MapFlags::MAP_SHARED, event, 0) };
-        Some(Self { page: page.ok()?.cast(), owner: Identity::now() })
-    }
-
-    /// The event's figures, unless only `read(2)` can give them now.
-    pub fn read(&self) -> Option<Figures> {
-        let registers = |counter: u32| {
-            let (low, high): (u32, u32);
-            // SAFETY: the page has just said that this thread may read this counter and the TSC.
-            // The fence lets earlier instructions finish, so that they are counted.
-            unsafe {
-                asm!("lfence", "rdpmc", in("ecx") counter, out("eax") low, out("edx") high,
-                    options(nostack, preserves_flags));
-                (u64::from(high) << 32 | u64::from(low), _rdtsc())
-            }
-        };
-        // SAFETY: by the invariant, the page is mapped.
-        self.owner.is_current().then(|| unsafe { read(self.page.as_ptr(), registers) })?
-    }
-}
-
-impl Drop for Mapping {
-    fn drop(&mut self) {
-        if self.owner.is_current() {
-            // SAFETY: by the invariant this is the whole mapping, and nothing borrows from it.
-            let _ = unsafe { munmap(self.page.cast(), LENGTH.get()) };
-        }
-    }
-}
 
 /// Reads a page, given a way to read a counter and the TSC. The kernel rewrites the page only while
 /// the thread is interrupted, and then changes `lock`.
@@ -66,7 +16,11 @@ impl Drop for Mapping {
 /// # Safety
 ///
 /// `page` must be readable.
-unsafe fn read(page: *const Page, registers: impl Fn(u32) -> (u64, u64)) -> Option<Figures> {
+#[inline]
+pub(super) unsafe fn read(
+    page: *const Page,
+    registers: impl Fn(u32) -> (u64, u64),
+) -> Option<Counts> {
     macro_rules! field {
         ($($name:ident).+) => {
             // SAFETY: the caller vouches for the page, and any bits are valid for its fields.
@@ -88,7 +42,7 @@ unsafe fn read(page: *const Page, registers: impl Fn(u32) -> (u64, u64)) -> Opti
         let since_update_ns = field!(time_offset).wrapping_add(now as u64);
         compiler_fence(Ordering::SeqCst);
         if field!(lock) == lock {
-            return Some(Figures {
+            return Some(Counts {
                 events: offset
                     .wrapping_add((raw << unused).cast_signed() >> unused)
                     .cast_unsigned(),
@@ -104,7 +58,6 @@ mod tests {
     use std::cell::{Cell, UnsafeCell};
 
     use super::*;
-    use crate::linux::perf::{Config, Scope};
 
     /// A page as Linux leaves it on loading a 48-bit counter with -1000, after 5000 events. The TSC
     /// then stood at 2^62, and ticks twice in a nanosecond.
@@ -151,14 +104,5 @@ mod tests {
             page.__bindgen_anon_1.capabilities = capabilities;
             assert_eq!(figures(&page, |_| panic!("RDPMC would fault")), None);
         }
-    }
-
-    #[test]
-    fn a_software_events_real_page_offers_no_register() {
-        let faults = Config { rings: pmc_abi::Caps::USER, ..Config::new(1, 2) };
-        let Ok(event) = faults.open(Scope::Caller) else {
-            return eprintln!("skipped: it needs perf_event_open");
-        };
-        assert!(Mapping::of(&event).unwrap().read().is_none());
     }
 }

@@ -11,18 +11,18 @@ use nix::sys::eventfd::{EfdFlags, EventFd};
 use perf_event_open_sys::bindings::{PERF_RECORD_EXIT, PERF_RECORD_MMAP};
 
 use super::{is_exec, is_gone, reporter};
-use crate::linux::background;
-use crate::linux::log::raw::{dummy, now};
-use crate::linux::log::ring::Ring;
-use crate::linux::machine::cpu_list;
-use crate::linux::perf::{Perf, Scope};
+use crate::linux::record::ring_buffer::RingBuffer;
+use crate::linux::record::{dummy, now};
+use crate::linux::sys::background;
+use crate::linux::sys::perf::{Perf, Scope};
+use crate::linux::sys::sysfs::cpu_list;
 
 /// Room for about a hundred execs.
 const RING_SIZE: usize = 64 << 10;
 /// Each thread takes one for each CPU. The first gets them even past this.
 const DESCRIPTORS_MAX: usize = 256;
 
-pub(in crate::linux) struct Family {
+pub(crate) struct Family {
     shared: Arc<Shared>,
     thread: Option<JoinHandle<()>>,
 }
@@ -30,11 +30,11 @@ pub(in crate::linux) struct Family {
 struct Shared {
     state: Mutex<State>,
     /// Ends the thread.
-    bell: EventFd,
+    wakeup: EventFd,
 }
 
 struct State {
-    rings: Vec<Ring>,
+    rings: Vec<RingBuffer>,
     /// The processes that have begun an exec, and have mapped nothing since.
     in_exec: BTreeSet<i32>,
     was_cut: bool,
@@ -43,7 +43,7 @@ struct State {
 impl Family {
     pub fn open(threads: impl Iterator<Item = i32>) -> io::Result<Self> {
         let cpus = cpu_list("online").map_err(io::Error::other)?;
-        let (mut rings, mut events) = (Vec::<Ring>::new(), Vec::new());
+        let (mut rings, mut events) = (Vec::<RingBuffer>::new(), Vec::new());
         for tid in threads.take((DESCRIPTORS_MAX / cpus.len().max(1)).max(1)) {
             let asked = reporter(Some(Scope::Thread { tid, descendants: true, from_exec: false }));
             let opened = cpus.iter().enumerate().try_for_each(|(index, &cpu)| {
@@ -51,7 +51,7 @@ impl Family {
                     let event = dummy().open_as(asked, tid, Some(cpu), None)?;
                     event.send_to(&ring.anchor).map(|()| events.push(Arc::new(event)))
                 } else {
-                    rings.push(Ring::open(&dummy(), asked, tid, Some(cpu), RING_SIZE)?);
+                    rings.push(RingBuffer::open(&dummy(), asked, tid, Some(cpu), RING_SIZE)?);
                     events.push(Arc::clone(&rings[index].anchor));
                     Ok(())
                 }
@@ -59,7 +59,8 @@ impl Family {
             opened.or_else(|cause| if is_gone(&cause) { Ok(()) } else { Err(cause) })?;
         }
         let state = Mutex::new(State { rings, in_exec: BTreeSet::new(), was_cut: false });
-        let shared = Arc::new(Shared { state, bell: EventFd::from_flags(EfdFlags::EFD_CLOEXEC)? });
+        let shared =
+            Arc::new(Shared { state, wakeup: EventFd::from_flags(EfdFlags::EFD_CLOEXEC)? });
         let theirs = Arc::clone(&shared);
         let thread = background::spawn("pmc-watch", move || theirs.follow(&events))?;
         Ok(Self { shared, thread: Some(thread) })
@@ -72,7 +73,7 @@ impl Family {
 
 impl Drop for Family {
     fn drop(&mut self) {
-        if self.shared.bell.write(1).is_ok() {
+        if self.shared.wakeup.write(1).is_ok() {
             let _ = self.thread.take().map(JoinHandle::join);
         }
     }
@@ -81,7 +82,7 @@ impl Drop for Family {
 impl Shared {
     /// Drains the rings as they fill, until the family is gone or the answer is known.
     fn follow(&self, events: &[Arc<Perf>]) {
-        let fds = [self.bell.as_fd()].into_iter().chain(events.iter().map(|event| event.as_fd()));
+        let fds = [self.wakeup.as_fd()].into_iter().chain(events.iter().map(|event| event.as_fd()));
         let mut fds: Vec<_> = fds.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
         let has = |fd: &PollFd<'_>, flag| fd.revents().is_some_and(|flags| flags.contains(flag));
         while fds.len() > 1 {

@@ -12,10 +12,10 @@ use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
 
 use self::family::Family;
 use self::single::Single;
-use super::log::raw::{Raw, attributes, dummy};
-use super::perf::Scope;
+use crate::linux::record::{PerfRecord, attributes, dummy};
+use crate::linux::sys::perf::Scope;
 
-pub(super) enum Watch {
+pub(crate) enum Watch {
     Single(Single),
     Family(Family),
     /// There is nothing left to watch.
@@ -64,6 +64,6 @@ fn reporter(scope: Option<Scope>) -> perf_event_attr {
     attributes
 }
 
-fn is_exec(raw: Raw<'_>) -> bool {
+fn is_exec(raw: PerfRecord<'_>) -> bool {
     raw.kind() == sys::PERF_RECORD_COMM && raw.misc() & sys::PERF_RECORD_MISC_COMM_EXEC != 0
 }

@@ -8,8 +8,8 @@ mod spawning;
 mod thread;
 mod work;
 
-use libpmc::{Pmc, Request, Source};
-use libtest_mimic::{Arguments, Trial};
+use libpmc::{Flags, Pmc, Request, Source};
+use libtest_mimic::{Arguments, Completion, Trial};
 
 macro_rules! tests {
     ($($test:path),* $(,)?) => { [$((stringify!($test), $test as fn(&Pmc))),*] };
@@ -22,6 +22,10 @@ pub fn main() {
     let has_perf = faults.is_ok_and(|reading| reading.source != Source::ResourceUsage);
     let is_root = has_perf && nix::unistd::geteuid().is_root();
     let has_tracefs = pmc.allocate(&Request::process("PAGE_FAULT.WRITE")).is_ok();
+    let has_slices = pmc.allocate(&Request::process("faults").flags(Flags::LOG_PROCCSW)).is_ok();
+    let setting = std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid");
+    let can_be_confined = is_root && setting.is_ok_and(|setting| setting.trim() == "2");
+    let can_migrate = has_perf && thread::allowed_cpus().len() > 1;
     let for_anyone = tests![
         sampling::one_sample_per_period,
         sampling::start_stop_and_period,
@@ -43,36 +47,29 @@ pub fn main() {
         spawning::failures_before_the_exec,
         spawning::a_child_that_forks_before_its_exec,
         spawning::from_several_threads,
-        thread::exact_beside_other_threads_and_under_migration,
         thread::leaves_out_what_it_creates,
         thread::counts_its_own_time,
         thread::takes_a_row,
         thread::stays_with_the_parent,
     ];
-    let for_root = tests![
-        spawning::a_failed_fork_says_why,
-        sampling::whole_system,
-        sampling::kernel_chains,
-        sampling::ordinary_user,
-        processes::time_slices,
-        thread::marks_an_ordinary_users_figures,
-    ];
+    let for_root =
+        tests![spawning::a_failed_fork_says_why, sampling::whole_system, sampling::kernel_chains];
+    let for_users = tests![sampling::ordinary_user, thread::marks_an_ordinary_users_figures];
     let mut trials = Vec::new();
     for (tests, can_run, need) in [
         (&for_anyone[..], has_perf, "perf_event_open"),
-        (&for_root[..], is_root, "root"),
-        (&tests![sampling::tracepoints][..], has_tracefs, "a readable tracefs"),
+        (&for_root, is_root, "root"),
+        (&for_users, can_be_confined, "root, and kernel.perf_event_paranoid at 2"),
+        (&tests![sampling::tracepoints], has_tracefs, "a readable tracefs"),
+        (&tests![processes::time_slices], has_slices, "Linux 6.12 and privilege"),
+        (&tests![thread::exact_beside_others_and_under_migration], can_migrate, "two CPUs"),
     ] {
-        for &(name, test) in tests {
-            if !can_run {
-                eprintln!("skipped {name}: it needs {need}");
-            }
-            let run = move || {
-                test(&Pmc::open()?);
-                Ok(())
-            };
-            trials.push(Trial::test(name, run).with_ignored_flag(!can_run));
-        }
+        trials.extend(tests.iter().map(|&(name, test)| {
+            Trial::ignorable_test(name, move || match can_run {
+                true => Ok(Pmc::open().map(|pmc| test(&pmc)).map(|()| Completion::Completed)?),
+                false => Ok(Completion::ignored_with(format!("it needs {need}"))),
+            })
+        }));
     }
     let arguments = Arguments { test_threads: Some(1), ..Arguments::from_args() };
     libtest_mimic::run(&arguments, trials).exit();

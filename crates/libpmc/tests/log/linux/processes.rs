@@ -96,12 +96,7 @@ pub fn parallel_exits_add_up(pmc: &Pmc) {
 }
 
 pub fn time_slices(pmc: &Pmc) {
-    let counter = match pmc.allocate(&Request::process("page-faults").flags(Flags::LOG_PROCCSW)) {
-        Err(error) if error.kind() == ErrorKind::Unsupported => {
-            return eprintln!("skipped: {error}");
-        }
-        result => result.unwrap(),
-    };
+    let counter = pmc.allocate(&Request::process("page-faults").flags(Flags::LOG_PROCCSW)).unwrap();
     let run = || pmc.spawn(command("naps", 40), &[&counter]).unwrap().wait().unwrap();
     let (slices, total) = (Parsed::of(pmc, run).0.slices, counter.read().unwrap().value);
     assert!(slices.len() >= 40, "{slices:?}");

@@ -143,10 +143,6 @@ pub fn ordinary_user(_: &Pmc) {
 }
 
 pub fn as_nobody(pmc: &Pmc) {
-    let setting = std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").unwrap();
-    if setting.trim() != "2" {
-        return eprintln!("skipped: it needs kernel.perf_event_paranoid at 2");
-    }
     for request in [
         Request::new("cs", Mode::ProcessSampling),
         Request::process("page-faults").flags(Flags::LOG_PROCCSW),

@@ -14,12 +14,13 @@ fn faults_of(counter: &ThreadCounter, work: impl Fn()) -> u64 {
     [(); 2].map(|()| counter.measure(&work).unwrap().1.value)[1]
 }
 
-pub fn exact_beside_other_threads_and_under_migration(pmc: &Pmc) {
+pub fn allowed_cpus() -> Vec<usize> {
     let allowed = sched_getaffinity(Pid::from_raw(0)).unwrap();
-    let cpus: Vec<_> = (0..CpuSet::count()).filter(|&cpu| allowed.is_set(cpu).unwrap()).collect();
-    if cpus.len() < 2 {
-        eprintln!("skipped the migration: it needs two CPUs");
-    }
+    (0..CpuSet::count()).filter(|&cpu| allowed.is_set(cpu).unwrap()).collect()
+}
+
+pub fn exact_beside_others_and_under_migration(pmc: &Pmc) {
+    let cpus = allowed_cpus();
     let wander = |faults: usize| {
         for &cpu in cpus.iter().cycle().take(10) {
             let mut there = CpuSet::new();
@@ -103,9 +104,6 @@ pub fn stays_with_the_parent(pmc: &Pmc) {
 }
 
 pub fn marks_an_ordinary_users_figures(pmc: &Pmc) {
-    if std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").unwrap().trim() != "2" {
-        return eprintln!("skipped: kernel.perf_event_paranoid is not 2");
-    }
     in_child(|| {
         setuid(Uid::from_raw(65534)).unwrap();
         let faults = pmc.thread_counter("page-faults").unwrap();

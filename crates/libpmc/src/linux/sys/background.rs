@@ -7,7 +7,7 @@ use nix::sys::signal::{SigSet, SigmaskHow};
 
 /// Starts a thread that takes no signal. Its stack's size is given, so that this does not read the
 /// environment.
-pub(super) fn spawn(
+pub(crate) fn spawn(
     name: &str,
     work: impl FnOnce() + Send + 'static,
 ) -> io::Result<JoinHandle<()>> {

@@ -4,14 +4,14 @@ use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::owner::Owner;
 use crate::Result;
+use crate::linux::owner::Owner;
 
 /// Invariant: it is null or leaked from a box. A forked child owns no counter, so there it is
 /// reset, which also leaves behind a lock that another thread held.
 static OWNER: AtomicPtr<Mutex<Owner>> = AtomicPtr::new(null_mut());
 
-pub(super) fn lock() -> MutexGuard<'static, Owner> {
+pub(crate) fn lock() -> MutexGuard<'static, Owner> {
     let mut owner = OWNER.load(Ordering::Acquire);
     if owner.is_null() {
         owner = first_use();
@@ -41,7 +41,7 @@ fn first_use() -> *mut Mutex<Owner> {
 
 /// Makes one call, and counts it in the statistics.
 #[inline(always)]
-pub(super) fn with_owner<T>(call: impl FnOnce(&mut Owner) -> Result<T>) -> Result<T> {
+pub(crate) fn with_owner<T>(call: impl FnOnce(&mut Owner) -> Result<T>) -> Result<T> {
     let mut owner = lock();
     owner.calls.0 = owner.calls.0.wrapping_add(1);
     call(&mut owner).inspect_err(|_| owner.calls.1 = owner.calls.1.wrapping_add(1))
@@ -49,7 +49,7 @@ pub(super) fn with_owner<T>(call: impl FnOnce(&mut Owner) -> Result<T>) -> Resul
 
 /// Tells a process that has used the library from its forked children, without a system call.
 #[derive(Clone, Copy)]
-pub(super) struct Identity(*mut Mutex<Owner>);
+pub(crate) struct Identity(*mut Mutex<Owner>);
 
 impl Identity {
     pub fn now() -> Self {

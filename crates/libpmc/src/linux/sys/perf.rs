@@ -2,28 +2,29 @@
 
 use std::borrow::Borrow;
 use std::ffi::CString;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 
 use perf_event_open_sys::bindings::{
-    PERF_FLAG_FD_CLOEXEC, PERF_FORMAT_TOTAL_TIME_ENABLED, PERF_FORMAT_TOTAL_TIME_RUNNING,
-    perf_event_attr,
+    PERF_FORMAT_TOTAL_TIME_ENABLED, PERF_FORMAT_TOTAL_TIME_RUNNING, perf_event_attr,
 };
 use perf_event_open_sys::ioctls;
 use pmc_abi::Caps;
 use pmc_abi::log::COUNTS_MAX;
 use zerocopy::IntoBytes;
 
+use super::host::{OpenCall, perf_event_open};
+use super::sysfs;
 use crate::{Error, ErrorKind};
 
 /// What a perf event counts.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Config {
+pub(crate) struct Config {
     pub pmu: u32,
     pub config: u64,
-    /// The value of a hardware event's extra register.
-    pub extra: u64,
+    /// The value of the second register that some hardware events need.
+    pub config1: u64,
     pub rings: Caps,
     /// A tracepoint's filter.
     pub filter: Option<&'static str>,
@@ -31,7 +32,7 @@ pub(super) struct Config {
 
 /// Whose events it counts.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Scope {
+pub(crate) enum Scope {
     Cpu(u32),
     /// The calling thread alone.
     Caller,
@@ -43,9 +44,14 @@ pub(super) enum Scope {
     },
 }
 
+impl Scope {
+    /// For finding out whether an event can be opened. It would count only after an exec.
+    pub const TRIAL: Self = Self::Thread { tid: 0, descendants: false, from_exec: true };
+}
+
 impl Config {
     pub fn new(pmu: u32, config: u64) -> Self {
-        Self { pmu, config, extra: 0, rings: Caps::USER | Caps::SYSTEM, filter: None }
+        Self { pmu, config, config1: 0, rings: Caps::USER | Caps::SYSTEM, filter: None }
     }
 
     pub fn attributes(&self, scope: Scope) -> perf_event_attr {
@@ -55,7 +61,7 @@ impl Config {
             config: self.config,
             ..perf_event_attr::default()
         };
-        attributes.__bindgen_anon_3.config1 = self.extra;
+        attributes.__bindgen_anon_3.config1 = self.config1;
         attributes.read_format =
             (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING).into();
         attributes.set_exclude_user((!self.rings.contains(Caps::USER)).into());
@@ -83,26 +89,14 @@ impl Config {
     /// Opens it with these attributes, on a thread or -1 for all, and perhaps in `leader`'s group.
     pub fn open_as(
         &self,
-        mut attributes: perf_event_attr,
-        tid: i32,
+        attr: perf_event_attr,
+        pid: i32,
         cpu: Option<u32>,
         leader: Option<&Perf>,
     ) -> io::Result<Perf> {
         let cpu = cpu.map_or(-1, u32::cast_signed);
-        let group = leader.map_or(-1, |leader| leader.0.as_raw_fd());
-        let flags = PERF_FLAG_FD_CLOEXEC.into();
-        let file = loop {
-            // SAFETY: the attributes give their own size.
-            let fd = unsafe {
-                perf_event_open_sys::perf_event_open(&raw mut attributes, tid, cpu, group, flags)
-            };
-            match nix::errno::Errno::result(fd) {
-                // The call waits for a target's exec to end, and a signal can come meanwhile.
-                Err(nix::Error::EINTR) => {}
-                // SAFETY: the descriptor is new.
-                result => break unsafe { File::from_raw_fd(result?) },
-            }
-        };
+        let group_fd = leader.map_or(-1, |leader| leader.0.as_raw_fd());
+        let file = perf_event_open(OpenCall { attr, pid, cpu, group_fd })?;
         if let Some(filter) = self.filter {
             let filter = CString::new(filter)?;
             // SAFETY: the kernel only reads the string.
@@ -116,13 +110,13 @@ impl Config {
 
 /// A count, and the time for which the kernel gave it a counter or kept it waiting for one.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Figures {
+pub(crate) struct Counts {
     pub events: u64,
     pub running_ns: u64,
     pub waiting_ns: u64,
 }
 
-impl Figures {
+impl Counts {
     pub fn combine(self, other: Self, operation: fn(u64, u64) -> u64) -> Self {
         Self {
             events: operation(self.events, other.events),
@@ -133,7 +127,7 @@ impl Figures {
 }
 
 /// An open perf event, and its place in its group if a read gives the whole group.
-pub(super) struct Perf(File, Option<usize>);
+pub(crate) struct Perf(File, Option<usize>);
 
 impl AsFd for Perf {
     fn as_fd(&self) -> BorrowedFd<'_> {
@@ -195,7 +189,7 @@ impl Perf {
         Ok(nix::errno::Errno::result(result).map(drop)?)
     }
 
-    /// Makes it write its records to the ring of `anchor`.
+    /// Makes it write its records to the ring buffer of `anchor`.
     pub fn send_to(&self, anchor: &Self) -> io::Result<()> {
         // SAFETY: the request takes only a descriptor, which is open.
         let result = unsafe { ioctls::SET_OUTPUT(self.0.as_raw_fd(), anchor.0.as_raw_fd()) };
@@ -204,15 +198,15 @@ impl Perf {
 
     /// Its figures, with those of every thread that has inherited it.
     #[inline(always)]
-    pub fn read(&self) -> io::Result<Figures> {
+    pub fn read(&self) -> io::Result<Counts> {
         let [events, enabled_ns, running_ns, _] = self.words()?;
-        Ok(Figures { events, running_ns, waiting_ns: enabled_ns.saturating_sub(running_ns) })
+        Ok(Counts { events, running_ns, waiting_ns: enabled_ns.saturating_sub(running_ns) })
     }
 
     /// The sum of several events' figures.
     #[inline(always)]
-    pub fn read_all(events: &[impl Borrow<Self>]) -> io::Result<Figures> {
-        let mut sum = Figures::default();
+    pub fn read_all(events: &[impl Borrow<Self>]) -> io::Result<Counts> {
+        let mut sum = Counts::default();
         for event in events {
             sum = sum.combine(event.borrow().read()?, u64::wrapping_add);
         }
@@ -221,34 +215,40 @@ impl Perf {
 }
 
 /// Whether the kernel, or a container's filter, has refused for want of privilege.
-pub(super) fn is_denial(error: &io::Error) -> bool {
+pub(crate) fn is_denial(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::EACCES | libc::EPERM | libc::ENOSYS))
 }
 
 /// The error for a failure of `perf_event_open` that means the same whatever was asked.
-pub(super) fn failure(cause: io::Error) -> Error {
+pub(crate) fn failure(cause: io::Error) -> Error {
     match cause.raw_os_error() {
         Some(libc::ENODEV) => Error::new(
             ErrorKind::CpuOffline,
-            "the CPU has gone offline, or lacks what the event needs; choose another CPU or event",
-        ),
-        Some(libc::EBUSY) => Error::new(
-            ErrorKind::Busy,
-            "another user of perf_event has these counters to itself; try again when it has ended",
-        ),
+            "the CPU has gone offline, or lacks what the event needs",
+        )
+        .with_remedy("choose another CPU or event"),
+        Some(libc::EBUSY) => {
+            Error::new(ErrorKind::Busy, "another user of perf_event has these counters to itself")
+                .with_remedy("try again when it has ended")
+        }
         _ => Error::system("perf_event_open", cause),
     }
 }
 
-/// What to do about a denial, given the highest setting that would allow the request.
-pub(super) fn remedy(needed: i32) -> String {
-    let setting = fs::read_to_string("/proc/sys/kernel/perf_event_paranoid");
-    match setting.ok().and_then(|text| text.trim().parse::<i32>().ok()) {
-        Some(now) if now > needed && !nix::unistd::geteuid().is_root() => {
+/// The error for a denial of `what`, which a `perf_event_paranoid` of `needed` or less would allow.
+pub(crate) fn denied(what: &str, needed: i32) -> Error {
+    let remedy = match sysfs::number::<i32>("/proc/sys/kernel/perf_event_paranoid") {
+        Ok(now) if now > needed && !nix::unistd::geteuid().is_root() => {
             format!("run as root, or lower kernel.perf_event_paranoid from {now} to {needed}")
         }
         _ => format!(
             "allow perf_event_open (in a container, CAP_PERFMON), with kernel.perf_event_paranoid at {needed} or less"
         ),
-    }
+    };
+    Error::new(ErrorKind::Denied, format!("{what} needs more privilege")).with_remedy(remedy)
+}
+
+#[cold]
+pub(crate) fn unreadable(cause: io::Error) -> Error {
+    Error::system("cannot read the counter", cause)
 }

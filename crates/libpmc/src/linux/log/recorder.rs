@@ -8,41 +8,35 @@ use pmc_abi::log::Record;
 use pmc_abi::{CounterId, Flags};
 
 use super::buffer::Buffer;
-use super::hook::{Hook, Subject};
+use super::hook::Hook;
 use super::members::Members;
+use super::open::Subject;
 use super::plan::{Plan, open_tracker};
 use super::processes::Processes;
-use super::ring::{Ring, page_size};
-use super::stream::{Lane, Stream};
-use crate::linux::perf::{Perf, Scope};
+use super::stream::{SampleBuffer, Stream};
+use crate::linux::record::ring_buffer::RingBuffer;
+use crate::linux::sys::mapping::page_size;
+use crate::linux::sys::perf::{Perf, Scope};
 use crate::{Error, Result};
 
-pub(in crate::linux) struct Hub {
+#[derive(Default)]
+pub(crate) struct Recorder {
     pub(super) out: Buffer,
     pub(super) streams: Vec<Stream>,
-    /// For each CPU, the ring for news of processes, and the last record from it.
-    pub(super) tracks: Vec<(Ring, Vec<u8>)>,
+    /// For each CPU, the ring for mappings, forks, execs and exits, and the last record from it.
+    pub(super) side_band: Vec<(RingBuffer, Vec<u8>)>,
     /// A process can map a file on one CPU and be sampled on another, so these cover them all.
     pub(super) system_trackers: Vec<Perf>,
     pub(super) processes: Processes,
     /// The thread that the rings are tied to.
-    pub(super) keeper: i32,
+    pub(super) writer_tid: i32,
     cpus: Vec<u32>,
     ring_size: usize,
 }
 
-impl Hub {
+impl Recorder {
     pub(super) fn new(cpus: Vec<u32>, ring_size: usize) -> Self {
-        Self {
-            out: Buffer::new(4 * ring_size),
-            streams: Vec::new(),
-            tracks: Vec::new(),
-            system_trackers: Vec::new(),
-            processes: Processes::default(),
-            keeper: 0,
-            cpus,
-            ring_size,
-        }
+        Self { out: Buffer::new(4 * ring_size), cpus, ring_size, ..Self::default() }
     }
 
     fn index(&self, id: CounterId) -> Option<usize> {
@@ -73,18 +67,19 @@ impl Hub {
     }
 
     fn open_rings(&mut self, index: usize) -> Result<()> {
-        let rings = |cpus: &[u32], size| -> Result<Vec<Ring>> {
-            cpus.iter().map(|&cpu| Ring::on_cpu(self.keeper, cpu, size)).collect()
+        let rings = |cpus: &[u32], size| -> Result<Vec<RingBuffer>> {
+            cpus.iter().map(|&cpu| RingBuffer::on_cpu(self.writer_tid, cpu, size)).collect()
         };
         let small = self.small_size();
-        if self.tracks.is_empty() {
-            let tracks = rings(&self.cpus, small)?;
-            self.tracks = tracks.into_iter().map(|ring| (ring, Vec::new())).collect();
+        if self.side_band.is_empty() {
+            let side_band = rings(&self.cpus, small)?;
+            self.side_band = side_band.into_iter().map(|ring| (ring, Vec::new())).collect();
         }
         let stream = &mut self.streams[index];
-        if stream.lanes.is_empty() && stream.plan.id.mode().is_sampling() {
+        if stream.buffers.is_empty() && stream.plan.id.mode().is_sampling() {
             let cpus = stream.plan.id.cpu().map_or_else(|| self.cpus.clone(), |cpu| vec![cpu]);
-            stream.lanes = rings(&cpus, self.ring_size)?.into_iter().map(Lane::new).collect();
+            stream.buffers =
+                rings(&cpus, self.ring_size)?.into_iter().map(SampleBuffer::new).collect();
         }
         if stream.switches.is_empty() && stream.plan.flags.contains(Flags::LOG_PROCCSW) {
             let switches = rings(&self.cpus, small)?;
@@ -104,12 +99,12 @@ impl Hub {
             self.streams[index].members = Members::new(members.collect());
         }
         if subject.pid.is_none() && self.system_trackers.is_empty() {
-            let open = |(ring, _): &(Ring, _)| {
+            let open = |(ring, _): &(RingBuffer, _)| {
                 let cpu = ring.cpu.unwrap_or(0);
                 let tracker = open_tracker(Scope::Cpu(cpu), cpu)?;
                 tracker.send_to(&ring.anchor).map(|()| tracker)
             };
-            let trackers = self.tracks.iter().map(open).collect::<std::io::Result<_>>();
+            let trackers = self.side_band.iter().map(open).collect::<std::io::Result<_>>();
             self.system_trackers =
                 trackers.map_err(|cause| Error::system("cannot log it", cause))?;
             self.processes.introduce_all(&mut self.out);
@@ -120,8 +115,8 @@ impl Hub {
         {
             self.processes.introduce_kernel(&mut self.out);
         }
-        let tracks: Vec<&Ring> = self.tracks.iter().map(|(ring, _)| ring).collect();
-        let hook = Hook::open(&self.streams[index], subject, &tracks, self.small_size())?;
+        let side_band: Vec<&RingBuffer> = self.side_band.iter().map(|(ring, _)| ring).collect();
+        let hook = Hook::open(&self.streams[index], subject, &side_band, self.small_size())?;
         for &pid in &hook.processes {
             self.processes.introduce(pid, subject.awaits_exec, &mut self.out);
         }
@@ -138,8 +133,8 @@ impl Hub {
     /// A counter's overflows on `cpu` up to now.
     pub fn overflows(&mut self, id: CounterId, cpu: u32) -> Option<u64> {
         self.drain_fully();
-        let mut lanes = self.streams[self.index(id)?].lanes.iter();
-        Some(lanes.find(|lane| lane.ring.cpu == Some(cpu)).map_or(0, |lane| lane.overflows))
+        let buffers = &self.streams[self.index(id)?].buffers;
+        Some(buffers.iter().find(|it| it.ring.cpu == Some(cpu)).map_or(0, |it| it.overflows))
     }
 
     /// Logs what is left of the hooks for which `goes` holds, and closes them.
@@ -152,9 +147,9 @@ impl Hub {
         self.drain_fully();
         let stream = &mut self.streams[index];
         for mut hook in stream.hooks.extract_if(.., |hook| goes(hook.pid)) {
-            hook.family.settle(true, &stream.plan, &mut self.out);
-            for (index, lane) in stream.lanes.iter_mut().enumerate() {
-                lane.lost_before += hook.lost_in(index);
+            hook.exits.settle(true, &stream.plan, &mut self.out);
+            for (index, buffer) in stream.buffers.iter_mut().enumerate() {
+                buffer.lost_before += hook.lost_in(index);
             }
         }
         if stream.hooks.is_empty() {

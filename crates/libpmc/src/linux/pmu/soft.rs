@@ -1,24 +1,23 @@
 //! The perf events behind each software event, and behind the TSC.
 
-use std::{fs, io};
-
 use perf_event_open_sys::bindings as sys;
 use pmc_abi::{Caps, Class, EVENT_SOFT_FIRST};
 use pmc_events::Event;
 
-use super::events::NANOSECONDS;
-use super::perf::{Config, is_denial};
-use super::usage::Figure;
+use crate::linux::sys::NANOSECONDS;
+use crate::linux::sys::perf::{Config, is_denial};
+use crate::linux::sys::sysfs::{self, PMUS};
+use crate::linux::target::usage::UsageField;
 use crate::{Error, ErrorKind, Result};
 
 const TRACEFS: &str = "/sys/kernel/tracing";
 
 #[derive(Clone, Copy)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     /// A software event that happens in both rings.
-    Faults(u32, Figure),
+    Faults(u32, UsageField),
     /// One that happens only in the kernel.
-    Scheduler(u32, Option<Figure>),
+    Scheduler(u32, Option<UsageField>),
     /// CPU time, in ticks of this many per second.
     Clock(u64),
     /// The page-fault tracepoints, with a filter on the x86's error code.
@@ -28,19 +27,19 @@ pub(super) enum Kind {
 
 /// An event's code is its place here, so new ones go at the end.
 const SOFT: &[(&str, Kind)] = &[
-    ("PAGE_FAULT.ALL", Kind::Faults(sys::PERF_COUNT_SW_PAGE_FAULTS, Figure::Faults)),
+    ("PAGE_FAULT.ALL", Kind::Faults(sys::PERF_COUNT_SW_PAGE_FAULTS, UsageField::Faults)),
     // Bit 1 is a write, and bit 4 an instruction fetch.
     ("PAGE_FAULT.READ", Kind::FilteredFaults("!(error_code & 18)")),
     ("PAGE_FAULT.WRITE", Kind::FilteredFaults("error_code & 2")),
-    ("PAGE_FAULT.MINOR", Kind::Faults(sys::PERF_COUNT_SW_PAGE_FAULTS_MIN, Figure::MinorFaults)),
-    ("PAGE_FAULT.MAJOR", Kind::Faults(sys::PERF_COUNT_SW_PAGE_FAULTS_MAJ, Figure::MajorFaults)),
+    ("PAGE_FAULT.MINOR", Kind::Faults(sys::PERF_COUNT_SW_PAGE_FAULTS_MIN, UsageField::MinorFaults)),
+    ("PAGE_FAULT.MAJOR", Kind::Faults(sys::PERF_COUNT_SW_PAGE_FAULTS_MAJ, UsageField::MajorFaults)),
     ("CLOCK.HARD", Kind::Clock(1000)),
     ("CLOCK.STAT", Kind::Clock(127)),
     ("CLOCK.PROF", Kind::Clock(8128)),
     ("CPU_TIME", Kind::Clock(NANOSECONDS)),
     (
         "CONTEXT_SWITCHES",
-        Kind::Scheduler(sys::PERF_COUNT_SW_CONTEXT_SWITCHES, Some(Figure::Switches)),
+        Kind::Scheduler(sys::PERF_COUNT_SW_CONTEXT_SWITCHES, Some(UsageField::Switches)),
     ),
     ("CPU_MIGRATIONS", Kind::Scheduler(sys::PERF_COUNT_SW_CPU_MIGRATIONS, None)),
     ("LOCK.FAILED", Kind::Tracepoint("lock/contention_begin", None)),
@@ -51,21 +50,21 @@ const SOFT: &[(&str, Kind)] = &[
     ("INTR.STRAY", Kind::Tracepoint("irq/irq_handler_exit", Some("ret == 0"))),
 ];
 
-pub(super) fn soft_events() -> Vec<(String, u32)> {
+pub(crate) fn soft_events() -> Vec<(String, u32)> {
     SOFT.iter().map(|(name, _)| (*name).to_owned()).zip(EVENT_SOFT_FIRST..).collect()
 }
 
-pub(super) fn kind_of(event: &Event) -> Option<Kind> {
+pub(crate) fn kind_of(event: &Event) -> Option<Kind> {
     let entry = SOFT.get(event.code.wrapping_sub(EVENT_SOFT_FIRST) as usize);
     entry.map(|entry| entry.1).filter(|_| event.class == Class::SOFT)
 }
 
 /// A clock's ticks per second.
-pub(super) fn clock_rate(event: &Event) -> Option<u64> {
+pub(crate) fn clock_rate(event: &Event) -> Option<u64> {
     if let Some(Kind::Clock(rate)) = kind_of(event) { Some(rate) } else { None }
 }
 
-pub(super) fn soft_configs(kind: Kind, caps: Caps, cpu: Option<u32>) -> Result<Vec<Config>> {
+pub(crate) fn soft_configs(kind: Kind, caps: Caps, cpu: Option<u32>) -> Result<Vec<Config>> {
     let rings = caps.rings();
     let software = |config: u32| Config::new(sys::PERF_TYPE_SOFTWARE, config.into());
     match kind {
@@ -80,10 +79,8 @@ pub(super) fn soft_configs(kind: Kind, caps: Caps, cpu: Option<u32>) -> Result<V
         .collect(),
         _ if rings != Caps::USER | Caps::SYSTEM => {
             let qualifier = if rings == Caps::USER { "usr" } else { "os" };
-            let message = format!(
-                "Linux cannot honour the qualifier \"{qualifier}\" for this event; leave it out"
-            );
-            Err(Error::new(ErrorKind::Unsupported, message))
+            let why = format!("Linux cannot honour the qualifier \"{qualifier}\" for this event");
+            Err(Error::unsupported(why, "leave it out"))
         }
         Kind::Scheduler(config, _) => Ok(vec![software(config)]),
         Kind::Clock(_) if cpu.is_some() => Ok(vec![software(sys::PERF_COUNT_SW_CPU_CLOCK)]),
@@ -92,35 +89,25 @@ pub(super) fn soft_configs(kind: Kind, caps: Caps, cpu: Option<u32>) -> Result<V
     }
 }
 
-fn read_number(path: &str) -> io::Result<u32> {
-    fs::read_to_string(path)?.trim().parse().map_err(io::Error::other)
-}
-
 fn tracepoint(name: &str, filter: Option<&'static str>) -> Result<Config> {
-    let id = read_number(&format!("{TRACEFS}/events/{name}/id")).map_err(|cause| {
-        let (kind, why) = if is_denial(&cause) {
-            (ErrorKind::Denied, format!("this user may not read {TRACEFS}; run as root"))
-        } else if fs::exists(format!("{TRACEFS}/events")).unwrap_or(false) {
-            (ErrorKind::Unavailable, "this kernel does not have it".to_owned())
+    let refuse =
+        |kind, why: &str| Error::new(kind, format!("it needs the tracepoint {name}, and {why}"));
+    let id = sysfs::number(&format!("{TRACEFS}/events/{name}/id")).map_err(|cause| {
+        if is_denial(&cause) {
+            let why = format!("this user may not read {TRACEFS}");
+            refuse(ErrorKind::Denied, &why).with_remedy("run as root")
+        } else if sysfs::exists(&format!("{TRACEFS}/events")) {
+            refuse(ErrorKind::Unavailable, "this kernel does not have it")
         } else {
-            (
-                ErrorKind::Unavailable,
-                format!(
-                    "tracefs is not mounted; as root, run `mount -t tracefs tracefs {TRACEFS}`"
-                ),
-            )
-        };
-        Error::new(kind, format!("it needs the tracepoint {name}, and {why}"))
+            refuse(ErrorKind::Unavailable, "tracefs is not mounted")
+                .with_remedy(format!("as root, run `mount -t tracefs tracefs {TRACEFS}`"))
+        }
     })?;
-    Ok(Config { filter, ..Config::new(sys::PERF_TYPE_TRACEPOINT, id.into()) })
+    Ok(Config { filter, ..Config::new(sys::PERF_TYPE_TRACEPOINT, id) })
 }
 
-pub(super) fn tsc_config() -> Result<Config> {
-    let pmu = read_number("/sys/bus/event_source/devices/msr/type").map_err(|_| {
-        Error::new(
-            ErrorKind::Unavailable,
-            "this kernel has no \"msr\" PMU to read the TSC with; try CPU_TIME",
-        )
-    })?;
-    Ok(Config::new(pmu, 0))
+pub(crate) fn tsc_config() -> Result<Config> {
+    let why = "this kernel has no \"msr\" PMU to read the TSC with";
+    let missing = |_| Error::new(ErrorKind::Unavailable, why).with_remedy("try CPU_TIME");
+    Ok(Config::new(sysfs::number(&format!("{PMUS}/msr/type")).map_err(missing)?, 0))
 }

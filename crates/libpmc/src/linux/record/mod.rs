@@ -1,31 +1,33 @@
 //! The kernel's records: the attributes that fix their layout, and their fields.
 
+pub(crate) mod ring_buffer;
+
 use std::io;
 
 use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
 use pmc_abi::Caps;
 
-use crate::linux::perf::{Config, Scope};
+use crate::linux::sys::perf::{Config, Scope};
 
 /// The length of the pid, thread and time that end every record but a sample.
 const TRAILER: usize = 16;
 /// Where a sample's call chain or counts begin, after its address, pid, thread and time.
-pub(super) const SAMPLE_REST: usize = 32;
+pub(crate) const SAMPLE_BODY: usize = 32;
 
 /// The clock of every record, in nanoseconds.
-pub(in crate::linux) fn now() -> u64 {
+pub(crate) fn now() -> u64 {
     let time = nix::time::ClockId::CLOCK_MONOTONIC.now();
     time.map_or(0, |time| std::time::Duration::from(time).as_nanos() as u64)
 }
 
 /// An event that counts nothing, and that any user may open.
-pub(in crate::linux) fn dummy() -> Config {
+pub(crate) fn dummy() -> Config {
     let config = Config::new(sys::PERF_TYPE_SOFTWARE, sys::PERF_COUNT_SW_DUMMY.into());
     Config { rings: Caps::USER, ..config }
 }
 
 /// What all events that write records have in common. With no scope, it is not inherited.
-pub(in crate::linux) fn attributes(config: &Config, scope: Option<Scope>) -> perf_event_attr {
+pub(crate) fn attributes(config: &Config, scope: Option<Scope>) -> perf_event_attr {
     let mut attributes = config.attributes(scope.unwrap_or(Scope::Cpu(0)));
     attributes.sample_type =
         (sys::PERF_SAMPLE_IP | sys::PERF_SAMPLE_TID | sys::PERF_SAMPLE_TIME).into();
@@ -36,7 +38,7 @@ pub(in crate::linux) fn attributes(config: &Config, scope: Option<Scope>) -> per
 }
 
 /// Opens an event that gives its lost records when it is read, or before Linux 6.0 one that does not.
-pub(super) fn with_losses<T>(
+pub(crate) fn with_losses<T>(
     attributes: perf_event_attr,
     open: impl Fn(perf_event_attr) -> io::Result<T>,
 ) -> io::Result<T> {
@@ -49,9 +51,9 @@ pub(super) fn with_losses<T>(
 
 /// One record, with its header. A field past its end reads as 0.
 #[derive(Clone, Copy)]
-pub(in crate::linux) struct Raw<'a>(pub &'a [u8]);
+pub(crate) struct PerfRecord<'a>(pub &'a [u8]);
 
-impl<'a> Raw<'a> {
+impl<'a> PerfRecord<'a> {
     pub fn word(self, offset: usize) -> u32 {
         match self.0.split_at_checked(offset) {
             Some((_, &[a, b, c, d, ..])) => u32::from_ne_bytes([a, b, c, d]),
@@ -94,7 +96,7 @@ impl<'a> Raw<'a> {
     }
 
     /// All but its times: the part that is the same when two events report one occurrence.
-    pub fn substance(self) -> &'a [u8] {
+    pub fn without_times(self) -> &'a [u8] {
         let has_time = matches!(self.kind(), sys::PERF_RECORD_FORK | sys::PERF_RECORD_EXIT);
         &self.0[..self.0.len().saturating_sub(TRAILER + if has_time { 8 } else { 0 })]
     }

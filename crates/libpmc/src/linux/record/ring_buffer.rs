@@ -1,29 +1,24 @@
 //! The ring through which the kernel hands over an event's records.
 
 use std::io;
-use std::num::NonZeroUsize;
-use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
-use nix::sys::mman::{MapFlags, ProtFlags, mmap, munmap};
+use nix::sys::mman::ProtFlags;
 use nix::sys::prctl;
-use nix::unistd::{Pid, SysconfVar, sysconf};
-use perf_event_open_sys::bindings::{self as sys, perf_event_attr, perf_event_mmap_page};
+use nix::unistd::Pid;
+use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
 
-use super::raw::{Raw, attributes, dummy};
-use crate::linux::perf::{Config, Perf};
+use crate::linux::record::{PerfRecord, attributes, dummy};
+use crate::linux::sys::mapping::{Mapping, page_size};
+use crate::linux::sys::perf::{Config, Perf};
 use crate::{Error, ErrorKind, Result};
 
 /// No record of ours is longer.
 const RECORD_MAX: u64 = 8192;
 
-pub(in crate::linux) fn page_size() -> usize {
-    sysconf(SysconfVar::PAGE_SIZE).ok().flatten().map_or(4096, |size| size as usize)
-}
-
-pub(in crate::linux) struct Ring {
+pub(crate) struct RingBuffer {
     /// The event that owns the ring. Others can send their records to it.
     pub anchor: Arc<Perf>,
     /// The event to poll, until it hangs up.
@@ -31,7 +26,7 @@ pub(in crate::linux) struct Ring {
     /// The CPU whose events write to it, if it is only one.
     pub cpu: Option<u32>,
     /// Invariant: a control page and then `size` bytes, a power of two, are mapped here.
-    base: NonNull<perf_event_mmap_page>,
+    mapping: Mapping,
     page: usize,
     size: usize,
     head: u64,
@@ -45,10 +40,7 @@ pub(in crate::linux) struct Ring {
     has_filled: bool,
 }
 
-// SAFETY: the mapping belongs to this value alone, and not to a thread.
-unsafe impl Send for Ring {}
-
-impl Ring {
+impl RingBuffer {
     /// Opens an anchor with a ring of `size` bytes, or as much as the user may lock.
     pub fn open(
         config: &Config,
@@ -62,16 +54,15 @@ impl Ring {
             attributes.set_watermark(1);
             attributes.__bindgen_anon_2.wakeup_watermark = (size / 8) as u32;
             let anchor = Arc::new(config.open_as(attributes, tid, cpu, None)?);
-            let length = NonZeroUsize::new(page + size).ok_or(io::ErrorKind::InvalidInput)?;
+
             let access = ProtFlags::PROT_READ | ProtFlags::PROT_WRITE;
-            // SAFETY: the kernel picks the address, so no memory of ours is replaced.
-            match unsafe { mmap(None, length, access, MapFlags::MAP_SHARED, &*anchor, 0) } {
-                Ok(base) => {
+            match Mapping::new(&anchor, page + size, access) {
+                Ok(mapping) => {
                     return Ok(Self {
                         waker: Some(Arc::clone(&anchor)),
                         anchor,
                         cpu,
-                        base: base.cast(),
+                        mapping,
                         page,
                         size,
                         head: 0,
@@ -84,24 +75,27 @@ impl Ring {
                 }
                 Err(nix::Error::EPERM | nix::Error::ENOMEM) if size > page => size /= 2,
                 Err(nix::Error::EPERM) => {
-                    return Err(io::Error::other(
-                        "no locked memory is left for its buffers; lower PMC_LOG_BUFFER_KB, \
-                         or raise `ulimit -l` or kernel.perf_event_mlock_kb",
-                    ));
+                    let why =
+                        Error::new(ErrorKind::System, "no locked memory is left for its buffers");
+                    let remedy = "lower PMC_LOG_BUFFER_KB, or raise `ulimit -l` or kernel.perf_event_mlock_kb";
+                    return Err(io::Error::other(why.with_remedy(remedy)));
                 }
                 Err(cause) => return Err(cause.into()),
             }
         }
     }
 
-    /// A ring for the events of one CPU, which lasts as long as the thread `keeper`.
-    pub fn on_cpu(keeper: i32, cpu: u32, size: usize) -> Result<Self> {
-        Self::open(&dummy(), attributes(&dummy(), None), keeper, Some(cpu), size)
-            .map_err(|cause| Error::new(ErrorKind::System, format!("cannot log it: {cause}")))
+    /// A ring for the events of one CPU, which lasts as long as the thread `writer_tid`.
+    pub fn on_cpu(writer_tid: i32, cpu: u32, size: usize) -> Result<Self> {
+        Self::open(&dummy(), attributes(&dummy(), None), writer_tid, Some(cpu), size)
+            .map_err(|cause| {
+                cause.downcast().unwrap_or_else(|it| Error::new(ErrorKind::System, it))
+            })
+            .map_err(|error| error.during("cannot log it"))
     }
 
     fn ends(&self) -> (&AtomicU64, &AtomicU64) {
-        let page = self.base.as_ptr();
+        let page = self.mapping.base();
         // SAFETY: by the invariant both words are mapped and aligned, and we use them only so.
         unsafe {
             (
@@ -118,8 +112,8 @@ impl Ring {
     }
 
     /// The record whose time was last returned.
-    pub fn record(&self) -> Raw<'_> {
-        Raw(&self.record)
+    pub fn record(&self) -> PerfRecord<'_> {
+        PerfRecord(&self.record)
     }
 
     /// Gives that record's room back, and returns the time of the next.
@@ -143,7 +137,7 @@ impl Ring {
         // SAFETY: the kernel leaves the bytes from the tail to the head alone. Records are aligned
         // to 8 bytes, so a header never wraps, and both pieces are inside the mapping.
         unsafe {
-            let data = self.base.as_ptr().cast::<u8>().add(self.page);
+            let data = self.mapping.base().cast::<u8>().add(self.page);
             let length = usize::from(data.add(start + 6).cast::<u16>().read()).clamp(8, self.size);
             let first = length.min(self.size - start);
             self.record.clear();
@@ -169,7 +163,7 @@ impl Ring {
 
     /// The kernel tells of a loss only ahead of the next record that fits. This makes one in a ring
     /// that has been drained, by giving the calling thread its own name again on the ring's CPU.
-    pub fn provoke_loss_record(&mut self) -> io::Result<()> {
+    pub fn force_lost_record(&mut self) -> io::Result<()> {
         let (Some(cpu), true) = (self.cpu, self.take_filled()) else {
             return Ok(());
         };
@@ -183,12 +177,5 @@ impl Ring {
         sched_setaffinity(this, &there)?;
         let renamed = prctl::get_name().and_then(|name| prctl::set_name(&name));
         Ok(sched_setaffinity(this, &before).and(renamed)?)
-    }
-}
-
-impl Drop for Ring {
-    fn drop(&mut self) {
-        // SAFETY: this is the whole mapping, and nothing that borrows from it is left.
-        let _ = unsafe { munmap(self.base.cast(), self.page + self.size) };
     }
 }

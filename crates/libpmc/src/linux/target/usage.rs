@@ -1,15 +1,16 @@
-//! Figures from the kernel's resource usage, for a user who may not open a counter for them.
+//! Counts from the kernel's resource usage, for a user who may not open a counter for them.
 
-use std::{fs, io};
+use std::io;
 
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::unistd::Pid;
 
-use super::events::NANOSECONDS;
-use super::target::threads;
+use super::stat::ProcessStat;
+use crate::linux::sys::NANOSECONDS;
+use crate::linux::target::threads;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Figure {
+pub(crate) enum UsageField {
     Faults,
     MinorFaults,
     MajorFaults,
@@ -18,7 +19,7 @@ pub(super) enum Figure {
     CpuTime,
 }
 
-impl Figure {
+impl UsageField {
     /// The calling thread's figure so far.
     pub fn of_thread(self) -> io::Result<u64> {
         if self == Self::CpuTime {
@@ -49,8 +50,8 @@ impl Figure {
 
 /// One figure of the caller, or of a child that it has not reaped.
 #[derive(Clone, Copy)]
-pub(super) struct Usage {
-    pub figure: Figure,
+pub(crate) struct Usage {
+    pub figure: UsageField,
     pub pid: i32,
     /// Whether to add the children that the process has waited for.
     pub descendants: bool,
@@ -65,19 +66,18 @@ impl Usage {
             return Ok(of(UsageWho::RUSAGE_SELF)? + children);
         }
         match self.figure {
-            Figure::CpuTime => {
+            UsageField::CpuTime => {
                 let time = nix::time::clock_getcpuclockid(Pid::from_raw(self.pid))?.now()?;
                 Ok(std::time::Duration::from(time).as_nanos() as u64)
             }
-            Figure::Switches => Ok(threads(self.pid).map(|tid| self.switches_of(tid)).sum()),
+            UsageField::Switches => {
+                Ok(threads(self.pid).filter_map(|tid| ProcessStat::switches(self.pid, tid)).sum())
+            }
             _ => {
-                let stat = super::target::stat(self.pid)?;
-                let field = |index: usize| {
-                    stat.get(index).and_then(|text| text.parse().ok()).unwrap_or(0u64)
-                };
-                let with_children =
-                    |index| field(index) + if self.descendants { field(index + 1) } else { 0 };
-                Ok(self.figure.faults(with_children(7), with_children(9)))
+                let stat = ProcessStat::read(self.pid)?;
+                let sum =
+                    |[own, children]: [u64; 2]| own + if self.descendants { children } else { 0 };
+                Ok(self.figure.faults(sum(stat.minor_faults), sum(stat.major_faults)))
             }
         }
     }
@@ -86,31 +86,18 @@ impl Usage {
     pub fn at_exit(self) -> io::Result<u64> {
         // Only the wait status has the switches of threads that have ended, and it always includes
         // the children.
-        if !self.descendants && self.figure != Figure::Switches {
+        if !self.descendants && self.figure != UsageField::Switches {
             return self.now();
         }
         // SAFETY: all zeros is a valid value of both structures, which are all that the call writes.
         // The C library's waitid has no argument for the usage.
         unsafe {
             let (mut info, mut usage): (libc::siginfo_t, libc::rusage) = std::mem::zeroed();
-            let options = libc::WEXITED | libc::WNOWAIT;
-            let result = libc::syscall(
-                libc::SYS_waitid,
-                libc::P_PID,
-                self.pid,
-                &raw mut info,
-                options,
-                &raw mut usage,
-            );
+            let (info, options, to) =
+                (&raw mut info, libc::WEXITED | libc::WNOWAIT, &raw mut usage);
+            let result = libc::syscall(libc::SYS_waitid, libc::P_PID, self.pid, info, options, to);
             nix::errno::Errno::result(result)?;
             Ok(self.figure.pick(&usage))
         }
-    }
-
-    fn switches_of(self, tid: i32) -> u64 {
-        let status =
-            fs::read_to_string(format!("/proc/{}/task/{tid}/status", self.pid)).unwrap_or_default();
-        let counts = status.lines().filter_map(|line| line.split_once("voluntary_ctxt_switches:"));
-        counts.filter_map(|(_, count)| count.trim().parse::<u64>().ok()).sum()
     }
 }

@@ -1,5 +1,8 @@
 //! Opening a counter's events on a process, all its threads and its descendants.
 
+pub(crate) mod stat;
+pub(crate) mod usage;
+
 use std::collections::BTreeSet;
 use std::os::fd::{AsFd, FromRawFd, OwnedFd};
 use std::sync::atomic::{AtomicI32, Ordering};
@@ -8,17 +11,17 @@ use std::{fs, io};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use pmc_abi::rules::Refusal;
 
-use super::perf::{Config, Perf, Scope, failure, is_denial};
 use crate::error::IntoError;
+use crate::linux::sys::perf::{Config, Perf, Scope, failure, is_denial};
 use crate::{Error, ErrorKind, Result};
 
 /// How often to try a process that keeps creating threads or children.
 const ATTEMPTS: u32 = 1000;
 
 /// The log's thread, whose work is not the owner's.
-pub(super) static UNCOUNTED_THREAD: AtomicI32 = AtomicI32::new(0);
+pub(crate) static UNCOUNTED_THREAD: AtomicI32 = AtomicI32::new(0);
 
-pub(super) fn threads(pid: i32) -> impl Iterator<Item = i32> {
+pub(crate) fn threads(pid: i32) -> impl Iterator<Item = i32> {
     let entries = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten();
     let is_ours = pid == std::process::id().cast_signed();
     let uncounted = is_ours.then(|| UNCOUNTED_THREAD.load(Ordering::Relaxed));
@@ -28,30 +31,20 @@ pub(super) fn threads(pid: i32) -> impl Iterator<Item = i32> {
 }
 
 fn children(pid: i32, threads: &BTreeSet<i32>) -> BTreeSet<i32> {
-    let of =
-        |tid| fs::read_to_string(format!("/proc/{pid}/task/{tid}/children")).unwrap_or_default();
-    let lists: Vec<String> = threads.iter().map(of).collect();
-    lists
-        .iter()
-        .flat_map(|list| list.split_whitespace())
-        .filter_map(|child| child.parse().ok())
-        .collect()
-}
-
-/// The fields of `/proc/PID/stat` after the name, from the state on.
-pub(super) fn stat(pid: i32) -> io::Result<Vec<String>> {
-    let line = String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/stat"))?).into_owned();
-    Ok(line.rsplit(')').next().unwrap_or_default().split_whitespace().map(str::to_owned).collect())
+    let of = |tid| fs::read_to_string(format!("/proc/{pid}/task/{tid}/children")).ok();
+    let list = Vec::from_iter(threads.iter().filter_map(of)).join(" ");
+    list.split_whitespace().filter_map(|child| child.parse().ok()).collect()
 }
 
 /// The parent of `pid`, then its parent, and so on.
-pub(super) fn ancestors(pid: i32) -> impl Iterator<Item = i32> {
-    let parent = |&pid: &i32| stat(pid).ok()?.get(1)?.parse().ok().filter(|&parent| parent > 0);
+pub(crate) fn ancestors(pid: i32) -> impl Iterator<Item = i32> {
+    let parent =
+        |&pid: &i32| Some(stat::ProcessStat::read(pid).ok()?.parent).filter(|&parent| parent > 0);
     std::iter::successors(Some(pid), parent).skip(1)
 }
 
 /// A process, which stays the same one if its pid is used again.
-pub(super) struct Process(OwnedFd);
+pub(crate) struct Process(OwnedFd);
 
 impl Process {
     pub fn open(pid: i32) -> Result<Self> {
@@ -76,7 +69,7 @@ impl Process {
 }
 
 /// Opens `configs` on one thread. A thread that has ended gives none.
-pub(super) fn open_thread(configs: &[Config], scope: Scope) -> Result<Vec<Perf>> {
+pub(crate) fn open_thread(configs: &[Config], scope: Scope) -> Result<Vec<Perf>> {
     configs.iter().map(|config| config.open(scope)).collect::<io::Result<_>>().or_else(|cause| {
         match cause.raw_os_error() {
             Some(libc::ESRCH) => Ok(Vec::new()),
@@ -87,7 +80,7 @@ pub(super) fn open_thread(configs: &[Config], scope: Scope) -> Result<Vec<Perf>>
 }
 
 /// Opens `configs` as [`on_each_thread`] does.
-pub(super) fn open_process(
+pub(crate) fn open_process(
     configs: &[Config],
     pid: i32,
     descendants: bool,
@@ -102,7 +95,7 @@ pub(super) fn open_process(
 ///
 /// A thread or child that appears meanwhile may or may not have inherited, so it could be counted
 /// twice or never. Then this starts again.
-pub(super) fn on_each_thread<T>(
+pub(crate) fn on_each_thread<T>(
     pid: i32,
     descendants: bool,
     open: impl Fn(i32) -> Result<Vec<T>>,
@@ -123,14 +116,11 @@ pub(super) fn on_each_thread<T>(
         }
         let (children_now, threads_now) = look();
         if threads_now.is_subset(&threads) && children_now.is_subset(&children) {
-            return if events.is_empty() {
-                Err(Refusal::NoSuchProcess.into_error())
-            } else {
-                Ok((events, children))
-            };
+            let opened = (!events.is_empty()).then_some((events, children));
+            return opened.ok_or_else(|| Refusal::NoSuchProcess.into_error());
         }
     }
-    let message = "the process creates threads or children too fast to be attached exactly; \
-                   stop it with SIGSTOP for the moment of attaching";
-    Err(Error::new(ErrorKind::Busy, message))
+    let why = "the process creates threads or children too fast to be attached exactly";
+    let remedy = "stop it with SIGSTOP for the moment of attaching";
+    Err(Error::new(ErrorKind::Busy, why).with_remedy(remedy))
 }

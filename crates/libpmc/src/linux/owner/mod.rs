@@ -1,5 +1,9 @@
 //! This process's counters, which on FreeBSD the kernel would keep.
 
+pub(crate) mod current;
+mod logging;
+mod peers;
+
 use std::fs::File;
 use std::path::PathBuf;
 
@@ -9,23 +13,24 @@ use pmc_abi::rules::{Refusal, check_allocate, check_caps, check_target, writes_t
 use pmc_abi::{COUNTERS_MAX, Caps, Class, CounterId, Flags};
 use pmc_events::Event;
 
-use super::counter::Counter;
-use super::events::{Choice, Meter};
-use super::extras::SYSFS;
-use super::hardware;
-use super::ledger::{Entry, Ledger};
-use super::log::{Log, check_flags, check_sampler};
-use super::machine::rows_of;
-use super::target::Process;
+use crate::arch::x86_pmu;
 use crate::error::{IntoError, OrRefuse};
+use crate::linux::counter::PerfCounter;
+use crate::linux::log::{LogFile, check_flags, check_sampler};
+use crate::linux::pmu::features;
+use crate::linux::pmu::meter::{Choice, Meter};
+use crate::linux::rows::numbering::rows_of;
+use crate::linux::rows::{Entry, RowTable};
+use crate::linux::target::Process;
 use crate::{Machine, Result};
 
-pub(super) struct Owner {
+#[derive(Default)]
+pub(crate) struct Owner {
     pid: i32,
-    pub counters: Vec<Counter>,
+    pub counters: Vec<PerfCounter>,
     /// The rows of the counters that threads keep for themselves, each with its thread.
     threads: Vec<(Pid, Entry)>,
-    pub log: Option<Log>,
+    pub log: Option<LogFile>,
     /// Our file in the runtime directory, whose lock shows that we are alive.
     file: Option<File>,
     /// That directory, as of the last change to our counters.
@@ -36,19 +41,10 @@ pub(super) struct Owner {
 
 impl Owner {
     pub fn new() -> Self {
-        let pid = std::process::id().cast_signed();
-        Self {
-            pid,
-            counters: Vec::new(),
-            threads: Vec::new(),
-            log: None,
-            file: None,
-            directory: PathBuf::new(),
-            calls: (0, 0),
-        }
+        Self { pid: std::process::id().cast_signed(), ..Self::default() }
     }
 
-    pub fn counter(&mut self, id: CounterId) -> Result<&mut Counter> {
+    pub fn counter(&mut self, id: CounterId) -> Result<&mut PerfCounter> {
         let missing = if self.counters.is_empty() && self.log.is_none() {
             Refusal::NotAnOwner
         } else {
@@ -58,51 +54,47 @@ impl Owner {
     }
 
     /// Locks the runtime directory, and reads every owner's counters.
-    pub fn ledger(&self) -> Ledger {
-        Ledger::lock(self.pid, self.entries())
+    pub fn row_table(&self) -> RowTable {
+        RowTable::lock(self.pid, self.entries(None))
     }
 
     /// Locks the directory that has our counters, and reads neither it nor the environment.
-    fn own_ledger(&self) -> Ledger {
-        Ledger::lock_unread(self.directory.clone(), self.pid, self.entries())
+    fn own_table(&self) -> RowTable {
+        RowTable::lock_unread(self.directory.clone(), self.pid, self.entries(None))
     }
 
-    fn entries(&self) -> Vec<Entry> {
-        self.entries_for(None)
-    }
-
-    /// Those that cover `thread`, or any thread. Different threads can have the same row.
-    fn entries_for(&self, thread: Option<Pid>) -> Vec<Entry> {
+    /// Our counters that cover `thread`, or any thread. Different threads can have the same row.
+    fn entries(&self, thread: Option<Pid>) -> Vec<Entry> {
         let counters = self.counters.iter().map(|counter| counter.entry(self.pid));
         let own = self.threads.iter().filter(|(tid, _)| thread.is_none_or(|wanted| wanted == *tid));
         counters.chain(own.map(|(_, entry)| entry.clone())).collect()
     }
 
-    fn publish(&mut self, ledger: &Ledger) {
-        let entries = self.entries();
-        self.directory.clone_from(&ledger.path);
-        ledger.publish(&mut self.file, &entries);
+    fn publish(&mut self, table: &RowTable) {
+        let entries = self.entries(None);
+        self.directory.clone_from(&table.path);
+        table.publish(&mut self.file, &entries);
     }
 
     /// Adds our calls to the user's totals, and returns those.
-    pub fn flush_calls(&mut self, ledger: &Ledger) -> (u32, u32) {
-        ledger.add_calls(&mut self.calls)
+    pub fn flush_calls(&mut self, table: &RowTable) -> (u32, u32) {
+        table.add_calls(&mut self.calls)
     }
 
-    /// Checks a request, and finds it a row, which stays free for as long as the ledger is held.
+    /// Checks a request, and finds it a row, which stays free for as long as the table is held.
     fn find_row(
         &self,
         machine: &Machine,
         event: &Event,
         request: &Allocate,
         thread: Option<Pid>,
-    ) -> Result<(CounterId, Flags, Choice, Ledger)> {
+    ) -> Result<(CounterId, Flags, Choice, RowTable)> {
         let ours = pmc_abi::Flags::from_bits_retain(request.flags) & crate::request::LOG_THREADS;
         let request = &Allocate { flags: request.flags & !ours.bits(), ..*request };
         let (mode, flags) = check_allocate(request, &machine.cpus()).or_refuse()?;
         let flags = flags | ours;
         let caps = machine.class(event.class).map_or(Caps::empty(), |class| class.caps);
-        SYSFS.check(event, request)?;
+        features::check(event, request)?;
         check_caps(request.caps, mode, caps).or_refuse()?;
         let cpu = mode.is_system().then_some(request.cpu);
         self.check_peers(event, (mode, flags), cpu)?;
@@ -114,19 +106,14 @@ impl Owner {
             check_sampler(&meter, (mode, flags), cpu.unwrap_or(any_cpu))?;
         }
 
-        let ledger = Ledger::lock(self.pid, self.entries_for(thread));
-        let available = ledger.rows(cpu, request.turn()).available(event.class == Class::TSC);
+        let table = RowTable::lock(self.pid, self.entries(thread));
+        let available = table.rows(cpu, request.turn()).available(event.class == Class::TSC);
         let siblings = self.counters.iter().filter(|counter| counter.id.cpu() == cpu).count();
-        let row = hardware::pick_row(event, rows_of(machine, event.class), available)
+        let row = x86_pmu::pick_row(event, rows_of(machine, event.class), available)
             .filter(|_| siblings < COUNTERS_MAX);
-        let id = CounterId::new(
-            request.cpu,
-            mode,
-            event.class,
-            row.ok_or(Refusal::NoFreeRow).or_refuse()?,
-        )
-        .in_turn(request.turn());
-        Ok((id, flags, (meter, trial), ledger))
+        let row = row.ok_or(Refusal::NoFreeRow).or_refuse()?;
+        let id = CounterId::new(request.cpu, mode, event.class, row).in_turn(request.turn());
+        Ok((id, flags, (meter, trial), table))
     }
 
     pub fn allocate(
@@ -135,17 +122,17 @@ impl Owner {
         event: &Event,
         request: &Allocate,
     ) -> Result<CounterId> {
-        let (id, flags, meter, ledger) = self.find_row(machine, event, request, None)?;
-        self.counters.push(Counter::new(id, event, flags, meter, request.count)?);
-        self.publish(&ledger);
-        self.if_logging(id, Counter::declare)?;
+        let (id, flags, meter, table) = self.find_row(machine, event, request, None)?;
+        self.counters.push(PerfCounter::new(id, event, flags, meter, request.count)?);
+        self.publish(&table);
+        self.if_logging(id, PerfCounter::declare)?;
         Ok(id)
     }
 
     pub fn release(&mut self, id: CounterId) -> Result<()> {
         self.counter(id)?;
         // The counter goes even if it cannot be read.
-        let _ = self.if_logging(id, |counter, hub| counter.leave_log(hub, true));
+        let _ = self.if_logging(id, |counter, recorder| counter.leave_log(recorder, true));
         self.counters.retain(|counter| counter.id != id);
         self.publish_release();
         Ok(())
@@ -158,10 +145,10 @@ impl Owner {
         event: &Event,
         request: &Allocate,
     ) -> Result<(CounterId, Choice)> {
-        let (id, _, meter, ledger) = self.find_row(machine, event, request, Some(gettid()))?;
+        let (id, _, meter, table) = self.find_row(machine, event, request, Some(gettid()))?;
         let (owner, targets) = (self.pid, vec![self.pid]);
         self.threads.push((gettid(), Entry { owner, id, event: event.code, period: 0, targets }));
-        self.publish(&ledger);
+        self.publish(&table);
         Ok((id, meter))
     }
 
@@ -172,10 +159,10 @@ impl Owner {
     }
 
     fn publish_release(&mut self) {
-        let ledger = self.own_ledger();
-        self.publish(&ledger);
+        let table = self.own_table();
+        self.publish(&table);
         if self.counters.is_empty() && self.threads.is_empty() {
-            self.flush_calls(&ledger);
+            self.flush_calls(&table);
         }
     }
 
@@ -183,47 +170,41 @@ impl Owner {
     pub fn attach(&mut self, id: CounterId, pid: i32, from_exec: bool) -> Result<()> {
         check_target(id.mode(), pid).or_refuse()?;
         // No other program has heard of a child that is only now being launched.
-        let ledger = if from_exec { self.own_ledger() } else { self.ledger() };
+        let table = if from_exec { self.own_table() } else { self.row_table() };
         let owner = self.pid;
         let clashes = |other: &&Entry| {
             other.id.row() == id.row()
                 && !(other.owner == owner && other.id.takes_turns_with(id.turn()))
         };
         let is_taken =
-            |pid| ledger.entries.iter().filter(clashes).any(|other| other.targets.contains(&pid));
-        let watches = self.counters.iter().flat_map(Counter::watches).collect();
-        let added = self.counter(id)?.attach(
-            if pid == 0 { owner } else { pid },
-            owner,
-            from_exec,
-            &watches,
-            is_taken,
-        )?;
-        self.publish(&ledger);
-        self.if_logging(id, |_, hub| {
-            added.into_iter().for_each(|pid| hub.log_attach(id, pid));
+            |pid| table.entries.iter().filter(clashes).any(|other| other.targets.contains(&pid));
+        let watches = self.counters.iter().flat_map(PerfCounter::watches).collect();
+        let pid = if pid == 0 { owner } else { pid };
+        let added = self.counter(id)?.attach(pid, owner, from_exec, &watches, is_taken)?;
+        self.publish(&table);
+        self.if_logging(id, |_, recorder| {
+            added.into_iter().for_each(|pid| recorder.log_attach(id, pid));
             Ok(())
         })
     }
 
     pub fn detach(&mut self, id: CounterId, pid: i32) -> Result<()> {
         let pid = if pid == 0 { self.pid } else { pid };
-        let ledger = self.ledger();
+        let table = self.row_table();
         let counter = self.counter(id)?;
         Process::open(pid)?;
         if !counter.detach(pid)? {
-            let is_target = ledger.entries.iter().any(|entry| entry.targets.contains(&pid));
-            return Err(
-                if is_target { Refusal::NotAttached } else { Refusal::NotATarget }.into_error()
-            );
+            let is_target = table.entries.iter().any(|entry| entry.targets.contains(&pid));
+            let refusal = if is_target { Refusal::NotAttached } else { Refusal::NotATarget };
+            return Err(refusal.into_error());
         }
-        self.publish(&ledger);
-        self.if_logging(id, |counter, hub| counter.log_detach(hub, pid))
+        self.publish(&table);
+        self.if_logging(id, |counter, recorder| counter.log_detach(recorder, pid))
     }
 
     pub fn set_period(&mut self, id: CounterId, period: u64) -> Result<()> {
         self.counter(id)?.set_period(period)?;
-        self.publish(&self.ledger());
-        self.if_logging(id, Counter::declare)
+        self.publish(&self.row_table());
+        self.if_logging(id, PerfCounter::declare)
     }
 }

@@ -18,7 +18,7 @@ use nix::unistd::{UnlinkatFlags, geteuid, unlinkat};
 const PATIENCE: Duration = Duration::from_secs(2);
 
 /// Where this user's directory should be.
-pub(super) fn path() -> PathBuf {
+pub(crate) fn path() -> PathBuf {
     // SAFETY: the call only reads what the kernel gave the program at its start.
     let is_set_id = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
     let is_usable = |value: &OsString| !value.is_empty() && !is_set_id;
@@ -46,7 +46,7 @@ fn check_private(metadata: &Metadata, exposing: u32) -> io::Result<()> {
 }
 
 /// A directory that only this user can change, locked until this is dropped.
-pub(super) struct Directory {
+pub(crate) struct Directory {
     file: File,
     /// The write permissions of those others who may enter it.
     exposing: u32,

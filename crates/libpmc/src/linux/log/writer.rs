@@ -11,8 +11,8 @@ use std::thread::JoinHandle;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::Shared;
-use crate::linux::background;
-use crate::linux::perf::Perf;
+use crate::linux::sys::background;
+use crate::linux::sys::perf::Perf;
 use crate::linux::target::UNCOUNTED_THREAD;
 
 /// How long a record can wait in a ring that is slow to fill.
@@ -20,7 +20,7 @@ const INTERVAL_MS: u8 = 100;
 /// How much to write before looking at the rings again.
 const BURST: usize = 1 << 20;
 
-struct Pump {
+struct Writer {
     shared: Arc<Shared>,
     file: File,
     /// The most that one write can take without blocking, once `poll` allows it.
@@ -35,19 +35,19 @@ struct Pump {
 pub(super) fn spawn(shared: Arc<Shared>, file: File) -> io::Result<(JoinHandle<()>, i32)> {
     let kind = file.metadata()?.file_type();
     let piece = if kind.is_file() || kind.is_block_device() { BURST } else { libc::PIPE_BUF };
-    let pump = Pump { shared, file, piece, batch: Vec::new(), done: 0 };
+    let writer = Writer { shared, file, piece, batch: Vec::new(), done: 0 };
     let (sender, receiver) = mpsc::channel();
     let thread = background::spawn("pmc-log", move || {
         let tid = nix::unistd::gettid().as_raw();
         UNCOUNTED_THREAD.store(tid, Ordering::Relaxed);
         let _ = sender.send(tid);
-        pump.run();
+        writer.run();
         let _ = UNCOUNTED_THREAD.compare_exchange(tid, 0, Ordering::Relaxed, Ordering::Relaxed);
     })?;
     Ok((thread, receiver.recv().map_err(io::Error::other)?))
 }
 
-impl Pump {
+impl Writer {
     fn run(mut self) {
         let shared = Arc::clone(&self.shared);
         loop {
@@ -55,18 +55,19 @@ impl Pump {
             if state.must_quit {
                 return;
             }
-            state.hub.drain();
+            state.recorder.drain();
             if state.failure.is_some() {
-                state.hub.out.bytes.clear();
+                state.recorder.out.bytes.clear();
             }
             if self.done == self.batch.len() {
                 self.batch.clear();
                 self.done = 0;
-                std::mem::swap(&mut self.batch, &mut state.hub.out.bytes);
+                std::mem::swap(&mut self.batch, &mut state.recorder.out.bytes);
                 state.unwritten = self.batch.len();
             }
-            let places = state.hub.places().into_iter();
-            let wakers: Vec<_> = places.filter_map(|at| state.hub.ring(at).waker.clone()).collect();
+            let buffer_ids = state.recorder.buffer_ids().into_iter();
+            let wakers: Vec<_> =
+                buffer_ids.filter_map(|at| state.recorder.ring(at).waker.clone()).collect();
             drop(state);
 
             let result = self.write();
@@ -108,18 +109,18 @@ impl Pump {
 
     /// Sleeps until a ring fills, the owner calls, or the file takes more.
     fn wait(&self, wakers: &[Arc<Perf>]) {
-        let readable = wakers.iter().map(|event| event.as_fd()).chain([self.shared.bell.as_fd()]);
+        let readable = wakers.iter().map(|event| event.as_fd()).chain([self.shared.wakeup.as_fd()]);
         let mut fds: Vec<_> = readable.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
         if self.done < self.batch.len() {
             fds.push(PollFd::new(self.file.as_fd(), PollFlags::POLLOUT));
         }
         let _ = poll(&mut fds, PollTimeout::from(INTERVAL_MS));
-        let _ = self.shared.bell.read();
+        let _ = self.shared.wakeup.read();
         for (event, fd) in wakers.iter().zip(&fds) {
             if fd.revents().is_some_and(|events| events.contains(PollFlags::POLLHUP)) {
-                let hub = &mut self.shared.lock().hub;
-                for place in hub.places() {
-                    hub.ring(place).waker.take_if(|waker| Arc::ptr_eq(waker, event));
+                let recorder = &mut self.shared.lock().recorder;
+                for place in recorder.buffer_ids() {
+                    recorder.ring(place).waker.take_if(|waker| Arc::ptr_eq(waker, event));
                 }
             }
         }

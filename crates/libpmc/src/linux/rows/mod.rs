@@ -5,6 +5,9 @@
 //! event and period, then its targets. Its owner holds a POSIX lock on it, which no child inherits
 //! and which ends with an exec or an exit.
 
+mod directory;
+pub(crate) mod numbering;
+
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read};
@@ -15,7 +18,7 @@ use nix::fcntl::{FcntlArg, fcntl};
 use pmc_abi::CounterId;
 use pmc_abi::rules::{Relation, Rows, row_bit};
 
-use super::runtime::{self, Directory};
+use self::directory::Directory;
 use crate::error::OrRefuse;
 use crate::{Error, ErrorKind, Result};
 
@@ -24,7 +27,7 @@ const FILE_MAX: u64 = 4 << 20;
 
 /// A counter, as other programs see it.
 #[derive(Clone)]
-pub(super) struct Entry {
+pub(crate) struct Entry {
     pub owner: i32,
     pub id: CounterId,
     pub event: u32,
@@ -32,9 +35,9 @@ pub(super) struct Entry {
     pub targets: Vec<i32>,
 }
 
-/// The directory's state, locked until this is dropped. Where there is no directory that can be
-/// trusted, it has only the caller's own counters.
-pub(super) struct Ledger {
+/// Who holds each row, and which rows are disabled. The directory is locked until this is dropped.
+/// Where there is no directory that can be trusted, it has only the caller's own counters.
+pub(crate) struct RowTable {
     pub path: PathBuf,
     directory: io::Result<Directory>,
     caller: i32,
@@ -83,7 +86,7 @@ fn try_lock(file: &File) -> nix::Result<i32> {
     fcntl(file, FcntlArg::F_SETLK(&whole))
 }
 
-impl Ledger {
+impl RowTable {
     /// Locks the directory at `path`, for a caller that only writes to it.
     pub fn lock_unread(path: PathBuf, caller: i32, own: Vec<Entry>) -> Self {
         let directory = Directory::lock(&path);
@@ -92,7 +95,7 @@ impl Ledger {
 
     /// Reads the directory, and removes the files of owners that have died.
     pub fn lock(caller: i32, own: Vec<Entry>) -> Self {
-        let mut this = Self::lock_unread(runtime::path(), caller, own);
+        let mut this = Self::lock_unread(directory::path(), caller, own);
         let Ok(directory) = &this.directory else { return this };
         for line in directory.open("disabled", false).iter().flat_map(read_lines) {
             if let [cpu, rows] = line[..] {
@@ -155,10 +158,8 @@ impl Ledger {
             self.disabled.iter().map(|(cpu, rows)| format!("{cpu} {rows}\n")).collect();
         let unusable = |path: &Path, cause: &io::Error, remedy: &str| {
             let (path, why) = (path.display(), Error::os(ErrorKind::System, cause));
-            let message = format!(
-                "cannot keep state in {path}: {why}; {remedy}set PMC_RUNTIME_DIR to a directory of your own"
-            );
-            Error::new(ErrorKind::System, message)
+            Error::new(ErrorKind::System, format!("cannot keep state in {path}: {why}"))
+                .with_remedy(format!("{remedy}set PMC_RUNTIME_DIR to a directory of your own"))
         };
         let directory = self.directory.as_ref().map_err(|cause| unusable(&self.path, cause, ""))?;
         (directory.open("disabled", true).and_then(|file| overwrite(&file, &text)))

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use pmc_abi::CounterId;
 use pmc_abi::rules::Refusal;
 
-use super::counter::Counter;
-use super::log::{Hub, Log, Shared};
-use super::owner::Owner;
 use crate::error::{IntoError, OrRefuse};
+use crate::linux::counter::PerfCounter;
+use crate::linux::log::{LogFile, Recorder, Shared};
+use crate::linux::owner::Owner;
 use crate::{Machine, Result};
 
 impl Owner {
-    pub fn log(&mut self) -> Result<&mut Log> {
+    pub fn log(&mut self) -> Result<&mut LogFile> {
         self.log.as_mut().ok_or(Refusal::NoLogToUse).or_refuse()
     }
 
@@ -25,11 +25,11 @@ impl Owner {
     pub fn if_logging(
         &mut self,
         id: CounterId,
-        change: impl FnOnce(&mut Counter, &mut Hub) -> Result<()>,
+        change: impl FnOnce(&mut PerfCounter, &mut Recorder) -> Result<()>,
     ) -> Result<()> {
         let Some(log) = self.log.as_ref().filter(|log| !log.is_closed) else { return Ok(()) };
         let counter = self.counters.iter_mut().find(|c| c.id == id && c.writes_to_log());
-        counter.map_or(Ok(()), |counter| log.change(|hub| change(counter, hub)))
+        counter.map_or(Ok(()), |counter| log.change(|recorder| change(counter, recorder)))
     }
 
     fn ids(&self) -> Vec<CounterId> {
@@ -40,9 +40,9 @@ impl Owner {
         if self.log.is_some() {
             return Err(Refusal::LogExists.into_error());
         }
-        self.log = Some(Log::open(file, machine)?);
+        self.log = Some(LogFile::open(file, machine)?);
         let joined =
-            self.ids().into_iter().try_for_each(|id| self.if_logging(id, Counter::join_log));
+            self.ids().into_iter().try_for_each(|id| self.if_logging(id, PerfCounter::join_log));
         if joined.is_err() {
             self.take_log()?.finish();
         }
@@ -53,7 +53,7 @@ impl Owner {
     pub fn close_log(&mut self) -> Result<Arc<Shared>> {
         self.log()?;
         for id in self.ids() {
-            self.if_logging(id, |counter, hub| counter.leave_log(hub, true))?;
+            self.if_logging(id, |counter, recorder| counter.leave_log(recorder, true))?;
         }
         let log = self.log()?;
         log.close();
@@ -61,11 +61,11 @@ impl Owner {
     }
 
     /// Stops the counters that need the log, and gives it up.
-    pub fn take_log(&mut self) -> Result<Log> {
+    pub fn take_log(&mut self) -> Result<LogFile> {
         self.log()?;
         // The log goes even if a counter cannot be read.
         for id in self.ids() {
-            let _ = self.if_logging(id, |counter, hub| counter.leave_log(hub, false));
+            let _ = self.if_logging(id, |counter, recorder| counter.leave_log(recorder, false));
         }
         for counter in self.counters.iter_mut().filter(|counter| counter.depends_on_log()) {
             let _ = counter.stop();

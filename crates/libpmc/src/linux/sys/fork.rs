@@ -50,12 +50,9 @@ pub(crate) fn during_fork<T>(
 
     let (mut serve, mut served) = (Some(serve), None);
     let mut work = || served = serve.take().map(|serve| catch_unwind(AssertUnwindSafe(serve)));
+    let work: NonNull<dyn FnMut() + '_> = NonNull::from(&mut work);
     // SAFETY: this only hides the closure's lifetime, and no panic can skip taking it back.
-    PENDING.set(Some(unsafe {
-        std::mem::transmute::<NonNull<dyn FnMut() + '_>, NonNull<dyn FnMut()>>(NonNull::from(
-            &mut work,
-        ))
-    }));
+    PENDING.set(Some(unsafe { std::mem::transmute::<NonNull<_>, NonNull<dyn FnMut()>>(work) }));
     let spawned = catch_unwind(AssertUnwindSafe(spawn));
     PENDING.set(None);
     served.transpose().unwrap_or_else(|panic| resume_unwind(panic)).transpose()?;

@@ -1,30 +1,30 @@
 //! How Linux counts each event, and what is left to a user whom it does not allow that.
 
+use perf_event_open_sys::bindings::PERF_TYPE_RAW;
 use pmc_abi::rules::Refusal;
 use pmc_abi::{Caps, Class};
 use pmc_events::Event;
 
-use super::extras::{ENERGY_UNITS_PER_JOULE, SYSFS};
-use super::hardware;
-use super::perf::{Config, Figures, Perf, Scope, failure, is_denial, remedy};
-use super::soft::{Kind, clock_rate, kind_of, soft_configs, tsc_config};
-use super::usage::Figure;
+use super::{energy, features};
+use crate::arch::x86_pmu;
 use crate::error::OrRefuse;
+use crate::linux::pmu::soft::{Kind, clock_rate, kind_of, soft_configs, tsc_config};
+use crate::linux::sys::NANOSECONDS;
+use crate::linux::sys::perf::{Config, Counts, Perf, Scope, denied, failure, is_denial};
+use crate::linux::target::usage::UsageField;
 use crate::{Error, ErrorKind, Reading, Result, Source, Turns};
-
-pub(super) const NANOSECONDS: u64 = 1_000_000_000;
 
 /// Where a counter's figures come from.
 #[derive(Clone, Debug)]
-pub(super) enum Feed {
+pub(crate) enum Feed {
     /// The sum of these events.
     Perf(Vec<Config>),
-    Usage(Figure),
+    Usage(UsageField),
 }
 
 /// How an event is measured for this user.
 #[derive(Clone, Debug)]
-pub(super) struct Meter {
+pub(crate) struct Meter {
     pub feed: Feed,
     pub source: Source,
     /// For a clock, whose feed is in nanoseconds, its ticks per second.
@@ -37,7 +37,7 @@ pub(super) struct Meter {
 
 /// A meter, and the event that was opened to try it. That is best kept until a real one is open:
 /// Linux patches its own code, on all CPUs, for the first event of a kind and after the last.
-pub(super) type Choice = (Meter, Option<Perf>);
+pub(crate) type Choice = (Meter, Option<Perf>);
 
 /// Linux's timers for sampling fire no more often than this.
 const TIMER_MIN_NS: u64 = 10_000;
@@ -51,7 +51,7 @@ impl Meter {
     /// A clock's nanoseconds as its ticks, and energy as microjoules. Any other count stays as it is.
     pub fn in_ticks(&self, count: u64) -> u64 {
         if self.is_energy {
-            return (u128::from(count) * 1_000_000 / u128::from(ENERGY_UNITS_PER_JOULE)) as u64;
+            return (u128::from(count) * 1_000_000 / u128::from(energy::UNITS_PER_JOULE)) as u64;
         }
         let scale = |rate| (u128::from(count) * u128::from(rate) / u128::from(NANOSECONDS)) as u64;
         self.ticks_per_second.map_or(count, scale)
@@ -67,15 +67,11 @@ impl Meter {
 
     /// The reading for the feed's figures. `may_wait` says whether the counter can lose its row.
     #[inline]
-    pub fn reading(&self, figures: Figures, may_wait: bool) -> Reading {
-        let Figures { events, running_ns, waiting_ns } = figures;
+    pub fn reading(&self, figures: Counts, may_wait: bool) -> Reading {
+        let Counts { events, running_ns, waiting_ns } = figures;
         let counted = self.in_ticks(events);
-        let turns = may_wait.then_some(Turns {
-            counted,
-            enabled_ns: running_ns + waiting_ns,
-            running_ns,
-            partial: false,
-        });
+        let enabled_ns = running_ns + waiting_ns;
+        let turns = may_wait.then_some(Turns { counted, enabled_ns, running_ns, partial: false });
         let value = turns.map_or(counted, |turns| turns.scaled());
         Reading { value, source: self.source, incomplete: false, turns }
     }
@@ -88,7 +84,7 @@ impl Meter {
     /// Adapts it to a counter that writes to the log, which only perf events can feed.
     pub fn for_log(mut self, is_sampling: bool) -> Result<Self> {
         let Feed::Perf(configs) = &self.feed else {
-            let needed = if matches!(self.feed, Feed::Usage(Figure::Switches)) { 1 } else { 2 };
+            let needed = if matches!(self.feed, Feed::Usage(UsageField::Switches)) { 1 } else { 2 };
             return Err(denied("sampling or logging this event", needed));
         };
         // Such a clock counts in both rings, but its ticks in the kernel give no sample.
@@ -102,7 +98,7 @@ impl Meter {
     pub fn choose(event: &Event, cpu: Option<u32>) -> Result<Choice> {
         let (kind, ticks_per_second) = (kind_of(event), clock_rate(event));
         let is_energy = event.class == Class::ENERGY;
-        let precision = if event.caps.contains(Caps::PRECISE) { SYSFS.precision() } else { 0 };
+        let precision = if event.caps.contains(Caps::PRECISE) { features::precision() } else { 0 };
         let meter = |feed, source, trial| {
             Ok((Self { feed, source, ticks_per_second, is_energy, precision }, trial))
         };
@@ -110,12 +106,15 @@ impl Meter {
             Some(kind) => soft_configs(kind, event.caps, cpu)?,
             None if event.class == Class::TSC => vec![tsc_config()?],
             None if is_energy => {
-                vec![SYSFS.energy(event.code).ok_or(Refusal::NoEnergy).or_refuse()?]
+                vec![energy::config(event.code).ok_or(Refusal::NoEnergy).or_refuse()?]
             }
-            None => vec![hardware::config(event)?],
+            None => {
+                let (config, config1) = x86_pmu::encode(event)?;
+                let rings = event.caps.rings();
+                vec![Config { config1, rings, ..Config::new(PERF_TYPE_RAW, config) }]
+            }
         };
-        let scope =
-            cpu.map_or(Scope::Thread { tid: 0, descendants: false, from_exec: true }, Scope::Cpu);
+        let scope = cpu.map_or(Scope::TRIAL, Scope::Cpu);
         if let Some(trial) = try_open(&configs[0], scope)? {
             return meter(Feed::Perf(configs), Source::Counter, Some(trial));
         }
@@ -128,7 +127,7 @@ impl Meter {
         let (user_only_gives, figure) = match kind.filter(|_| !names_rings) {
             Some(Kind::Faults(_, figure)) => (Some(Source::UserModeOnly), Some(figure)),
             // A clock runs in both rings, whatever it is told.
-            Some(Kind::Clock(_)) => (Some(Source::Counter), Some(Figure::CpuTime)),
+            Some(Kind::Clock(_)) => (Some(Source::Counter), Some(UsageField::CpuTime)),
             Some(Kind::Scheduler(_, figure)) => (None, figure),
             None if !names_rings && event.class.is_hardware() => (Some(Source::UserModeOnly), None),
             _ => (None, None),
@@ -146,25 +145,16 @@ impl Meter {
     }
 }
 
-pub(super) fn denied(what: &str, paranoid: i32) -> Error {
-    Error::new(ErrorKind::Denied, format!("{what} needs more privilege; {}", remedy(paranoid)))
-}
-
 /// Tries the event, and returns none if it takes more privilege.
 fn try_open(config: &Config, scope: Scope) -> Result<Option<Perf>> {
+    const REJECTIONS: [i32; 3] = [libc::ENOENT, libc::EINVAL, libc::EOPNOTSUPP];
     match config.open(scope) {
         Ok(event) => Ok(Some(event)),
         Err(cause) if is_denial(&cause) => Ok(None),
-        Err(cause)
-            if matches!(
-                cause.raw_os_error(),
-                Some(libc::ENOENT | libc::EINVAL | libc::EOPNOTSUPP)
-            ) =>
-        {
-            let message = format!(
-                "the kernel rejects it ({cause}): it is older than Linux 5.13, or cannot count this"
-            );
-            Err(Error::new(ErrorKind::Unavailable, message))
+        Err(cause) if REJECTIONS.contains(&cause.raw_os_error().unwrap_or(0)) => {
+            let why = "it is older than Linux 5.13, or cannot count this";
+            let why = format!("the kernel rejects it ({cause}): {why}");
+            Err(Error::new(ErrorKind::Unavailable, why))
         }
         Err(cause) => Err(failure(cause)),
     }
