@@ -1,9 +1,9 @@
 //! Turns the samples of an `hwpmc` log into reports, on any host. It changes with `pmcstat`, and
 //! is not a stable API. `docs/profiles.md` describes the reports.
 //!
-//! A [`Collector`] follows the address spaces and counts each distinct stack. It opens no file, so
-//! it keeps up with a live log. [`Symbols`] then looks up each distinct address once, and gives a
-//! [`Profile`], which writes the reports.
+//! A [`Collector`] follows the address spaces, makes a [`Sample`] of each call chain, and adds
+//! samples up by their stacks. It opens no file, so it keeps up with a live log. [`Symbols`] then
+//! looks up each distinct address once, and gives a [`Profile`], which writes the reports.
 //!
 //! ```
 //! use pmc_profile::{Collector, Symbols, View};
@@ -23,23 +23,26 @@
 //! # Ok::<(), std::io::Error>(())
 //! ```
 
-mod addenda;
+mod address_space;
 mod collector;
 mod formats;
+mod payloads;
 mod profile;
+mod sample;
 mod samples;
-mod space;
 mod symbols;
 mod warnings;
 
-pub use addenda::{follows_sample, one_kind_only};
 pub use collector::Collector;
 pub use formats::energy::joules;
 pub use formats::gmon::Gmon;
 pub use formats::top::{Row, Top, TopView};
+pub use payloads::follows_sample;
 pub use profile::{Leaf, Profile, Statistics, View};
+pub use sample::{Frame, Sample, Timeline};
 pub use samples::Samples;
 pub use symbols::Symbols;
+pub use warnings::one_kind_only;
 
 type Map<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;
 type Set<T> = indexmap::IndexSet<T, foldhash::fast::RandomState>;

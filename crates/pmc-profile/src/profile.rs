@@ -59,14 +59,14 @@ pub(crate) struct Place {
     /// As linked, or the position if the file is not at hand.
     pub address: u64,
     /// An address within the instruction: that of the call, for a return address.
-    pub probe: u64,
+    pub lookup_address: u64,
     /// Innermost first.
     pub lines: Vec<Line>,
     pub has_frame: Option<bool>,
 }
 
 impl Place {
-    /// Its lines, or else one that says nothing.
+    /// Its lines, or one empty line if it has none.
     pub fn frames(&self) -> impl DoubleEndedIterator<Item = Line> {
         self.lines.iter().cloned().chain(self.lines.is_empty().then(Line::default))
     }

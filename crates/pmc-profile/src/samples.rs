@@ -1,11 +1,16 @@
 //! Samples in a form that no longer depends on any process: stacks of positions in files.
 
-use crate::addenda::Addenda;
-use crate::{Map, Set};
+use std::collections::BTreeMap;
 
-/// What the positions in an image count from.
+use pmc_abi::Flags;
+use pmclog::{Record, grow};
+
+use crate::payloads::Payloads;
+use crate::{Map, Set, text};
+
+/// What the positions in an image are offsets from. That depends on the record that mapped it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Origin {
+pub(crate) enum Base {
     /// The file's first byte.
     File,
     /// The page where its first executable segment begins.
@@ -23,12 +28,12 @@ pub(crate) enum Origin {
 pub(crate) struct Image {
     pub path: Vec<u8>,
     pub build_id: Vec<u8>,
-    pub origin: Origin,
+    pub base: Base,
 }
 
 /// How an address came to be in a stack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Role {
+pub(crate) enum FrameKind {
     Sampled,
     /// The program entered the kernel here.
     Entered,
@@ -36,14 +41,16 @@ pub(crate) enum Role {
     Return,
 }
 
+/// A position in a file, which is the same in every process wherever the file is loaded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Site {
     pub image: u32,
     pub position: u64,
-    pub role: Role,
+    pub kind: FrameKind,
 }
 
-/// In a stack, any address that no mapping holds.
+/// The site of any address that no mapping holds. They share one, because a walk without frame
+/// pointers finds arbitrary words, which would make every stack a distinct one.
 pub(crate) const UNMAPPED: u32 = u32::MAX;
 
 #[derive(Clone, Debug, Default)]
@@ -51,6 +58,37 @@ pub(crate) struct Counter {
     pub name: String,
     pub period: u64,
     pub has_chains: bool,
+    /// The event's own name, where `name` is what the user typed.
+    pub event: String,
+    /// Whether its precise samples have the address of the next instruction.
+    pub is_one_late: bool,
+    /// For an event that one kind of core lacks, the nanoseconds enabled and running.
+    pub share: Option<(u64, u64)>,
+    /// Its overflows by CPU, if it counts them in place of taking samples.
+    pub overflows: Option<BTreeMap<u32, u64>>,
+}
+
+impl Counter {
+    /// Takes what `record` says of this counter.
+    pub fn update(&mut self, record: &Record<'_>) {
+        match *record {
+            Record::Allocate { flags, .. } => self.has_chains = flags.contains(Flags::CALLCHAIN),
+            Record::AllocateDyn { name, flags, .. } => {
+                (self.event, self.has_chains) = (text(name), flags.contains(Flags::CALLCHAIN));
+                if flags.contains(Flags::OVERFLOWS_ONLY) {
+                    self.overflows.get_or_insert_default();
+                }
+            }
+            Record::Precise { exact, .. } => self.is_one_late = !exact,
+            Record::Share { enabled_ns, running_ns, .. } => {
+                self.share = Some((enabled_ns, running_ns));
+            }
+            Record::Overflows { cpu, overflows, .. } => {
+                grow(self.overflows.get_or_insert_default().entry(cpu).or_default(), overflows);
+            }
+            _ => {}
+        }
+    }
 }
 
 pub(crate) struct Stack<'a> {
@@ -69,9 +107,9 @@ pub struct Samples {
     /// The paths that were run as programs.
     pub(crate) programs: Set<Vec<u8>>,
     pub(crate) sites: Set<Site>,
-    /// A key is a counter's index, then sites' indices.
+    /// The sum of the samples' weights, by the index of their counter and then those of their sites.
     pub(crate) counts: Map<Box<[u32]>, u64>,
-    pub(crate) addenda: Addenda,
+    pub(crate) payloads: Payloads,
 }
 
 impl Samples {
@@ -81,7 +119,13 @@ impl Samples {
         self.counts.values().sum()
     }
 
-    /// Those that the same collector has added since it had `earlier`.
+    /// How many distinct stacks they have, which is what their memory grows with.
+    #[must_use]
+    pub fn distinct(&self) -> usize {
+        self.counts.len()
+    }
+
+    /// The samples that came after `earlier`, which is an older copy from the same collector.
     #[must_use]
     pub fn since(&self, earlier: &Self) -> Self {
         let mut later = self.clone();

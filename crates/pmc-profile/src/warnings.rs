@@ -1,9 +1,9 @@
-//! What a profile's reader should know: files that were no help, and stacks that are not whole.
+//! What a profile's reader should know: files without symbols, and incomplete stacks.
 
 use std::cmp::Reverse;
 
 use crate::profile::{Function, Profile, UNKNOWN};
-use crate::samples::Stack;
+use crate::samples::{Counter, Stack};
 use crate::{Map, Set, percent};
 
 /// The percentage of samples from which a stripped file, or samples in no file, get a warning.
@@ -17,14 +17,22 @@ const ROOTS: &[&str] =
 
 /// How a stack falls short, and in which function.
 enum Break {
-    /// The walk went astray there.
+    /// The function keeps no frame pointer, so the callers after it are missing or wrong.
     Cut(usize),
     /// The innermost function has no frame, so its caller was passed over.
     Skipped(usize),
 }
 
+/// The warning for an event that could be sampled for `percent` of the time.
+#[must_use]
+pub fn one_kind_only(event: &str, percent: f64) -> String {
+    format!(
+        "{event} was sampled for {percent:.1}% of the time, as one kind of core lacks it; nothing is scaled"
+    )
+}
+
 impl Profile<'_> {
-    /// One line for each thing that makes the reports less than they could be.
+    /// One line for each thing that makes the reports incomplete or misleading.
     #[must_use]
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings: Vec<_> = self.about_files().into_iter().collect();
@@ -37,6 +45,17 @@ impl Profile<'_> {
         }
         warnings.extend((self.depth != Some(1)).then(|| self.about_stacks()).flatten());
         warnings.extend(self.about_counters());
+        warnings
+    }
+
+    fn about_counters(&self) -> Set<String> {
+        let mut warnings = Set::default();
+        for Counter { name, is_one_late, share, .. } in &self.samples.counters {
+            warnings.extend(is_one_late.then(|| format!(
+                "this CPU's precise samples of {name} have the address of the instruction that ran after the event's"
+            )));
+            warnings.extend(share.map(|(all, running)| one_kind_only(name, percent(running, all))));
+        }
         warnings
     }
 

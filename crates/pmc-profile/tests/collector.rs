@@ -21,10 +21,10 @@ fn a_sample_is_placed_by_the_mappings_of_its_moment() {
     let mut collector = Collector::default();
     let mut name_after = |records: &[Record<'_>], pid| {
         records.iter().for_each(|record| _ = collector.add(0, record));
-        let stack = collector.add(0, &sample(pid, &[0x1010])).unwrap();
+        let sample = collector.add(0, &sample(pid, &[0x1010])).unwrap().clone();
         let (profile, mut line) =
             (Symbols::new(None).profile(collector.samples(), View::default()), Vec::new());
-        profile.write_sampled(stack, &[0x1010], &mut line).unwrap();
+        profile.write_sampled(&sample, &mut line).unwrap();
         String::from_utf8(line).unwrap().split(' ').nth(1).unwrap().to_owned()
     };
     let exec =
@@ -50,8 +50,9 @@ fn a_stack_is_kept_once_whatever_its_process_its_load_address_and_its_garbage() 
         let start = random.u64(1..1 << 20) << 12;
         map(pid, start, b"/no/prog").iter().for_each(|record| _ = collector.add(0, record));
         let addresses = [start + 1, start + 2, random.u64(1 << 40..)];
-        assert_eq!(collector.add(0, &sample(pid, &addresses)), Some(0));
+        let sample = collector.add(0, &sample(pid, &addresses)).unwrap();
+        assert!(sample.pid == pid && sample.frames.iter().map(|it| it.address).eq(addresses));
         collector.add(0, &Record::SysExit { pid });
     }
-    assert_eq!(collector.samples().total(), 4999);
+    assert_eq!((collector.samples().distinct(), collector.samples().total()), (1, 4999));
 }

@@ -14,12 +14,12 @@ const ADDITION_PREFIX: usize = 16;
 
 /// Which layout a record has.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Shape {
+pub(crate) enum Layout {
     Stock(Kind),
     Addition(Tag),
 }
 
-impl Shape {
+impl Layout {
     /// The layout of a record of type `kind`, unless its type or its tag is unknown.
     pub(crate) fn of(kind: u8, body: &[u8]) -> Option<Self> {
         let kind = Kind::from_raw(kind)?;
@@ -33,42 +33,34 @@ impl Shape {
     }
 }
 
-/// Room for the list that a record may have, aligned.
+/// Where a record's list is copied to, since in the log its items are not aligned.
 #[derive(Debug, Default)]
-pub(crate) struct Lists {
+pub struct Lists {
     addresses: Vec<u64>,
     branches: Vec<Branch>,
     counts: Vec<Count>,
 }
 
-/// Decodes what follows a header. A list is copied to `lists`. Bytes after the last
-/// known field are ignored.
+/// Decodes what follows a header. Bytes after the last known field are ignored.
 pub(crate) fn decode<'a>(
-    shape: Shape,
+    layout: Layout,
     body: &'a [u8],
     lists: &'a mut Lists,
 ) -> Result<Record<'a>, Problem> {
-    let mut fields = Fields(body);
-    match shape {
-        Shape::Stock(kind) => stock(kind, &mut fields, &mut lists.addresses),
-        Shape::Addition(tag) => addition(tag, fields.skip(ADDITION_PREFIX)?, Some(lists)),
+    match layout {
+        Layout::Stock(kind) => stock(kind, &mut Fields(body), &mut lists.addresses),
+        Layout::Addition(tag) => addition(tag, Fields(body).skip(ADDITION_PREFIX)?, lists),
     }
 }
 
 /// Decodes what follows the header of a record of type `kind`, unless that or its tag is unknown.
-/// It serves the C library, which splits the stream itself and is not a stable API. It leaves out a
-/// sample's branches and counts.
+/// It serves the C library, which splits the stream itself and is not a stable API.
 pub fn decode_body<'a>(
     kind: u8,
     body: &'a [u8],
-    addresses: &'a mut Vec<u64>,
+    lists: &'a mut Lists,
 ) -> Result<Option<Record<'a>>, Problem> {
-    let mut fields = Fields(body);
-    match Shape::of(kind, body) {
-        Some(Shape::Stock(kind)) => stock(kind, &mut fields, addresses).map(Some),
-        None => Ok(None),
-        Some(Shape::Addition(tag)) => addition(tag, fields.skip(ADDITION_PREFIX)?, None).map(Some),
-    }
+    Layout::of(kind, body).map(|layout| decode(layout, body, lists)).transpose()
 }
 
 fn stock<'a>(
@@ -145,11 +137,7 @@ fn stock<'a>(
     })
 }
 
-fn addition<'a>(
-    tag: Tag,
-    f: &mut Fields<'a>,
-    lists: Option<&'a mut Lists>,
-) -> Result<Record<'a>, Problem> {
+fn addition<'a>(tag: Tag, f: &mut Fields<'a>, lists: &'a mut Lists) -> Result<Record<'a>, Problem> {
     Ok(match tag {
         Tag::Format => Record::Format { version: f.word()? },
         Tag::EventName => Record::EventName { id: f.id()?, name: f.path()? },
@@ -176,15 +164,13 @@ fn addition<'a>(
         Tag::Precise => Record::Precise { id: f.id()?, exact: f.word()? != 0 },
         Tag::Branches => Record::Branches {
             id: f.id()?,
-            branches: f.list(lists.map(|lists| &mut lists.branches), |f| {
+            branches: f.list(&mut lists.branches, |f| {
                 Ok(Branch { from: f.long()?, to: f.long()?, flags: f.word()?, cycles: f.word()? })
             })?,
         },
         Tag::Counts => Record::Counts {
             id: f.id()?,
-            counts: f.list(lists.map(|lists| &mut lists.counts), |f| {
-                Ok(Count::new(f.id()?, f.skip(4)?.long()?))
-            })?,
+            counts: f.list(&mut lists.counts, |f| Ok(Count::new(f.id()?, f.skip(4)?.long()?)))?,
         },
         Tag::Energy => Record::Energy {
             id: f.id()?,
@@ -244,13 +230,12 @@ impl<'a> Fields<'a> {
         self.word().map(Flags::from_bits_retain)
     }
 
-    /// A number of items, and then those, if there is room to put them.
+    /// A number of items, and then the items.
     fn list<'b, T>(
         &mut self,
-        room: Option<&'b mut Vec<T>>,
+        items: &'b mut Vec<T>,
         item: impl Fn(&mut Self) -> Result<T, Problem>,
     ) -> Result<&'b [T], Problem> {
-        let Some(items) = room else { return Ok(&[]) };
         items.clear();
         for _ in 0..self.word()? {
             items.push(item(self)?);

@@ -7,7 +7,7 @@ use pmc_abi::{CounterId, CpuType};
 
 use crate::Summary;
 use crate::summary::allocated_name;
-use crate::text::Escaped;
+use crate::text::{Escaped, hex};
 
 /// Prints a record as FreeBSD's `pmcstat -R` does, and our additions in the same style.
 ///
@@ -91,8 +91,7 @@ pub fn dump(record: &Record<'_>, summary: &Summary, out: &mut impl Write) -> io:
             line!("event", "{id:#x} \"{}\"", Escaped(name))
         }
         Record::MappingDetail { pid, start, length, file_offset, build_id } => {
-            let build_id: String = build_id.iter().map(|byte| format!("{byte:02x}")).collect();
-            line!("mapping", "{pid} {start:#x} {length:#x} {file_offset:#x} \"{build_id}\"")
+            line!("mapping", "{pid} {start:#x} {length:#x} {file_offset:#x} \"{}\"", hex(build_id))
         }
         Record::Lost { id: CounterId(id), cpu, samples } => {
             line!("lost", "{id:#x} {cpu} {samples}")

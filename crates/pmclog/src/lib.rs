@@ -46,13 +46,11 @@ mod summary;
 mod text;
 mod writer;
 
-#[doc(hidden)]
-pub use decode::decode_body;
 pub use dump::dump;
 pub use error::{Error, Problem};
 pub use pmc_abi::log::Record;
 pub use reader::{Ending, Reader};
 pub use summary::{Counter, Summary, Totals};
-#[doc(hidden)]
-pub use text::Escaped;
 pub use writer::Writer;
+#[doc(hidden)]
+pub use {decode::Lists, decode::decode_body, summary::grow, text::Escaped, text::hex};

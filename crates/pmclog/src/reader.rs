@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, Read};
 use pmc_abi::log::wire::{HEADER_LEN, Kind, MAGIC};
 use pmc_abi::log::{FORMAT_VERSION, Record};
 
-use crate::decode::{Lists, Shape, decode};
+use crate::decode::{Layout, Lists, decode};
 use crate::{Error, Problem};
 
 /// How a log ended, where it ended between two records.
@@ -85,13 +85,13 @@ impl<R: Read> Reader<R> {
             return Ok(None);
         }
         self.state = State::Failed;
-        let Some((offset, tsc, shape)) =
+        let Some((offset, tsc, layout)) =
             self.next_known().map_err(|problem| Error { offset: self.offset, problem })?
         else {
             self.state = State::Ended;
             return Ok(None);
         };
-        let record = decode(shape, &self.body, &mut self.lists)
+        let record = decode(layout, &self.body, &mut self.lists)
             .map_err(|problem| Error { offset, problem })?;
         self.ending = match (self.ending, record) {
             (_, Record::Format { version }) if version > FORMAT_VERSION => {
@@ -122,14 +122,14 @@ impl<R: Read> Reader<R> {
         (self.state == State::Ended).then_some(self.ending)
     }
 
-    /// Loads the next record that can be decoded, and returns its offset, time stamp and shape.
-    fn next_known(&mut self) -> Result<Option<(u64, u64, Shape)>, Problem> {
+    /// Loads the next record that can be decoded, and returns its offset, time stamp and layout.
+    fn next_known(&mut self) -> Result<Option<(u64, u64, Layout)>, Problem> {
         loop {
             let offset = self.offset;
             let Some((kind, tsc)) = self.load()? else { return Ok(None) };
             self.offset += (HEADER_LEN + self.body.len()) as u64;
-            if let Some(shape) = Shape::of(kind, &self.body) {
-                return Ok(Some((offset, tsc, shape)));
+            if let Some(layout) = Layout::of(kind, &self.body) {
+                return Ok(Some((offset, tsc, layout)));
             }
         }
     }

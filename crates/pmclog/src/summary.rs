@@ -146,6 +146,6 @@ pub(crate) fn allocated_name(id: CounterId, event: u32, flags: Flags, name: &[u8
 }
 
 /// Adds without overflow: a damaged log can claim any figure.
-fn grow(sum: &mut u64, by: u64) {
+pub fn grow(sum: &mut u64, by: u64) {
     *sum = sum.saturating_add(by);
 }

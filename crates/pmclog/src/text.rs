@@ -13,11 +13,11 @@ impl fmt::Display for Escaped<'_> {
             for c in chunk.valid().chars() {
                 match c {
                     '\\' | '"' => write!(f, "\\{c}")?,
-                    c if is_control(c) => hex(c.encode_utf8(&mut [0; 4]).as_bytes(), f)?,
+                    c if is_control(c) => escape(c.encode_utf8(&mut [0; 4]).as_bytes(), f)?,
                     c => f.write_char(c)?,
                 }
             }
-            hex(chunk.invalid(), f)?;
+            escape(chunk.invalid(), f)?;
         }
         Ok(())
     }
@@ -30,6 +30,11 @@ fn is_control(c: char) -> bool {
         || matches!(c, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
 }
 
-fn hex(bytes: &[u8], f: &mut fmt::Formatter<'_>) -> fmt::Result {
+/// A build ID as text.
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+fn escape(bytes: &[u8], f: &mut fmt::Formatter<'_>) -> fmt::Result {
     bytes.iter().try_for_each(|byte| write!(f, "\\x{byte:02x}"))
 }

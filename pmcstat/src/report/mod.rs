@@ -12,10 +12,9 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::Path;
 
 use pmc_cli::{Context, Failure, Result};
-use pmc_profile::{Profile, Symbols};
+use pmc_profile::{Profile, Symbols, Timeline};
 
 pub use self::feed::Feed;
-use self::feed::Spool;
 use self::request::{Kind, Request, is_dash};
 use self::top::Live;
 pub use self::top::top_interval;
@@ -110,7 +109,7 @@ impl<'a> Reports<'a> {
         for (kind, path, output) in self.files {
             let file = output.map_or_else(|| Ok(text.try_clone()?), Output::begin);
             results.push(file.and_then(|file| {
-                match write(kind, &profile, gathered.spool.as_mut(), file) {
+                match write(kind, &profile, gathered.timeline.as_mut(), file) {
                     Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
                     written => written
                         .context(format_args!("cannot write the report to \"{}\"", path.display())),
@@ -153,19 +152,19 @@ fn needs_samples(request: &Request) -> bool {
 fn write(
     kind: Kind,
     profile: &Profile<'_>,
-    spool: Option<&mut Spool>,
+    timeline: Option<&mut Timeline>,
     file: File,
 ) -> io::Result<()> {
     let out = &mut BufWriter::with_capacity(1 << 16, file);
-    let mut spool = spool.into_iter();
+    let mut timeline = timeline.into_iter();
     match kind {
         Kind::Callgraph => profile.write_callgraph(out),
         Kind::Calltree => profile.write_calltree(out),
         Kind::Sampled => {
-            spool.try_for_each(|it| it.replay(|n, chain| profile.write_sampled(n, chain, out)))
+            timeline.try_for_each(|it| it.replay(|sample| profile.write_sampled(sample, out)))
         }
         Kind::Chains => {
-            spool.try_for_each(|it| it.replay(|n, chain| profile.write_chain(n, chain, out)))
+            timeline.try_for_each(|it| it.replay(|sample| profile.write_chain(sample, out)))
         }
         Kind::Map => gprof::write_map(profile, out),
         Kind::Folded => profile.write_folded(out),

@@ -20,7 +20,8 @@ pub const TESTS: Tests = named![
 
 /// Together they hold every type of record.
 const VERSION_1: &[u8] = include_bytes!("../../../crates/pmclog/tests/data/version-1.pmclog");
-const EXTRAS: &[u8] = include_bytes!("../../../crates/pmclog/tests/data/version-1-extras.pmclog");
+const PAYLOADS: &[u8] =
+    include_bytes!("../../../crates/pmclog/tests/data/version-1-payloads.pmclog");
 
 const FILES: [&str; 7] = ["-G", "-F", "-m", "-a", "--folded", "--flamegraph", "--pprof"];
 const TABLES: &str = "--branches --sample-counts --energy --overflows-only";
@@ -41,9 +42,9 @@ fn report(log: &[u8]) -> Ran {
 
 fn the_stored_extras_give_their_reports() -> Outcome {
     prepare();
-    fs::write("log", EXTRAS).unwrap();
+    fs::write("log", PAYLOADS).unwrap();
     let ran = run(&format!("pmcstat -R log -r root {TABLES}")).ok();
-    let expected = include_str!("../../../crates/pmclog/tests/data/version-1-extras.reports.txt");
+    let expected = include_str!("../../../crates/pmclog/tests/data/version-1-payloads.reports.txt");
     assert_eq!(ran.out, expected);
     assert!(ran.err.contains("instruction that ran after") && ran.err.contains("25.0%"), "{ran:?}");
     Ok(())
@@ -76,7 +77,7 @@ fn assert_ends(log: &[u8], offset: Option<u64>) {
 
 fn a_cut_or_a_change_in_any_record_gives_the_reports_or_the_offset() -> Outcome {
     prepare();
-    for log in [VERSION_1, EXTRAS] {
+    for log in [VERSION_1, PAYLOADS] {
         // The last record only closes a log that is whole already.
         for pair in offsets(log).0.windows(2) {
             let (start, end) = (pair[0], pair[1]);
@@ -104,7 +105,7 @@ fn a_path_that_names_no_program_is_not_read() -> Outcome {
     ];
     for make in kinds {
         make();
-        let ran = report(EXTRAS).ok();
+        let ran = report(PAYLOADS).ok();
         assert!(ran.err.contains(&format!("cannot read \"{PATH}\"")), "{ran:?}");
         let folded = fs::read_to_string("report--folded").unwrap();
         assert_eq!(folded, "work+0x6015;work+0x2008 1\nwork+0x6020 1\n");

@@ -23,7 +23,7 @@ struct Parser {
     used: usize,
     /// The current record, aligned, for `pl_data`.
     record: Vec<u64>,
-    addresses: Vec<u64>,
+    lists: pmclog::Lists,
     offset: i64,
     count: usize,
     is_damaged: bool,
@@ -58,7 +58,7 @@ impl Parser {
                 return Ok(State::End);
             }
             let mut body = Body::new_zeroed();
-            let record = pmclog::decode_body(kind, &bytes[HEADER_LEN..], &mut self.addresses);
+            let record = pmclog::decode_body(kind, &bytes[HEADER_LEN..], &mut self.lists);
             let Some(record) = record.map_err(Failure::invalid)? else { continue };
             let Some(kind) = fill(kind, &record, &mut body)? else { continue };
             self.count += 1;

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::table::{aligned, share};
-use crate::addenda::Taken;
+use crate::payloads::BranchCount;
 use crate::{Map, Profile, percent};
 
 /// A function, and an address in it.
@@ -14,20 +14,20 @@ impl Profile<'_> {
     /// report if no sample has a branch stack.
     #[must_use]
     pub fn branches(&self, threshold: f64) -> Option<String> {
-        let addenda = &self.samples.addenda;
+        let payloads = &self.samples.payloads;
         // One instruction has several sites if its file was mapped in several ways.
-        let mut branches = Map::<(End, End), (u32, u32, Taken)>::default();
-        let mut all = Taken::default();
-        for (&(from, to), taken) in &addenda.branches {
+        let mut branches = Map::<(End, End), (u32, u32, BranchCount)>::default();
+        let mut all = BranchCount::default();
+        for (&(from, to), taken) in &payloads.branches {
             let end = |site| (self.place(site).function, self.place(site).address);
             let entry =
-                branches.entry((end(from), end(to))).or_insert((from, to, Taken::default()));
+                branches.entry((end(from), end(to))).or_insert((from, to, BranchCount::default()));
             for sum in [&mut entry.2, &mut all] {
                 sum.times += taken.times;
                 sum.mispredicted += taken.mispredicted;
             }
         }
-        let table = |title: &str, figure: fn(&Taken) -> u64| {
+        let table = |title: &str, figure: fn(&BranchCount) -> u64| {
             let mut rows: Vec<_> = branches.values().filter(|row| figure(&row.2) > 0).collect();
             rows.sort_by_key(|row| Reverse(figure(&row.2)));
             let shown =
@@ -52,11 +52,11 @@ impl Profile<'_> {
                 count => format!("\n{title} ({shown} of {count}):\n{}", aligned(&lines, 3)),
             }
         };
-        (addenda.branch_stacks > 0).then(|| {
+        (payloads.branch_stacks > 0).then(|| {
             format!(
                 "Branches: {} taken in the stacks of {} samples, {} mispredicted ({})\n{}{}",
                 all.times,
-                addenda.branch_stacks,
+                payloads.branch_stacks,
                 all.mispredicted,
                 share(all.mispredicted, all.times),
                 table("Hottest", |taken| taken.times),

@@ -24,7 +24,7 @@ impl Profile<'_> {
     #[must_use]
     pub fn counts(&self, threshold: f64) -> Option<String> {
         let mut groups = Map::<&str, (u32, Events<'_>)>::default();
-        for &((sampler, _), member) in self.samples.addenda.counts.keys() {
+        for &((sampler, _), member) in self.samples.payloads.counts.keys() {
             let (_, members) =
                 groups.entry(self.name(sampler)).or_insert((sampler, Map::default()));
             members.entry(self.name(member)).or_insert(member);
@@ -43,10 +43,10 @@ impl Profile<'_> {
     /// The columns are the samples, the events that they stand for, and then each member.
     fn group(&self, sampler: u32, members: &Events<'_>, threshold: f64) -> String {
         let (mut table, name) = (ByFunction::new(2 + members.len()), self.name(sampler));
-        // Twins on one CPU count the same events, and only one of them may be added.
+        // Two members with one name count the same events, so only the first of them is added.
         let mut columns = Map::<(u32, usize), u32>::default();
         let mut samplers = Set::default();
-        for (&((counter, site), member), &events) in &self.samples.addenda.counts {
+        for (&((counter, site), member), &events) in &self.samples.payloads.counts {
             let column = members.get_index_of(self.name(member));
             if let Some(column) = column.filter(|_| self.name(counter) == name)
                 && *columns.entry((counter, column)).or_insert(member) == member
@@ -85,8 +85,8 @@ impl Profile<'_> {
         )
     }
 
-    /// The places among `counters` of instructions and of cycles, in the same rings. A later one is
-    /// preferred, since a member's count is exact.
+    /// The indices in `counters` of instructions and of cycles that count in the same rings. A
+    /// member is preferred to the sampling counter, which is first, since a member's count is exact.
     fn ipc_columns(&self, counters: &[u32]) -> Option<(usize, usize)> {
         let find = |names: &'static [&'static str]| {
             let places = counters.iter().enumerate().rev();
@@ -99,7 +99,7 @@ impl Profile<'_> {
 
     /// Whether a counter counts in user mode and in the kernel, if it counts all of one of `events`.
     fn rings(&self, counter: u32, events: &[&str]) -> Option<[bool; 2]> {
-        let own_name = self.samples.addenda.notes.get(&counter)?.event.split(',').next()?;
+        let own_name = self.samples.counters[counter as usize].event.split(',').next()?;
         events.iter().find(|event| event.eq_ignore_ascii_case(own_name))?;
         let mut rings = [false; 2];
         for qualifier in self.name(counter).split(',').skip(1) {

@@ -18,19 +18,20 @@ impl Profile<'_> {
     /// There is no report if no sample carries energy.
     #[must_use]
     pub fn energy(&self, threshold: f64) -> Option<String> {
-        let addenda = &self.samples.addenda;
-        let is_counted = |&domain: &usize| addenda.packages.values().any(|it| it[domain].is_some());
+        let payloads = &self.samples.payloads;
+        let is_counted =
+            |&domain: &usize| payloads.packages.values().any(|it| it[domain].is_some());
         let domains: Vec<_> = (0..ENERGY_DOMAINS).filter(is_counted).collect();
         domains.first()?;
         let mut table = ByFunction::new(domains.len());
-        for (&site, used) in &addenda.energy {
+        for (&site, used) in &payloads.energy {
             for (column, &domain) in domains.iter().enumerate() {
                 table.add(self.place(site).function, column, used[domain]);
             }
         }
 
         let mut text = String::new();
-        for (package, used) in &addenda.packages {
+        for (package, used) in &payloads.packages {
             let figure =
                 |(name, used): (&str, &Option<u64>)| Some(format!("{name} {} J", joules((*used)?)));
             let figures: Vec<_> = DOMAINS.into_iter().zip(used).filter_map(figure).collect();

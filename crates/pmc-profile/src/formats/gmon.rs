@@ -65,7 +65,7 @@ impl Profile<'_> {
                     code: layout.code.start / BUCKET * BUCKET..layout.code.end,
                     ..Gmon::default()
                 });
-                let address = self.place(site).probe;
+                let address = self.place(site).lookup_address;
                 if depth == 0 && gmon.code.contains(&address) {
                     *gmon.buckets.entry((address - gmon.code.start) / BUCKET).or_default() +=
                         stack.count;
@@ -75,7 +75,7 @@ impl Profile<'_> {
                 {
                     *gmon
                         .arcs
-                        .entry((self.place(caller).probe, function.range.start))
+                        .entry((self.place(caller).lookup_address, function.range.start))
                         .or_default() += stack.count;
                 }
             }

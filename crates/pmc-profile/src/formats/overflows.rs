@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use pmclog::grow;
+
 use super::table::aligned;
-use crate::addenda::grow;
 use crate::{Map, Profile};
 
 impl Profile<'_> {
@@ -11,12 +12,8 @@ impl Profile<'_> {
     #[must_use]
     pub fn overflows(&self) -> Option<String> {
         let mut events = Map::<(&str, u64), BTreeMap<u32, u64>>::default();
-        for (&index, notes) in &self.samples.addenda.notes {
-            let (counter, Some(overflows)) =
-                (&self.samples.counters[index as usize], &notes.overflows)
-            else {
-                continue;
-            };
+        for counter in &self.samples.counters {
+            let Some(overflows) = &counter.overflows else { continue };
             let cpus = events.entry((&counter.name, counter.period)).or_default();
             overflows.iter().for_each(|(&cpu, &count)| grow(cpus.entry(cpu).or_default(), count));
         }

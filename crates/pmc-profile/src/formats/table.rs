@@ -1,8 +1,9 @@
-//! The tables of the reports on what goes with samples.
+//! Text tables, for the reports on branches, counts, energy and overflows.
 
 use std::cmp::Reverse;
 
-use crate::addenda::grow;
+use pmclog::grow;
+
 use crate::{Map, Profile, percent};
 
 /// Lines in columns. The last `texts` are aligned left, and the others, which are numbers, right.

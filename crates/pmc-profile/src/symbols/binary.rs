@@ -5,14 +5,15 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use object::Object;
+use pmclog::hex;
 
 use super::elf::{self, Layout};
 use super::kallsyms;
-use super::search::{Root, hex, path_of};
+use super::search::{Root, path_of};
 use super::table::Table;
 use crate::text;
 
-/// Allows for clocks that count whole seconds.
+/// How much newer than its samples a file may seem, since both times are in whole seconds.
 const SLACK_SECONDS: i64 = 2;
 const AS_OFFSETS: &str = "its addresses are shown as offsets";
 

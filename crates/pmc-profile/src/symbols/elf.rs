@@ -13,7 +13,7 @@ use object::{
 };
 
 use super::table::Table;
-use crate::samples::Origin;
+use crate::samples::Base;
 
 const PAGE: u64 = 4096;
 
@@ -121,16 +121,16 @@ impl Layout {
     }
 
     /// The linked address of a position, if there is code at it.
-    pub fn address(&self, origin: Origin, position: u64) -> Option<u64> {
-        let address = match origin {
-            Origin::File => self.segments.iter().find_map(|segment| {
+    pub fn address(&self, base: Base, position: u64) -> Option<u64> {
+        let address = match base {
+            Base::File => self.segments.iter().find_map(|segment| {
                 let within =
                     position.checked_sub(segment.offset).filter(|&at| at <= segment.size)?;
                 segment.address.checked_add(within)
             })?,
-            Origin::Code => position.checked_add(self.segments.first()?.address / PAGE * PAGE)?,
-            Origin::Kernel(start) if self.is_fixed => position.checked_add(start)?,
-            Origin::Linked | Origin::Interpreter | Origin::Kernel(_) => position,
+            Base::Code => position.checked_add(self.segments.first()?.address / PAGE * PAGE)?,
+            Base::Kernel(start) if self.is_fixed => position.checked_add(start)?,
+            Base::Linked | Base::Interpreter | Base::Kernel(_) => position,
         };
         // A return address can be just past the end.
         (self.code.start..=self.code.end).contains(&address).then_some(address)

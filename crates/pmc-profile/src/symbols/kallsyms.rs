@@ -53,7 +53,7 @@ pub(crate) fn read(root: &Root, name: &str, build_id: &[u8]) -> Result<Table, St
         match (symbol, &mut extent) {
             _ if fields.next() != module.and(Some(name)) => {}
             ("_stext", None) => extent = Some(address..u64::MAX),
-            // The kernel's own are in order, and it takes its time to list the rest.
+            // The kernel's own symbols come first, and reading the modules' after them is slow.
             ("_etext", Some(extent)) => {
                 extent.end = address;
                 break;

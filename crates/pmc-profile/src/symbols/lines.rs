@@ -27,7 +27,9 @@ pub(crate) fn add(root: &Root, binary: &Binary, places: &mut [&mut Place]) -> Op
 
     let (mut names, mut sources) = (HashMap::default(), HashMap::default());
     for place in places {
-        let Ok(mut frames) = context.find_frames(place.probe).skip_all_loads() else { continue };
+        let Ok(mut frames) = context.find_frames(place.lookup_address).skip_all_loads() else {
+            continue;
+        };
         while let Ok(Some(frame)) = frames.next() {
             let (source, number) = frame.location.map_or((None, None), |at| (at.file, at.line));
             let inlined = frame.function.map(|function| function.name.slice());

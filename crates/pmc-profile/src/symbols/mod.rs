@@ -2,7 +2,7 @@
 
 pub(crate) mod binary;
 mod elf;
-mod frames;
+mod frame_pointers;
 mod kallsyms;
 mod lines;
 mod search;
@@ -14,10 +14,10 @@ use std::rc::Rc;
 use self::binary::Binary;
 use self::search::{Root, path_of};
 use crate::profile::{Function, Leaf, Place, Profile, View};
-use crate::samples::{Origin, Role, Samples, Site};
+use crate::samples::{Base, FrameKind, Samples, Site};
 use crate::{Map, text};
 
-/// The probe of an address at which its file has no code. `addr2line` overflows if asked about it.
+/// The lookup address of a site outside its file's code. `addr2line` overflows if asked about it.
 const NO_CODE: u64 = u64::MAX;
 
 /// Reads each file's symbols when a sample first needs them, and keeps them.
@@ -49,17 +49,16 @@ impl Symbols {
         let mut places = Vec::with_capacity(samples.sites.len());
         for site in &samples.sites {
             let image = site.image as usize;
-            let (binary, origin) =
-                *of_image[image].get_or_insert_with(|| self.load(samples, image));
+            let (binary, base) = *of_image[image].get_or_insert_with(|| self.load(samples, image));
             places.push(
-                self.place(site, binary, origin, view.leaf, &mut functions).unwrap_or_default(),
+                self.place(site, binary, base, view.leaf, &mut functions).unwrap_or_default(),
             );
         }
         let functions: Vec<_> = functions.into_values().collect();
 
         let mut of_binary: Vec<Vec<&mut Place>> =
             self.binaries.iter().map(|_| Vec::new()).collect();
-        for place in places.iter_mut().filter(|place| place.probe != NO_CODE) {
+        for place in places.iter_mut().filter(|place| place.lookup_address != NO_CODE) {
             if let Some(binary) = functions[place.function].binary {
                 of_binary[binary].push(place);
             }
@@ -69,7 +68,7 @@ impl Symbols {
                 lines::add(&self.root, binary, places);
             }
             if view.frames && !binary.in_kernel && !places.is_empty() {
-                frames::add(binary, places);
+                frame_pointers::add(binary, places);
             }
         }
         let is_program = self.binaries.keys().map(|(path, _)| samples.programs.contains(path));
@@ -85,40 +84,40 @@ impl Symbols {
     }
 
     /// The index of an image's binary, and what the image's positions count from.
-    fn load(&mut self, samples: &Samples, image: usize) -> (usize, Origin) {
+    fn load(&mut self, samples: &Samples, image: usize) -> (usize, Base) {
         let (image, &mapped) = samples.images.get_index(image).expect("a site's image exists");
-        let path = match image.origin {
-            Origin::Interpreter => {
+        let path = match image.base {
+            Base::Interpreter => {
                 self.root.interpreter(path_of(&image.path)).unwrap_or(b"[interpreter]".into())
             }
             _ => image.path.clone(),
         };
         let entry = self.binaries.entry((path, image.build_id.clone()));
-        let (index, in_kernel) = (entry.index(), matches!(image.origin, Origin::Kernel(_)));
+        let (index, in_kernel) = (entry.index(), matches!(image.base, Base::Kernel(_)));
         entry.or_insert_with_key(|(path, id)| {
             Rc::new(Binary::load(&self.root, path, id, in_kernel, mapped))
         });
-        (index, image.origin)
+        (index, image.base)
     }
 
-    /// Where a site is, unless it lies beyond the file whose length the log left open.
+    /// Where a site is. Stock's logs give a mapping no length, so it may be past its file's end.
     fn place(
         &self,
         site: &Site,
         index: usize,
-        origin: Origin,
+        base: Base,
         leaf: Leaf,
         functions: &mut Functions,
     ) -> Option<Place> {
         let binary = &self.binaries[index];
         let layout = binary.found.as_ref().map(|(_, layout)| layout);
         let linked =
-            layout.map_or(Some(site.position), |layout| layout.address(origin, site.position));
-        let address = linked.or((origin == Origin::File).then_some(site.position))?;
-        let probe =
-            linked.map_or(NO_CODE, |at| at.saturating_sub((site.role == Role::Return).into()));
-        let symbol = binary.table.find(probe);
-        let leaf = if site.role == Role::Sampled { leaf } else { Leaf::Function };
+            layout.map_or(Some(site.position), |layout| layout.address(base, site.position));
+        let address = linked.or((base == Base::File).then_some(site.position))?;
+        let lookup_address =
+            linked.map_or(NO_CODE, |at| at.saturating_sub((site.kind == FrameKind::Return).into()));
+        let symbol = binary.table.find(lookup_address);
+        let leaf = if site.kind == FrameKind::Sampled { leaf } else { Leaf::Function };
         let key = match &symbol {
             Some((_, range)) if leaf == Leaf::Function => (index, range.start, false),
             _ => (index, address, true),
@@ -144,6 +143,6 @@ impl Symbols {
                 range: symbol.map_or(address..address.saturating_add(1), |(_, range)| range),
             }
         });
-        Some(Place { function, address, probe, ..Place::default() })
+        Some(Place { function, address, lookup_address, ..Place::default() })
     }
 }

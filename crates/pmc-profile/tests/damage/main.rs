@@ -14,7 +14,7 @@ use tempfile::TempDir;
 /// Together they hold every type of record. Each has two samples.
 const LOGS: [&[u8]; 2] = [
     include_bytes!("../../../pmclog/tests/data/version-1.pmclog"),
-    include_bytes!("../../../pmclog/tests/data/version-1-extras.pmclog"),
+    include_bytes!("../../../pmclog/tests/data/version-1-payloads.pmclog"),
 ];
 const MEMORY_MAX: u64 = 256_000_000;
 

@@ -2,8 +2,8 @@
 
 use std::io::{self, Write};
 
-use pmc_profile::{Collector, Leaf, Profile, Symbols, TopView, View};
-use pmclog::{Error, Reader, Record, Summary};
+use pmc_profile::{Collector, Leaf, Profile, Sample, Symbols, TopView, View};
+use pmclog::{Error, Reader, Summary};
 
 /// The ways in which options show a sample's own address, each with a depth.
 const VIEWS: [(Leaf, Option<usize>); 3] =
@@ -30,10 +30,7 @@ pub fn check(log: &[u8], symbols: &mut Symbols, view: usize) -> Outcome {
         };
         summary.add(&record);
         pmclog::dump(&record, &summary, &mut text).unwrap();
-        let stack = collector.add(tsc, &record);
-        if let Record::CallChain { addresses, .. } = record {
-            samples.push((stack.unwrap(), addresses.to_vec()));
-        }
+        samples.extend(collector.add(tsc, &record).cloned());
     };
     assert!(error.as_ref().is_none_or(|error| error.offset <= log.len() as u64));
 
@@ -59,7 +56,7 @@ fn folded_samples(profile: &Profile<'_>) -> u64 {
 /// Writes the reports that are text to `text`, and throws the others away.
 fn write_all(
     profile: &Profile<'_>,
-    samples: &[(usize, Vec<u64>)],
+    samples: &[Sample],
     is_detailed: bool,
     text: &mut Vec<u8>,
 ) -> io::Result<()> {
@@ -68,9 +65,9 @@ fn write_all(
     profile.write_folded(text)?;
     profile.write_flamegraph(text)?;
     profile.write_pprof(&mut io::sink())?;
-    for (stack, addresses) in samples {
-        profile.write_sampled(*stack, addresses, text)?;
-        profile.write_chain(*stack, addresses, text)?;
+    for sample in samples {
+        profile.write_sampled(sample, text)?;
+        profile.write_chain(sample, text)?;
     }
     for gmon in profile.gmons() {
         for part in [&gmon.directory, &gmon.name] {

@@ -1,5 +1,6 @@
 //! A log that is cut or changed gives records or an error, and never a panic.
 
+use fastrand::Rng;
 use pmclog::{Ending, Problem, Record};
 
 use crate::common::{INITIALIZE, every_kind, read, write};
@@ -11,17 +12,6 @@ fn boundaries() -> Vec<usize> {
         offsets.push(offsets[offsets.len() - 1] + record.len());
     }
     offsets
-}
-
-/// Xorshift from a fixed seed, so that a failure repeats.
-fn random() -> impl FnMut() -> usize {
-    let mut state = 0x9E37_79B9_7F4A_7C15_u64;
-    move || {
-        state ^= state << 13;
-        state ^= state >> 7;
-        state ^= state << 17;
-        (state >> 32) as usize
-    }
 }
 
 #[test]
@@ -47,14 +37,14 @@ fn a_log_cut_at_any_byte_gives_its_whole_records_and_says_so() {
 
 #[test]
 fn a_change_spares_the_records_before_it() {
-    let (log, boundaries, mut random) = (write(&every_kind()), boundaries(), random());
+    let (log, boundaries, mut random) = (write(&every_kind()), boundaries(), Rng::with_seed(1));
     for at in 0..log.len() {
         let before = boundaries.partition_point(|&offset| offset <= at) - 1;
         for round in 0..6 {
             let mut changed = log.clone();
-            changed[at] = [0, 0xFF, log[at] ^ 4, random() as u8][round.min(3)];
+            changed[at] = [0, 0xFF, log[at] ^ 4, random.u8(..)][round.min(3)];
             for _ in 3..round {
-                changed[at + random() % (log.len() - at)] = random() as u8;
+                changed[random.usize(at..log.len())] = random.u8(..);
             }
             let outcome = read(&changed);
             assert!(outcome.records >= before, "byte {at}");

@@ -31,6 +31,13 @@ fn check(record: Record<'_>, kind: u8, len: u16, numbers: &[(usize, u64)], text:
 
 const NONE: (usize, &str) = (0, "");
 
+/// The same for one of our additions, whose `numbers` follow its signature and its tag.
+#[track_caller]
+fn ours(record: Record<'_>, tag: u64, len: u16, numbers: &[(usize, u64)], text: (usize, &str)) {
+    let prefix = [(16, 0x5843_4D50), (24, 0x5843_4D50), (28, tag)];
+    check(record, 13, len, &[&prefix, numbers].concat(), text);
+}
+
 #[test]
 fn records_about_the_log() {
     let fields = [(16, 0x0A00_0000), (20, 0x98), (24, 3_000_000_000), (32, 1_700_000_000), (40, 5)];
@@ -42,26 +49,18 @@ fn records_about_the_log() {
 
 #[test]
 fn records_that_say_more_about_samples() {
-    let addition = |record, len, tag, fields: &[(usize, u64)]| {
-        let signature = u64::from(u32::from_le_bytes(*b"PMCX"));
-        let prefix = [(16, signature), (24, signature), (28, tag), (32, 0x11)];
-        check(record, 13, len, &[&prefix, fields].concat(), NONE);
-    };
-    let id = ID;
-    addition(Record::Precise { id, exact: true }, 40, 9, &[(36, 1)]);
+    let (id, of) = (ID, (32, 0x11));
+    ours(Record::Precise { id, exact: true }, 9, 40, &[of, (36, 1)], NONE);
     let branches = &[Branch { from: A, to: B, flags: 1, cycles: 7 }];
-    addition(
-        Record::Branches { id, branches },
-        64,
-        10,
-        &[(36, 1), (40, A), (48, B), (56, 1), (60, 7)],
-    );
+    let fields = [of, (36, 1), (40, A), (48, B), (56, 1), (60, 7)];
+    ours(Record::Branches { id, branches }, 10, 64, &fields, NONE);
     let counts = &[Count::new(CounterId(0x44), A)];
-    addition(Record::Counts { id, counts }, 56, 11, &[(36, 1), (40, 0x44), (48, A)]);
+    ours(Record::Counts { id, counts }, 11, 56, &[of, (36, 1), (40, 0x44), (48, A)], NONE);
     let energy = Record::Energy { id, package: 2, microjoules: [Some(A), None, Some(B)] };
-    addition(energy, 64, 12, &[(36, 2), (40, A), (48, u64::MAX), (56, B)]);
-    addition(Record::Overflows { id, cpu: 3, overflows: A }, 48, 13, &[(36, 3), (40, A)]);
-    addition(Record::Share { id, enabled_ns: B, running_ns: A }, 56, 14, &[(40, B), (48, A)]);
+    ours(energy, 12, 64, &[of, (36, 2), (40, A), (48, u64::MAX), (56, B)], NONE);
+    ours(Record::Overflows { id, cpu: 3, overflows: A }, 13, 48, &[of, (36, 3), (40, A)], NONE);
+    let share = Record::Share { id, enabled_ns: B, running_ns: A };
+    ours(share, 14, 56, &[of, (40, B), (48, A)], NONE);
 }
 
 #[test]
@@ -99,10 +98,6 @@ fn records_about_processes() {
 
 #[test]
 fn additions_are_as_the_manual_says() {
-    let ours = |record, tag, len, numbers: &[(usize, u64)], text| {
-        let prefix = [(16, 0x5843_4D50), (24, 0x5843_4D50), (28, tag)];
-        check(record, 13, len, &[&prefix, numbers].concat(), text);
-    };
     let (id, pid) = (ID, PID);
     ours(Record::Format { version: 1 }, 1, 36, &[(32, 1)], NONE);
     ours(Record::EventName { id, name: b"ab" }, 2, 40, &[(32, 0x11)], (36, "ab"));

@@ -10,10 +10,10 @@ use pmclog::{Ending, Reader, Record};
 use crate::common::{IAP, INITIALIZE, assert_holds, every_kind, read};
 
 pub const VERSION_1: &[u8] = include_bytes!("../data/version-1.pmclog");
-const EXTRAS: &[u8] = include_bytes!("../data/version-1-extras.pmclog");
+const PAYLOADS: &[u8] = include_bytes!("../data/version-1-payloads.pmclog");
 
-/// The records of `data/version-1-extras.pmclog`: those that go with samples, or stand in for them.
-fn extras() -> Vec<Record<'static>> {
+/// The records of `data/version-1-payloads.pmclog`: those that go with samples, or stand in for them.
+fn payloads() -> Vec<Record<'static>> {
     const MEMBER: CounterId = CounterId(0x0011_0712);
     const SILENT: CounterId = CounterId(0x0010_0713);
     const LOOP: Branch = Branch { from: 0x40_2040, to: 0x40_2000, flags: 0, cycles: 12 };
@@ -63,7 +63,7 @@ fn extras() -> Vec<Record<'static>> {
 fn each_opens_whole() {
     for (log, records, text) in [
         (VERSION_1, every_kind(), include_str!("../data/version-1.txt")),
-        (EXTRAS, extras(), include_str!("../data/version-1-extras.txt")),
+        (PAYLOADS, payloads(), include_str!("../data/version-1-payloads.txt")),
     ] {
         assert_holds(log, &records);
         let outcome = read(log);
@@ -79,7 +79,7 @@ fn each_opens_whole() {
 #[test]
 fn together_they_hold_every_version_type_and_tag() {
     let [mut versions, mut kinds, mut tags] = [const { BTreeSet::new() }; 3];
-    for log in [VERSION_1, EXTRAS] {
+    for log in [VERSION_1, PAYLOADS] {
         let mut reader = Reader::new(log);
         while let Some((offset, _, record)) = reader.next_record().unwrap() {
             let bytes = &log[offset as usize..][..record.len()];

@@ -19,7 +19,7 @@ struct Mapping {
 
 /// A fork shares the mappings until either side changes them.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Space {
+pub(crate) struct AddressSpace {
     /// Two spaces with the same generation have the same mappings.
     pub generation: u64,
     pub has_exited: bool,
@@ -27,7 +27,7 @@ pub(crate) struct Space {
     mappings: Arc<Vec<Mapping>>,
 }
 
-impl Space {
+impl AddressSpace {
     /// The image at `address`, and the position in it.
     pub fn find(&self, address: u64) -> Option<(u32, u64)> {
         let mapping = self.mappings.get(self.mappings.partition_point(|m| m.end <= address))?;
@@ -77,7 +77,7 @@ mod tests {
     #[test]
     fn any_series_of_maps_and_unmaps_agrees_with_a_table_of_addresses() {
         let mut random = fastrand::Rng::with_seed(1);
-        let (mut space, mut table) = (Space::default(), [None; 64]);
+        let (mut space, mut table) = (AddressSpace::default(), [None; 64]);
         for image in 0..2000 {
             let (range, first) = (random.u64(..64)..random.u64(..=64), random.u64(..100));
             let maps = random.bool();

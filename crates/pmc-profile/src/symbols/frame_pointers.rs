@@ -27,7 +27,7 @@ pub(crate) fn add(binary: &Binary, places: &mut [&mut Place]) -> Option<()> {
             &frames,
             &bases,
             &mut context,
-            place.probe,
+            place.lookup_address,
             EhFrame::cie_from_offset,
         );
         place.has_frame = row.ok().map(|row| {

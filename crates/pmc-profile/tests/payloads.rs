@@ -1,4 +1,4 @@
-//! The reports on what goes with samples, from made-up records of a program that is gone.
+//! The reports on what samples carry, from made-up records of a program that is gone.
 
 use pmc_abi::log::{Branch, Count};
 use pmc_abi::{CounterId, Flags};
