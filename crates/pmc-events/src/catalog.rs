@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use pmc_abi::{Class, EVENT_TSC};
 
-use crate::hardware::Hardware;
+use crate::arch::Events;
 use crate::soft::KNOWN;
 use crate::spec::{Spec, key};
+use crate::tables::files::Search;
 use crate::{Cpu, Error, Event, Listed, alias, energy};
 
 const TSC_NAMES: &[&str] = &["TSC", "cycles"];
@@ -30,28 +31,31 @@ const VERY_LIKE: f64 = 0.8;
 #[derive(Debug, Default)]
 pub struct Catalog {
     soft: Vec<(String, u32)>,
-    hardware: Option<Hardware>,
+    /// The CPU and its events, if it has a hardware class.
+    hardware: Option<(Cpu, Box<dyn Events>)>,
 }
 
 impl Catalog {
     /// The catalog of a machine with this CPU. No table is read until a hardware event is wanted.
     #[must_use]
     pub fn for_cpu(cpu: Cpu) -> Self {
-        Self { soft: Vec::new(), hardware: Hardware::of(cpu) }
+        let hardware = (!cpu.classes().is_empty()).then(|| (cpu, cpu.events(Search(None))));
+        Self { soft: Vec::new(), hardware }
     }
 
     /// Looks for event tables in these directories, in order, in place of `PMC_EVENTS_DIR`,
     /// `share/pmc/events` under the install prefix, and FreeBSD's source tree.
     #[must_use]
     pub fn with_table_dirs(self, directories: Vec<PathBuf>) -> Self {
-        Self { hardware: self.hardware.map(|hardware| hardware.searching(directories)), ..self }
+        let hardware = self.hardware.map(|(cpu, _)| (cpu, cpu.events(Search(Some(directories)))));
+        Self { hardware, ..self }
     }
 
     /// One message for each damaged table, with its file and place. This loads nothing: it is
     /// empty until a hardware event has been resolved, listed or named.
     #[must_use]
     pub fn table_problems(&self) -> Vec<String> {
-        self.hardware.as_ref().map_or_else(Vec::new, Hardware::problems)
+        self.events(None).map_or_else(Vec::new, Events::problems)
     }
 
     /// Sets the software events that the kernel has now, each with its code.
@@ -74,18 +78,16 @@ impl Catalog {
         let is_named = |name: &str| spec.names(Class::SOFT, name);
         let known = KNOWN
             .iter()
-            .find(|known| is_named(known.name) || known.aliases.iter().any(|a| is_named(a)));
+            .find(|(name, aliases, _)| is_named(name) || aliases.iter().any(|it| is_named(it)));
         let exact = self.soft.iter().find(|(name, _)| is_named(name));
-        if let Some((name, code)) = exact.or_else(|| {
-            self.soft.iter().find(|(name, _)| known.is_some_and(|known| known.name == name))
-        }) {
+        if let Some((name, code)) = exact.or_else(|| self.soft_event(known?.0)) {
             spec.allow_only(Class::SOFT, &["usr", "os"])?;
             return Ok(plain(Class::SOFT, name, *code, soft_description(name)));
         }
         if known.is_some() {
             return Err(Error::NotInThisKernel);
         }
-        let on_hardware = || self.hardware.as_ref()?.resolve(&spec);
+        let on_hardware = || self.events(spec.hardware_name().0)?.resolve(&spec);
         if let Some(event) = energy::resolve(&spec).or_else(on_hardware) {
             return event;
         }
@@ -95,17 +97,15 @@ impl Catalog {
     /// The events of `class`.
     #[must_use]
     pub fn list(&self, class: Class) -> Vec<Listed> {
-        let listed = |name: &str, description: &str| Listed {
-            name: name.into(),
-            description: description.into(),
-        };
         match class {
-            Class::SOFT => {
-                self.soft.iter().map(|(name, _)| listed(name, soft_description(name))).collect()
-            }
-            Class::TSC => vec![listed("TSC", TSC_DESCRIPTION)],
+            Class::SOFT => self
+                .soft
+                .iter()
+                .map(|(name, _)| Listed::new(name, soft_description(name)))
+                .collect(),
+            Class::TSC => vec![Listed::new("TSC", TSC_DESCRIPTION)],
             Class::ENERGY => energy::list(),
-            _ => self.hardware.as_ref().map_or_else(Vec::new, |hardware| hardware.list(class)),
+            _ => self.events(Some(class)).map_or_else(Vec::new, |events| events.list(class)),
         }
     }
 
@@ -119,7 +119,7 @@ impl Catalog {
             // Stock's listing of rows calls it this.
             Class::TSC if code == EVENT_TSC => Some("cycles".into()),
             Class::ENERGY => energy::name_of(code),
-            _ => self.hardware.as_ref()?.name_of(class, code),
+            _ => self.events(Some(class))?.name_of(code),
         }
     }
 
@@ -129,12 +129,20 @@ impl Catalog {
         key(name).contains(&key(text))
     }
 
+    fn soft_event(&self, name: &str) -> Option<&(String, u32)> {
+        self.soft.iter().find(|event| event.0 == name)
+    }
+
+    /// The CPU's hardware events, unless it lacks `class`.
+    fn events(&self, class: Option<Class>) -> Option<&dyn Events> {
+        let (cpu, events) = self.hardware.as_ref()?;
+        class.is_none_or(|class| cpu.classes().contains(&class)).then_some(&**events)
+    }
+
     /// Why nothing answers to `spec`.
     fn not_found(&self, spec: &Spec) -> Error {
         let (class, name) = spec.hardware_name();
-        let hardware = self.hardware.as_ref();
-        let has = |class| hardware.is_some_and(|hardware| hardware.has(class));
-        if spec.get("event").is_some() || class.is_some_and(|class| !has(class)) {
+        if spec.get("event").is_some() || class.is_some() && self.events(class).is_none() {
             return Error::NotOnThisCpu;
         }
         let problems = self.table_problems();
@@ -148,21 +156,22 @@ impl Catalog {
         if !problems.is_empty() {
             return Error::DamagedTable { problems, nearest };
         }
-        // A slip in a name such as "page-faults" is no reason to go and find a table.
-        let is_slip = likeness.is_some_and(|likeness| likeness >= VERY_LIKE)
+        // A typing error in a name such as "page-faults" is no reason to go and find a table.
+        let is_typo = likeness.is_some_and(|likeness| likeness >= VERY_LIKE)
             && self.general_names().any(|name| Some(name) == nearest.as_deref());
-        match hardware.and_then(Hardware::missing_table) {
-            Some((cpu, searched)) if !is_slip => Error::NoTable { cpu, searched, nearest },
+        match self.hardware.as_ref().and_then(|(cpu, events)| Some((*cpu, events.missing_table()?)))
+        {
+            Some((cpu, search)) if !is_typo => {
+                Error::NoTable { cpu, searched: search.directories(), nearest }
+            }
             _ => Error::Unknown { nearest },
         }
     }
 
     /// The names that are in no vendor's table.
     fn general_names(&self) -> impl Iterator<Item = &str> {
-        let aliases = KNOWN
-            .iter()
-            .filter(|known| self.soft.iter().any(|(name, _)| name == known.name))
-            .flat_map(|known| known.aliases);
+        let present = KNOWN.iter().filter(|(name, ..)| self.soft_event(name).is_some());
+        let aliases = present.flat_map(|(_, aliases, _)| *aliases);
         let fixed = aliases.chain(TSC_NAMES).chain(alias::names()).copied();
         self.soft.iter().map(|(name, _)| name.as_str()).chain(fixed.map(|name| -> &str { name }))
     }
@@ -170,8 +179,10 @@ impl Catalog {
     fn nearest(&self, wanted: &str) -> Option<(f64, String)> {
         // A comparison costs the product of the lengths, which alone can rule a name out.
         let least = wanted.chars().count() as f64 * LIKE;
+        let classes = self.hardware.iter().flat_map(|(cpu, _)| cpu.classes());
+        let listed: Vec<_> = classes.flat_map(|class| self.list(class)).collect();
         self.general_names()
-            .chain(self.hardware.iter().flat_map(Hardware::names))
+            .chain(listed.iter().map(|event| &*event.name))
             .filter(|name| name.len() as f64 >= least)
             .map(|name| (strsim::normalized_damerau_levenshtein(wanted, &key(name)), name))
             .filter(|&(likeness, _)| likeness >= LIKE)
@@ -181,6 +192,6 @@ impl Catalog {
 }
 
 fn soft_description(name: &str) -> &'static str {
-    let known = KNOWN.iter().find(|known| known.name == name);
-    known.map_or("A software event that kernel code defines", |known| known.description)
+    let known = KNOWN.iter().find(|(known, ..)| *known == name);
+    known.map_or("A software event that kernel code defines", |&(.., description)| description)
 }

@@ -31,7 +31,7 @@ pub(crate) fn resolve(spec: &Spec) -> Option<Result<Event, Error>> {
 }
 
 pub(crate) fn list() -> Vec<Listed> {
-    EVENTS.map(|(names, text)| Listed { name: names[0].into(), description: text.into() }).into()
+    EVENTS.map(|(names, text)| Listed::new(names[0], text)).into()
 }
 
 pub(crate) fn name_of(code: u32) -> Option<String> {

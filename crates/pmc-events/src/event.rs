@@ -2,7 +2,7 @@
 
 use pmc_abi::{Caps, Class, Flags, MdFields};
 
-use crate::selector;
+use crate::arch::x86::selector;
 
 /// An event, as an allocation asks for it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -73,4 +73,10 @@ pub struct Listed {
     pub name: String,
     /// What it counts.
     pub description: String,
+}
+
+impl Listed {
+    pub(crate) fn new(name: &str, description: &str) -> Self {
+        Self { name: name.to_owned(), description: description.to_owned() }
+    }
 }

@@ -5,23 +5,19 @@
 #![forbid(unsafe_code)]
 
 mod alias;
-mod beri;
+mod arch;
 mod catalog;
-mod cpu;
-mod encode;
 mod energy;
 mod error;
 mod event;
-mod hardware;
-mod selector;
+mod list;
 mod soft;
 mod spec;
-mod table;
-mod typed;
+mod tables;
 
+pub use arch::Cpu;
 pub use catalog::Catalog;
-pub use cpu::Cpu;
 pub use error::Error;
 pub use event::{Event, Listed};
+pub use list::{names_user_mode, split_list, typed_name};
 pub use spec::parse_number;
-pub use typed::{names_user_mode, split_list, typed_name};

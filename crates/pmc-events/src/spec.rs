@@ -143,8 +143,7 @@ fn raw_start(first: &str) -> Option<(String, String)> {
     let (left, value) = first.split_once('=')?;
     let left = key(left);
     let (prefix, name) = left.split_once('-').unwrap_or(("", &left));
-    let is_qualifier = QUALIFIERS.iter().any(|(known, _)| *known == name);
-    (is_qualifier && (prefix.is_empty() || hardware_class(prefix).is_some()))
+    (is_qualifier(name) && (prefix.is_empty() || hardware_class(prefix).is_some()))
         .then(|| (prefix.to_owned(), format!("{name}={value}")))
 }
 

@@ -5,7 +5,7 @@ mod common;
 use std::collections::HashSet;
 
 use common::*;
-use pmc_abi::{Caps, Class, CpuId, Flags};
+use pmc_abi::{Caps, Class, CpuId, Flags, MdFields};
 use pmc_events::{Catalog, Cpu, Error};
 
 #[test]
@@ -141,10 +141,7 @@ fn beri_has_56_events_in_the_order_of_their_codes() {
     assert_eq!(listed.len(), 56);
     for (code, listed) in (0x11600..).zip(&listed) {
         let event = catalog.resolve(&format!("beri-{}", listed.name)).unwrap();
-        assert_eq!(
-            (event.class, event.code, event.md),
-            (Class::BERI, code, pmc_abi::MdFields::NONE)
-        );
+        assert_eq!((event.class, event.code, event.md), (Class::BERI, code, MdFields::NONE));
         assert_eq!(
             (event.flags, event.caps, event.selector()),
             (Flags::empty(), Caps::empty(), None)

@@ -17,11 +17,8 @@ fn a_programmable_event_has_its_selector_msr_and_counters() {
         ("OFFCORE_RESPONSE.DEMAND_DATA_RD.ANY_RESPONSE", [0x3_01B7, 0x1_0001, 0xF, 0x1A6]),
     ] {
         let event = catalog.resolve(name).unwrap();
-        assert_eq!(
-            (event.class, event.flags, words(event.md)),
-            (Class::IAP, Flags::EV_PMU, md),
-            "{name}"
-        );
+        assert_eq!((event.class, event.flags), (Class::IAP, Flags::EV_PMU), "{name}");
+        assert_eq!(words(event.md), md, "{name}");
         assert_eq!(event.alternative, None);
     }
     assert_eq!(catalog.resolve("MEM_LOAD_RETIRED.L3_MISS").unwrap().period, Some(100_007));
@@ -134,11 +131,8 @@ fn precise_is_asked_for_by_its_qualifier_or_by_an_event_that_counts_no_other_way
     );
     let twin = catalog.resolve("instructions,precise").unwrap().alternative.unwrap();
     assert!(twin.class == Class::IAP && twin.caps.contains(Caps::PRECISE));
-    let latency = catalog.resolve("MEM_TRANS_RETIRED.LOAD_LATENCY_GT_4").unwrap();
-    assert_eq!(
-        (words(latency.md), latency.caps.contains(Caps::PRECISE)),
-        ([0x3_01CD, 4, 0xF, 0x3F6], true)
-    );
+    let latency = "MEM_TRANS_RETIRED.LOAD_LATENCY_GT_4";
+    assert_eq!((md(&catalog, latency), is_precise(latency)), ([0x3_01CD, 4, 0xF, 0x3F6], true));
 }
 
 #[test]

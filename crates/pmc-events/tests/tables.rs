@@ -47,11 +47,8 @@ fn a_table_loads_alike_however_it_was_saved() {
         let event = catalog.resolve("any-one").unwrap();
         assert_eq!((words(event.md), event.period), ([0x3_0CAB, 0, 0, 0], Some(1003)));
         assert_eq!(event.description, "Any counter");
-        assert_eq!(words(catalog.resolve("low.one").unwrap().md), [0xA87_0111, 0, 0xF, 0]);
-        assert_eq!(
-            words(catalog.resolve("ocr:a=b").unwrap().md),
-            [0x3_012A, 0x3F_803C_0004, 0xF, 0x1A6]
-        );
+        assert_eq!(md(&catalog, "low.one"), [0xA87_0111, 0, 0xF, 0]);
+        assert_eq!(md(&catalog, "ocr:a=b"), [0x3_012A, 0x3F_803C_0004, 0xF, 0x1A6]);
         assert_eq!((bits(&catalog, "iaf-slots"), bits(&catalog, "branches")), (0x0400, 0xC4));
         assert_eq!(catalog.table_problems(), [""; 0]);
     }
@@ -114,7 +111,7 @@ fn pmu_events_is_a_directory_chosen_by_the_first_matching_row() {
         ("zen/metricgroups.json", r#"{"Group": "Words"}"#),
     ]);
     let catalog = with_tables(ZEN_4, &tables);
-    assert_eq!(words(catalog.resolve("op.hit").unwrap().md), [0x2_0003_038F, 0, 0, 0]);
+    assert_eq!(md(&catalog, "op.hit"), [0x2_0003_038F, 0, 0, 0]);
     assert_eq!(catalog.resolve("l3_miss"), Err(Error::NotCountedYet));
     assert!(refusal(&catalog, "flops").contains("pair of counters"));
     assert!(matches!(catalog.resolve("ratio"), Err(Error::Unknown { .. })));
@@ -150,8 +147,8 @@ fn a_hybrid_cpu_has_an_encoding_for_each_kind_of_core() {
     ]);
     for tables in [&perfmon, &pmu_events] {
         let catalog = with_tables(ALDER_LAKE, tables);
-        assert_eq!(words(catalog.resolve("same").unwrap().md), [0x3_0001, 0, 0, 0]);
-        assert_eq!(words(catalog.resolve("low").unwrap().md), [0x3_0002, 0, 0xF, 0]);
+        assert_eq!(md(&catalog, "same"), [0x3_0001, 0, 0, 0]);
+        assert_eq!(md(&catalog, "low"), [0x3_0002, 0, 0xF, 0]);
         assert_eq!(catalog.resolve("same").unwrap().efficient, None);
         for (name, selectors) in [
             ("differs,usr", [0x1_0003, 0x1_0005]),

@@ -2,9 +2,8 @@
 
 #![allow(dead_code, reason = "each test program uses a part")]
 
-use std::io::Write;
-use std::path::{Path, PathBuf};
-use std::{env, fs, io};
+use std::fs;
+use std::path::Path;
 
 use pmc_abi::MdFields;
 use pmc_events::Catalog;
@@ -51,22 +50,9 @@ pub fn refusal(catalog: &Catalog, specifier: &str) -> String {
     catalog.resolve(specifier).expect_err(specifier).to_string()
 }
 
-/// Says that the running test is skipped, past the harness's capture of output.
-#[allow(clippy::explicit_write, reason = "the harness hides what eprintln! prints")]
-pub fn skip(why: &str) {
-    let thread = std::thread::current();
-    writeln!(io::stderr(), "skipped {}: {why}", thread.name().unwrap_or("a test")).unwrap();
-}
-
-/// The vendors' tables in one layout, if `PMC_TEST_TABLES` says where they are.
-pub fn published(layout: &str) -> Option<PathBuf> {
-    let root = env::var_os("PMC_TEST_TABLES").filter(|root| !root.is_empty());
-    if root.is_none() {
-        skip("PMC_TEST_TABLES does not name a directory with intel-perfmon and pmu-events in it");
-    }
-    let path = Path::new(&root?).join(layout);
-    assert!(path.is_dir(), "PMC_TEST_TABLES is set, but {} is not there", path.display());
-    Some(path)
+/// What `specifier` asks of the driver: the selector, the extra MSR's value, the counters, the MSR.
+pub fn md(catalog: &Catalog, specifier: &str) -> [u64; 4] {
+    words(catalog.resolve(specifier).unwrap().md)
 }
 
 pub fn words(md: MdFields) -> [u64; 4] {

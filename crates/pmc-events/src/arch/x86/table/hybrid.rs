@@ -4,13 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::json::Row;
 use super::{Encoding, Entries, Entry, Kinds};
-use crate::cpu::X86;
+use crate::Error;
+use crate::arch::x86::{Model, selector};
 use crate::spec::key;
-use crate::{Error, selector};
-
-/// The kinds of core that the driver tells apart, as `pmu-events` calls them.
-pub(super) const PERFORMANCE: &str = "cpu_core";
-pub(super) const EFFICIENCY: &str = "cpu_atom";
+use crate::tables::map::PERFORMANCE;
 
 const ONE_KIND_ONLY: &str =
     "only one kind of core in this hybrid CPU has it, and the driver cannot tell that kind apart";
@@ -27,9 +24,9 @@ const COUNTERS_HT_OFF: u32 = 8;
 /// The fixed counters that every kind of core has, by their unit masks.
 const COMMON_FIXED: u64 = 3;
 
-/// The events of `tables`. Each is for one kind of core, which may be given, unless its rows name
-/// theirs. Among cores that the driver cannot tell apart, an event must count alike.
-pub(super) fn common(cpu: X86, tables: Vec<(Option<&str>, Vec<Row>)>) -> Entries {
+/// The events of `tables`. The map file or a table's rows say which kind of core they are for. Where
+/// the driver cannot tell two kinds apart, an event must have the same encoding on both.
+pub(super) fn merge(cpu: Model, tables: Vec<(Option<&str>, Vec<Row>)>) -> Entries {
     let kinds: Vec<_> = tables.into_iter().flat_map(|(kind, rows)| by_kind(kind, rows)).collect();
     let are_named = kinds.iter().all(|(kind, _)| kind.is_some());
     let (efficient, others): (Vec<_>, Vec<_>) =
@@ -86,7 +83,7 @@ fn on_either(mut performance: Entries, mut efficient: Entries) -> Entries {
 }
 
 /// Indexes one kind's events, and drops the constraint of those that every counter can count.
-fn one_kind(cpu: X86, entries: Vec<Entry>) -> Entries {
+fn one_kind(cpu: Model, entries: Vec<Entry>) -> Entries {
     let named = entries.iter().flat_map(|entry| &entry.encoding).fold(0, |all, e| all | e.counters);
     let count = (u64::BITS - named.leading_zeros()).max(cpu.fewest_counters());
     let mut by_key = BTreeMap::new();
@@ -106,16 +103,17 @@ fn one_kind(cpu: X86, entries: Vec<Entry>) -> Entries {
     by_key
 }
 
+/// The events of two kinds of core that the driver cannot tell apart.
 fn on_both(mut first: Entries, mut second: Entries) -> Entries {
-    let refuse = |reason| move |_| Err(Error::Unsupported { reason });
+    let one_kind_only = || Err(Error::Unsupported { reason: ONE_KIND_ONLY });
     for (key, entry) in &mut first {
         entry.encoding = entry.encoding.clone().and_then(|ours| match second.remove(key) {
             Some(theirs) => agreed(ours, theirs.encoding?),
-            None => refuse(ONE_KIND_ONLY)(ours),
+            None => one_kind_only(),
         });
     }
     for (key, mut entry) in second {
-        entry.encoding = entry.encoding.and_then(refuse(ONE_KIND_ONLY));
+        entry.encoding = entry.encoding.and(one_kind_only());
         first.entry(key).or_insert(entry);
     }
     first

@@ -1,21 +1,16 @@
 //! An x86 CPU's events by name: what is built in, and what a table on disk adds.
 
 mod amd;
-mod cores;
-mod fields;
-mod files;
+mod hybrid;
 mod intel;
 mod json;
-mod map;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
-
-pub(crate) use files::default_directories;
 
 use crate::Error;
-use crate::cpu::X86;
+use crate::arch::x86::Model;
 use crate::spec::key;
+use crate::tables::files::Search;
 
 /// How an event is programmed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -93,10 +88,10 @@ pub(crate) struct Table {
 }
 
 impl Table {
-    /// Gathers the events of `cpu`. A table in `directories` overrides the built-in one, which is
+    /// Gathers the events of `cpu`. A table on disk overrides the built-in one, which is
     /// likely to be older.
-    pub fn load(cpu: X86, directories: &[PathBuf]) -> Self {
-        let (found, problems) = match files::load(cpu, directories) {
+    pub fn load(cpu: Model, search: &Search) -> Self {
+        let (found, problems) = match json::load(cpu, search) {
             Ok(found) => (found, Vec::new()),
             Err(problems) => (Entries::new(), problems),
         };
@@ -108,7 +103,7 @@ impl Table {
             entries.insert(key, entry);
         }
         let has_vendor_names = !entries.is_empty();
-        if cpu.0.is_intel() {
+        if cpu.id.is_intel() {
             intel::add_architectural(&mut entries);
         } else {
             for entry in amd::portable(cpu) {

@@ -2,10 +2,12 @@
 
 use pmc_abi::{Caps, Class, Flags, MdFields};
 
-use crate::cpu::X86;
-use crate::selector::{self, ANY_THREAD, COUNTER_MASK, EDGE, INVERT, PIN_CONTROL, UNIT_MASK};
+use super::table::{Encoding, Entry, Kinds};
+use crate::arch::x86::Model;
+use crate::arch::x86::selector::{
+    self, ANY_THREAD, COUNTER_MASK, EDGE, INVERT, PIN_CONTROL, UNIT_MASK,
+};
 use crate::spec::{Spec, key};
-use crate::table::{Encoding, Entry, Kinds};
 use crate::{Error, Event};
 
 /// The top two bits of a code say what the rest is: a hash of the name, or a raw event and its
@@ -50,24 +52,24 @@ pub(crate) fn raw_name(code: u32) -> Option<String> {
 }
 
 /// The class that counts `encoding`.
-pub(crate) fn class_of(cpu: X86, encoding: Encoding) -> Class {
+pub(crate) fn class_of(cpu: Model, encoding: Encoding) -> Class {
     match selector::event(encoding.selector) {
-        _ if cpu.0.is_amd() => Class::K8,
+        _ if cpu.id.is_amd() => Class::K8,
         0 => Class::IAF,
         _ => Class::IAP,
     }
 }
 
 /// The event that `spec` gives by its number, `event`.
-pub(crate) fn raw(cpu: X86, event: u64, spec: &Spec) -> Result<Event, Error> {
+pub(crate) fn raw(cpu: Model, event: u64, spec: &Spec) -> Result<Event, Error> {
     let unit_mask = spec.get("umask").unwrap_or(0);
-    if cpu.0.is_intel() && event > 0xFF {
+    if cpu.id.is_intel() && event > 0xFF {
         return Err(Error::Syntax(
             "\"event\" needs a number from 0 to 255 on this CPU; give the unit mask as umask=N"
                 .into(),
         ));
     }
-    if cpu.0.is_intel() && event == 0 && !(1..=selector::FIXED_MAX).contains(&unit_mask) {
+    if cpu.id.is_intel() && event == 0 && !(1..=selector::FIXED_MAX).contains(&unit_mask) {
         return Err(Error::Syntax(
             "event 0 is a fixed counter; give its index plus one as umask=N".into(),
         ));
@@ -79,11 +81,11 @@ pub(crate) fn raw(cpu: X86, event: u64, spec: &Spec) -> Result<Event, Error> {
 }
 
 /// The event of `entry`, as `spec` qualifies it.
-pub(crate) fn named(cpu: X86, entry: &Entry, spec: &Spec) -> Result<Event, Error> {
+pub(crate) fn named(cpu: Model, entry: &Entry, spec: &Spec) -> Result<Event, Error> {
     encode(cpu, entry, code_of(&entry.name), spec)
 }
 
-fn encode(cpu: X86, entry: &Entry, code: u32, spec: &Spec) -> Result<Event, Error> {
+fn encode(cpu: Model, entry: &Entry, code: u32, spec: &Spec) -> Result<Event, Error> {
     let own = entry.encoding.clone()?;
     let fields = |encoding: Encoding| {
         let (selector, mut caps) = qualify(cpu, class_of(cpu, encoding), encoding.selector, spec)?;
@@ -139,14 +141,14 @@ fn programmable_twin(fixed: Encoding) -> Option<Encoding> {
 }
 
 /// Applies the qualifiers to `selector`, and says what the class then has to be able to do.
-fn qualify(cpu: X86, class: Class, mut selector: u64, spec: &Spec) -> Result<(u64, Caps), Error> {
+fn qualify(cpu: Model, class: Class, mut selector: u64, spec: &Spec) -> Result<(u64, Caps), Error> {
     let programmable = class != Class::IAF;
     let mut honoured = vec!["usr", "os"];
     if programmable {
         honoured.extend(["umask", "edge", "inv", "cmask"]);
         honoured.extend(cpu.has_pin_control().then_some("pc"));
     }
-    honoured.extend(cpu.0.is_intel().then_some("precise"));
+    honoured.extend(cpu.id.is_intel().then_some("precise"));
     honoured.extend(cpu.has_any_thread().then_some("anythread"));
     spec.allow_only(class, &honoured)?;
 

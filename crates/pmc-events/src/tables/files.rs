@@ -1,65 +1,68 @@
 //! Finds and reads a CPU's tables on disk.
 
-use std::collections::BTreeSet;
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use super::json::{self, Row};
-use super::{Entries, cores, map};
-use crate::cpu::X86;
+use super::map;
 
 /// The most bytes in a map file, and in all the tables of one CPU.
 const MAP_MAX: u64 = 1 << 20;
-const TABLES_MAX: u64 = 16 << 20;
+pub(crate) const TABLES_MAX: u64 = 16 << 20;
 /// The most files that one CPU's tables may be in.
 const FILES_MAX: usize = 256;
-/// The most kinds of core that one table may name. Each gets a copy of the events that name none.
-const KINDS_MAX: usize = 8;
 const FREEBSD_SOURCE: &str = "/usr/src/lib/libpmc/pmu-events/arch/x86";
-/// Where the map file may be, so that `pmu-events` itself can be named.
-const MAP_FILES: [&str; 2] = ["mapfile.csv", "arch/x86/mapfile.csv"];
 /// The one JSON file among Linux's tables that is not a list.
 const NOT_A_TABLE: &str = "metricgroups.json";
 
-/// Where tables are looked for, in order.
-pub(crate) fn default_directories() -> Vec<PathBuf> {
-    let chosen = env::var_os("PMC_EVENTS_DIR").filter(|path| !path.is_empty()).map(PathBuf::from);
-    let installed = env::current_exe()
-        .ok()
-        .and_then(|program| Some(program.parent()?.parent()?.join("share/pmc/events")));
-    chosen.into_iter().chain(installed).chain([FREEBSD_SOURCE.into()]).collect()
+/// One table's files, and its kind of core if the map gives that.
+pub(crate) type Table = (Option<&'static str>, Vec<PathBuf>);
+
+/// The directories that have tables, unless they are the usual ones.
+#[derive(Debug)]
+pub(crate) struct Search(pub Option<Vec<PathBuf>>);
+
+impl Search {
+    /// Where tables are looked for, in order.
+    pub fn directories(&self) -> Vec<PathBuf> {
+        self.0.clone().unwrap_or_else(|| {
+            let chosen = env::var_os("PMC_EVENTS_DIR").filter(|path| !path.is_empty());
+            let installed = env::current_exe()
+                .ok()
+                .and_then(|program| Some(program.parent()?.parent()?.join("share/pmc/events")));
+            [chosen.map(Into::into), installed, Some(FREEBSD_SOURCE.into())]
+                .into_iter()
+                .flatten()
+                .collect()
+        })
+    }
+
+    /// For each directory that has all the tables of the CPU with these `spellings`, those tables,
+    /// or what is wrong there. `arch` is the architecture's directory in `pmu-events`.
+    pub fn tables(
+        &self,
+        arch: &str,
+        spellings: Vec<String>,
+    ) -> impl Iterator<Item = Result<Vec<Table>, String>> {
+        let homes = self
+            .directories()
+            .into_iter()
+            .flat_map(move |it| [it.clone(), it.join("arch").join(arch)]);
+        homes.filter_map(move |home| tables_in(&home, &spellings).transpose())
+    }
 }
 
-/// The events in the first of `directories` that has tables for `cpu`, or a message for each
-/// damaged file. Nothing is taken from a damaged set: the missing part may be what shows that an
-/// event differs between the kinds of core.
-pub(super) fn load(cpu: X86, directories: &[PathBuf]) -> Result<Entries, Vec<String>> {
-    for map_file in directories.iter().flat_map(|path| MAP_FILES.map(|name| path.join(name))) {
-        if is_absent(&map_file) {
-            continue;
-        }
-        let names = parse_file(&map_file, MAP_MAX, |text| map::tables(text, cpu.0))
-            .map_err(|problem| vec![problem])?;
-        let directory = map_file.parent().unwrap_or(&map_file);
-        let paths: Vec<_> = names.iter().map(|(name, _)| directory.join(name)).collect();
-        if paths.is_empty() || paths.iter().any(|path| is_absent(path)) {
-            continue;
-        }
-        let files = files_of(&paths).map_err(|problem| vec![problem])?;
-        let mut problems = Vec::new();
-        let tables = files.iter().zip(&names);
-        let tables =
-            tables.map(|(files, &(_, kind))| (kind, rows(cpu, files, &mut problems))).collect();
-        if !problems.is_empty() {
-            return Err(problems);
-        }
-        let entries = cores::common(cpu, tables);
-        if !entries.is_empty() {
-            return Ok(entries);
-        }
+fn tables_in(home: &Path, spellings: &[String]) -> Result<Option<Vec<Table>>, String> {
+    let map_file = home.join("mapfile.csv");
+    if is_absent(&map_file) {
+        return Ok(None);
     }
-    Ok(Entries::new())
+    let names = parse_file(&map_file, MAP_MAX, |text| map::tables(text, spellings))?;
+    let paths: Vec<_> = names.iter().map(|(name, _)| home.join(name)).collect();
+    if paths.is_empty() || paths.iter().any(|path| is_absent(path)) {
+        return Ok(None);
+    }
+    Ok(Some(names.iter().map(|&(_, kind)| kind).zip(files_of(&paths)?).collect()))
 }
 
 fn is_absent(path: &Path) -> bool {
@@ -67,7 +70,7 @@ fn is_absent(path: &Path) -> bool {
     matches!(kind, Some(ErrorKind::NotFound | ErrorKind::NotADirectory))
 }
 
-/// The files of each table, which is one file or a directory of them, unless they are too much.
+/// The files of each table, which is one file or a directory of them, within the limits.
 fn files_of(tables: &[PathBuf]) -> Result<Vec<Vec<PathBuf>>, String> {
     let (mut all, mut count, mut bytes) = (Vec::new(), 0, 0u64);
     for table in tables {
@@ -92,26 +95,6 @@ fn too_large(limit: u64) -> String {
     format!("larger than the limit of {} MiB", limit >> 20)
 }
 
-/// The rows of one table.
-fn rows(cpu: X86, files: &[PathBuf], problems: &mut Vec<String>) -> Vec<Row> {
-    let (mut rows, mut kinds) = (Vec::new(), BTreeSet::new());
-    for file in files {
-        let parse = |text: &str| {
-            let rows = json::parse(cpu, text)?;
-            kinds.extend(rows.iter().filter_map(|row| row.core.clone()));
-            match kinds.len() {
-                ..=KINDS_MAX => Ok(rows),
-                _ => Err(format!("field Unit: past the limit of {KINDS_MAX} kinds of core")),
-            }
-        };
-        match parse_file(file, TABLES_MAX, parse) {
-            Ok(more) => rows.extend(more),
-            Err(problem) => problems.push(problem),
-        }
-    }
-    rows
-}
-
 fn json_files(directory: &Path) -> io::Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for entry in fs::read_dir(directory)? {
@@ -126,7 +109,7 @@ fn json_files(directory: &Path) -> io::Result<Vec<PathBuf>> {
 }
 
 /// Gives the file's text to `parse`, and puts its path before any error.
-fn parse_file<T>(
+pub(crate) fn parse_file<T>(
     path: &Path,
     limit: u64,
     parse: impl FnOnce(&str) -> Result<T, String>,

@@ -1,8 +1,8 @@
 //! AMD's built-in events: those behind the portable aliases, as each family encodes them.
 
 use super::Entry;
-use crate::cpu::X86;
-use crate::selector::select;
+use crate::arch::x86::Model;
+use crate::arch::x86::selector::select;
 
 /// A name, the event, the unit mask, and what it counts.
 type Row = (&'static str, u64, u64, &'static str);
@@ -19,8 +19,8 @@ const DATA_MISSES: &str = "Requests to the L2 cache after a miss in the L1 data 
 const FETCH_MISSES: &str = "Instruction fetches that missed the L1 cache";
 
 /// The events of `cpu` that need no table.
-pub(super) fn portable(cpu: X86) -> Vec<Entry> {
-    let (family, model) = (cpu.0.family, cpu.0.model);
+pub(super) fn portable(cpu: Model) -> Vec<Entry> {
+    let (family, model) = (cpu.id.family, cpu.id.model);
     let interrupts = ("ls_int_taken", 0x2C, 0, INTERRUPTS);
     let mut rows = EVERY_FAMILY.to_vec();
     match family {

@@ -1,7 +1,7 @@
 //! Intel's built-in events: the architectural ones, Core 2's, and the tables that `build.rs` packs.
 
-use super::{Entries, Entry, cores, json};
-use crate::cpu::X86;
+use super::{Entries, Entry, hybrid, json};
+use crate::arch::x86::Model;
 use crate::spec::key;
 
 /// A name, the unit mask and event, and what it counts.
@@ -23,7 +23,7 @@ const ARCHITECTURAL: &[Row] = &[
 
 /// The other architectural events. Each has a second name, for a CPU whose table gives the first
 /// to another encoding, as Nehalem's does for branches.
-const CONTESTED: &[(Row, &str)] = &[
+const WITH_SECOND_NAME: &[(Row, &str)] = &[
     (("LONGEST_LAT_CACHE.REFERENCE", 0x4F2E, "Requests to the last-level cache"), "LLC_REFERENCE"),
     (("LONGEST_LAT_CACHE.MISS", 0x412E, "Requests that missed the last-level cache"), "LLC_MISSES"),
     (("BR_INST_RETIRED.ALL_BRANCHES", 0x00C4, "Branches retired"), "BRANCH_INSTRUCTION_RETIRED"),
@@ -66,10 +66,10 @@ fn entry(&(name, selector, description): &Row) -> Entry {
     Entry::new(name, description, selector)
 }
 
-/// Adds the events that every CPU has. Where the table agrees, its period and words are kept.
+/// Adds the events that every CPU has. Where the table agrees, its period and description are kept.
 pub(super) fn add_architectural(entries: &mut Entries) {
     let plain = ARCHITECTURAL.iter().map(|row| (row, row.0));
-    for (row, second_name) in plain.chain(CONTESTED.iter().map(|(row, name)| (row, *name))) {
+    for (row, second_name) in plain.chain(WITH_SECOND_NAME.iter().map(|(row, name)| (row, *name))) {
         let name = match entries.get(&key(row.0)).and_then(Entry::selector) {
             Some(selector) if selector == row.1 => continue,
             Some(_) => second_name,
@@ -82,7 +82,7 @@ pub(super) fn add_architectural(entries: &mut Entries) {
 }
 
 /// The model's own events, if they are built in.
-pub(super) fn vendor_events(cpu: X86) -> Entries {
+pub(super) fn vendor_events(cpu: Model) -> Entries {
     if cpu.is_core_2() {
         let on_counter_0 = CORE_2_COUNTER_0.iter().map(entry).map(|mut entry| {
             entry.encoding.iter_mut().for_each(|encoding| encoding.counters = 1);
@@ -94,14 +94,14 @@ pub(super) fn vendor_events(cpu: X86) -> Entries {
     let Some(packed) = packed_for(cpu) else { return Entries::new() };
     let text = miniz_oxide::inflate::decompress_to_vec(packed).expect("build.rs deflated it");
     let events = json::parse(cpu, &String::from_utf8_lossy(&text)).expect("build.rs wrote it");
-    cores::common(cpu, vec![(None, events)])
+    hybrid::merge(cpu, vec![(None, events)])
 }
 
-fn packed_for(cpu: X86) -> Option<&'static [u8]> {
-    let model = match cpu.0.model {
-        _ if !cpu.0.is_intel() || cpu.0.family != 6 => return None,
+fn packed_for(cpu: Model) -> Option<&'static [u8]> {
+    let model = match cpu.id.model {
+        _ if !cpu.id.is_intel() || cpu.id.family != 6 => return None,
         // Cascade Lake has the model number of Skylake's servers, and other offcore bits.
-        0x55 if cpu.0.stepping > 4 => return None,
+        0x55 if cpu.id.stepping > 4 => return None,
         // Comet Lake has Skylake's core.
         0xA5 | 0xA6 => 0x5E,
         model => model,

@@ -1,14 +1,19 @@
-//! Reads one JSON table, in the form of Intel's repository or of `pmu-events`.
+//! Reads JSON tables, in the form of Intel's repository or of `pmu-events`.
+
+use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::fields::{self, Fields};
-use super::{Encoding, Entry, Kinds};
+use super::{Encoding, Entries, Entry, Kinds, hybrid};
 use crate::Error;
-use crate::cpu::X86;
-use crate::selector::{self, ANY_THREAD, COUNTER_MASK, EDGE, FIXED_MAX, INVERT};
+use crate::arch::x86::Model;
+use crate::arch::x86::selector::{self, ANY_THREAD, COUNTER_MASK, EDGE, FIXED_MAX, INVERT};
 use crate::spec::LENGTH_MAX;
+use crate::tables::fields::{self, Fields};
+use crate::tables::files::{Search, TABLES_MAX, parse_file};
 
+/// The most kinds of core that one table may name. Each gets a copy of the events that name none.
+const KINDS_MAX: usize = 8;
 const OFFCORE_RESPONSE: u64 = 0x1A6;
 const LOAD_LATENCY: u64 = 0x3F6;
 const FRONT_END: u64 = 0x3F7;
@@ -33,8 +38,39 @@ pub(super) struct Row {
     pub core: Option<String>,
 }
 
+/// The events in the first directory that has tables for `cpu`, or a message for each damaged
+/// file. Nothing is taken from a damaged set: the missing part may be what shows that an event
+/// differs between the kinds of core.
+pub(super) fn load(cpu: Model, search: &Search) -> Result<Entries, Vec<String>> {
+    for found in search.tables("x86", cpu.spellings()) {
+        let (mut tables, mut problems) = (Vec::new(), Vec::new());
+        for (kind, files) in found.map_err(|problem| vec![problem])? {
+            let (mut rows, mut kinds) = (Vec::new(), BTreeSet::new());
+            let mut add = |text: &str| {
+                let more = parse(cpu, text)?;
+                kinds.extend(more.iter().filter_map(|row| row.core.clone()));
+                rows.extend(more);
+                (kinds.len() <= KINDS_MAX).then_some(()).ok_or_else(|| {
+                    format!("field Unit: past the limit of {KINDS_MAX} kinds of core")
+                })
+            };
+            problems
+                .extend(files.iter().filter_map(|it| parse_file(it, TABLES_MAX, &mut add).err()));
+            tables.push((kind, rows));
+        }
+        if !problems.is_empty() {
+            return Err(problems);
+        }
+        let entries = hybrid::merge(cpu, tables);
+        if !entries.is_empty() {
+            return Ok(entries);
+        }
+    }
+    Ok(Entries::new())
+}
+
 /// Reads the events in `text`. An error gives the place of the first fault.
-pub(super) fn parse(cpu: X86, text: &str) -> Result<Vec<Row>, String> {
+pub(super) fn parse(cpu: Model, text: &str) -> Result<Vec<Row>, String> {
     let document: Value = serde_json::from_str(text).map_err(|error| error.to_string())?;
     let events = document.get("Events").unwrap_or(&document).as_array();
     let events = events.ok_or("line 1: expected a list of events, alone or under \"Events\"")?;
@@ -60,7 +96,7 @@ pub(super) fn parse(cpu: X86, text: &str) -> Result<Vec<Row>, String> {
     Ok(rows)
 }
 
-fn row(cpu: X86, name: &str, fields: &Fields) -> Result<Row, String> {
+fn row(cpu: Model, name: &str, fields: &Fields) -> Result<Row, String> {
     let unit = fields.text("Unit").map(|unit| unit.to_ascii_lowercase());
     let core = unit.clone().filter(|unit| unit.starts_with("cpu_"));
     let encoding = if core.is_none() && unit.is_some_and(|unit| unit != "cpu") {
@@ -85,13 +121,13 @@ fn row(cpu: X86, name: &str, fields: &Fields) -> Result<Row, String> {
     Ok(Row { entry, core })
 }
 
-fn encoding(cpu: X86, name: &str, fields: &Fields) -> Result<Encoding, String> {
+fn encoding(cpu: Model, name: &str, fields: &Fields) -> Result<Encoding, String> {
     // An offcore event lists a code or a unit mask for each of its MSRs.
     let first = |field, max| fields.numbers(field, max).map(|all| all.first().copied());
-    let event = match first("EventCode", if cpu.0.is_amd() { 0xFFF } else { 0xFF })? {
+    let event = match first("EventCode", if cpu.id.is_amd() { 0xFFF } else { 0xFF })? {
         Some(event) => event,
         // pmu-events leaves out a fixed counter's code, and in some versions every Counter field.
-        None if cpu.0.is_intel() && (is_fixed(fields) || fields.text("Counter").is_none()) => 0,
+        None if cpu.id.is_intel() && (is_fixed(fields) || fields.text("Counter").is_none()) => 0,
         None => return Err("field EventCode: missing".into()),
     };
     let unit_mask = first("UMask", 0xFF)?.unwrap_or(0);
@@ -102,7 +138,7 @@ fn encoding(cpu: X86, name: &str, fields: &Fields) -> Result<Encoding, String> {
         encoding.selector = selector::select(0, unit_mask);
     } else {
         encoding.selector = selector::select(event, unit_mask);
-        if cpu.0.is_intel() && event != 0 {
+        if cpu.id.is_intel() && event != 0 {
             encoding.counters = counters(fields)?;
             encoding.msr = first("MSRIndex", u32::MAX.into())?.unwrap_or(0);
         }
@@ -121,7 +157,7 @@ fn encoding(cpu: X86, name: &str, fields: &Fields) -> Result<Encoding, String> {
     }
     let number = |field| fields.number(field, u64::MAX);
     // From Ice Lake on, Intel's tables have no PEBS field, so the MSR or the name has to tell.
-    encoding.is_precise_only = cpu.0.is_intel()
+    encoding.is_precise_only = cpu.id.is_intel()
         && (number("PEBS")? == 2 && !cpu.overstates_pebs()
             || number("CollectPEBSRecord")? == 3
             || number("PRECISE_STORE")? == 1
@@ -159,13 +195,13 @@ fn counters(fields: &Fields) -> Result<u64, String> {
 
 /// Why counting with `encoding` would not give the number that the event's name promises.
 fn obstacle(
-    cpu: X86,
+    cpu: Model,
     name: &str,
     fields: &Fields,
     encoding: Encoding,
 ) -> Result<Option<&'static str>, String> {
     let event = selector::event(encoding.selector);
-    if cpu.0.is_amd() {
+    if cpu.id.is_amd() {
         let says_so = |field| fields.text(field).is_some_and(|text| text.contains("MergeEvent"));
         let needs_pair = cpu.is_zen() && ZEN_PAIRED.contains(&event)
             || says_so("BriefDescription")

@@ -1,24 +1,24 @@
 //! Reads `mapfile.csv`, which says where each CPU's tables are.
 
-use pmc_abi::CpuId;
 use regex_lite::RegexBuilder;
 
-use super::cores::{EFFICIENCY, PERFORMANCE};
 use super::fields;
+
+/// The kinds of core that the driver tells apart, as `pmu-events` calls them.
+pub(crate) const PERFORMANCE: &str = "cpu_core";
+const EFFICIENCY: &str = "cpu_atom";
 
 /// The headings of the columns that every map has, in order.
 const HEADINGS: [&str; 4] = ["Family-model", "Version", "Filename", "EventType"];
 /// The most bytes that a CPU's pattern may compile to. A few nested repeats would take megabytes.
 const PATTERN_MAX: usize = 16 << 10;
 
-/// The paths, below the map file's directory, of the core events of `cpu`: one for each kind of
-/// core, or none. Each has its kind's name in `pmu-events`, if the map gives the kind. An error gives
-/// the line.
-pub(super) fn tables(
-    text: &str,
-    cpu: CpuId,
-) -> Result<Vec<(String, Option<&'static str>)>, String> {
-    let spellings = spellings(cpu);
+/// A table's path below the map file's directory, and its kind of core if the map gives that.
+type Table = (String, Option<&'static str>);
+
+/// The tables of core events for the CPU that has these `spellings`: one for each kind of core, or
+/// none. An error gives the line.
+pub(super) fn tables(text: &str, spellings: &[String]) -> Result<Vec<Table>, String> {
     let delimiter = b",;\t".iter().find(|delimiter| text.as_bytes().contains(delimiter));
     let mut reader = csv::ReaderBuilder::new()
         .delimiter(delimiter.copied().unwrap_or(b','))
@@ -83,13 +83,4 @@ pub(super) fn tables(
         return Err("column 4: no row has the event type \"core\" or \"hybridcore\"".into());
     }
     Ok(kinds)
-}
-
-/// The ways in which a row may name `cpu`: FreeBSD pads the model to two digits and Linux does
-/// not, and most rows leave out the stepping.
-fn spellings(cpu: CpuId) -> Vec<String> {
-    let CpuId { vendor, family, model, stepping } = cpu;
-    let vendor = String::from_utf8_lossy(&vendor);
-    let models = [format!("{vendor}-{family}-{model:02X}"), format!("{vendor}-{family}-{model:X}")];
-    models.into_iter().flat_map(|model| [format!("{model}-{stepping:X}"), model]).collect()
 }

@@ -2,6 +2,7 @@
 
 use pmc_abi::{Caps, Class, EVENT_BERI_FIRST};
 
+use super::Events;
 use crate::spec::{Spec, key};
 use crate::{Error, Event, Listed};
 
@@ -65,24 +66,36 @@ const UNITS: &[(&str, &str, &[Group])] = &[
 ];
 
 /// The events, in the order of their codes.
-pub(crate) fn events() -> Vec<Listed> {
-    let unit = |&(prefix, title, groups): &(&'static str, &'static str, &'static [Group])| {
+fn events() -> impl Iterator<Item = Listed> {
+    UNITS.iter().flat_map(|&(prefix, title, groups)| {
         groups.iter().copied().flatten().map(move |(name, what)| Listed {
             name: format!("{prefix}{name}"),
             description: format!("{title}: {what}"),
         })
-    };
-    UNITS.iter().flat_map(unit).collect()
+    })
 }
 
-/// The one of `events` that `spec` names, if any.
-pub(crate) fn resolve(events: &[Listed], spec: &Spec) -> Option<Result<Event, Error>> {
-    let (_, name) = spec.hardware_name();
-    let name = if name == "instructions" { "inst" } else { name };
-    let (code, event) = (EVENT_BERI_FIRST..).zip(events).find(|(_, e)| key(&e.name) == name)?;
-    // The counters run in every mode, so one ring alone cannot be had.
-    let both = spec.rings() == Caps::USER | Caps::SYSTEM;
-    let honoured = spec.allow_only(Class::BERI, if both { &["usr", "os"] } else { &[] });
-    let event = Event::plain(Class::BERI, &event.name, code, &event.description, spec.rings());
-    Some(honoured.map(|()| event))
+#[derive(Debug)]
+pub(super) struct Hardware;
+
+impl Events for Hardware {
+    fn resolve(&self, spec: &Spec) -> Option<Result<Event, Error>> {
+        let (_, name) = spec.hardware_name();
+        let name = if name == "instructions" { "inst" } else { name };
+        let (code, event) =
+            (EVENT_BERI_FIRST..).zip(events()).find(|it| key(&it.1.name) == name)?;
+        // The counters run in every mode, so one ring alone cannot be had.
+        let both = spec.rings() == Caps::USER | Caps::SYSTEM;
+        let honoured = spec.allow_only(Class::BERI, if both { &["usr", "os"] } else { &[] });
+        let event = Event::plain(Class::BERI, &event.name, code, &event.description, spec.rings());
+        Some(honoured.map(|()| event))
+    }
+
+    fn list(&self, _: Class) -> Vec<Listed> {
+        events().collect()
+    }
+
+    fn name_of(&self, code: u32) -> Option<String> {
+        Some(events().nth(code.checked_sub(EVENT_BERI_FIRST)? as usize)?.name)
+    }
 }

@@ -1,13 +1,12 @@
 //! The run-time loader, on the vendors' own tables in `PMC_TEST_TABLES`.
 
-mod common;
-
-use common::*;
 use pmc_abi::{Caps, Class};
 use pmc_events::{Cpu, Error};
 
-#[test]
-fn every_listed_event_resolves_and_is_found_by_its_code() {
+use crate::common::*;
+use crate::{Outcome, published};
+
+pub fn every_listed_event_resolves_and_is_found_by_its_code() -> Outcome {
     for (layout, cpu, at_least) in [
         ("intel-perfmon", SKYLAKE, 540),
         ("intel-perfmon", ICE_LAKE_SERVER, 340),
@@ -16,8 +15,7 @@ fn every_listed_event_resolves_and_is_found_by_its_code() {
         ("pmu-events", ZEN_3, 210),
         ("pmu-events", ZEN_4, 320),
     ] {
-        let Some(tables) = published(layout) else { return };
-        let catalog = with_tables(cpu, tables);
+        let catalog = with_tables(cpu, published(layout)?);
         let mut count = 0;
         for class in cpu.parse::<Cpu>().unwrap().classes() {
             for listed in catalog.list(class) {
@@ -30,20 +28,20 @@ fn every_listed_event_resolves_and_is_found_by_its_code() {
         assert!(count >= at_least, "{cpu}: {count} events");
         assert_eq!(catalog.table_problems(), [""; 0]);
     }
+    Ok(())
 }
 
-#[test]
-fn intel_tables_give_constraints_and_extra_msrs() {
-    let Some(tables) = published("intel-perfmon") else { return };
+pub fn intel_tables_give_constraints_and_extra_msrs() -> Outcome {
+    let tables = published("intel-perfmon")?;
     let catalog = with_tables(SAPPHIRE_RAPIDS, &tables);
-    for (name, md) in [
+    for (name, expected) in [
         ("BR_INST_RETIRED.NEAR_CALL", [0x3_02C4, 0, 0, 0]),
         ("dc-misses", [0x3_0151, 0, 0xF, 0]),
         ("ic-misses", [0x3_01C6, 0x12, 0, 0x3F7]),
         ("OCR.DEMAND_DATA_RD.ANY_RESPONSE", [0x3_012A, 0x1_0001, 0xF, 0x1A6]),
         ("TOPDOWN.SLOTS", [0x3_0400, 0, 0, 0]),
     ] {
-        assert_eq!(words(catalog.resolve(name).unwrap().md), md, "{name}");
+        assert_eq!(md(&catalog, name), expected, "{name}");
     }
     for name in ["MEM_TRANS_RETIRED.LOAD_LATENCY_GT_4", "MEM_TRANS_RETIRED.STORE_SAMPLE"] {
         assert!(catalog.resolve(name).unwrap().caps.contains(Caps::PRECISE), "{name}");
@@ -51,7 +49,7 @@ fn intel_tables_give_constraints_and_extra_msrs() {
 
     let hybrid = with_tables(ALDER_LAKE, &tables);
     assert_eq!(hybrid.resolve("instructions").unwrap().class, Class::IAF);
-    assert_eq!(words(hybrid.resolve("llc-misses").unwrap().md), [0x3_412E, 0, 0, 0]);
+    assert_eq!(md(&hybrid, "llc-misses"), [0x3_412E, 0, 0, 0]);
     for (name, selectors) in [
         ("BR_INST_RETIRED.NEAR_CALL", [0x3_02C4, 0x3_F9C4]),
         ("dc-misses", [0x3_0151, 0]),
@@ -61,11 +59,11 @@ fn intel_tables_give_constraints_and_extra_msrs() {
         assert_eq!([event.md.config, event.efficient.unwrap().config], selectors, "{name}");
     }
     assert!(refusal(&hybrid, "TOPDOWN.SLOTS").contains("TOPDOWN.SLOTS_P"));
+    Ok(())
 }
 
-#[test]
-fn amd_built_in_events_agree_with_the_tables() {
-    let Some(tables) = published("pmu-events") else { return };
+pub fn amd_built_in_events_agree_with_the_tables() -> Outcome {
+    let tables = published("pmu-events")?;
     for (cpu, dc_misses) in
         [(ZEN_3, "l2_cache_accesses_from_dc_misses"), (ZEN_4, "l2_request_g1.all_dc")]
     {
@@ -77,4 +75,5 @@ fn amd_built_in_events_agree_with_the_tables() {
         let l3 = theirs.resolve("l3_lookup_state.all_coherent_accesses_to_l3");
         assert!(cpu != ZEN_4 || l3 == Err(Error::NotCountedYet), "{l3:?}");
     }
+    Ok(())
 }

@@ -1,0 +1,98 @@
+//! What differs between architectures: how a CPU is identified, and its hardware events. Each has
+//! a module, a variant of `Model`, and an implementation of [`Events`].
+
+mod beri;
+pub(crate) mod x86;
+
+use std::fmt::{self, Debug};
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::str::FromStr;
+
+use pmc_abi::{Class, CpuId};
+
+use crate::spec::Spec;
+use crate::tables::files::Search;
+use crate::{Error, Event, Listed};
+
+/// The hardware events of one CPU. A class that is passed in is one that the CPU has.
+pub(crate) trait Events: Debug + Send + Sync + UnwindSafe + RefUnwindSafe {
+    /// The event that `spec` names or why it cannot be had, or `None` if the name is not known.
+    fn resolve(&self, spec: &Spec) -> Option<Result<Event, Error>>;
+    /// The events of `class` that can be counted.
+    fn list(&self, class: Class) -> Vec<Listed>;
+    /// The name of the event that has this code.
+    fn name_of(&self, code: u32) -> Option<String>;
+
+    /// What was wrong with the tables, if they have been loaded.
+    fn problems(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Where its vendor's table was looked for, if most names need one and none was found.
+    fn missing_table(&self) -> Option<&Search> {
+        None
+    }
+}
+
+/// A CPU model, written `GenuineIntel-6-5E`, `AuthenticAMD-25-11-1` or `beri`.
+///
+/// The family is decimal; the model and the stepping are hex. Where the stepping decides between
+/// tables and is not given, it is taken to be 0.
+///
+/// ```
+/// let cpu: pmc_events::Cpu = "authenticamd-25-1".parse()?;
+/// assert_eq!(cpu.to_string(), "AuthenticAMD-25-01");
+/// # Ok::<(), pmc_events::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cpu(Model);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Model {
+    X86(x86::Model),
+    Beri,
+}
+
+impl Cpu {
+    /// The hardware classes that such a CPU has. A hypervisor may hide them.
+    #[must_use]
+    pub fn classes(&self) -> Vec<Class> {
+        match self.0 {
+            Model::X86(model) => model.classes(),
+            Model::Beri => vec![Class::BERI],
+        }
+    }
+
+    /// Its events. No table is read until one is needed.
+    pub(crate) fn events(self, search: Search) -> Box<dyn Events> {
+        match self.0 {
+            Model::X86(model) => Box::new(x86::Hardware::new(model, search)),
+            Model::Beri => Box::new(beri::Hardware),
+        }
+    }
+}
+
+impl From<CpuId> for Cpu {
+    fn from(id: CpuId) -> Self {
+        Self(Model::X86(x86::Model { id, has_stepping: true }))
+    }
+}
+
+impl FromStr for Cpu {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let beri = text.trim().eq_ignore_ascii_case("beri").then_some(Model::Beri);
+        let model = beri.or_else(|| x86::Model::parse(text.trim()).map(Model::X86));
+        model.map(Self).ok_or_else(|| Error::CpuId(text.to_owned()))
+    }
+}
+
+impl fmt::Display for Cpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            Model::X86(model) => f.pad(&model.name()),
+            Model::Beri => f.pad("beri"),
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! An x86 CPU's model, and what that says about its counters which its table does not.
+
+use pmc_abi::{Class, CpuId};
+
+const VENDORS: [&[u8; 12]; 3] = [b"GenuineIntel", b"AuthenticAMD", b"HygonGenuine"];
+
+/// Models of Intel's family 6.
+const CORE_2: &[u32] = &[0x0F, 0x16, 0x17, 0x1D];
+const BONNELL: &[u32] = &[0x1C, 0x26, 0x27, 0x35, 0x36];
+const SILVERMONT: &[u32] = &[0x37, 0x4A, 0x4C, 0x4D, 0x57, 0x5A, 0x5D, 0x85];
+const GOLDMONT: &[u32] = &[0x5C, 0x5F, 0x7A];
+const ICE_LAKE: &[u32] = &[0x6A, 0x6C, 0x7D, 0x7E];
+const LATE_SKYLAKE: &[u32] = &[0x8E, 0x9E, 0xA5, 0xA6];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Model {
+    pub id: CpuId,
+    /// Whether the stepping was given. If not, it is 0.
+    pub has_stepping: bool,
+}
+
+impl Model {
+    /// Reads `GenuineIntel-6-5E`, which a stepping may follow.
+    pub fn parse(text: &str) -> Option<Self> {
+        let number = |digits: &str, radix, max| {
+            u32::from_str_radix(digits, radix)
+                .ok()
+                .filter(|&n| n <= max && !digits.starts_with('+'))
+        };
+        let mut parts = text.splitn(4, '-');
+        let vendor = parts.next()?.as_bytes();
+        let vendor = *VENDORS.into_iter().find(|known| known.eq_ignore_ascii_case(vendor))?;
+        let family = number(parts.next()?, 10, 0xF + 0xFF)?;
+        let model = number(parts.next()?, 16, 0xFF)?;
+        let given = parts.next();
+        let stepping = given.map_or(Some(0), |digits| number(digits, 16, 0xF))?;
+        Some(Self { id: CpuId { vendor, family, model, stepping }, has_stepping: given.is_some() })
+    }
+
+    /// What [`parse`](Self::parse) reads.
+    pub fn name(self) -> String {
+        let full = self.id.to_string();
+        full.rsplit_once('-').filter(|_| !self.has_stepping).map_or(&*full, |it| it.0).to_owned()
+    }
+
+    /// The ways in which a map file may name it: FreeBSD pads the model to two digits and Linux
+    /// does not, and most rows leave out the stepping.
+    pub fn spellings(self) -> Vec<String> {
+        let CpuId { vendor, family, model, stepping } = self.id;
+        let start = format!("{}-{family}", String::from_utf8_lossy(&vendor));
+        let models = [format!("{start}-{model:02X}"), format!("{start}-{model:X}")];
+        models.into_iter().flat_map(|model| [format!("{model}-{stepping:X}"), model]).collect()
+    }
+
+    pub fn classes(self) -> Vec<Class> {
+        let id = self.id;
+        // Core 2 was the first with version 2 of the architecture, and family 15 is the Pentium 4.
+        if id.is_intel() && (id.family == 6 && id.model >= 0x0F || id.family > 15) {
+            vec![Class::IAP, Class::IAF]
+        } else if id.is_amd() && id.family >= 15 {
+            vec![Class::K8]
+        } else {
+            Vec::new()
+        }
+    }
+
+    /// Whether it is one of these models of Intel's family 6.
+    pub fn is_one_of(self, models: &[u32]) -> bool {
+        self.id.is_intel() && self.id.family == 6 && models.contains(&self.id.model)
+    }
+
+    pub fn is_core_2(self) -> bool {
+        self.is_one_of(CORE_2)
+    }
+
+    pub fn is_zen(self) -> bool {
+        self.id.is_amd() && self.id.family >= 0x17
+    }
+
+    /// The fewest programmable counters that a core of this model has.
+    pub fn fewest_counters(self) -> u32 {
+        let two = [CORE_2, BONNELL, SILVERMONT].iter().any(|models| self.is_one_of(models));
+        if two { 2 } else { 4 }
+    }
+
+    /// Whether its table gives the mark of "PEBS only" to events that merely allow PEBS.
+    pub fn overstates_pebs(self) -> bool {
+        self.is_one_of(BONNELL) || self.is_one_of(GOLDMONT)
+    }
+
+    /// Whether the selector has the any-thread bit, which came after Core 2 and went with Ice Lake.
+    pub fn has_any_thread(self) -> bool {
+        let early = self.id.is_intel() && self.id.family == 6 && self.id.model < 0x86;
+        early && !self.is_core_2() && !self.is_one_of(ICE_LAKE) || self.is_one_of(LATE_SKYLAKE)
+    }
+
+    /// Whether the selector has the pin-control bit, which AMD reserves after the K8.
+    pub fn has_pin_control(self) -> bool {
+        self.id.is_intel() || self.id.family == 15
+    }
+}
