@@ -139,7 +139,7 @@ impl Catalog {
         class.is_none_or(|class| cpu.classes().contains(&class)).then_some(&**events)
     }
 
-    /// Why nothing answers to `spec`.
+    /// The error for a `spec` that names no event.
     fn not_found(&self, spec: &Spec) -> Error {
         let (class, name) = spec.hardware_name();
         if spec.get("event").is_some() || class.is_some() && self.events(class).is_none() {

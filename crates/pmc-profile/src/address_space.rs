@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-/// How far a mapping of unknown length is taken to reach. Its file sets the true end later.
+/// The length assumed for a mapping that has none in the log. The file later shows the true end.
 const REACH: u64 = 1 << 30;
 
 #[derive(Clone, Copy, Debug)]
@@ -13,7 +13,7 @@ struct Mapping {
     image: u32,
     /// The address of the image's position 0.
     zero: u64,
-    /// Whether only an exec record implies it.
+    /// Whether it was inferred from an exec record, and not logged as a mapping.
     is_implied: bool,
 }
 

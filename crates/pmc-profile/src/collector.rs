@@ -29,13 +29,13 @@ pub struct Collector {
     spaces: HashMap<i32, AddressSpace>,
     exits: VecDeque<i32>,
     generation: u64,
-    /// A MAP_IN whose details may be the next record.
+    /// A MAP_IN that waits for the next record, which may give its length and build ID.
     pending: Option<(i32, u64, Vec<u8>)>,
     /// When the log began in seconds since 1970, if it says.
     began: Option<i64>,
     /// The time stamp of the log's start, and the nanoseconds in a tick.
     clock: (u64, f64),
-    /// A direct-mapped cache of addresses' sites.
+    /// A direct-mapped cache of recent lookups, since most addresses recur in many samples.
     recent: Vec<Option<(Lookup, u32)>>,
     /// The latest sample, and its key in [`Samples::counts`].
     sample: Sample,
@@ -103,7 +103,7 @@ impl Collector {
         None
     }
 
-    /// Takes what `record` says of a counter, and returns the counter's index.
+    /// Updates counter `id` from `record`, and returns the counter's index.
     fn describe(&mut self, id: CounterId, record: &Record<'_>) -> Option<u32> {
         self.summary.add(record);
         let known = self.summary.counter(id)?;
@@ -148,7 +148,7 @@ impl Collector {
         index as u32
     }
 
-    /// Carries out a MAP_IN, now that the `next` record is known.
+    /// Applies a MAP_IN. In our logs the `next` record gives its length; stock's logs have none.
     fn map(&mut self, time_ns: u64, pid: i32, start: u64, path: &[u8], next: &Record<'_>) {
         let in_kernel = |start| (pid == KERNEL_PID).then_some(Base::Kernel(start));
         match *next {
@@ -184,7 +184,7 @@ impl Collector {
         }
     }
 
-    /// Makes `addresses` the latest sample's frames.
+    /// Looks up `addresses` in the current mappings, and stores them as the latest sample's frames.
     fn locate(&mut self, user: bool, addresses: &[u64]) {
         let [process, kernel] = [self.sample.pid, KERNEL_PID].map(|pid| self.spaces.get(&pid));
         let [ours, kernels] = [process, kernel].map(|space| space.map_or(0, |s| s.generation));

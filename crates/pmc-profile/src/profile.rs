@@ -38,7 +38,7 @@ pub struct View {
 #[derive(Debug, Default)]
 pub(crate) struct Function {
     pub name: String,
-    /// As the file spells it.
+    /// The name before demangling.
     pub symbol: Option<String>,
     pub binary: Option<usize>,
     pub range: Range<u64>,
@@ -46,22 +46,23 @@ pub(crate) struct Function {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Line {
-    /// The function that the line is in, unless that is the symbol's.
+    /// The inlined function that the line is in. It is `None` for a line of the symbol's own.
     pub inlined: Option<Rc<str>>,
     pub source: Option<Rc<str>>,
     pub number: u32,
 }
 
-/// What is known of one site.
+/// A [`Site`](crate::samples::Site) with its symbol and its source lines.
 #[derive(Debug, Default)]
 pub(crate) struct Place {
     pub function: usize,
-    /// As linked, or the position if the file is not at hand.
+    /// The address at which it was linked, or its position in the image if the file is missing.
     pub address: u64,
     /// An address within the instruction: that of the call, for a return address.
     pub lookup_address: u64,
-    /// Innermost first.
+    /// One for each function that is inlined here, innermost first, and one for the symbol's own.
     pub lines: Vec<Line>,
+    /// Whether the function has set up its frame pointer here, if the unwind tables say.
     pub has_frame: Option<bool>,
 }
 
@@ -89,10 +90,10 @@ pub struct Profile<'a> {
     pub(crate) samples: &'a Samples,
     pub(crate) depth: Option<usize>,
     pub(crate) binaries: Vec<Rc<Binary>>,
-    /// For each binary.
+    /// Whether each binary was run as a program.
     pub(crate) is_program: Vec<bool>,
     pub(crate) functions: Vec<Function>,
-    /// For each site.
+    /// Indexed by site.
     pub(crate) places: Vec<Place>,
     pub(crate) nowhere: Place,
 }
@@ -137,8 +138,8 @@ impl Profile<'_> {
         std::iter::once(stack.sites[0]).chain(known)
     }
 
-    /// A stack's sites, innermost first. Unknown callers are one site, and left out at the outer
-    /// end, where they are what a walk without frame pointers finds.
+    /// A stack's sites, innermost first. A run of unknown callers becomes one site. Those at the
+    /// outer end are dropped: a walk through code without frame pointers ends in arbitrary words.
     pub(crate) fn chain(&self, stack: &Stack<'_>) -> Vec<u32> {
         let is_known = |site: &u32| self.place(*site).function != UNKNOWN;
         let sites = &stack.sites[..stack.sites.len().min(self.depth.unwrap_or(usize::MAX).max(1))];

@@ -69,7 +69,7 @@ pub(crate) struct Counter {
 }
 
 impl Counter {
-    /// Takes what `record` says of this counter.
+    /// Records what `record` says about this counter.
     pub fn update(&mut self, record: &Record<'_>) {
         match *record {
             Record::Allocate { flags, .. } => self.has_chains = flags.contains(Flags::CALLCHAIN),
@@ -113,7 +113,7 @@ pub struct Samples {
 }
 
 impl Samples {
-    /// How many there are.
+    /// The number of samples.
     #[must_use]
     pub fn total(&self) -> u64 {
         self.counts.values().sum()

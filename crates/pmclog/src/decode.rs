@@ -243,12 +243,12 @@ impl<'a> Fields<'a> {
         Ok(items)
     }
 
-    /// The rest, up to a NUL if there is one: a name may fill its field.
+    /// The remaining bytes, up to a NUL if there is one: a name may fill its field.
     fn name(&self) -> &'a [u8] {
         self.0.split(|&byte| byte == 0).next().unwrap_or_default()
     }
 
-    /// The rest, up to the NUL that it must have.
+    /// The remaining bytes, up to the NUL that must end them.
     fn path(&self) -> Result<&'a [u8], Problem> {
         Some(self.name())
             .filter(|path| path.len() < self.0.len())

@@ -15,12 +15,6 @@ use crate::text::{Escaped, hex};
 /// UTF-8, `"` and `\` in names and paths are escaped. `summary` names an allocation that has no
 /// name of its own, and should have been fed the record first.
 ///
-/// # Errors
-///
-/// Those of `out`.
-///
-/// # Examples
-///
 /// ```
 /// use pmclog::{Record, Summary};
 ///

@@ -4,33 +4,17 @@
 //! stable. This crate changes with the tools, and [`Record`] grows with the format.
 //!
 //! ```
-//! use pmclog::{Ending, Reader, Record, Summary, Writer};
+//! use pmclog::{Ending, Reader, Summary};
 //!
-//! let mut writer = Writer::new(Vec::new());
-//! for record in [
-//!     Record::Initialize {
-//!         version: pmc_abi::VERSION,
-//!         cpu_type: pmc_abi::CpuType::GENERIC,
-//!         tsc_frequency: 1_000_000_000,
-//!         seconds: 0,
-//!         nanoseconds: 0,
-//!         cpuid: b"",
-//!     },
-//!     Record::Format { version: pmc_abi::log::FORMAT_VERSION },
-//!     Record::End,
-//!     Record::CloseLog,
-//! ] {
-//!     writer.write(0, &record)?;
-//! }
-//! let log = writer.into_inner();
-//!
-//! let mut reader = Reader::new(&log[..]);
+//! let mut reader = Reader::new(std::fs::File::open("tests/data/version-1.pmclog")?);
 //! let mut summary = Summary::default();
 //! while let Some((_offset, _tsc, record)) = reader.next_record()? {
 //!     summary.add(&record);
 //!     pmclog::dump(&record, &summary, &mut std::io::stdout())?;
 //! }
 //! assert_eq!(reader.ending(), Some(Ending::Clean));
+//! let faults = &summary.counters()[0];
+//! assert_eq!((&*faults.name, faults.samples_logged, faults.samples_lost), ("PAGE_FAULT.ALL", 1, 2));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 

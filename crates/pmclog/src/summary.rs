@@ -44,19 +44,6 @@ pub struct Counter {
 }
 
 /// The counters of a log, gathered from the records that it is fed in order.
-///
-/// ```
-/// use pmclog::{Reader, Summary};
-///
-/// let mut reader = Reader::new(std::fs::File::open("tests/data/version-1.pmclog")?);
-/// let mut summary = Summary::default();
-/// while let Some((_, _, record)) = reader.next_record()? {
-///     summary.add(&record);
-/// }
-/// let faults = &summary.counters()[0];
-/// assert_eq!((&*faults.name, faults.samples_logged, faults.samples_lost), ("PAGE_FAULT.ALL", 1, 2));
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
 #[derive(Clone, Debug, Default)]
 pub struct Summary {
     counters: Vec<Counter>,

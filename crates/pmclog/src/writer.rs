@@ -41,7 +41,7 @@ impl<W: Write> Writer<W> {
     ///
     /// # Errors
     ///
-    /// The output's. Every later record is then refused: after half a record, a reader would take
+    /// The output failed. Every later record is then refused: after half a record, a reader would take
     /// its bytes for the other half.
     pub fn write(&mut self, tsc: u64, record: &Record<'_>) -> io::Result<()> {
         if let Some(kind) = self.failed {
@@ -56,10 +56,6 @@ impl<W: Write> Writer<W> {
     }
 
     /// Flushes the output.
-    ///
-    /// # Errors
-    ///
-    /// The output's.
     pub fn flush(&mut self) -> io::Result<()> {
         self.output.flush()
     }

@@ -16,9 +16,9 @@ const FREEBSD_SOURCE: &str = "/usr/src/lib/libpmc/pmu-events/arch/x86";
 const NOT_A_TABLE: &str = "metricgroups.json";
 
 /// One table's files, and its kind of core if the map gives that.
-pub(crate) type Table = (Option<&'static str>, Vec<PathBuf>);
+pub(crate) type TableFiles = (Option<&'static str>, Vec<PathBuf>);
 
-/// The directories that have tables, unless they are the usual ones.
+/// The directories to look for tables in, or `None` for the default ones.
 #[derive(Debug)]
 pub(crate) struct Search(pub Option<Vec<PathBuf>>);
 
@@ -43,7 +43,7 @@ impl Search {
         &self,
         arch: &str,
         spellings: Vec<String>,
-    ) -> impl Iterator<Item = Result<Vec<Table>, String>> {
+    ) -> impl Iterator<Item = Result<Vec<TableFiles>, String>> {
         let homes = self
             .directories()
             .into_iter()
@@ -52,7 +52,7 @@ impl Search {
     }
 }
 
-fn tables_in(home: &Path, spellings: &[String]) -> Result<Option<Vec<Table>>, String> {
+fn tables_in(home: &Path, spellings: &[String]) -> Result<Option<Vec<TableFiles>>, String> {
     let map_file = home.join("mapfile.csv");
     if is_absent(&map_file) {
         return Ok(None);

@@ -14,11 +14,11 @@ const HEADINGS: [&str; 4] = ["Family-model", "Version", "Filename", "EventType"]
 const PATTERN_MAX: usize = 16 << 10;
 
 /// A table's path below the map file's directory, and its kind of core if the map gives that.
-type Table = (String, Option<&'static str>);
+type TablePath = (String, Option<&'static str>);
 
 /// The tables of core events for the CPU that has these `spellings`: one for each kind of core, or
 /// none. An error gives the line.
-pub(super) fn tables(text: &str, spellings: &[String]) -> Result<Vec<Table>, String> {
+pub(super) fn tables(text: &str, spellings: &[String]) -> Result<Vec<TablePath>, String> {
     let delimiter = b",;\t".iter().find(|delimiter| text.as_bytes().contains(delimiter));
     let mut reader = csv::ReaderBuilder::new()
         .delimiter(delimiter.copied().unwrap_or(b','))

@@ -1,5 +1,4 @@
-//! The vendors' event tables on disk, as far as every architecture has them alike: where they
-//! are, which of them a CPU has, and how their fields are written.
+//! Finds and reads the vendors' event tables on disk. What their fields mean is in `arch`.
 
 pub(crate) mod fields;
 pub(crate) mod files;

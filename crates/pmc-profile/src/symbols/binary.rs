@@ -1,4 +1,4 @@
-//! One file of a log, as far as it can be found and trusted.
+//! Finds a sampled file, checks that it is the build that was sampled, and reads its symbols.
 
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -10,7 +10,7 @@ use pmclog::hex;
 use super::elf::{self, Layout};
 use super::kallsyms;
 use super::search::{Root, path_of};
-use super::table::Table;
+use super::table::SymbolTable;
 use crate::text;
 
 /// How much newer than its samples a file may seem, since both times are in whole seconds.
@@ -19,7 +19,7 @@ const AS_OFFSETS: &str = "its addresses are shown as offsets";
 
 #[derive(Debug, Default)]
 pub(crate) struct Binary {
-    /// Where it was looked for, and the last part of that, as text.
+    /// The path at which it was looked for, and its file name, both safe to print.
     pub path: String,
     pub name: String,
     pub build_id: String,
@@ -27,14 +27,14 @@ pub(crate) struct Binary {
     /// The file, and its layout, if it is the one that was sampled.
     pub found: Option<(PathBuf, Layout)>,
     pub debug_file: Option<PathBuf>,
-    pub table: Table,
+    pub table: SymbolTable,
     pub is_stripped: bool,
-    /// The warning about it.
+    /// The warning, if it is missing or is not the build that was sampled.
     pub problem: Option<String>,
 }
 
 impl Binary {
-    /// `mapped` is when the log first had it, in seconds since 1970.
+    /// `mapped` is when it was first mapped, in seconds since 1970.
     pub fn load(
         root: &Root,
         path: &[u8],
@@ -90,7 +90,7 @@ impl Binary {
                 "\"{path}\" has been rebuilt since it was sampled: its build ID differs; {AS_OFFSETS}; sample it again, or give -r the root of the old files"
             ));
         }
-        let mut table = Table::default();
+        let mut table = SymbolTable::default();
         elf::add_functions(&file, self.in_kernel, &mut table);
         self.is_stripped = file.symbols().next().is_none();
         self.debug_file = root.debug_file(&file, place);

@@ -12,12 +12,12 @@ use object::{
     SegmentFlags, SymbolKind,
 };
 
-use super::table::Table;
+use super::table::SymbolTable;
 use crate::samples::Base;
 
 const PAGE: u64 = 4096;
 
-/// Maps a file, for as short a time as possible.
+/// Maps a file. Callers drop the mapping soon, because reading a truncated file raises SIGBUS.
 pub(crate) fn map(path: &Path) -> io::Result<Mmap> {
     // Opening a FIFO would wait, and opening a device could have effects.
     if !path.metadata()?.is_file() {
@@ -60,7 +60,7 @@ pub(crate) fn address_of(
     symbol.address().wrapping_add(section.and_then(|at| sections.get(at.0)).map_or(0, |&base| base))
 }
 
-pub(crate) fn add_functions(file: &object::File<'_>, in_kernel: bool, table: &mut Table) {
+pub(crate) fn add_functions(file: &object::File<'_>, in_kernel: bool, table: &mut SymbolTable) {
     let sections = section_addresses(file);
     for symbol in file.symbols().chain(file.dynamic_symbols()) {
         let (SymbolKind::Text, Some(index), Ok(name @ [_, ..])) =
@@ -90,7 +90,7 @@ struct Segment {
 /// Where a file's code is.
 #[derive(Debug, Default)]
 pub(crate) struct Layout {
-    /// The executable ones. With LLD, each has its own distance between address and offset.
+    /// The executable segments. With LLD, each has its own distance between address and offset.
     segments: Vec<Segment>,
     /// The addresses from the first instruction to the last.
     pub code: Range<u64>,

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 
 use super::search::Root;
-use super::table::Table;
+use super::table::SymbolTable;
 
 fn number(text: &str) -> Option<u64> {
     u64::from_str_radix(text.trim_start_matches("0x"), 16).ok()
@@ -12,7 +12,7 @@ fn number(text: &str) -> Option<u64> {
 
 /// The functions of `[kernel]` or `[MODULE]`, by their distance from its start. That distance stays
 /// the same when a reboot moves the kernel.
-pub(crate) fn read(root: &Root, name: &str, build_id: &[u8]) -> Result<Table, String> {
+pub(crate) fn read(root: &Root, name: &str, build_id: &[u8]) -> Result<SymbolTable, String> {
     let module = Some(name.trim_matches(['[', ']'])).filter(|&module| module != "kernel");
     let notes = module.map_or("/sys/kernel/notes".to_owned(), |module| {
         format!("/sys/module/{module}/notes/.note.gnu.build-id")
@@ -65,7 +65,7 @@ pub(crate) fn read(root: &Root, name: &str, build_id: &[u8]) -> Result<Table, St
     if extent.start == 0 {
         return Err("its addresses are hidden from this user; run as root, or set kernel.kptr_restrict=0 and kernel.perf_event_paranoid=1".into());
     }
-    let mut table = Table::default();
+    let mut table = SymbolTable::default();
     for (address, symbol, is_global) in functions.iter().filter(|(at, ..)| extent.contains(at)) {
         table.add(
             symbol.as_bytes(),

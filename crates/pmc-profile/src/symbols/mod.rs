@@ -100,7 +100,7 @@ impl Symbols {
         (index, image.base)
     }
 
-    /// Where a site is. Stock's logs give a mapping no length, so it may be past its file's end.
+    /// Names a site, unless it is outside its file's code: stock's logs give a mapping no length.
     fn place(
         &self,
         site: &Site,

@@ -16,12 +16,12 @@ struct Entry {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Table {
+pub(crate) struct SymbolTable {
     entries: Vec<Entry>,
     names: Vec<u8>,
 }
 
-impl Table {
+impl SymbolTable {
     /// Adds a function. One without a size ends with `range` or at the next function.
     pub fn add(&mut self, name: &[u8], range: Range<u64>, has_size: bool, is_global: bool) {
         let first = self.names.len();
@@ -30,7 +30,7 @@ impl Table {
         self.entries.push(Entry { start: range.start, end: range.end, name, is_global, has_size });
     }
 
-    /// Makes it ready for lookups. Of an address's names, it keeps the one that a caller would write.
+    /// Sorts it for lookups. Of an address's aliases it keeps the public one, such as `malloc`.
     pub fn sorted(mut self) -> Self {
         let name = |entry: &Entry| &self.names[entry.name.clone()];
         let rank = |entry: &Entry| {
@@ -77,7 +77,7 @@ mod tests {
 
     #[test]
     fn a_gap_has_no_name_and_an_alias_gives_way() {
-        let mut table = Table::default();
+        let mut table = SymbolTable::default();
         table.add(b"__libc_malloc", 10..20, true, true);
         table.add(b"malloc", 10..20, true, true);
         table.add(b"outer", 30..60, true, false);

@@ -7,7 +7,7 @@ use pmc_abi::log::{Branch, Count, FORMAT_VERSION, NO_COUNTER};
 use pmc_abi::{CounterId, Flags};
 use pmclog::{Ending, Reader, Record};
 
-use crate::common::{IAP, INITIALIZE, assert_holds, every_kind, read};
+use crate::common::{IAP, INITIALIZE, assert_holds, every_kind, read, write};
 
 pub const VERSION_1: &[u8] = include_bytes!("../data/version-1.pmclog");
 const PAYLOADS: &[u8] = include_bytes!("../data/version-1-payloads.pmclog");
@@ -66,6 +66,7 @@ fn each_opens_whole() {
         (PAYLOADS, payloads(), include_str!("../data/version-1-payloads.txt")),
     ] {
         assert_holds(log, &records);
+        assert_holds(&write(&records), &records);
         let outcome = read(log);
         assert_eq!(outcome.end.unwrap(), Ending::Clean);
         // The text files have no trailing blanks, where a line with no fields does.

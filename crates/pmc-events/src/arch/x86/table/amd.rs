@@ -5,9 +5,9 @@ use crate::arch::x86::Model;
 use crate::arch::x86::selector::select;
 
 /// A name, the event, the unit mask, and what it counts.
-type Row = (&'static str, u64, u64, &'static str);
+type BuiltIn = (&'static str, u64, u64, &'static str);
 
-const EVERY_FAMILY: [Row; 4] = [
+const EVERY_FAMILY: [BuiltIn; 4] = [
     ("ex_ret_instr", 0xC0, 0, "Instructions retired"),
     ("ls_not_halted_cyc", 0x76, 0, "Core cycles while not halted"),
     ("ex_ret_brn", 0xC2, 0, "Branches retired"),

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::json::Row;
+use super::json::TableEvent;
 use super::{Encoding, Entries, Entry, Kinds};
 use crate::Error;
 use crate::arch::x86::{Model, selector};
@@ -26,7 +26,7 @@ const COMMON_FIXED: u64 = 3;
 
 /// The events of `tables`. The map file or a table's rows say which kind of core they are for. Where
 /// the driver cannot tell two kinds apart, an event must have the same encoding on both.
-pub(super) fn merge(cpu: Model, tables: Vec<(Option<&str>, Vec<Row>)>) -> Entries {
+pub(super) fn merge(cpu: Model, tables: Vec<(Option<&str>, Vec<TableEvent>)>) -> Entries {
     let kinds: Vec<_> = tables.into_iter().flat_map(|(kind, rows)| by_kind(kind, rows)).collect();
     let are_named = kinds.iter().all(|(kind, _)| kind.is_some());
     let (efficient, others): (Vec<_>, Vec<_>) =
@@ -41,7 +41,7 @@ pub(super) fn merge(cpu: Model, tables: Vec<(Option<&str>, Vec<Row>)>) -> Entrie
 }
 
 /// Each kind's name and events. A row that names no kind is for all of them.
-fn by_kind(given: Option<&str>, rows: Vec<Row>) -> Vec<(Option<String>, Vec<Entry>)> {
+fn by_kind(given: Option<&str>, rows: Vec<TableEvent>) -> Vec<(Option<String>, Vec<Entry>)> {
     let kinds: BTreeSet<_> = rows.iter().filter_map(|row| row.core.as_ref()).collect();
     if kinds.is_empty() {
         return vec![(given.map(str::to_owned), rows.into_iter().map(|row| row.entry).collect())];

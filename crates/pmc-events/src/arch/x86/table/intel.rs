@@ -5,10 +5,10 @@ use crate::arch::x86::Model;
 use crate::spec::key;
 
 /// A name, the unit mask and event, and what it counts.
-type Row = (&'static str, u64, &'static str);
+type BuiltIn = (&'static str, u64, &'static str);
 
 /// The fixed counters, and the architectural events that every table encodes alike.
-const ARCHITECTURAL: &[Row] = &[
+const ARCHITECTURAL: &[BuiltIn] = &[
     ("INST_RETIRED.ANY", 0x0100, "Instructions retired"),
     ("CPU_CLK_UNHALTED.THREAD", 0x0200, "Core cycles while not halted"),
     ("CPU_CLK_UNHALTED.REF_TSC", 0x0300, "Cycles at the TSC's rate while not halted"),
@@ -23,7 +23,7 @@ const ARCHITECTURAL: &[Row] = &[
 
 /// The other architectural events. Each has a second name, for a CPU whose table gives the first
 /// to another encoding, as Nehalem's does for branches.
-const WITH_SECOND_NAME: &[(Row, &str)] = &[
+const WITH_SECOND_NAME: &[(BuiltIn, &str)] = &[
     (("LONGEST_LAT_CACHE.REFERENCE", 0x4F2E, "Requests to the last-level cache"), "LLC_REFERENCE"),
     (("LONGEST_LAT_CACHE.MISS", 0x412E, "Requests that missed the last-level cache"), "LLC_MISSES"),
     (("BR_INST_RETIRED.ALL_BRANCHES", 0x00C4, "Branches retired"), "BRANCH_INSTRUCTION_RETIRED"),
@@ -33,7 +33,7 @@ const WITH_SECOND_NAME: &[(Row, &str)] = &[
     ),
 ];
 
-const CORE_2: &[Row] = &[
+const CORE_2: &[BuiltIn] = &[
     ("DTLB_MISSES.ANY", 0x0108, "Memory accesses that missed the data TLB"),
     ("DTLB_MISSES.MISS_LD", 0x0208, "Loads that missed the data TLB"),
     ("DTLB_MISSES.L0_MISS_LD", 0x0408, "Loads that missed the level 0 data TLB"),
@@ -53,7 +53,7 @@ const CORE_2: &[Row] = &[
     ("HW_INT_RCV", 0x00C8, "Hardware interrupts received"),
 ];
 
-const CORE_2_COUNTER_0: &[Row] = &[
+const CORE_2_COUNTER_0: &[BuiltIn] = &[
     ("ITLB_MISS_RETIRED", 0x00C9, "Retired instructions that missed the instruction TLB"),
     ("MEM_LOAD_RETIRED.L1D_MISS", 0x01CB, "Retired loads that missed the L1 data cache"),
     ("MEM_LOAD_RETIRED.L1D_LINE_MISS", 0x02CB, "Retired loads that were first to miss an L1 line"),
@@ -62,7 +62,7 @@ const CORE_2_COUNTER_0: &[Row] = &[
     ("MEM_LOAD_RETIRED.DTLB_MISS", 0x10CB, "Retired loads that missed the data TLB"),
 ];
 
-fn entry(&(name, selector, description): &Row) -> Entry {
+fn entry(&(name, selector, description): &BuiltIn) -> Entry {
     Entry::new(name, description, selector)
 }
 

@@ -33,7 +33,7 @@ const NEEDS_FIELD: &str = "it needs a field of the selector that the driver does
 const NEEDS_COUNTER: &str = "its table gives it no counter that can be programmed";
 
 /// An event of a table, and the kind of core that it is for if the table has several.
-pub(super) struct Row {
+pub(super) struct TableEvent {
     pub entry: Entry,
     pub core: Option<String>,
 }
@@ -70,7 +70,7 @@ pub(super) fn load(cpu: Model, search: &Search) -> Result<Entries, Vec<String>> 
 }
 
 /// Reads the events in `text`. An error gives the place of the first fault.
-pub(super) fn parse(cpu: Model, text: &str) -> Result<Vec<Row>, String> {
+pub(super) fn parse(cpu: Model, text: &str) -> Result<Vec<TableEvent>, String> {
     let document: Value = serde_json::from_str(text).map_err(|error| error.to_string())?;
     let events = document.get("Events").unwrap_or(&document).as_array();
     let events = events.ok_or("line 1: expected a list of events, alone or under \"Events\"")?;
@@ -96,7 +96,7 @@ pub(super) fn parse(cpu: Model, text: &str) -> Result<Vec<Row>, String> {
     Ok(rows)
 }
 
-fn row(cpu: Model, name: &str, fields: &Fields) -> Result<Row, String> {
+fn row(cpu: Model, name: &str, fields: &Fields) -> Result<TableEvent, String> {
     let unit = fields.text("Unit").map(|unit| unit.to_ascii_lowercase());
     let core = unit.clone().filter(|unit| unit.starts_with("cpu_"));
     let encoding = if core.is_none() && unit.is_some_and(|unit| unit != "cpu") {
@@ -118,7 +118,7 @@ fn row(cpu: Model, name: &str, fields: &Fields) -> Result<Row, String> {
         kinds: Kinds::Alike,
         knows_ht_off: fields.text("CounterHTOff").is_some(),
     };
-    Ok(Row { entry, core })
+    Ok(TableEvent { entry, core })
 }
 
 fn encoding(cpu: Model, name: &str, fields: &Fields) -> Result<Encoding, String> {
@@ -174,8 +174,8 @@ fn is_fixed(fields: &Fields) -> bool {
     })
 }
 
-/// The unit mask of a fixed counter whose table gives none, or 0. The counter's number is no
-/// guide: some tables count from 0 and some from 1.
+/// The unit mask of a fixed counter whose table gives none, or 0. The counter's number cannot
+/// be used: some tables count from 0 and some from 1.
 fn fixed_unit_mask(name: &str) -> u64 {
     match &*name.to_ascii_uppercase() {
         "INST_RETIRED.ANY" => 1,
