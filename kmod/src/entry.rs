@@ -4,9 +4,9 @@ use core::cell::UnsafeCell;
 use core::ffi::c_int;
 use core::sync::atomic::Ordering;
 
-use hwpmc::{Driver, Exec, IrqOff, MAX_CPUS, Nmi, Sleepable, Statistic};
+use hwpmc::{Driver, Exec, IrqOff, MAX_CPUS, Pmi, Sleepable, Statistic};
+use pmc_abi::Errno;
 use pmc_abi::rules::Refusal;
-use pmc_abi::{CpuId, Errno};
 
 use crate::kernel::without_interrupts;
 use crate::shim::{self, Proc};
@@ -41,11 +41,11 @@ unsafe extern "C" fn hwpmc_rs_load() -> c_int {
     soft_events::reset(cx);
     #[cfg(feature = "model")]
     crate::model::choose(cx);
-    let driver = match Driver::load(cx) {
+    let driver = match Driver::load::<hwpmc::arch::x86::Amd64>(cx) {
         Ok(driver) => driver,
         Err(refusal) => return errno(refusal),
     };
-    driver.cpu_id().inspect(publish);
+    publish(driver.identity.name.text());
     shim::hwpmc_basefreq.store(driver.base_mhz().unwrap_or(0), Ordering::Relaxed);
     // SAFETY: nothing is registered yet, as `Loaded`'s invariant asks. The hooks come first, so
     // that no process can be recorded without its exit being seen.
@@ -61,12 +61,10 @@ unsafe extern "C" fn hwpmc_rs_load() -> c_int {
 }
 
 /// Sets `kern.hwpmc.cpuid`.
-fn publish(id: &CpuId) {
-    let (to, format) = (&raw mut shim::hwpmc_cpuid, c"%.12s-%u-%02X-%X".as_ptr());
+fn publish(name: &[u8]) {
+    let (to, format) = (&raw mut shim::hwpmc_cpuid, c"%.*s".as_ptr());
     // SAFETY: the arguments match the format, and the size is the array's.
-    unsafe {
-        shim::snprintf(to.cast(), 64, format, id.vendor.as_ptr(), id.family, id.model, id.stepping)
-    };
+    unsafe { shim::snprintf(to.cast(), 64, format, name.len() as c_int, name.as_ptr()) };
 }
 
 /// The kernel also calls this after a load that failed.
@@ -162,7 +160,7 @@ unsafe extern "C" fn hwpmc_rs_software_event(cpu: u32, code: u32, frame: &shim::
 #[unsafe(no_mangle)]
 unsafe extern "C" fn hwpmc_rs_interrupt(cpu: u32, frame: &shim::Frame) -> bool {
     // SAFETY: the kernel calls `pmc_intr` from its NMI handler.
-    let (nmi, place) = (&unsafe { Nmi::new(cpu) }, frame.into());
+    let (nmi, place) = (&unsafe { Pmi::new(cpu) }, frame.into());
     #[cfg(feature = "model")]
     let Some(place) = crate::model::interrupts::arrive(nmi, place) else { return true };
     with_driver(|driver| {

@@ -175,7 +175,12 @@ unsafe impl Kernel for FreeBsd {
         page.share(cx)
     }
 
-    fn allow_rdpmc(_: &IrqOff, allowed: bool) {
+    fn warn(_: &mut Sleepable, class: pmc_abi::Class, text: &core::ffi::CStr) {
+        // SAFETY: the arguments match the format.
+        unsafe { shim::printf(c"hwpmc: class %#x %s\n".as_ptr(), class.0, text.as_ptr()) };
+    }
+
+    fn allow_user_reads(_: &IrqOff, allowed: bool) {
         // SAFETY: interrupts are off, so nothing else changes this CPU's CR4 meanwhile.
         unsafe { shim::hwpmc_allow_rdpmc(allowed) }
     }

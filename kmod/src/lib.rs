@@ -1,5 +1,6 @@
-//! `hwpmc.ko`: the driver's [`Kernel`](hwpmc::Kernel) and [`Registers`](hwpmc::Registers) on
-//! FreeBSD, and the entry points that the C shim calls.
+//! `hwpmc.ko`: the driver's [`Kernel`](hwpmc::Kernel) and
+//! [`Registers`](hwpmc::arch::x86::Registers) on FreeBSD, and the entry points that the C shim
+//! calls.
 
 #![no_std]
 #![cfg(target_arch = "x86_64")]

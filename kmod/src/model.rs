@@ -1,6 +1,6 @@
-//! For tests only: a PMU model in place of the CPU's registers. It is Skylake's, unless the kernel's
-//! environment names another in `debug.hwpmc.model`. What the model objects to goes to the console,
-//! where the guest runner looks for it.
+//! For tests only: a PMU model in place of the CPU's registers. It is Skylake's, unless the
+//! kernel's environment names another in `debug.hwpmc.model`. What the model objects to goes to the
+//! console, where the guest runner looks for it.
 
 pub mod interrupts;
 pub mod workload;
@@ -10,7 +10,8 @@ use core::ffi::{CStr, c_char, c_int};
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize};
 
-use hwpmc::{IrqOff, Kernel, Pinned, Registers, Sleepable, active_cpus};
+use hwpmc::arch::x86::Registers;
+use hwpmc::{IrqOff, Kernel, Pinned, Sleepable, active_cpus};
 use pmc_model::{Model, Pmu};
 
 use crate::{FreeBsd, shim};
@@ -79,8 +80,8 @@ fn trusted<R: Default, E>(irq: &Pinned, access: impl FnOnce(&mut Pmu) -> Result<
 }
 
 impl Registers for FreeBsd {
-    fn cpuid(irq: &IrqOff, leaf: u32, subleaf: u32) -> Option<[u32; 4]> {
-        with_model(irq, |model| model.pmu.cpuid(leaf, subleaf))
+    fn cpuid(irq: &IrqOff, leaf: u32, subleaf: u32) -> [u32; 4] {
+        with_model(irq, |model| model.pmu.cpuid(leaf, subleaf)).unwrap_or_default()
     }
 
     fn rdtsc(_: &Pinned) -> u64 {
@@ -96,7 +97,7 @@ impl Registers for FreeBsd {
         trusted(irq, |pmu| pmu.rdmsr(msr))
     }
 
-    fn wrmsr(irq: &Pinned, msr: u32, value: u64) {
+    unsafe fn wrmsr(irq: &Pinned, msr: u32, value: u64) {
         trusted(irq, |pmu| pmu.wrmsr(msr, value));
     }
 
@@ -104,20 +105,12 @@ impl Registers for FreeBsd {
         with_model(irq, |model| model.pmu.rdmsr(msr).ok())
     }
 
-    fn try_wrmsr(irq: &IrqOff, msr: u32, value: u64) -> bool {
+    unsafe fn try_wrmsr(irq: &IrqOff, msr: u32, value: u64) -> bool {
         with_model(irq, |model| model.pmu.wrmsr(msr, value).ok()).is_some()
     }
 
     fn dawdle(irq: &IrqOff) {
         with_model(irq, |model| Some(&mut model.pmu).map(|pmu| pmu.run(100)));
-    }
-
-    fn has_statcounters() -> bool {
-        false
-    }
-
-    fn rdhwr(irq: &Pinned, register: u32, selector: u32) -> u64 {
-        trusted(irq, |pmu| pmu.rdhwr(register, selector))
     }
 }
 

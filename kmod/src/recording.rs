@@ -60,7 +60,6 @@ unsafe extern "C" fn hwpmc_rs_write_out(source: *const c_void, writer: &Writer) 
 }
 
 // SAFETY: only a writer's one thread uses its source, and `hwpmc_writer_close` waits for its end.
-// A debug store's pages are fresh from the kernel's map.
 unsafe impl Recording for FreeBsd {
     type LogFile = Writer;
 
@@ -142,21 +141,6 @@ unsafe impl Recording for FreeBsd {
         crate::registers::unmask_overflow_interrupt(cpu);
     }
 
-    fn alloc_debug_store(_: &mut Sleepable, bytes: usize) -> Option<NonNull<u8>> {
-        // SAFETY: the thread may sleep.
-        unsafe { shim::hwpmc_store_alloc(bytes) }
-    }
-
-    unsafe fn free_debug_store(pages: NonNull<u8>, bytes: usize) {
-        // SAFETY: the caller vouches for the pages, and the driver frees them only at load or unload
-        // or in a system call, all of which may sleep.
-        unsafe { shim::hwpmc_store_free(pages, bytes) }
-    }
-
-    fn can_run_guests(_: &mut Sleepable) -> bool {
-        shim::hwpmc_can_run_guests()
-    }
-
     fn watch_all_execs(_: &mut Sleepable, wanted: bool) {
         shim::pmc_ss_count.store(wanted.into(), Relaxed);
     }
@@ -166,5 +150,23 @@ unsafe impl Recording for FreeBsd {
         each_mapping(cx, take, |call, context| unsafe {
             shim::hwpmc_kernel_mappings(call, context)
         });
+    }
+}
+
+// SAFETY: the pages are fresh from the kernel's map.
+unsafe impl hwpmc::arch::x86::DebugStore for FreeBsd {
+    fn alloc_debug_store(_: &mut Sleepable, bytes: usize) -> Option<NonNull<u8>> {
+        // SAFETY: the thread may sleep.
+        unsafe { shim::hwpmc_store_alloc(bytes) }
+    }
+
+    unsafe fn free_debug_store(pages: NonNull<u8>, bytes: usize) {
+        // SAFETY: the caller vouches for the pages, and the driver frees them only at load or
+        // unload or in a system call, all of which may sleep.
+        unsafe { shim::hwpmc_store_free(pages, bytes) }
+    }
+
+    fn can_run_guests(_: &mut Sleepable) -> bool {
+        shim::hwpmc_can_run_guests()
     }
 }

@@ -4,7 +4,8 @@ use core::arch::asm;
 use core::arch::x86_64::{__cpuid_count, _rdtsc};
 use core::ffi::c_int;
 
-use hwpmc::{IrqOff, Pinned, Registers, Sleepable};
+use hwpmc::arch::x86::Registers;
+use hwpmc::{IrqOff, Pinned, Sleepable};
 
 use crate::FreeBsd;
 
@@ -37,9 +38,9 @@ fn join(high: u32, low: u32) -> u64 {
 }
 
 impl Registers for FreeBsd {
-    fn cpuid(_: &IrqOff, leaf: u32, subleaf: u32) -> Option<[u32; 4]> {
+    fn cpuid(_: &IrqOff, leaf: u32, subleaf: u32) -> [u32; 4] {
         let result = __cpuid_count(leaf, subleaf);
-        Some([result.eax, result.ebx, result.ecx, result.edx])
+        [result.eax, result.ebx, result.ecx, result.edx]
     }
 
     fn rdtsc(_: &Pinned) -> u64 {
@@ -65,9 +66,9 @@ impl Registers for FreeBsd {
         join(high, low)
     }
 
-    fn wrmsr(_: &Pinned, msr: u32, value: u64) {
+    unsafe fn wrmsr(_: &Pinned, msr: u32, value: u64) {
         let (high, low) = ((value >> 32) as u32, value as u32);
-        // SAFETY: a class writes only the PMU's MSRs, and only bits that they are known to take.
+        // SAFETY: the caller vouches for the write.
         unsafe {
             asm!("wrmsr", in("ecx") msr, in("edx") high, in("eax") low, options(nostack, preserves_flags))
         };
@@ -79,20 +80,12 @@ impl Registers for FreeBsd {
         (unsafe { rdmsr_safe(msr, &raw mut value) } == 0).then_some(value)
     }
 
-    fn try_wrmsr(_: &IrqOff, msr: u32, value: u64) -> bool {
-        // SAFETY: as for `try_rdmsr`, and a probe writes only the PMU's MSRs.
+    unsafe fn try_wrmsr(_: &IrqOff, msr: u32, value: u64) -> bool {
+        // SAFETY: as for `try_rdmsr`, and the caller vouches for the write.
         unsafe { wrmsr_safe(msr, value) == 0 }
     }
 
     fn dawdle(irq: &IrqOff) {
         (0..100).for_each(|_| <Self as hwpmc::Kernel>::spin_wait(irq));
-    }
-
-    fn has_statcounters() -> bool {
-        false
-    }
-
-    fn rdhwr(_: &Pinned, _: u32, _: u32) -> u64 {
-        0
     }
 }

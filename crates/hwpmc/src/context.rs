@@ -3,6 +3,9 @@
 use core::marker::PhantomData;
 use core::ops::Deref;
 
+/// What the driver's fallible functions return.
+pub type Result<T> = core::result::Result<T, pmc_abi::rules::Refusal>;
+
 /// Proves that the thread may sleep. Allocation, the driver's lock and cross-calls take it.
 ///
 /// Turning interrupts off borrows it, so none of those compiles in there:
@@ -63,18 +66,20 @@ impl Deref for IrqOff {
     }
 }
 
-/// Proves that the code is handling an NMI, which may have interrupted any other code.
-/// It opens no lock, and only such per-CPU state as is atomic:
+/// Proves that the code is handling a performance-monitoring interrupt (PMI), which a counter
+/// raises when it overflows. On x86 that is an NMI, so on every architecture the driver assumes
+/// that it may have interrupted any other code. The token opens no lock, and only atomic per-CPU
+/// state:
 ///
 /// ```compile_fail,E0308
-/// fn read(class: &dyn hwpmc::classes::ClassOps, nmi: &hwpmc::Nmi) {
-///     class.read(nmi, 0);
+/// fn read(class: &dyn hwpmc::class::ClassOps, pmi: &hwpmc::Pmi) {
+///     class.read(pmi, 0);
 /// }
 /// ```
-pub struct Nmi(Pinned);
+pub struct Pmi(Pinned);
 
-impl Nmi {
-    /// Makes the token in the NMI handler.
+impl Pmi {
+    /// Makes the token in the interrupt's handler.
     ///
     /// # Safety
     /// The handler must be running on `cpu` while the token lives.
@@ -84,7 +89,7 @@ impl Nmi {
     }
 }
 
-impl Deref for Nmi {
+impl Deref for Pmi {
     type Target = Pinned;
 
     fn deref(&self) -> &Pinned {

@@ -52,8 +52,8 @@ fn count(sim: &Sim) {
 
 /// Samples with all that the driver offers, on each CPU.
 fn sample(sim: &Sim) {
-    let extras = [(Caps::PRECISE, Flags::empty()), (Caps::empty(), Flags::BRANCHES)];
-    for (caps, flags) in extras.into_iter().chain([(Caps::empty(), Flags::ENERGY)]) {
+    let options = [(Caps::PRECISE, Flags::empty()), (Caps::empty(), Flags::BRANCHES)];
+    for (caps, flags) in options.into_iter().chain([(Caps::empty(), Flags::ENERGY)]) {
         let thread = sim.spawn(Credentials::ROOT);
         let requests: Vec<_> = requests::all().collect();
         for request in requests.into_iter().rev().filter(|it| it.md.config != 0) {

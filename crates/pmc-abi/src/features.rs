@@ -2,7 +2,8 @@
 
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
-/// How many kinds of energy a package can count: its own, its cores' and its memory's, in that order.
+/// How many kinds of energy a package can count: its own, its cores' and its memory's, in that
+/// order.
 pub const ENERGY_DOMAINS: usize = 3;
 /// The code of the event for the first of them.
 pub const EVENT_ENERGY_FIRST: u32 = 0x30000;
@@ -17,7 +18,7 @@ pub struct Features {
     pub cpu: u32,
     /// Its package. They are numbered from 0, in the order of their first CPUs.
     pub package: u32,
-    /// One of the `CORE_` constants.
+    /// One of the `CORE_` constants. A third kind of core is 3, and so on.
     pub core: u32,
     /// One of the `PRECISION_` constants.
     pub precision: u32,

@@ -4,6 +4,8 @@ use core::fmt;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
+use crate::{ALL_ROWS_MAX, ROW_MAX, TURN_MAX};
+
 /// Whose events a counter sees, and what it does with them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
@@ -67,11 +69,43 @@ impl Class {
     /// The energy that a package uses, in microjoules. FreeBSD's own module has no such class.
     pub const ENERGY: Self = Self(0x80);
 
+    /// What its counters belong to.
+    #[must_use]
+    pub const fn scope(self) -> Scope {
+        if self.is_uncore() || matches!(self, Self::ENERGY) { Scope::Package } else { Scope::Cpu }
+    }
+
+    /// A machine can have many such rows, so their ids keep all 8 bits for the row.
+    const fn is_uncore(self) -> bool {
+        matches!(self, Self::UCF | Self::UCP)
+    }
+
+    /// One more than the highest row that its ids can hold.
+    #[doc(hidden)]
+    #[must_use]
+    pub const fn row_limit(self) -> u32 {
+        (if self.is_uncore() { ALL_ROWS_MAX } else { ROW_MAX }) as u32
+    }
+
+    /// The highest turn that its ids can hold.
+    pub(crate) const fn turn_limit(self) -> u32 {
+        if self.is_uncore() { 3 } else { TURN_MAX }
+    }
+
     /// Whether the class is part of a performance-monitoring unit, which most virtual machines lack.
     #[must_use]
     pub const fn is_hardware(self) -> bool {
         !matches!(self, Self::SOFT | Self::TSC | Self::ENERGY)
     }
+}
+
+/// What one of a class's counters belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// A CPU, so it can follow a thread.
+    Cpu,
+    /// A package, whose CPUs all read the same count.
+    Package,
 }
 
 impl fmt::Display for Class {
@@ -126,8 +160,9 @@ impl fmt::Display for Disposition {
 }
 
 /// Names a counter to its owner: 12 bits of CPU, 4 of mode, 8 of class and 8 of row. A multiplexed
-/// counter has its turn in the top two bits of the mode and of the row. Thread-scope counters, of
-/// which several can have one row, have a serial number in place of the CPU.
+/// counter has its turn in the top two bits of the mode and of the row, or for an uncore class of
+/// the mode alone. Thread-scope counters, of which several can have one row, have a serial number
+/// in place of the CPU.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout,
 )]
@@ -144,13 +179,15 @@ impl CounterId {
     /// The id of a multiplexed counter that has this one's row in `turn`.
     #[must_use]
     pub const fn in_turn(self, turn: u32) -> Self {
+        let turn = if self.class().is_uncore() { turn << 2 } else { turn };
         Self(self.0 | (turn & 0xC) << 16 | (turn & 0x3) << 6)
     }
 
     /// The turn in which a multiplexed counter has its row, or 0 for a counter that always has it.
     #[must_use]
     pub const fn turn(self) -> u32 {
-        self.0 >> 16 & 0xC | self.0 >> 6 & 0x3
+        let high = self.0 >> 18 & 0x3;
+        if self.class().is_uncore() { high } else { high << 2 | self.0 >> 6 & 0x3 }
     }
 
     /// Whether one owner's two counters can both have their row, since they have it in turns.
@@ -190,6 +227,6 @@ impl CounterId {
     /// The counter's row.
     #[must_use]
     pub const fn row(self) -> u32 {
-        self.0 & 0x3F
+        self.0 & (self.class().row_limit() - 1)
     }
 }

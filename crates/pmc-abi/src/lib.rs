@@ -21,7 +21,7 @@ pub use cpu::{CpuId, CpuType};
 pub use errno::Errno;
 pub use features::{ENERGY_DOMAINS, EVENT_ENERGY_FIRST, Features};
 pub use flags::{Caps, Flags};
-pub use id::{Class, CounterId, Disposition, Mode};
+pub use id::{Class, CounterId, Disposition, Mode, Scope};
 pub use op::MdFields;
 pub use page::{Live, ThreadPage};
 
@@ -33,10 +33,12 @@ pub const VERSION: u32 = 0x0A00_0000;
 pub const CPU_ANY: u32 = u32::MAX;
 /// The size of a row's or an event's name, with its terminating NUL.
 pub const NAME_MAX: usize = 64;
-/// The most classes that a machine can have.
+/// The most classes that [`op::GETCPUINFO`] lists.
 pub const CLASS_MAX: usize = 8;
-/// The most rows that a machine can have, so that a set of rows fits a `u64`.
+/// The rows that any class may have, so that a set of them fits a `u64`.
 pub const ROW_MAX: usize = 64;
+/// The most rows that a machine can have. Those past [`ROW_MAX`] are for uncore classes.
+pub const ALL_ROWS_MAX: usize = 256;
 
 /// The most counters that one owner has in process mode or on one CPU, and that one target or one
 /// CPU carries.

@@ -100,7 +100,11 @@ unsafe impl Kernel for Checked {
         })
     }
 
-    fn allow_rdpmc(irq: &IrqOff, allowed: bool) {
+    fn warn(_: &mut Sleepable, class: pmc_abi::Class, text: &std::ffi::CStr) {
+        panic!("{class} {text:?}");
+    }
+
+    fn allow_user_reads(irq: &IrqOff, allowed: bool) {
         with(|world| world.cpu(irq.cpu()).allows_rdpmc = allowed);
     }
 

@@ -2,8 +2,9 @@
 //! memory model allows within a bound on preemptions.
 //!
 //! Loom's threads are what goes on at the same time. Each CPU has a mutex that stands for its
-//! interrupts being off, which a cross-call takes too. An NMI is no thread, since what it interrupts
-//! stands still: [`at_each_step`] has it come before each atomic, cell and register access in turn.
+//! interrupts being off, which a cross-call takes too. An NMI is no thread, since what it
+//! interrupts stands still: [`at_each_step`] has it come before each atomic, cell and register
+//! access in turn.
 
 mod cpus;
 mod kernel;
@@ -13,6 +14,7 @@ mod world;
 
 pub use cpus::{Cpu, Thread};
 use hwpmc::Driver;
+use hwpmc::arch::x86::Amd64;
 use loom::thread::{Builder, JoinHandle};
 use pmc_model::Model;
 use world::{World, with};
@@ -32,7 +34,7 @@ pub fn explore(
         let run = move || {
             World::install(model);
             checked_core::begin(cpus::step);
-            let driver = Cpu(0).in_kernel(Driver::load).expect("the driver loads");
+            let driver = Cpu(0).in_kernel(Driver::load::<Amd64>).expect("the driver loads");
             let driver = std::rc::Rc::new(std::mem::ManuallyDrop::new(driver));
             with(|world| world.driver = Some(driver));
             scenario();
@@ -43,8 +45,8 @@ pub fn explore(
     world::EXECUTIONS.get()
 }
 
-/// Runs `scenario` with 0, 1 and so on for [`Cpu::interrupt_at`], until the interrupt comes too late
-/// for any step. Returns the number of steps.
+/// Runs `scenario` with 0, 1 and so on for [`Cpu::interrupt_at`], until the interrupt comes too
+/// late for any step. Returns the number of steps.
 pub fn at_each_step(model: Model, scenario: impl Fn(u32) + Copy + Send + Sync + 'static) -> u32 {
     let is_too_late = |&step: &u32| {
         world::WAS_INTERRUPTED.set(false);

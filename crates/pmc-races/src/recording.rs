@@ -64,6 +64,13 @@ unsafe impl Recording for Checked {
         with(|world| world.cpu(cpu.cpu()).pmu.set_interrupt_masked(false));
     }
 
+    fn watch_all_execs(_: &mut Sleepable, _: bool) {}
+
+    fn kernel_mappings(_: &mut Sleepable, _: &mut dyn FnMut(&mut Sleepable, &Mapping<'_>)) {}
+}
+
+// SAFETY: it allocates nothing.
+unsafe impl hwpmc::arch::x86::DebugStore for Checked {
     // A CPU could not write loom's atomics.
     fn alloc_debug_store(_: &mut Sleepable, _: usize) -> Option<NonNull<u8>> {
         None
@@ -74,8 +81,4 @@ unsafe impl Recording for Checked {
     fn can_run_guests(_: &mut Sleepable) -> bool {
         false
     }
-
-    fn watch_all_execs(_: &mut Sleepable, _: bool) {}
-
-    fn kernel_mappings(_: &mut Sleepable, _: &mut dyn FnMut(&mut Sleepable, &Mapping<'_>)) {}
 }

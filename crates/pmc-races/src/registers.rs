@@ -1,6 +1,7 @@
 //! The CPUs' registers: a PMU model each.
 
-use hwpmc::{IrqOff, Pinned, Registers};
+use hwpmc::arch::x86::Registers;
+use hwpmc::{IrqOff, Pinned};
 use pmc_model::Pmu;
 
 use crate::kernel::Checked;
@@ -12,8 +13,8 @@ fn access<R>(cpu: &Pinned, work: impl FnOnce(&mut Pmu) -> R) -> R {
 }
 
 impl Registers for Checked {
-    fn cpuid(irq: &IrqOff, leaf: u32, subleaf: u32) -> Option<[u32; 4]> {
-        access(irq, |pmu| pmu.cpuid(leaf, subleaf))
+    fn cpuid(irq: &IrqOff, leaf: u32, subleaf: u32) -> [u32; 4] {
+        access(irq, |pmu| pmu.cpuid(leaf, subleaf)).expect("the CPU is an x86")
     }
 
     fn rdtsc(_: &Pinned) -> u64 {
@@ -28,7 +29,7 @@ impl Registers for Checked {
         access(cpu, |pmu| pmu.rdmsr(msr)).unwrap()
     }
 
-    fn wrmsr(cpu: &Pinned, msr: u32, value: u64) {
+    unsafe fn wrmsr(cpu: &Pinned, msr: u32, value: u64) {
         access(cpu, |pmu| pmu.wrmsr(msr, value)).unwrap();
     }
 
@@ -36,19 +37,11 @@ impl Registers for Checked {
         access(irq, |pmu| pmu.rdmsr(msr)).ok()
     }
 
-    fn try_wrmsr(irq: &IrqOff, msr: u32, value: u64) -> bool {
+    unsafe fn try_wrmsr(irq: &IrqOff, msr: u32, value: u64) -> bool {
         access(irq, |pmu| pmu.wrmsr(msr, value)).is_ok()
     }
 
     fn dawdle(irq: &IrqOff) {
         access(irq, |pmu| pmu.run(100));
-    }
-
-    fn has_statcounters() -> bool {
-        false
-    }
-
-    fn rdhwr(cpu: &Pinned, register: u32, selector: u32) -> u64 {
-        access(cpu, |pmu| pmu.rdhwr(register, selector)).unwrap()
     }
 }

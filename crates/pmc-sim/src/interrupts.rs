@@ -1,6 +1,6 @@
 //! How a counter's overflow reaches the driver.
 
-use hwpmc::{Nmi, Ring};
+use hwpmc::{Pmi, Ring};
 
 use crate::image::Stacks;
 use crate::scheduler::on_cpu;
@@ -14,7 +14,7 @@ pub(crate) fn raise(cpu: u32, ring: Ring) -> bool {
             None => Stacks::default().frame(Ring::Kernel),
         });
         // SAFETY: the simulated CPU is the one that the token names.
-        let nmi = unsafe { Nmi::new(cpu) };
+        let nmi = unsafe { Pmi::new(cpu) };
         let is_claimed = driver().interrupt(&nmi, &frame);
         // As in FreeBSD, the call comes on the way back to user mode.
         match (driver().wants_after_interrupt(&nmi), ring) {

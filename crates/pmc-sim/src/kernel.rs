@@ -1,14 +1,15 @@
 //! The driver's view of the simulated machine.
 
 use std::alloc::Layout;
+use std::ffi::CStr;
 use std::ops::Range;
 use std::ptr::{self, NonNull};
 
 use hwpmc::{
     Allowance, CpuSet, IrqOff, Kernel, Mapping, Pid, Privilege, Result, Signal, Sleepable,
 };
-use pmc_abi::NAME_MAX;
 use pmc_abi::rules::Refusal;
+use pmc_abi::{Class, NAME_MAX};
 
 use crate::Fault;
 use crate::page::Page;
@@ -151,11 +152,15 @@ unsafe impl Kernel for SimKernel {
         service(|state| state.allocates().then(|| page.share(state)))
     }
 
-    fn allow_rdpmc(irq: &IrqOff, allowed: bool) {
+    fn allow_user_reads(irq: &IrqOff, allowed: bool) {
         with(|state| {
             state.cpus[irq.cpu() as usize].allows_rdpmc = allowed;
             state.tally.register_writes += 1;
         });
+    }
+
+    fn warn(_: &mut Sleepable, class: Class, text: &CStr) {
+        with(|state| state.console.push(format!("{class} {}", text.to_string_lossy())));
     }
 
     fn current_pid() -> Pid {

@@ -24,6 +24,8 @@ use std::marker::PhantomData;
 use std::rc::Rc;
 
 pub use faults::{Access, Accesses, Fault, Footprint};
+use hwpmc::arch::{mips::Mips, x86::Amd64};
+use hwpmc::class::Probe;
 use hwpmc::{Allowance, Driver, IrqOff, Ring, Sizes, Sleepable};
 pub use image::Segment;
 pub use kernel::SimKernel;
@@ -102,8 +104,16 @@ impl Sim {
 
     /// Loads the driver. If that fails, checks that it has left nothing behind.
     pub fn load(&self) -> hwpmc::Result<()> {
-        let driver =
-            in_kernel_thread(Driver::load).inspect_err(|_| with(|state| state.assert_clean()))?;
+        match with(|state| state.shape.model) {
+            Model::Beri => self.load_as::<Mips>(),
+            _ => self.load_as::<Amd64>(),
+        }
+    }
+
+    /// Loads it with the architecture `A` and its classes, whatever the model is.
+    pub fn load_as<A: Probe<SimKernel>>(&self) -> hwpmc::Result<()> {
+        let driver = in_kernel_thread(Driver::load::<A>)
+            .inspect_err(|_| with(|state| state.assert_clean()))?;
         with(|state| state.driver = Some(Rc::new(driver)));
         Ok(())
     }
@@ -155,6 +165,12 @@ impl Sim {
     /// Looks at one CPU's registers, or causes events there.
     pub fn pmu<R>(&self, cpu: u32, work: impl FnOnce(&mut Pmu) -> R) -> R {
         with(|state| work(&mut state.cpus[cpu as usize].pmu))
+    }
+
+    /// The warnings that the driver has printed.
+    #[must_use]
+    pub fn console(&self) -> Vec<String> {
+        with(|state| state.console.clone())
     }
 
     /// How much the driver has asked of the kernel so far.

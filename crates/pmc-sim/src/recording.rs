@@ -73,7 +73,8 @@ unsafe impl Recording for SimKernel {
         source: NonNull<dyn LogSource>,
     ) -> Result<NonNull<LogFile>> {
         service(|state| state.allocates()).then_some(()).ok_or(Refusal::NoMemory)?;
-        // SAFETY: a simulated program's descriptors are the host's, and its caller has this one open.
+        // SAFETY: a simulated program's descriptors are the host's, and its caller has this one
+        // open.
         let file = unsafe { BorrowedFd::borrow_raw(fd) }.try_clone_to_owned();
         let file = file.map_err(|error| Refusal::LogFile(Errno(error.raw_os_error().unwrap())))?;
         let log = LogFile { file: file.into(), source, owner: Self::current_pid() };
@@ -118,6 +119,18 @@ unsafe impl Recording for SimKernel {
         with(|state| state.cpus[cpu.cpu() as usize].pmu.set_interrupt_masked(false));
     }
 
+    fn watch_all_execs(_: &mut Sleepable, wanted: bool) {
+        service(|state| state.watches_all_execs = wanted);
+    }
+
+    fn kernel_mappings(cx: &mut Sleepable, take: &mut dyn FnMut(&mut Sleepable, &Mapping<'_>)) {
+        service(|state| assert!(!state.locked, "the linker's lock comes before the driver's"));
+        take(cx, &Segment::KERNEL.mapping());
+    }
+}
+
+// SAFETY: the pages are fresh from the host's heap.
+unsafe impl hwpmc::arch::x86::DebugStore for SimKernel {
     fn alloc_debug_store(_: &mut Sleepable, bytes: usize) -> Option<NonNull<u8>> {
         service(|state| state.allocates().then(|| state.debug_stores.alloc(bytes))?)
     }
@@ -131,14 +144,5 @@ unsafe impl Recording for SimKernel {
 
     fn can_run_guests(_: &mut Sleepable) -> bool {
         with(|state| state.shape.runs_guests)
-    }
-
-    fn watch_all_execs(_: &mut Sleepable, wanted: bool) {
-        service(|state| state.watches_all_execs = wanted);
-    }
-
-    fn kernel_mappings(cx: &mut Sleepable, take: &mut dyn FnMut(&mut Sleepable, &Mapping<'_>)) {
-        service(|state| assert!(!state.locked, "the linker's lock comes before the driver's"));
-        take(cx, &Segment::KERNEL.mapping());
     }
 }

@@ -1,7 +1,8 @@
 //! The simulated CPUs' registers: a PMU model each. A fault or a misuse fails the test at once.
 
-use hwpmc::{IrqOff, Pinned, Registers};
-use pmc_model::{Model, Pmu};
+use hwpmc::arch::x86::Registers;
+use hwpmc::{IrqOff, Pinned};
+use pmc_model::Pmu;
 
 use crate::interrupts::before_access;
 use crate::state::with;
@@ -45,8 +46,8 @@ fn guard<R>(
 }
 
 impl Registers for SimKernel {
-    fn cpuid(irq: &IrqOff, leaf: u32, subleaf: u32) -> Option<[u32; 4]> {
-        access(irq, |pmu| pmu.cpuid(leaf, subleaf))
+    fn cpuid(irq: &IrqOff, leaf: u32, subleaf: u32) -> [u32; 4] {
+        access(irq, |pmu| pmu.cpuid(leaf, subleaf)).expect("the CPU is an x86")
     }
 
     fn rdtsc(irq: &Pinned) -> u64 {
@@ -64,7 +65,7 @@ impl Registers for SimKernel {
         access(cpu, |pmu| pmu.rdmsr(msr)).unwrap()
     }
 
-    fn wrmsr(cpu: &Pinned, msr: u32, value: u64) {
+    unsafe fn wrmsr(cpu: &Pinned, msr: u32, value: u64) {
         with(|state| state.tally.register_writes += 1);
         trust(Access::Write(msr));
         access(cpu, |pmu| pmu.wrmsr(msr, value)).unwrap();
@@ -74,7 +75,7 @@ impl Registers for SimKernel {
         guard(irq, Access::Read(msr), false, |pmu| pmu.rdmsr(msr).ok())
     }
 
-    fn try_wrmsr(irq: &IrqOff, msr: u32, value: u64) -> bool {
+    unsafe fn try_wrmsr(irq: &IrqOff, msr: u32, value: u64) -> bool {
         let restores = with(|state| {
             let cpu = &mut state.cpus[irq.cpu() as usize];
             cpu.at_boot.rdmsr(msr) == Ok(value) && cpu.pmu.clone().rdmsr(msr) != Ok(value)
@@ -85,11 +86,9 @@ impl Registers for SimKernel {
     fn dawdle(irq: &IrqOff) {
         access(irq, |pmu| pmu.run(100));
     }
+}
 
-    fn has_statcounters() -> bool {
-        with(|state| state.shape.model == Model::Beri)
-    }
-
+impl hwpmc::arch::mips::Registers for SimKernel {
     fn rdhwr(irq: &Pinned, register: u32, selector: u32) -> u64 {
         access(irq, |pmu| pmu.rdhwr(register, selector)).unwrap()
     }

@@ -3,8 +3,8 @@
 use hwpmc::Ring;
 use pmc_abi::op::{self, Allocate};
 use pmc_abi::{
-    CPU_ANY, Class, CounterId, EVENT_BERI_FIRST, EVENT_ENERGY_FIRST, EVENT_SOFT_FIRST, EVENT_TSC,
-    Flags, MdFields, Mode, ROW_MAX,
+    ALL_ROWS_MAX, CPU_ANY, Class, CounterId, EVENT_BERI_FIRST, EVENT_ENERGY_FIRST,
+    EVENT_SOFT_FIRST, EVENT_TSC, Flags, MdFields, Mode,
 };
 use pmc_model::Event;
 use zerocopy::{FromZeros, IntoBytes};
@@ -72,7 +72,7 @@ impl Thread {
     /// Asks for the rows of a CPU that runs threads.
     #[must_use]
     pub fn rows(self, cpu: u32) -> Vec<op::RowInfo> {
-        let mut rows = vec![op::RowInfo::new_zeroed(); ROW_MAX];
+        let mut rows = vec![op::RowInfo::new_zeroed(); ALL_ROWS_MAX];
         let header = op::RowsHeader { cpu, padding: 0 };
         let mut memory = [header.as_bytes(), rows.as_bytes()].concat();
         self.syscall(op::GETPMCINFO, &mut memory).expect("the CPU has rows");

@@ -59,7 +59,8 @@ pub struct Tally {
 }
 
 pub(crate) struct Process {
-    /// What the driver holds pointers to. It outlives the process, so that a late use can be caught.
+    /// What the driver holds pointers to. It outlives the process, so that a late use can be
+    /// caught.
     pub handle: Box<Pid>,
     pub parent: Option<Pid>,
     pub credentials: Credentials,
@@ -154,6 +155,7 @@ pub(crate) struct State {
     pub mapped_pages: HashMap<u64, Arc<ThreadPage>>,
     pub faults: Faults,
     pub tally: Tally,
+    pub console: Vec<String>,
 }
 
 thread_local! {
@@ -227,6 +229,7 @@ impl State {
             mapped_pages: HashMap::new(),
             faults: Faults::default(),
             tally: Tally::default(),
+            console: Vec::new(),
         };
         state.loader = state.add_process(INIT_PID, Credentials::ROOT);
         for name in

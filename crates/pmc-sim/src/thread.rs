@@ -326,6 +326,7 @@ unsafe impl libpmc::Syscall for Thread {
     }
 
     fn cpu_id(&self) -> Option<String> {
-        Some(driver().cpu_id().map_or_else(|| "beri".to_owned(), |id| id.to_string()))
+        let name = String::from_utf8_lossy(driver().identity.name.text()).into_owned();
+        Some(if name.is_empty() { "beri".to_owned() } else { name })
     }
 }

@@ -4,7 +4,7 @@ use core::ffi::c_int;
 use core::sync::atomic::Ordering::SeqCst;
 use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU64};
 
-use hwpmc::{Frame, IrqOff, Kernel, Nmi, Recording, Ring};
+use hwpmc::{Frame, IrqOff, Kernel, Pmi, Recording, Ring};
 
 use super::CPUS;
 use crate::FreeBsd;
@@ -63,7 +63,7 @@ pub fn send_deferred(irq: &IrqOff) -> bool {
 }
 
 /// Takes note of an NMI at `frame`, and returns the frame that the driver is to see, if it is to.
-pub fn arrive(nmi: &Nmi, frame: Frame) -> Option<Frame> {
+pub fn arrive(nmi: &Pmi, frame: Frame) -> Option<Frame> {
     let line = LINES.get(nmi.cpu() as usize)?;
     let is_early = line.deferred.load(SeqCst) != NONE && frame.ring == Ring::Kernel;
     if !is_early {

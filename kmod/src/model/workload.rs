@@ -3,14 +3,16 @@
 use core::ptr::with_exposed_provenance_mut;
 use core::sync::atomic::Ordering::Relaxed;
 
-use hwpmc::{IrqOff, Kernel, Recording, Registers, Result, Sleepable};
+use hwpmc::arch::x86::Registers;
+use hwpmc::{IrqOff, Kernel, Recording, Result, Sleepable};
 use pmc_abi::is_kernel_address;
 use pmc_model::{Branch, Event, Instruction, Memory, Ring};
 
 use super::{ENERGY_USED, Modelled, interrupts, with_model};
 use crate::FreeBsd;
 
-/// An event's selector, 1 for the kernel's ring or 0, and how many to cause. NMIs come in the kernel.
+/// An event's selector, 1 for the kernel's ring or 0, and how many to cause. NMIs come in the
+/// kernel.
 const CAUSE: u32 = 0x7F00;
 /// A selector, how many to cause in user mode, their address, and where NMIs are to seem to come.
 const RETIRE: u32 = 0x7F01;

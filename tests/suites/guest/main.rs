@@ -4,7 +4,7 @@
 #[cfg(target_os = "freebsd")]
 mod c_library;
 #[cfg(target_os = "freebsd")]
-mod extras;
+mod features;
 #[cfg(target_os = "freebsd")]
 mod fixtures;
 #[cfg(target_os = "freebsd")]
@@ -47,7 +47,7 @@ fn main() {
             ("stock_tools", stock_tools::TESTS),
             ("c_library", c_library::TESTS),
             ("model", model::TESTS),
-            ("extras", extras::TESTS),
+            ("features", features::TESTS),
             ("thread", thread::TESTS),
             ("privilege", privilege::TESTS),
             ("limits", limits::TESTS),

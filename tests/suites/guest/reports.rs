@@ -5,7 +5,7 @@ use pmc_tests::named;
 use pmc_tests::tool::{Ran, command_as_nobody, path, run};
 use pmc_tests::world::Outcome;
 
-use crate::extras::with_hybrid_table;
+use crate::features::with_hybrid_table;
 use crate::module::Loaded;
 use crate::rows::Rows;
 

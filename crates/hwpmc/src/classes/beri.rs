@@ -5,12 +5,13 @@ use core::cell::Cell;
 
 use pmc_abi::op::Allocate;
 use pmc_abi::rules::Refusal;
-use pmc_abi::{Caps, Class, CpuType, EVENT_BERI_FIRST};
+use pmc_abi::{Caps, Class, EVENT_BERI_FIRST};
 
-use super::ops::first_row;
-use super::{ClassInfo, ClassOps, Config, RowName};
+use super::soft::Soft;
+use crate::arch::mips::{Mips, Registers};
+use crate::class::{ClassInfo, ClassOps, Classes, Config, Probe, RowName, first_row};
 use crate::support::PerCpu;
-use crate::{IrqOff, Machine, Pinned, Result, Sleepable};
+use crate::{IrqOff, Kernel, Pinned, Result, Sleepable};
 
 const ROWS: usize = 2;
 
@@ -19,7 +20,7 @@ macro_rules! statcounters {
     ($($register:literal: [$($selector:literal)*])*) => {
         const EVENTS: &[(u8, u8)] = &[$($(($register, $selector),)*)*];
 
-        /// Reads a BERI's counter, for [`Registers::rdhwr`](crate::Registers::rdhwr). The register
+        /// Reads a BERI's counter, for [`Registers::rdhwr`]. The register
         /// and the selector are part of the instruction, so each pair has its own.
         #[cfg(target_arch = "mips64")]
         #[inline(never)]
@@ -59,17 +60,16 @@ statcounters! {
 }
 
 /// A row's selector is the counter's selector, and `extra` is its register.
-pub(super) struct Beri<M: Machine>(PerCpu<M, [Cell<Option<Config>>; ROWS]>);
+struct Beri<M: Kernel>(PerCpu<M, [Cell<Option<Config>>; ROWS]>);
 
-impl<M: Machine> Beri<M> {
-    pub fn probe(cx: &mut Sleepable) -> Result<Option<Self>> {
-        M::has_statcounters()
-            .then(|| PerCpu::new(cx, |_| Ok(Default::default())).map(Self))
-            .transpose()
+impl<M: Kernel + Registers> Probe<M> for Mips {
+    fn register(cx: &mut Sleepable, classes: &mut Classes<M>) -> Result<()> {
+        classes.register(cx, Soft::<M>::probe)?;
+        classes.register(cx, |cx| Ok(Some(Beri::<M>(PerCpu::new(cx, |_| Ok(Default::default()))?))))
     }
 }
 
-impl<M: Machine> ClassOps for Beri<M> {
+impl<M: Kernel + Registers> ClassOps for Beri<M> {
     fn info(&self) -> ClassInfo {
         let caps = Caps::USER | Caps::SYSTEM | Caps::READ | Caps::WRITE;
         ClassInfo { class: Class::BERI, caps, width: 64, rows: ROWS as u32, shareable: false }
@@ -77,10 +77,6 @@ impl<M: Machine> ClassOps for Beri<M> {
 
     fn describe(&self) -> RowName {
         RowName::Numbered("MIPS-")
-    }
-
-    fn cpu_type(&self) -> Option<CpuType> {
-        Some(CpuType::BERI)
     }
 
     fn allocate(&self, _: &mut Sleepable, request: &Allocate, rows: u64) -> Result<(u32, Config)> {

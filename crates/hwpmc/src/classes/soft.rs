@@ -1,15 +1,15 @@
 //! Software events: points in the kernel, counted in memory as a PMU would count them.
 
 use core::cell::Cell;
+use core::ops::Range;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 use pmc_abi::op::Allocate;
 use pmc_abi::rules::{Refusal, members, row_bit};
-use pmc_abi::{Caps, Class, NAME_MAX, SOFT_ROWS};
+use pmc_abi::{Caps, Class, EVENT_SOFT_COUNT, EVENT_SOFT_FIRST, NAME_MAX, SOFT_ROWS};
 
-use super::ops::first_row;
-use super::{ClassInfo, ClassOps, Config, Exposure, Hit, RowName, Unfinished};
+use crate::class::{ClassInfo, ClassOps, Config, Exposure, Hit, RowName, Unfinished, first_row};
 use crate::support::PerCpu;
 use crate::{IrqOff, Kernel, Pinned, Result, Ring, Sleepable};
 
@@ -62,7 +62,7 @@ impl<K: Kernel> ClassOps for Soft<K> {
         RowName::Numbered("SOFT")
     }
 
-    // The kernel's gate for the event opens here rather than in `start`, because it takes a
+    // The kernel's hook for the event is turned on here rather than in `start`, because it takes a
     // global lock.
     fn allocate(&self, cx: &mut Sleepable, request: &Allocate, rows: u64) -> Result<(u32, Config)> {
         let name = K::soft_event_name(cx, request.event).ok_or(Refusal::NoSuchEvent)?;
@@ -143,8 +143,12 @@ impl<K: Kernel> ClassOps for Soft<K> {
         })
     }
 
-    fn event_name(&self, cx: &mut Sleepable, config: &Config) -> Option<[u8; NAME_MAX]> {
-        K::soft_event_name(cx, config.selector as u32)
+    fn dynamic_events(&self) -> Option<Range<u32>> {
+        Some(EVENT_SOFT_FIRST..EVENT_SOFT_FIRST + EVENT_SOFT_COUNT)
+    }
+
+    fn event_name(&self, cx: &mut Sleepable, event: u32) -> Option<[u8; NAME_MAX]> {
+        K::soft_event_name(cx, event)
     }
 
     fn exposure(&self, _: u32) -> Exposure {

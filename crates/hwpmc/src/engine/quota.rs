@@ -5,7 +5,6 @@ use core::sync::atomic::{AtomicU32, AtomicUsize};
 
 use pmc_abi::rules::Refusal;
 
-use super::Registry;
 use crate::support::{List, Shared};
 use crate::{Allowance, Kernel, Privilege, Result, Sleepable};
 
@@ -22,14 +21,14 @@ struct Account {
     bytes: AtomicUsize,
 }
 
-/// Only the registry's holder adds to an account, so a limit that has been checked still holds.
-/// Anyone may give back.
-pub(super) struct Quotas<K: Kernel>(Shared<K, List<K, Account>>);
+/// It is part of the registry. So only the holder of the driver's lock adds to an account, and a
+/// limit that has been checked still holds. Anyone may give back.
+pub(crate) struct Quotas<K: Kernel>(Shared<K, List<K, Account>>);
 
 /// What one counter or log costs its user, until this is dropped. Root's cost nothing.
-pub(super) struct Charge<K: Kernel>(Option<Debt<K>>);
+pub(crate) struct Charge<K: Kernel>(Option<Usage<K>>);
 
-struct Debt<K: Kernel> {
+struct Usage<K: Kernel> {
     accounts: Quotas<K>,
     index: usize,
     counters: usize,
@@ -44,13 +43,7 @@ impl<K: Kernel> Quotas<K> {
 
     /// Charges the caller for `counters` and for `bytes`, which is not 0.
     #[inline(never)]
-    pub fn charge(
-        &self,
-        cx: &mut Sleepable,
-        registry: &Registry<K>,
-        counters: usize,
-        bytes: usize,
-    ) -> Result<Charge<K>> {
+    pub fn charge(&self, cx: &mut Sleepable, counters: usize, bytes: usize) -> Result<Charge<K>> {
         if K::caller_has(cx, Privilege::Admin) {
             return Ok(Charge(None));
         }
@@ -61,20 +54,14 @@ impl<K: Kernel> Quotas<K> {
             .or_else(|| accounts().find(|(_, account)| account.bytes.load(Relaxed) == 0))
             .filter(|(_, account)| account.counters.load(Relaxed) + counters <= allowance.counters)
             .ok_or(Refusal::UserLimit)?;
-        self.take(registry, account, &allowance, bytes)?;
+        self.spend(account, &allowance, bytes)?;
         account.user.store(user, Relaxed);
         account.counters.fetch_add(counters, Relaxed);
         let (accounts, bytes) = (Self(self.0.clone()), AtomicUsize::new(bytes));
-        Ok(Charge(Some(Debt { accounts, index, counters, bytes })))
+        Ok(Charge(Some(Usage { accounts, index, counters, bytes })))
     }
 
-    fn take(
-        &self,
-        _: &Registry<K>,
-        account: &Account,
-        allowance: &Allowance,
-        bytes: usize,
-    ) -> Result<()> {
+    fn spend(&self, account: &Account, allowance: &Allowance, bytes: usize) -> Result<()> {
         let of_all = self.0.iter().map(|account| account.bytes.load(Relaxed)).sum::<usize>();
         if account.bytes.load(Relaxed) + bytes > allowance.bytes
             || of_all + bytes > allowance.bytes.saturating_mul(SHARES)
@@ -89,25 +76,25 @@ impl<K: Kernel> Quotas<K> {
 impl<K: Kernel> Charge<K> {
     /// Raises it to `bytes`, if it is less.
     #[inline(never)]
-    pub fn raise_to(&self, registry: &Registry<K>, bytes: usize) -> Result<()> {
-        if let Some(debt) = &self.0
-            && let Some(account) = debt.account()
-            && let Some(more @ 1..) = bytes.checked_sub(debt.bytes.load(Relaxed))
+    pub fn raise_to(&self, quotas: &Quotas<K>, bytes: usize) -> Result<()> {
+        if let Some(usage) = &self.0
+            && let Some(account) = usage.account()
+            && let Some(more @ 1..) = bytes.checked_sub(usage.bytes.load(Relaxed))
         {
-            debt.accounts.take(registry, account, &K::allowance(), more)?;
-            debt.bytes.store(bytes, Relaxed);
+            quotas.spend(account, &K::allowance(), more)?;
+            usage.bytes.store(bytes, Relaxed);
         }
         Ok(())
     }
 }
 
-impl<K: Kernel> Debt<K> {
+impl<K: Kernel> Usage<K> {
     fn account(&self) -> Option<&Account> {
         self.accounts.0.get(self.index)
     }
 }
 
-impl<K: Kernel> Drop for Debt<K> {
+impl<K: Kernel> Drop for Usage<K> {
     fn drop(&mut self) {
         if let Some(account) = self.account() {
             account.counters.fetch_sub(self.counters, Relaxed);

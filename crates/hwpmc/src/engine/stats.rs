@@ -2,9 +2,8 @@
 
 use core::sync::atomic::{AtomicU64, Ordering};
 
-use super::Driver;
 use crate::support::PerCpu;
-use crate::{IrqOff, Kernel, Nmi, Result, Sleepable};
+use crate::{IrqOff, Kernel, Pmi, Result, Sleepable};
 
 /// Something that the driver counts about itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,13 +16,13 @@ pub enum Statistic {
     Syscalls,
     /// System calls that failed.
     SyscallErrors,
-    /// Samples that found their CPU's ring full.
+    /// Samples that found their CPU's queue full.
     SamplingStalls,
     /// Records that were offered to a log.
     BufferRequests,
     /// Those that found no room.
     BufferRequestsFailed,
-    /// Clock ticks that moved samples from a ring to a log.
+    /// Clock ticks that moved samples from a queue to a log.
     LogSweeps,
 }
 
@@ -47,10 +46,10 @@ type Tally = [AtomicU64; Statistic::ALL.len()];
 #[derive(Default)]
 struct Tallies {
     irq_off: Tally,
-    nmi: Tally,
+    pmi: Tally,
 }
 
-pub(super) struct Stats<K: Kernel>(PerCpu<K, Tallies>);
+pub(crate) struct Stats<K: Kernel>(PerCpu<K, Tallies>);
 
 fn bump(tally: Option<&Tally>, statistic: Statistic) {
     if let Some(word) = tally.and_then(|tally| tally.get(statistic as usize)) {
@@ -68,16 +67,14 @@ impl<K: Kernel> Stats<K> {
         bump(self.0.get(irq).map(|tallies| &tallies.irq_off), statistic);
     }
 
-    pub fn count_in_nmi(&self, nmi: &Nmi, statistic: Statistic) {
-        bump(self.0.of(nmi.cpu()).map(|tallies| &tallies.nmi), statistic);
-    }
-}
-
-impl<K: Kernel> Driver<K> {
     /// A statistic's sum over all CPUs.
-    pub fn statistic(&self, statistic: Statistic) -> u64 {
-        let tallies = self.stats.0.all().flat_map(|tallies| [&tallies.irq_off, &tallies.nmi]);
+    pub fn sum(&self, statistic: Statistic) -> u64 {
+        let tallies = self.0.all().flat_map(|tallies| [&tallies.irq_off, &tallies.pmi]);
         let words = tallies.filter_map(|tally| tally.get(statistic as usize));
         words.fold(0, |sum, word| sum.wrapping_add(word.load(Ordering::Relaxed)))
+    }
+
+    pub fn count_in_pmi(&self, pmi: &Pmi, statistic: Statistic) {
+        bump(self.0.of(pmi.cpu()).map(|tallies| &tallies.pmi), statistic);
     }
 }

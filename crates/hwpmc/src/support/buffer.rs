@@ -34,6 +34,12 @@ impl<K: Kernel, T: Copy> Buffer<K, T> {
         })
     }
 
+    /// A buffer whose bytes are all zero.
+    pub fn zeroed(cx: &mut Sleepable, len: usize) -> Result<Self> {
+        // SAFETY: by the invariant there is room for `len` items, and nothing else has them yet.
+        Self::new(cx, len).inspect(|buffer| unsafe { buffer.items.write_bytes(0, len) })
+    }
+
     pub fn len(&self) -> usize {
         self.len
     }

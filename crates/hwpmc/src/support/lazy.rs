@@ -5,7 +5,7 @@ use core::ptr::{NonNull, null_mut};
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{AcqRel, Acquire};
 
-use super::Boxed;
+use super::boxed::Boxed;
 use crate::{Kernel, Result, Sleepable};
 
 /// It must be dropped with interrupts on.

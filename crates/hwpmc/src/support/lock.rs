@@ -7,7 +7,7 @@ use core::sync::atomic::{AtomicBool, Ordering};
 
 use pmc_abi::rules::Refusal;
 
-use super::List;
+use super::list::List;
 use crate::{IrqOff, Kernel, Result, Sleepable};
 
 /// Data behind [`Kernel::lock`].
@@ -23,7 +23,8 @@ impl<K: Kernel, T> Mutex<K, T> {
 
     pub fn with<R>(&self, cx: &mut Sleepable, work: impl FnOnce(&mut Sleepable, &mut T) -> R) -> R {
         K::lock(cx);
-        // SAFETY: this thread holds the lock, which does not recurse, so the borrow is the only one.
+        // SAFETY: this thread holds the lock, which does not recurse, so the borrow is the only
+        // one.
         let result = work(cx, unsafe { &mut *self.0.get() });
         // SAFETY: this thread took the lock above.
         unsafe { K::unlock() };

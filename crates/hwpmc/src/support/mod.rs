@@ -1,4 +1,5 @@
-//! Containers and locks whose every allocation is fallible and needs a [`Sleepable`](crate::Sleepable).
+//! Containers and locks whose every allocation is fallible and needs a
+//! [`Sleepable`](crate::Sleepable).
 
 mod boxed;
 mod buffer;
@@ -6,11 +7,13 @@ mod cpus;
 mod lazy;
 mod list;
 mod lock;
+mod name;
 
 pub(crate) use boxed::{Boxed, Shared};
 pub(crate) use buffer::Buffer;
-pub use cpus::{CpuSet, MAX_CPUS, active_cpus};
+pub use cpus::active_cpus;
 pub(crate) use cpus::{PerCpu, on_cpus};
 pub(crate) use lazy::Lazy;
 pub(crate) use list::List;
 pub(crate) use lock::{Mutex, SpinLock};
+pub use name::Name;

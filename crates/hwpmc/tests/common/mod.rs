@@ -2,7 +2,7 @@
 
 #![allow(dead_code, reason = "each test file uses some of them")]
 
-pub mod extras;
+pub mod payloads;
 pub mod sampled;
 
 use pmc_abi::{CPU_ANY, Class, CounterId, EVENT_TSC, Errno, Flags, Mode, op};

@@ -1,12 +1,13 @@
 //! Which requests are refused, as pure functions that the driver and the Linux back end share.
 
-mod extras;
+mod features;
 mod progress;
 mod refusal;
 mod request;
 mod rows;
+mod x86;
 
-pub use extras::{check_features, reveals_energy, reveals_others};
+pub use features::{check_features, reveals_energy};
 pub use progress::{Progress, Start};
 pub use refusal::Refusal;
 pub use request::{
@@ -14,3 +15,4 @@ pub use request::{
     writes_to_log,
 };
 pub use rows::{Relation, Rows, members, row_bit};
+pub use x86::reveals_others;

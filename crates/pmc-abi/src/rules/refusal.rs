@@ -54,6 +54,8 @@ pub enum Refusal {
     NoEnergy,
     #[error("energy belongs to a whole package, so it can only be counted, and in system mode")]
     EnergyIsPerPackage,
+    #[error("the class belongs to a whole package; count it in system mode")]
+    CountedPerPackage,
     #[error("this process counts that package's energy already, on another of its CPUs")]
     PackageCounted,
     #[error(
@@ -189,6 +191,7 @@ impl Refusal {
             | Self::BranchesNeedCounter
             | Self::NoEnergy
             | Self::EnergyIsPerPackage
+            | Self::CountedPerPackage
             | Self::NotWithSamples
             | Self::CannotCount => Errno::EOPNOTSUPP,
             Self::LogFile(errno) => errno,

@@ -1,9 +1,9 @@
 //! The checks that need nothing but the request and the shape of the machine.
 
 use super::Refusal;
-use super::extras::check_extras;
+use super::features::check_options;
 use crate::op::{Allocate, TURN_SHIFT};
-use crate::{CPU_ANY, Caps, Flags, Mode, PERIOD_MAX};
+use crate::{CPU_ANY, Caps, Class, Flags, Mode, PERIOD_MAX};
 
 /// A machine's CPUs.
 #[derive(Clone, Copy)]
@@ -45,7 +45,10 @@ pub fn check_allocate(
     if request.turn() != 0 && (writes_to_log(mode, flags) || flags.contains(Flags::SAMPLE_COUNTS)) {
         return Err(Refusal::BadFlags);
     }
-    check_extras(request, mode, flags)?;
+    if request.turn() > Class(request.class).turn_limit() {
+        return Err(Refusal::NoFreeRow);
+    }
+    check_options(request, mode, flags)?;
     check_count(mode, request.turn(), request.count)?;
     let has_chains = mode.is_sampling() && flags.contains(Flags::CALLCHAIN);
     if flags.contains(Flags::USERCALLCHAIN) && !has_chains {

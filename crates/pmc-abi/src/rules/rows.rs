@@ -29,10 +29,11 @@ pub enum Relation {
     Stranger,
 }
 
-/// The use of every row, as one caller sees it from one CPU, or from none in process mode.
+/// The use of 64 rows, as one caller sees it from one CPU, or from none in process mode.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Rows {
     cpu: Option<u32>,
+    first: u32,
     thread: u64,
     standalone: u64,
     disabled_here: u64,
@@ -47,9 +48,19 @@ impl Rows {
         Self { cpu, ..Self::default() }
     }
 
+    /// Describes the 64 rows from `first` on, whose sets then have that row in bit 0.
+    #[must_use]
+    pub fn starting_at(self, first: u32) -> Self {
+        Self { first, ..self }
+    }
+
+    fn bit(&self, row: u32) -> u64 {
+        row_bit(row.wrapping_sub(self.first))
+    }
+
     /// Adds a counter.
     pub fn add_counter(&mut self, id: CounterId, relation: Relation) {
-        let bit = row_bit(id.row());
+        let bit = self.bit(id.row());
         match id.cpu() {
             None => self.thread |= bit,
             Some(_) => self.standalone |= bit,
@@ -73,9 +84,9 @@ impl Rows {
     /// What `row` is being used for.
     #[must_use]
     pub fn disposition(&self, row: u32) -> Disposition {
-        if self.standalone & row_bit(row) != 0 {
+        if self.standalone & self.bit(row) != 0 {
             Disposition::Standalone
-        } else if self.thread & row_bit(row) != 0 {
+        } else if self.thread & self.bit(row) != 0 {
             Disposition::Thread
         } else {
             Disposition::Free
@@ -85,7 +96,7 @@ impl Rows {
     /// Whether `row` is enabled on this CPU.
     #[must_use]
     pub fn is_enabled(&self, row: u32) -> bool {
-        self.disabled_here & row_bit(row) == 0
+        self.disabled_here & self.bit(row) == 0
     }
 
     /// The rows that the caller may take. Several owners can have a `shareable` row on one CPU.
@@ -101,7 +112,7 @@ impl Rows {
 
     /// Checks that `row` may be disabled on this CPU.
     pub fn check_disable(&self, row: u32) -> Result<(), Refusal> {
-        if (self.thread | self.counting_here) & row_bit(row) == 0 {
+        if (self.thread | self.counting_here) & self.bit(row) == 0 {
             Ok(())
         } else {
             Err(Refusal::RowInUse)

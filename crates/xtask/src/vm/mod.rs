@@ -50,7 +50,7 @@ const RUNS: &[Run] = &[
     Run {
         name: "isolated",
         cpus: Cpus::TwoIsolated,
-        commands: &["test $(sysctl -n vm.pmap.pti) = 1", "./guest extras::"],
+        commands: &["test $(sysctl -n vm.pmap.pti) = 1", "./guest features::"],
         is_ours: true,
     },
     Run { name: "stress", cpus: Cpus::Two, commands: &["./guest stress::"], is_ours: true },

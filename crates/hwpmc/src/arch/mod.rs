@@ -1,0 +1,11 @@
+//! What differs between architectures, apart from their counters. Each is compiled on every host,
+//! because it reaches its registers through a trait of its own.
+
+mod frames;
+mod interface;
+pub mod mips;
+mod topology;
+pub mod x86;
+
+pub use interface::{Arch, Identity};
+pub(crate) use topology::{Site, Topology};

@@ -1,0 +1,248 @@
+//! AMD's core counters.
+
+mod constraints;
+
+use core::cell::Cell;
+
+use pmc_abi::op::Allocate;
+use pmc_abi::pmu::AmdPmu;
+use pmc_abi::rules::{Refusal, members, row_bit};
+use pmc_abi::{Class, Flags, Live};
+
+use super::selector;
+use super::selector::{CAPS, COMMON, ENABLE, INTERRUPT, Idle, PIN_CONTROL, writable_bits};
+use crate::arch::x86::{Machine, Msr, msr};
+use crate::class::{
+    ClassInfo, ClassOps, Config, Exposure, Pace, Register, RowName, Sampler, Unfinished, first_row,
+};
+use crate::support::PerCpu;
+use crate::{IrqOff, Pinned, Pmi, Result, Sleepable};
+
+const EVENT_HIGH_BITS: u64 = 0xF << 32;
+const CYCLES: u64 = 0x76;
+const WIDTH: u32 = 48;
+const ROWS_MAX: usize = 6;
+
+#[derive(Default)]
+struct Row {
+    config: Cell<Option<Config>>,
+    /// The selector and the counter as they were at load.
+    saved: Cell<(u64, u64)>,
+}
+
+#[derive(Default)]
+struct Unit {
+    rows: [Row; ROWS_MAX],
+    /// The rows that firmware does not use.
+    ours: Cell<u64>,
+    saved_global: Cell<u64>,
+}
+
+pub(super) struct Amd<M: Machine> {
+    pmu: AmdPmu,
+    family: u32,
+    selector_bits: u64,
+    units: PerCpu<M, Unit>,
+    samplers: PerCpu<M, [Sampler; ROWS_MAX]>,
+}
+
+/// A row's selector and counter.
+fn msrs(pmu: &AmdPmu, row: u32) -> (Msr, Msr) {
+    if pmu.is_extended {
+        (msr::AMD_EXTENDED + 2 * row, msr::AMD_EXTENDED + (2 * row + 1))
+    } else {
+        (msr::AMD_SELECTORS + row, msr::AMD_COUNTERS + row)
+    }
+}
+
+impl<M: Machine> Amd<M> {
+    pub fn probe(cx: &mut Sleepable) -> Result<Option<Self>> {
+        let found = M::irq_off(cx, |irq| {
+            let x86 = M::x86(irq);
+            let (pmu, family) = (x86.amd?, x86.id.family);
+            let mut idle = None;
+            for row in 0..pmu.counters {
+                let (selector, counter) = msrs(&pmu, row);
+                if selector::try_counter::<M>(irq, selector, counter)?
+                    && constraints::counters(family, CYCLES) & row_bit(row) != 0
+                {
+                    idle = Some(Idle {
+                        selector,
+                        counter,
+                        global: pmu
+                            .has_global_control
+                            .then_some((msr::AMD_GLOBAL_CONTROL, row_bit(row))),
+                    });
+                }
+            }
+            (!pmu.has_global_control || M::try_write_msr(irq, msr::AMD_STATUS_CLEAR, 0))
+                .then_some(())?;
+            let idle = idle.filter(|idle| idle.works::<M>(irq, CYCLES))?;
+            Some((
+                pmu,
+                family,
+                COMMON | writable_bits::<M>(irq, idle.selector, EVENT_HIGH_BITS | PIN_CONTROL),
+            ))
+        });
+        let Some((pmu, family, selector_bits)) = found else { return Ok(None) };
+        let (units, samplers) = (
+            PerCpu::new(cx, |_| Ok(Unit::default()))?,
+            PerCpu::new(cx, |_| Ok(Default::default()))?,
+        );
+        Ok(Some(Self { pmu, family, selector_bits, units, samplers }))
+    }
+
+    fn row<'a>(&'a self, irq: &'a IrqOff, row: u32) -> Option<&'a Row> {
+        self.units.get(irq)?.rows.get(row as usize)
+    }
+
+    fn sampler(&self, cpu: &Pinned, row: u32) -> Option<&Sampler> {
+        self.samplers.of(cpu.cpu())?.get(row as usize)
+    }
+
+    fn register(&self, cpu: &Pinned, row: u32) -> Register<impl Fn() -> u64, impl Fn(u64)> {
+        let (_, counter) = msrs(&self.pmu, row);
+        Register {
+            width: WIDTH,
+            read: move || M::rdpmc(cpu, row),
+            write: move |value| M::write_msr(cpu, counter, value & (row_bit(WIDTH) - 1)),
+        }
+    }
+
+    /// Each counter has its own switch, which works on every generation.
+    fn set_enabled(&self, irq: &IrqOff, rows: u64, enable: u64) {
+        for row in members(rows) {
+            if let Some(config) = self.configuration(irq, row) {
+                let interrupt = if self.sampler(irq, row).is_some_and(Sampler::is_armed) {
+                    INTERRUPT
+                } else {
+                    0
+                };
+                M::write_msr(irq, msrs(&self.pmu, row).0, config.selector | interrupt | enable);
+            }
+        }
+    }
+}
+
+impl<M: Machine> ClassOps for Amd<M> {
+    fn info(&self) -> ClassInfo {
+        ClassInfo {
+            class: Class::K8,
+            caps: CAPS,
+            width: WIDTH,
+            rows: self.pmu.counters,
+            shareable: false,
+        }
+    }
+
+    fn describe(&self) -> RowName {
+        RowName::Numbered("K8-")
+    }
+
+    fn cpu_init(&self, irq: &IrqOff) -> u64 {
+        let Some(unit) = self.units.get(irq) else { return 0 };
+        for (number, row) in (0..self.pmu.counters).zip(&unit.rows) {
+            let (selector, counter) = msrs(&self.pmu, number);
+            row.saved.set((M::read_msr(irq, selector), M::read_msr(irq, counter)));
+            if row.saved.get().0 & ENABLE == 0 {
+                unit.ours.update(|ours| ours | row_bit(number));
+            }
+        }
+        if self.pmu.has_global_control {
+            unit.saved_global.set(M::read_msr(irq, msr::AMD_GLOBAL_CONTROL));
+            M::write_msr(irq, msr::AMD_GLOBAL_CONTROL, unit.saved_global.get() | unit.ours.get());
+        }
+        (row_bit(self.pmu.counters) - 1) & !unit.ours.get()
+    }
+
+    fn cpu_fini(&self, irq: &IrqOff) {
+        let Some(unit) = self.units.get(irq) else { return };
+        for (number, row) in
+            (0..).zip(&unit.rows).filter(|&(number, _)| unit.ours.get() & row_bit(number) != 0)
+        {
+            let ((selector, counter), (saved_selector, saved_counter)) =
+                (msrs(&self.pmu, number), row.saved.get());
+            M::write_msr(irq, selector, saved_selector);
+            M::write_msr(irq, counter, saved_counter);
+        }
+        if self.pmu.has_global_control {
+            M::write_msr(irq, msr::AMD_STATUS_CLEAR, unit.ours.get());
+            M::write_msr(irq, msr::AMD_GLOBAL_CONTROL, unit.saved_global.get());
+        }
+    }
+
+    fn allocate(&self, _: &mut Sleepable, request: &Allocate, rows: u64) -> Result<(u32, Config)> {
+        // A sub-class other than 0 is the L3 cache or the data fabric. Stock's library sends its
+        // oldest events by a number that only stock's module can turn into an encoding.
+        if request.md.auxiliary as u32 != 0 || request.flags & Flags::EV_PMU.bits() == 0 {
+            return Err(Refusal::CannotCount);
+        }
+        let selector = selector::requested(request, self.selector_bits)?;
+        let able = constraints::counters(self.family, selector) & (row_bit(self.pmu.counters) - 1);
+        if able == 0 {
+            return Err(Refusal::CannotCount);
+        }
+        Ok((first_row(rows & able)?, Config { selector, width: WIDTH, ..Config::default() }))
+    }
+
+    fn configure(&self, irq: &IrqOff, row: u32, config: Option<&Config>) {
+        self.row(irq, row).inspect(|row| row.config.set(config.copied()));
+    }
+
+    fn configuration(&self, irq: &IrqOff, row: u32) -> Option<Config> {
+        self.row(irq, row)?.config.get()
+    }
+
+    fn read(&self, irq: &IrqOff, row: u32) -> u64 {
+        self.sampler(irq, row).map_or(0, |sampler| sampler.count(|| M::rdpmc(irq, row)))
+    }
+
+    fn peek(&self, cpu: &Pinned, row: u32, _: &Config) -> Option<u64> {
+        self.sampler(cpu, row).map(|sampler| sampler.count(|| M::rdpmc(cpu, row)))
+    }
+
+    fn write(&self, irq: &IrqOff, row: u32, value: u64) {
+        self.sampler(irq, row).inspect(|sampler| sampler.rebase(0, 0));
+        (self.register(irq, row).write)(value);
+    }
+
+    fn exposure(&self, row: u32) -> Exposure {
+        Exposure::Gated(Live::Rdpmc(row))
+    }
+
+    fn arm(&self, irq: &IrqOff, row: u32, first: u64, period: u64) {
+        self.sampler(irq, row)
+            .inspect(|sampler| sampler.arm(&self.register(irq, row), first, period));
+    }
+
+    fn disarm(&self, irq: &IrqOff, row: u32) -> Unfinished {
+        self.sampler(irq, row)
+            .map(|sampler| sampler.disarm(&self.register(irq, row)))
+            .unwrap_or_default()
+    }
+
+    fn interrupt(&self, pmi: &Pmi, pace: Pace, visit: &mut dyn FnMut(u32, u64)) -> bool {
+        let mut overflowed = 0;
+        for row in 0..self.pmu.counters {
+            let register = self.register(pmi, row);
+            if let Some(sampler) =
+                self.sampler(pmi, row).filter(|sampler| sampler.has_overflowed(&register))
+            {
+                visit(row, sampler.serve(&register, pace));
+                overflowed |= row_bit(row);
+            }
+        }
+        if overflowed != 0 && self.pmu.has_global_control {
+            M::write_msr(pmi, msr::AMD_STATUS_CLEAR, overflowed);
+        }
+        overflowed != 0
+    }
+
+    fn start(&self, irq: &IrqOff, rows: u64) {
+        self.set_enabled(irq, rows, ENABLE);
+    }
+
+    fn stop(&self, irq: &IrqOff, rows: u64) {
+        self.set_enabled(irq, rows, 0);
+    }
+}

@@ -1,0 +1,140 @@
+//! The fixed counters (IAF): instructions, core cycles, reference cycles and pipeline slots.
+
+use pmc_abi::op::Allocate;
+use pmc_abi::rules::{Refusal, row_bit};
+use pmc_abi::{Caps, Class, Live};
+
+use super::constraints::FIXED_SHIFT;
+use super::cores::Core;
+use super::pebs::FIXED_ADAPTIVE;
+use crate::arch::x86::{Machine, msr};
+use crate::class::{
+    ClassInfo, ClassOps, Config, Exposure, Pace, PreciseRecord, RowName, Unfinished, first_row,
+};
+use crate::classes::x86::selector;
+use crate::classes::x86::selector::{ANY_THREAD, KERNEL, USER};
+use crate::support::Shared;
+use crate::{IrqOff, Pinned, Pmi, Result, Sleepable};
+
+/// A row's selector is its bits of the fixed control register, as if it were the first.
+pub struct Fixed<M: Machine>(Shared<M, Core<M>>);
+
+impl<M: Machine> Fixed<M> {
+    pub fn new(core: Shared<M, Core<M>>) -> Option<Self> {
+        (core.features.pmu.fixed != 0).then_some(Self(core))
+    }
+
+    fn write_field(&self, irq: &IrqOff, row: u32, more: u64) {
+        let Some(unit) = self.0.units.get(irq) else { return };
+        let field = self.configuration(irq, row).map_or(0, |config| config.selector | more);
+        unit.fixed_control.update(|control| {
+            control & !((0xF | FIXED_ADAPTIVE) << (4 * row)) | field << (4 * row)
+        });
+        M::write_msr(irq, msr::FIXED_CONTROL, unit.fixed_control.get());
+    }
+}
+
+impl<M: Machine> ClassOps for Fixed<M> {
+    fn info(&self) -> ClassInfo {
+        let (pmu, caps) = (
+            &self.0.features.pmu,
+            Caps::INTERRUPT | Caps::READ | Caps::WRITE | Caps::USER | Caps::SYSTEM,
+        );
+        let has_records = self.0.features.precision.is_some_and(|it| it.is_adaptive);
+        ClassInfo {
+            class: Class::IAF,
+            caps: caps | if has_records { Caps::PRECISE } else { Caps::empty() },
+            width: pmu.fixed_width,
+            rows: u64::BITS - pmu.fixed.leading_zeros(),
+            shareable: false,
+        }
+    }
+
+    fn describe(&self) -> RowName {
+        RowName::Numbered("IAF-")
+    }
+
+    fn cpu_init(&self, irq: &IrqOff) -> u64 {
+        self.0.reserved(irq, (row_bit(self.info().rows) - 1) << FIXED_SHIFT) >> FIXED_SHIFT
+    }
+
+    fn allocate(&self, cx: &mut Sleepable, request: &Allocate, rows: u64) -> Result<(u32, Config)> {
+        let features = &self.0.features;
+        let selector = selector::requested(
+            request,
+            0xFFFF | USER | KERNEL | (features.selector_bits & ANY_THREAD),
+        )?;
+        // A fixed counter is event 0, with its index plus one as the unit mask.
+        let [event, unit_mask, ..] = selector.to_le_bytes();
+        let wanted = row_bit(u32::from(unit_mask).wrapping_sub(1)) & features.pmu.fixed;
+        if event != 0 || wanted == 0 {
+            return Err(Refusal::CannotCount);
+        }
+        let field = (0..)
+            .zip([KERNEL, USER, ANY_THREAD])
+            .fold(0, |field, (bit, asked)| field | u64::from(selector & asked != 0) << bit);
+        self.0.prepare(cx, request)?;
+        let is_precise = Caps::from_bits_retain(request.caps).contains(Caps::PRECISE);
+        let selector = field | if is_precise { FIXED_ADAPTIVE } else { 0 };
+        let config =
+            Config { selector, width: features.pmu.fixed_width, is_precise, ..Config::default() };
+        Ok((first_row(rows & wanted)?, config))
+    }
+
+    fn configure(&self, irq: &IrqOff, row: u32, config: Option<&Config>) {
+        let Some(unit) = self.0.units.get(irq) else { return };
+        unit.counter(FIXED_SHIFT + row).inspect(|counter| counter.config.set(config.copied()));
+        self.write_field(irq, row, 0);
+    }
+
+    fn configuration(&self, irq: &IrqOff, row: u32) -> Option<Config> {
+        self.0.configuration(irq, FIXED_SHIFT + row)
+    }
+
+    fn read(&self, irq: &IrqOff, row: u32) -> u64 {
+        self.0.read(irq, FIXED_SHIFT + row)
+    }
+
+    fn peek(&self, cpu: &Pinned, row: u32, _: &Config) -> Option<u64> {
+        Some(self.0.read(cpu, FIXED_SHIFT + row))
+    }
+
+    fn write(&self, irq: &IrqOff, row: u32, value: u64) {
+        self.0.write(irq, FIXED_SHIFT + row, value);
+    }
+
+    fn start(&self, irq: &IrqOff, rows: u64) {
+        self.0.start(irq, rows << FIXED_SHIFT);
+    }
+
+    fn stop(&self, irq: &IrqOff, rows: u64) {
+        self.0.stop(irq, rows << FIXED_SHIFT);
+    }
+
+    fn exposure(&self, row: u32) -> Exposure {
+        Exposure::Gated(Live::Rdpmc(1 << 30 | row))
+    }
+
+    fn arm(&self, irq: &IrqOff, row: u32, first: u64, period: u64) {
+        const INTERRUPT: u64 = 1 << 3;
+        if self.0.arm(irq, FIXED_SHIFT + row, first, period) {
+            self.write_field(irq, row, INTERRUPT);
+        }
+    }
+
+    fn precise_record(&self, cpu: &Pinned, row: u32) -> Option<PreciseRecord> {
+        self.0.precise_record(cpu, FIXED_SHIFT + row)
+    }
+
+    fn disarm(&self, irq: &IrqOff, row: u32) -> Unfinished {
+        self.0.disarm(irq, FIXED_SHIFT + row)
+    }
+
+    fn interrupt(&self, pmi: &Pmi, pace: Pace, visit: &mut dyn FnMut(u32, u64)) -> bool {
+        self.0.interrupt(pmi, self.0.features.pmu.fixed << FIXED_SHIFT, pace, visit)
+    }
+
+    fn reset(&self, irq: &IrqOff, rows: u64) {
+        self.0.reset(irq, rows << FIXED_SHIFT);
+    }
+}

@@ -1,0 +1,82 @@
+//! Loading and unloading the driver.
+
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
+
+use pmc_abi::rules::Refusal;
+
+use crate::class::{Classes, Probe};
+use crate::engine::cpu::{Cpu, Runtime};
+use crate::engine::ops::Driver;
+use crate::engine::quota::Quotas;
+use crate::engine::sample::Queue;
+use crate::engine::state::{Processes, Registry};
+use crate::engine::stats::Stats;
+use crate::support::{List, Mutex, PerCpu, Shared, SpinLock, active_cpus, on_cpus};
+use crate::{Kernel, MAX_CPUS, Result, Signal, Sleepable};
+
+impl<K: Kernel> Driver<K> {
+    /// Probes a machine of the architecture `A`, and takes over its counters.
+    pub fn load<A: Probe<K>>(cx: &mut Sleepable) -> Result<Self> {
+        if K::cpu_count() > MAX_CPUS {
+            return Err(Refusal::NoSuchCpu);
+        }
+        let (classes, mut numbers) = (Classes::probe::<A>(cx)?, 0..);
+        let runtime = Runtime {
+            cpus: PerCpu::new(cx, |cx| {
+                Cpu::new(cx, classes.site(numbers.next().unwrap_or(0)).kind())
+            })?,
+            classes,
+            queues: PerCpu::new(cx, |cx| Queue::new(cx, A::walk))?,
+            processes: Processes::new(cx)?,
+            stats: Stats::new(cx).and_then(|stats| Shared::new(cx, stats))?,
+        };
+        let registry =
+            Registry { counters: List::new(), logs: List::new(), quotas: Quotas::new(cx)? };
+        on_cpus::<K>(cx, &active_cpus::<K>(), &|irq| {
+            for class in runtime.classes.entries() {
+                let (reserved, here) =
+                    (class.ops.cpu_init(irq), class.withheld.get(irq.cpu() as usize));
+                here.inspect(|rows| rows.reserved.store(reserved, Relaxed));
+            }
+        });
+        K::enable_overflow_interrupts(cx, true);
+        Ok(Self {
+            runtime,
+            registry: Mutex::new(registry),
+            system_logs: SpinLock::new(List::new()),
+            has_system_logs: AtomicBool::new(false),
+            identity: K::irq_off(cx, A::identity),
+        })
+    }
+
+    /// Releases every counter, sends SIGBUS to its owner, and gives the hardware back.
+    pub fn shut_down(&self, cx: &mut Sleepable) {
+        self.registry.with(cx, |cx, registry| {
+            let next_owner = |registry: &Registry<K>| {
+                let of_counter = registry.counters.last().map(|counter| &counter.owner);
+                of_counter.or(registry.logs.last().map(|log| &log.owner)).cloned()
+            };
+            // The lock stays held, so that no owner exits while its log's thread can signal it.
+            while let Some(owner) = next_owner(registry) {
+                self.disown(cx, registry, &owner).into_iter().for_each(|log| log.finish(cx, false));
+                K::signal(cx, owner.handle(registry), Signal::Bus);
+            }
+        });
+        K::enable_overflow_interrupts(cx, false);
+        on_cpus::<K>(cx, &active_cpus::<K>(), &|irq| {
+            K::want_ticks(irq, false);
+            self.runtime.classes.entries().iter().rev().for_each(|class| class.ops.cpu_fini(irq));
+        });
+    }
+
+    /// The CPU's base frequency, if a class knows it.
+    pub fn base_mhz(&self) -> Option<u32> {
+        self.runtime.classes.entries().iter().find_map(|class| class.ops.base_mhz())
+    }
+
+    /// The classes, for tests of their operations.
+    pub fn classes(&self) -> &Classes<K> {
+        &self.runtime.classes
+    }
+}

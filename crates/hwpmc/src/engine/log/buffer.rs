@@ -1,0 +1,200 @@
+//! A log's buffer: a circular buffer of fixed size, which a kernel thread writes out.
+
+use pmc_abi::Errno;
+use pmc_abi::log::Record;
+use pmc_abi::rules::Refusal;
+
+use crate::engine::quota::Charge;
+use crate::engine::stats::{Statistic, Stats};
+use crate::support::{Buffer, Shared, SpinLock};
+use crate::{IrqOff, Kernel, LogSource, Result, Sleepable, WriteFn};
+
+const SIZE_MIN: usize = 16 << 10;
+const SIZE_MAX: usize = 1 << 30;
+/// Roughly what the kernel spends on the process that writes a log out.
+const WRITER_BYTES: usize = 64 << 10;
+/// The most that one write takes, so that room comes back steadily.
+const WRITE_MAX: usize = 64 << 10;
+/// The bytes of the log's own last three records.
+const CLOSING_BYTES: usize = 128;
+
+/// How much of the buffer a record may use.
+#[derive(Clone, Copy)]
+pub(crate) enum Room {
+    /// Three quarters of it. The rest is for the records that give samples their meaning. This many
+    /// more bytes must fit after it.
+    Sample(usize),
+    /// All but the room that is reserved for closing records. It reserves this many more bytes.
+    AndKeep(usize),
+    /// All of it. This is for the closing records, whose room was reserved.
+    Kept,
+}
+
+struct State {
+    /// How many bytes have ever been appended, and written out.
+    head: usize,
+    tail: usize,
+    kept: usize,
+    lost_records: u64,
+    has_kernel_mappings: bool,
+    is_closed: bool,
+    error: Option<Errno>,
+}
+
+/// Invariant: the buffer's size is a power of two. The bytes from `tail` to `head` are initialised
+/// and belong to the writing thread, and the others to the holder of the lock.
+pub(crate) struct Log<K: Kernel> {
+    bytes: Buffer<K, u8>,
+    state: SpinLock<K, State>,
+    stats: Shared<K, Stats<K>>,
+    _charge: Charge<K>,
+}
+
+/// A log that is open and locked.
+pub(crate) struct Appender<'a, K: Kernel> {
+    log: &'a Log<K>,
+    state: &'a mut State,
+    irq: &'a IrqOff,
+}
+
+impl<K: Kernel> Log<K> {
+    /// A log that `charge` has agreed to pay for, given its bytes.
+    pub fn new(
+        cx: &mut Sleepable,
+        stats: Shared<K, Stats<K>>,
+        charge: impl FnOnce(&mut Sleepable, usize) -> Result<Charge<K>>,
+    ) -> Result<Self> {
+        let size = K::sizes().log.clamp(SIZE_MIN, SIZE_MAX).next_power_of_two();
+        let _charge = charge(cx, size + WRITER_BYTES)?;
+        let bytes = Buffer::new(cx, size)?;
+        let state = State {
+            head: 0,
+            tail: 0,
+            kept: CLOSING_BYTES,
+            lost_records: 0,
+            has_kernel_mappings: false,
+            is_closed: false,
+            error: None,
+        };
+        Ok(Self { bytes, state: SpinLock::new(state), stats, _charge })
+    }
+
+    /// Runs `work`, unless the log has been closed.
+    pub fn with<R>(&self, irq: &IrqOff, work: impl FnOnce(&mut Appender<'_, K>) -> R) -> Option<R> {
+        let mut state = self.state.lock(irq);
+        (!state.is_closed).then(|| work(&mut Appender { log: self, state: &mut state, irq }))
+    }
+
+    /// Reports a write that has failed.
+    pub fn check(&self, cx: &mut Sleepable) -> Result<()> {
+        self.state
+            .with(cx, |state| state.error)
+            .map_or(Ok(()), |errno| Err(Refusal::LogFile(errno)))
+    }
+
+    /// The bytes from `position` on, as far as they are in one piece.
+    fn piece(&self, position: usize, len: usize) -> *mut [u8] {
+        self.bytes.part(position & (self.bytes.len() - 1), len)
+    }
+}
+
+impl<K: Kernel> Appender<'_, K> {
+    /// Appends a record, and returns whether there was room.
+    pub fn append(&mut self, record: &Record<'_>, room: Room) -> bool {
+        self.append_at(K::timestamp(self.irq), record, room)
+    }
+
+    #[inline(never)]
+    pub fn append_at(&mut self, timestamp: u64, record: &Record<'_>, room: Room) -> bool {
+        let (log, state) = (self.log, &mut *self.state);
+        let (more_kept, unusable) = match room {
+            Room::Sample(more) => (0, state.kept + more + log.bytes.len() / 4),
+            Room::AndKeep(more) => (more, state.kept + more),
+            Room::Kept => (0, 0),
+        };
+        log.stats.count(self.irq, Statistic::BufferRequests);
+        if state.error.is_some()
+            || state.head.wrapping_sub(state.tail) + record.len() + unusable > log.bytes.len()
+        {
+            log.stats.count(self.irq, Statistic::BufferRequestsFailed);
+            return false;
+        }
+        state.kept += more_kept;
+        record.write(timestamp, &mut |mut bytes: &[u8]| {
+            while !bytes.is_empty() {
+                let piece = log.piece(state.head, bytes.len());
+                // SAFETY: there is room for the whole record, so by the invariant the piece is
+                // ours.
+                unsafe { piece.cast::<u8>().copy_from_nonoverlapping(bytes.as_ptr(), piece.len()) };
+                state.head = state.head.wrapping_add(piece.len());
+                bytes = bytes.get(piece.len()..).unwrap_or_default();
+            }
+        });
+        true
+    }
+
+    /// Appends a record that is not a sample, or counts it as lost.
+    pub fn record(&mut self, record: &Record<'_>) {
+        if !(self.report_lost_records(Room::AndKeep(0)) && self.append(record, Room::AndKeep(0))) {
+            self.count_lost_record();
+        }
+    }
+
+    pub fn count_lost_record(&mut self) {
+        self.state.lost_records += 1;
+    }
+
+    fn report_lost_records(&mut self, room: Room) -> bool {
+        let records = self.state.lost_records;
+        if records > 0 && self.append(&Record::LostRecords { records }, room) {
+            self.state.lost_records = 0;
+        }
+        self.state.lost_records == 0
+    }
+
+    /// Whether the caller is the first to want the kernel's mappings here, and so must log them.
+    pub fn first_needs_kernel(&mut self) -> bool {
+        !core::mem::replace(&mut self.state.has_kernel_mappings, true)
+    }
+
+    /// Frees room that was kept for the end.
+    pub fn give_back(&mut self, bytes: usize) {
+        self.state.kept = self.state.kept.saturating_sub(bytes);
+    }
+
+    pub fn close(&mut self) {
+        self.report_lost_records(Room::Kept);
+        self.append(&Record::End, Room::Kept);
+        self.append(&Record::CloseLog, Room::Kept);
+        self.state.is_closed = true;
+    }
+}
+
+impl<K: Kernel> LogSource for Log<K> {
+    fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
+    fn write_out(&self, cx: &mut Sleepable, write: WriteFn<'_>) -> bool {
+        // What arrives meanwhile waits for the next call, so that this one ends.
+        let Some((mut tail, head)) =
+            self.state.with(cx, |state| state.error.is_none().then_some((state.tail, state.head)))
+        else {
+            return true;
+        };
+        while tail != head {
+            // SAFETY: by the invariant, these bytes are initialised, and ours until `tail` moves.
+            let piece = unsafe { &*self.piece(tail, head.wrapping_sub(tail).min(WRITE_MAX)) };
+            match write(piece) {
+                // A descriptor that does not block has no room now.
+                Ok(0) => break,
+                Ok(written) => tail = tail.wrapping_add(written.min(piece.len())),
+                Err(errno) => {
+                    return self.state.with(cx, |state| state.error.replace(errno).is_some());
+                }
+            }
+            self.state.with(cx, |state| state.tail = tail);
+        }
+        true
+    }
+}

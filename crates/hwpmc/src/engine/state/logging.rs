@@ -1,0 +1,143 @@
+//! A counter's records in its owner's log: its allocation, its samples, its losses and its totals.
+
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::Relaxed;
+
+use pmc_abi::Flags;
+use pmc_abi::log::Record;
+
+use super::objects::Counter;
+use crate::engine::log::{Appender, Room};
+use crate::{IrqOff, Kernel};
+
+/// The bytes of a counter's last two records: its losses and its totals.
+const CLOSING_BYTES: usize = 160;
+
+fn add(figure: &AtomicU64, more: u64) {
+    figure.store(figure.load(Relaxed).wrapping_add(more), Relaxed);
+}
+
+impl<K: Kernel> Counter<K> {
+    /// Logs the allocation unless that has been done, and keeps room for the closing records.
+    /// Nothing else of the counter's may be logged before.
+    pub fn announce(&self, log: &mut Appender<'_, K>) -> bool {
+        if !self.sampling.is_announced() {
+            let closing = if self.id.mode().is_sampling() { self.closing_bytes() } else { 0 };
+            if log.append(&self.allocation(), Room::AndKeep(closing)) {
+                self.sampling.is_announced.store(true, Relaxed);
+                if let Some(exact) = self.options.is_exact {
+                    log.append(&Record::Precise { id: self.id, exact }, Room::Kept);
+                }
+            }
+        }
+        self.sampling.is_announced()
+    }
+
+    fn closing_bytes(&self) -> usize {
+        // The `Precise` and `Share` records need 96 more.
+        let has_more = self.options.is_exact.is_some() || self.encodings.is_partial;
+        CLOSING_BYTES + if has_more { 96 } else { 0 }
+    }
+
+    pub fn allocation(&self) -> Record<'_> {
+        Record::allocation(
+            self.id,
+            self.event,
+            self.flags & Flags::all(),
+            self.period.load(Relaxed),
+            self.name.text(),
+        )
+    }
+
+    /// Logs a record that names this counter.
+    pub fn log(&self, irq: &IrqOff, record: &Record<'_>) {
+        self.owner.with_log(irq, |log| {
+            if self.announce(log) { log.record(record) } else { log.count_lost_record() }
+        });
+    }
+
+    /// Logs a sample with its time stamp and its payload, or counts it as lost, and counts
+    /// `dropped` more as lost.
+    pub fn log_samples(
+        &self,
+        irq: &IrqOff,
+        sample: Option<(u64, &Record<'_>, &[Option<Record<'_>>])>,
+        dropped: u64,
+    ) {
+        self.owner.with_log(irq, |log| {
+            let is_logged = sample.is_some_and(|(timestamp, sample, payload)| {
+                let mut payload = payload.iter().flatten();
+                let room = Room::Sample(payload.clone().map(Record::len).sum());
+                self.announce(log)
+                    && self.report_losses(irq, log, Room::Sample(0))
+                    && log.append_at(timestamp, sample, room)
+                    && payload.all(|record| log.append_at(timestamp, record, Room::Kept))
+            });
+            let taken = dropped + u64::from(sample.is_some());
+            add(&self.sampling.taken, taken);
+            add(&self.sampling.lost, taken - u64::from(is_logged));
+            add(&self.sampling.unreported, taken - u64::from(is_logged));
+        });
+    }
+
+    /// Returns whether the log now mentions every loss.
+    fn report_losses(&self, irq: &IrqOff, log: &mut Appender<'_, K>, room: Room) -> bool {
+        let samples = self.sampling.unreported.load(Relaxed);
+        let cpu = self.id.cpu().unwrap_or(irq.cpu());
+        let is_reported =
+            samples == 0 || log.append(&Record::Lost { id: self.id, cpu, samples }, room);
+        if is_reported {
+            self.sampling.unreported.store(0, Relaxed);
+        }
+        is_reported
+    }
+
+    /// Ends the counter's part in a log, with its totals if it samples.
+    pub fn sign_off(&self, irq: &IrqOff, log: &mut Appender<'_, K>) {
+        let sampling = &self.sampling;
+        if self.id.mode().is_sampling() && self.announce(log) {
+            self.report_losses(irq, log, Room::Kept);
+            self.log_shares_and_overflows(log);
+            let (samples_taken, samples_lost) =
+                (sampling.taken.load(Relaxed), sampling.lost.load(Relaxed));
+            log.append(
+                &Record::Totals {
+                    id: self.id,
+                    events: self.total.load(Relaxed),
+                    samples_taken,
+                    samples_lost,
+                },
+                Room::Kept,
+            );
+            log.give_back(self.closing_bytes());
+        } else if sampling.lost.load(Relaxed) > 0 {
+            log.count_lost_record();
+        }
+        self.forget_log();
+    }
+
+    /// Logs the share of the time that a partial count covers, and the overflows on each CPU.
+    fn log_shares_and_overflows(&self, log: &mut Appender<'_, K>) {
+        let (id, times) = (self.id, self.reading());
+        if self.encodings.is_partial {
+            let share =
+                Record::Share { id, enabled_ns: times.enabled_ns, running_ns: times.running_ns };
+            log.append(&share, Room::Kept);
+        }
+        for (cpu, tally) in (0..).zip(self.options.tallies.iter()) {
+            let overflows = tally.overflows.load(Relaxed);
+            if overflows != 0 && self.flags.contains(Flags::OVERFLOWS_ONLY) {
+                log.record(&Record::Overflows { id, cpu, overflows });
+            }
+        }
+    }
+
+    /// Readies the counter for another log.
+    pub fn forget_log(&self) {
+        let sampling = &self.sampling;
+        sampling.is_announced.store(false, Relaxed);
+        [&sampling.taken, &sampling.lost, &sampling.unreported]
+            .into_iter()
+            .for_each(|figure| figure.store(0, Relaxed));
+    }
+}

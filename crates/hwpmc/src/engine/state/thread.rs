@@ -1,0 +1,82 @@
+//! Thread scope: a counter of one thread, which reads it from a page and perhaps a register.
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use pmc_abi::rules::Refusal;
+use pmc_abi::{COUNTERS_MAX, Live, THREAD_COUNTERS_MAX};
+
+use super::objects::{Attachment, Counter, Process, Registry};
+use crate::class::Exposure;
+use crate::{Kernel, Result};
+
+impl<K: Kernel> Counter<K> {
+    /// Brings its page up to date, if it has one. Its register was at `base` when it was last
+    /// folded.
+    #[inline]
+    pub fn publish(&self, base: u64) {
+        let Some(thread) = &self.thread else { return };
+        let base = match self.exposure {
+            Exposure::Hidden => return,
+            // A base in memory would tell of the events that others have had on this CPU.
+            Exposure::Software => 0,
+            Exposure::Public(_) | Exposure::Gated(_) => base,
+        };
+        thread.page.publish(self.total.load(Relaxed), base);
+    }
+
+    pub fn open_page(&self) {
+        let Some(thread) = &self.thread else { return };
+        let live = match self.exposure {
+            Exposure::Hidden => return,
+            Exposure::Software => Live::Nothing,
+            Exposure::Public(live) | Exposure::Gated(live) => live,
+        };
+        thread.page.open(live, self.mask);
+    }
+
+    pub fn needs_user_reads(&self) -> bool {
+        self.thread.is_some() && matches!(self.exposure, Exposure::Gated(_))
+    }
+
+    /// Whether it and a counter of thread `tid` are never on one CPU, and so can have the same row.
+    pub fn is_apart_from(&self, tid: Option<u32>) -> bool {
+        self.thread.as_ref().zip(tid).is_some_and(|(thread, tid)| thread.tid != tid)
+    }
+
+    pub fn tid(&self) -> Option<u32> {
+        self.thread.as_ref().map(|thread| thread.tid)
+    }
+
+    /// Checks that it may be stopped, written, attached or detached.
+    pub fn check_process_wide(&self) -> Result<()> {
+        if self.thread.is_some() { Err(Refusal::ThreadScope) } else { Ok(()) }
+    }
+}
+
+/// Whether each thread of a target would have a slot for all its counters, with `new` among them.
+pub(crate) fn has_room<K: Kernel>(attachments: &[Attachment<K>], new: &Counter<K>) -> bool {
+    let counters = || attachments.iter().map(|attachment| &*attachment.counter).chain([new]);
+    // One thread never has two counters on a row, so the rows bound any one thread's counters.
+    let of_threads = (counters().filter(|counter| counter.thread.is_some()))
+        .fold(0u64, |rows, counter| rows | counter.row_bit);
+    let shared = counters().filter(|counter| counter.thread.is_none()).count();
+    shared + of_threads.count_ones() as usize <= COUNTERS_MAX
+}
+
+impl<K: Kernel> Registry<K> {
+    /// The lowest serial number that none of `owner`'s thread-scope counters has.
+    #[inline(never)]
+    pub fn free_serial(&self, owner: &Process<K>) -> Result<u32> {
+        let mut taken = [0u64; THREAD_COUNTERS_MAX as usize / 64];
+        let owned = self.counters.iter().filter(|counter| counter.owner.is(owner));
+        for serial in owned.filter_map(|counter| counter.id.serial()) {
+            taken
+                .get_mut(serial as usize / 64)
+                .into_iter()
+                .for_each(|word| *word |= 1 << (serial % 64));
+        }
+        let (index, word) = ((0..).zip(taken).find(|&(_, word)| word != u64::MAX))
+            .ok_or(Refusal::TooManyThreadCounters)?;
+        Ok(index * 64 + word.trailing_ones())
+    }
+}

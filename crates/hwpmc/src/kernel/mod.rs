@@ -1,0 +1,9 @@
+//! What the driver asks of an operating system.
+
+mod cpu_set;
+mod recording;
+mod services;
+
+pub use cpu_set::{CpuSet, MAX_CPUS};
+pub use recording::{Frame, LogSource, Mapping, Recording, Ring, Sizes, WriteFn};
+pub use services::{Allowance, Kernel, Pid, Privilege, Signal};
