@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use libpmc::{Machine, Pmc};
-use pmc_cli::{Context, Failure, Result, Status, check_cpu};
+use pmc_cli::{Context, Failure, Result, Status};
+use pmc_measure::check_cpu;
 
-pub const OPTIONS: [&str; 3] = ["cpu", "disable", "enable"];
+pub const OPTIONS: [&str; 3] = ["c", "d", "e"];
 
 /// Whether each CPU's row is to be enabled.
 type Plan = BTreeMap<(u32, u32), bool>;
@@ -15,11 +16,11 @@ type Step = (&'static str, Option<u32>);
 
 pub fn change_rows(options: &[(&'static str, &str)]) -> Result<()> {
     let step = |&(option, text): &(&'static str, &str)| {
-        let what = if option == "cpu" { "CPU" } else { "row" };
+        let what = if option == "c" { "CPU" } else { "row" };
         Ok((option, (text.trim() != "*").then(|| pmc_cli::number(what, text)).transpose()?))
     };
     let steps: Vec<Step> = options.iter().map(step).collect::<Result<_>>()?;
-    if steps.iter().all(|&(option, _)| option == "cpu") {
+    if steps.iter().all(|&(option, _)| option == "c") {
         return Err(Failure::usage("nothing to do: give -d ROW or -e ROW after -c"));
     }
     let pmc = pmc_cli::open()?;
@@ -31,21 +32,17 @@ fn plan(machine: &Machine, steps: &[Step]) -> Result<Plan> {
         (Plan::new(), machine.active_cpus.clone(), machine.row_count());
     for &step in steps {
         match step {
-            ("cpu", None) => cpus.clone_from(&machine.active_cpus),
-            ("cpu", Some(cpu)) => {
-                check_cpu(machine, cpu)?;
-                cpus = vec![cpu];
-            }
+            ("c", None) => cpus.clone_from(&machine.active_cpus),
+            ("c", Some(cpu)) => cpus = vec![check_cpu(machine, cpu)?],
             (_, Some(row)) if row >= row_count => {
-                let message = format!(
-                    "bad row {row}: this machine has rows 0 to {}; -l lists them",
-                    row_count - 1
-                );
+                let last = row_count - 1;
+                let message =
+                    format!("bad row {row}: this machine has rows 0 to {last}; -l lists them");
                 return Err(Failure::new(Status::Data, message));
             }
             (option, row) => {
                 for row in row.map_or(0..row_count, |row| row..row + 1) {
-                    plan.extend(cpus.iter().map(|&cpu| ((cpu, row), option == "enable")));
+                    plan.extend(cpus.iter().map(|&cpu| ((cpu, row), option == "e")));
                 }
             }
         }

@@ -2,70 +2,68 @@
 
 mod admin;
 mod check;
-mod json;
 mod show;
 
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
-use clap::{Arg, ArgAction, ArgGroup, Command};
-use pmc_cli::{Events, Failure, Result};
+use clap::ArgGroup;
+use pmc_cli::{Events, Failure, Grammar, Result, Task, flag, repeated, valued};
 
 const TOOL: &str = "pmccontrol";
 
-fn command() -> Command {
-    let flag = |name: &'static str, letter, help| {
-        Arg::new(name).short(letter).action(ArgAction::SetTrue).help(help)
-    };
-    let change = |name: &'static str, letter, value, help| {
-        Arg::new(name)
-            .short(letter)
-            .value_name(value)
-            .action(ArgAction::Append)
-            .allow_negative_numbers(true)
-            .help(help)
-    };
-    Command::new(TOOL)
-        .version(env!("CARGO_PKG_VERSION"))
-        .about(env!("CARGO_PKG_DESCRIPTION"))
-        .override_usage("pmccontrol [--json] -L [--cpuid ID] | -l | -s\n       pmccontrol [-c CPU | -d ROW | -e ROW]...\n       pmccontrol --check")
-        .arg(flag("events", 'L', "List each class and its events"))
-        .arg(flag("rows", 'l', "List each CPU's rows, their state and their users"))
-        .arg(flag("statistics", 's', "Show the driver's statistics"))
-        .arg(change(
-            "cpu",
-            'c',
-            "CPU",
-            "Select the CPU for the -d and -e that follow (* for all, as at first)",
-        ))
-        .arg(change("disable", 'd', "ROW", "Disable a row (* for all)"))
-        .arg(change("enable", 'e', "ROW", "Enable a row (* for all)"))
-        .arg(
-            Arg::new("check")
-                .long("check")
-                .action(ArgAction::SetTrue)
-                .conflicts_with_all(["cpuid", "json"])
-                .help("Verify each class with workloads whose counts are known, and say why any is missing"),
-        )
-        .arg(pmc_cli::cpuid_option().conflicts_with_all(["rows", "statistics", "change"]))
-        .arg(pmc_cli::json_option().conflicts_with("change"))
-        .group(ArgGroup::new("change").args(admin::OPTIONS).multiple(true))
-        .group(
-            ArgGroup::new("show").args(["events", "rows", "statistics", "check"]).conflicts_with("change"),
-        )
+const SYNOPSIS: &str = "\
+Lists, checks, enables and disables performance counters.
+
+Usage: pmccontrol [--json] -L [--cpuid ID] | -l | -s
+       pmccontrol [-c CPU | -d ROW | -e ROW]...
+       pmccontrol --check";
+
+const OVERVIEW: &str = "\
+-L lists the events, -l the rows and their users, and -s the driver's statistics.
+-d and -e disable and enable a row. --check verifies the counters.
+--help gives examples, and pmccontrol(8) is the manual.";
+
+#[rustfmt::skip]
+fn grammar() -> Grammar {
+    let tasks = vec![
+        Task("See what can be counted, and who is counting", vec![
+            flag("L", "List each class and its events"),
+            flag("l", "List each CPU's rows, their state and their users"),
+            flag("s", "Show the driver's statistics"),
+            valued("cpuid", "ID", "With -L, another CPU: GenuineIntel-6-5E, AuthenticAMD-25-11, beri")
+                .conflicts_with_all(["l", "s", "change"]),
+            flag("json", "Print JSON, one object per line").conflicts_with("change"),
+        ], &[("List a Skylake's events, on any machine", "pmccontrol -L --cpuid GenuineIntel-6-5E")]),
+        Task("Enable and disable rows", vec![
+            repeated("c", "CPU", "Select the CPU for the -d and -e that follow (default: *, all)"),
+            repeated("d", "ROW", "Disable a row (* for all)"),
+            repeated("e", "ROW", "Enable a row (* for all)"),
+        ], &[
+            ("Disable row 3 on every CPU but the first", "pmccontrol -d 3 -c 0 -e 3"),
+            ("Enable every row again", "pmccontrol -e '*'"),
+        ]),
+        Task("Verify the counters", vec![
+            flag("check", "Test each class on known counts, and say why any is missing")
+                .conflicts_with_all(["cpuid", "json"]),
+        ], &[("Keep the results for a bug report", "pmccontrol --check > check.txt")]),
+    ];
+    let change = ArgGroup::new("change").args(admin::OPTIONS).multiple(true);
+    let show = ArgGroup::new("show").args(["L", "l", "s", "check"]).conflicts_with("change");
+    Grammar { name: TOOL, synopsis: SYNOPSIS, overview: OVERVIEW, tasks, groups: vec![change, show] }
 }
 
 fn control() -> Result<ExitCode> {
-    let matches = pmc_cli::parse(command())?;
+    let matches = pmc_cli::parse(grammar)?;
     let mut out = BufWriter::new(io::stdout().lock());
     let shown = matches.get_one::<clap::Id>("show").map(clap::Id::as_str);
     match (shown, matches.get_flag("json")) {
-        (Some("events"), as_json) => Events::open(&matches)?.list(TOOL, as_json, &mut out)?,
+        (Some("L"), as_json) => {
+            Events::open(matches.get_one("cpuid"))?.list(TOOL, as_json, &mut out)?
+        }
         (Some("check"), _) => check::check(&pmc_cli::open()?, &check::Host, &mut out)?,
-        (Some("rows"), false) => show::rows(&pmc_cli::open()?, &mut out)?,
-        (Some("rows"), true) => writeln!(out, "{}", json::rows(&pmc_cli::open()?)?)?,
-        (Some(_), false) => show::statistics(&pmc_cli::open()?, &mut out)?,
-        (Some(_), true) => writeln!(out, "{}", json::statistics(&pmc_cli::open()?)?)?,
+        (Some("l"), as_json) => show::rows(&pmc_cli::open()?, as_json, &mut out)?,
+        (Some(_), as_json) => show::statistics(&pmc_cli::open()?, as_json, &mut out)?,
         (None, _) if matches.contains_id("change") => {
             admin::change_rows(&pmc_cli::in_order(&matches, &admin::OPTIONS))?
         }

@@ -2,38 +2,34 @@
 
 use std::io::{self, Write};
 
+use clap::ArgMatches;
 use clap::error::ErrorKind;
-use clap::{ArgMatches, Command};
-use libpmc::Machine;
 
-use crate::{Failure, Result, Status};
+use crate::failure::{Failure, Result, Status};
+use crate::grammar::Grammar;
 
 /// Parses the command line. It prints the help or the version if they were asked for, and the help
 /// as an error if there are no arguments.
-pub fn parse(command: Command) -> Result<ArgMatches> {
+pub fn parse(grammar: fn() -> Grammar) -> Result<ArgMatches> {
+    use ErrorKind::{DisplayHelp, DisplayHelpOnMissingArgumentOrSubcommand, DisplayVersion};
     if std::env::args_os().skip(1).eq(["--print-grammar"]) {
-        writeln!(io::stdout(), "{}", crate::grammar::of(command))?;
+        writeln!(io::stdout(), "{}", grammar().json())?;
         return Err(Failure::quiet(Status::Ok));
     }
-    command.arg_required_else_help(true).args_override_self(true).try_get_matches().or_else(
-        |error| match error.kind() {
-            ErrorKind::DisplayHelp | ErrorKind::DisplayVersion => {
-                error.print()?;
-                Err(Failure::quiet(Status::Ok))
-            }
-            ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
-                error.print()?;
-                Err(Failure::quiet(Status::Usage))
-            }
-            _ => {
-                let text = error.to_string();
-                let cause =
-                    text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
-                let cause: Vec<_> = cause.lines().map(str::trim).collect();
-                Err(Failure::usage(format!("wrong usage: {}; see --help", cause.join(" "))))
-            }
-        },
-    )
+    let matches = grammar().command().try_get_matches();
+    matches.or_else(|_| grammar().command_with_help().try_get_matches()).or_else(|error| {
+        if let DisplayHelp | DisplayVersion | DisplayHelpOnMissingArgumentOrSubcommand =
+            error.kind()
+        {
+            error.print()?;
+            let status = if error.use_stderr() { Status::Usage } else { Status::Ok };
+            return Err(Failure::quiet(status));
+        }
+        let text = error.to_string();
+        let cause = text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
+        let cause: Vec<_> = cause.lines().map(str::trim).collect();
+        Err(Failure::usage(format!("wrong usage: {}; see --help", cause.join(" "))))
+    })
 }
 
 /// Each use of one of `options`, with its value, in the order of the command line.
@@ -60,16 +56,4 @@ pub fn number(what: &str, text: &str) -> Result<u32> {
         );
         Failure::new(Status::Data, message)
     })
-}
-
-/// Checks that the machine has a CPU that was named, and that it is online.
-pub fn check_cpu(machine: &Machine, cpu: u32) -> Result<()> {
-    let why = if cpu >= machine.cpu_count {
-        format!("this machine has CPUs 0 to {}", machine.cpu_count.saturating_sub(1))
-    } else if !machine.active_cpus.contains(&cpu) {
-        "it is halted or offline".to_owned()
-    } else {
-        return Ok(());
-    };
-    Err(Failure::new(Status::Data, format!("bad CPU {cpu}: {why}")))
 }

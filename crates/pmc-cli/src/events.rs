@@ -2,25 +2,19 @@
 
 use std::io::Write;
 
-use clap::{Arg, ArgAction, ArgMatches};
 use libpmc::{Class, CpuEvents, EventInfo, Pmc};
 use serde_json::{Value, json};
 
-use crate::{Context, Failure, Result, Status, as_text, warn};
+use crate::failure::{Context, Failure, Result, Status, as_text, warn};
 
-/// The option `--cpuid`.
-#[must_use]
-pub fn cpuid_option() -> Arg {
-    Arg::new("cpuid")
-        .long("cpuid")
-        .value_name("ID")
-        .help("Look at another CPU's events: GenuineIntel-6-5E, AuthenticAMD-25-11 or beri")
-}
-
-/// The option `--json`.
-#[must_use]
-pub fn json_option() -> Arg {
-    Arg::new("json").long("json").action(ArgAction::SetTrue).help("Print JSON, one object per line")
+/// Opens the machine's counters, if it has any.
+pub fn open() -> Result<Pmc> {
+    let pmc = Pmc::open().context("cannot reach the counters")?;
+    if pmc.machine().row_count() == 0 {
+        let message = "cannot reach the counters: the driver has found none";
+        return Err(Failure::new(Status::Config, message));
+    }
+    Ok(pmc)
 }
 
 /// Whose events are wanted.
@@ -32,17 +26,13 @@ pub enum Events {
 }
 
 impl Events {
-    /// Opens the ones that the command line asks for.
-    pub fn open(matches: &ArgMatches) -> Result<Self> {
-        let Some(id) = matches.get_one::<String>("cpuid") else {
-            return crate::open().map(Self::Here);
-        };
+    /// Opens those of the CPU that `cpuid` names, or else this machine's.
+    pub fn open(cpuid: Option<&String>) -> Result<Self> {
+        let Some(id) = cpuid else { return open().map(Self::Here) };
         let cpu = CpuEvents::new(id).context("bad --cpuid")?;
         if cpu.classes().is_empty() {
-            return Err(Failure::new(
-                Status::Unavailable,
-                format!("cannot look at {id}: its counters are not supported"),
-            ));
+            let message = format!("cannot look at {id}: its counters are not supported");
+            return Err(Failure::new(Status::Unavailable, message));
         }
         Ok(Self::Elsewhere(cpu))
     }
@@ -51,15 +41,9 @@ impl Events {
     pub fn all(&self, tool: &str) -> Result<Vec<(Class, Vec<EventInfo>)>> {
         let (all, problems) = match self {
             Self::Here(pmc) => {
-                let all = pmc
-                    .machine()
-                    .classes
-                    .iter()
-                    .map(|info| Ok((info.class, pmc.events(info.class)?)));
-                (
-                    all.collect::<libpmc::Result<_>>().context("cannot list events")?,
-                    pmc.table_problems(),
-                )
+                let classes = pmc.machine().classes.iter().map(|info| info.class);
+                let all: libpmc::Result<_> = classes.map(|it| Ok((it, pmc.events(it)?))).collect();
+                (all.context("cannot list events")?, pmc.table_problems())
             }
             Self::Elsewhere(cpu) => (
                 cpu.classes().into_iter().map(|class| (class, cpu.events(class))).collect(),
@@ -82,12 +66,12 @@ impl Events {
     pub fn list(&self, tool: &str, as_json: bool, out: &mut impl Write) -> Result<()> {
         let all = self.all(tool)?;
         if as_json {
-            let class = |(class, events): &(Class, Vec<EventInfo>)| json!({ "class": class.to_string(), "events": events.iter().map(event_json).collect::<Value>() });
-            return Ok(writeln!(
-                out,
-                "{}",
-                json!({ "classes": all.iter().map(class).collect::<Value>() })
-            )?);
+            let class = |(class, events): &(Class, Vec<EventInfo>)| {
+                let events: Value = events.iter().map(event_json).collect();
+                json!({ "class": class.to_string(), "events": events })
+            };
+            let classes: Value = all.iter().map(class).collect();
+            return Ok(writeln!(out, "{}", json!({ "classes": classes }))?);
         }
         for (class, events) in all {
             writeln!(out, "{class}")?;

@@ -2,9 +2,12 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::os::unix::process::ExitStatusExt;
 use std::process::ExitCode;
 
 use libpmc::ErrorKind;
+use pmc_measure::Error;
+use pmc_measure::usage::End;
 
 /// An exit status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,12 +63,6 @@ impl Failure {
         self.status
     }
 
-    /// Its message, after what failed.
-    #[must_use]
-    pub fn cause(&self) -> &str {
-        self.message.split_once(": ").map_or(&self.message, |(_, cause)| cause)
-    }
-
     /// An end with nothing more to say.
     #[must_use]
     pub fn quiet(status: Status) -> Self {
@@ -78,14 +75,32 @@ impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
         match error.kind() {
             io::ErrorKind::BrokenPipe => Self::quiet(Status::Ok),
-            _ => io_failure("cannot write the output", &error),
+            _ => Error::of_system("cannot write the output", &error).into(),
         }
     }
 }
 
-fn io_failure(what: impl Display, error: &io::Error) -> Failure {
-    let denied = error.kind() == io::ErrorKind::PermissionDenied;
-    Failure::new(if denied { Status::Denied } else { Status::System }, format!("{what}: {error}"))
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let status = match error.kind {
+            ErrorKind::UnknownEvent => Status::Usage,
+            ErrorKind::CpuOffline | ErrorKind::NoProcess => Status::Data,
+            ErrorKind::NoDriver | ErrorKind::Unavailable | ErrorKind::Unsupported => {
+                Status::Unavailable
+            }
+            ErrorKind::Denied => Status::Denied,
+            ErrorKind::Command => Status::CannotRun,
+            _ => Status::System,
+        };
+        Self::new(status, format!("{}: {}", error.what, reason(&error)))
+    }
+}
+
+/// The cause of `error` and its remedy, then the option that avoids it if there is one.
+#[must_use]
+pub fn reason(error: &Error) -> String {
+    let option = "; with --multiplex, up to 64 events that log nothing take turns";
+    error.reason() + if error.kind == ErrorKind::NoFreeRow { option } else { "" }
 }
 
 /// Says what was being done when an error came.
@@ -96,27 +111,20 @@ pub trait Context<T> {
 
 impl<T> Context<T> for io::Result<T> {
     fn context(self, what: impl Display) -> Result<T> {
-        self.map_err(|error| io_failure(what, &error))
+        self.map_err(|error| Error::of_system(what, &error).into())
     }
 }
 
 impl<T> Context<T> for libpmc::Result<T> {
     fn context(self, what: impl Display) -> Result<T> {
         self.map_err(|error| {
-            let not_found =
-                io::Error::from_raw_os_error(error.errno()).kind() == io::ErrorKind::NotFound;
-            let status = match error.kind() {
-                ErrorKind::UnknownEvent => Status::Usage,
-                ErrorKind::CpuOffline | ErrorKind::NoProcess => Status::Data,
-                ErrorKind::NoDriver | ErrorKind::Unavailable | ErrorKind::Unsupported => {
-                    Status::Unavailable
+            let failure = Failure::from(Error::of_library(what, &error));
+            match (error.kind(), io::Error::from_raw_os_error(error.errno()).kind()) {
+                (ErrorKind::Command, io::ErrorKind::NotFound) => {
+                    Failure { status: Status::NotFound, ..failure }
                 }
-                ErrorKind::Denied => Status::Denied,
-                ErrorKind::Command if not_found => Status::NotFound,
-                ErrorKind::Command => Status::CannotRun,
-                _ => Status::System,
-            };
-            Failure::new(status, format!("{what}: {error}"))
+                _ => failure,
+            }
         })
     }
 }
@@ -133,6 +141,13 @@ pub fn as_text(text: &str) -> String {
 pub fn warn(tool: &str, message: impl Display) {
     let _ =
         io::stderr().write_all(format!("{tool}: {}\n", as_text(&message.to_string())).as_bytes());
+}
+
+/// The measured command's status as a shell would give it, if the command has exited.
+#[must_use]
+pub fn exit_status(end: &End) -> Option<u8> {
+    let (status, _) = end.exit?;
+    status.code().or(status.signal().map(|signal| 128 + signal)).map(|code| code as u8)
 }
 
 /// Runs a tool's `main`, and reports its failure.

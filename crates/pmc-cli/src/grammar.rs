@@ -1,29 +1,93 @@
-//! A tool's options as JSON, from which `cargo xtask install` makes its manual page and its shell
-//! completions. That keeps the generators out of the tools.
+//! A tool's options, grouped by task. The parser, `--help` and the manual page all come from this.
 
-use clap::{Arg, Command, ValueHint};
+use std::path::PathBuf;
+
+use clap::{Arg, ArgAction, ArgGroup, Command, ValueHint, value_parser};
 use serde_json::{Value, json};
 
-pub(crate) fn of(mut command: Command) -> Value {
-    command.build();
-    let is_listed = |argument: &&Arg| {
-        !argument.is_hide_set() && !["help", "version"].contains(&argument.get_id().as_str())
-    };
-    let describe = |argument: &Arg| {
-        let names = argument.get_value_names().into_iter().flatten().map(|name| name.as_str());
-        let defaults = argument.get_default_values().iter().map(|value| value.to_string_lossy());
-        let choices = argument.get_possible_values();
-        json!({
-            "id": argument.get_id().as_str(),
-            "short": argument.get_short(),
-            "long": argument.get_long(),
-            "help": argument.get_long_help().or(argument.get_help()).map(ToString::to_string),
-            "takes_value": argument.get_num_args().is_some_and(|range| range.takes_values()),
-            "values": Value::from_iter(names),
-            "defaults": Value::from_iter(defaults),
-            "choices": Value::from_iter(choices.iter().map(|choice| choice.get_name())),
-            "is_path": argument.get_value_hint() == ValueHint::AnyPath,
-        })
-    };
-    command.get_arguments().filter(is_listed).map(describe).collect()
+/// A tool's command line.
+pub struct Grammar {
+    /// The tool's name.
+    pub name: &'static str,
+    /// What it does and its usage, with which both `-h` and `--help` begin.
+    pub synopsis: &'static str,
+    /// The rest of `-h`.
+    pub overview: &'static str,
+    /// Every option.
+    pub tasks: Vec<Task>,
+    /// The groups that the options' conflicts name.
+    pub groups: Vec<ArgGroup>,
+}
+
+/// A task's title, its options, and its examples: what each does, and its command.
+pub struct Task(pub &'static str, pub Vec<Arg>, pub &'static [(&'static str, &'static str)]);
+
+/// An option without a value. A name of one letter makes a short option.
+pub fn flag(name: &'static str, help: &'static str) -> Arg {
+    let option = Arg::new(name).help(help).action(ArgAction::SetTrue);
+    if name.len() == 1 { option.short(name.chars().next()) } else { option.long(name) }
+}
+
+/// An option whose last value counts. As with getopt(3), a short one's may be a negative number.
+pub fn valued(name: &'static str, value: &'static str, help: &'static str) -> Arg {
+    let option = flag(name, help).action(ArgAction::Set).value_name(value);
+    option.allow_negative_numbers(name.len() == 1)
+}
+
+/// An option whose every value counts.
+pub fn repeated(name: &'static str, value: &'static str, help: &'static str) -> Arg {
+    valued(name, value, help).action(ArgAction::Append)
+}
+
+/// An option whose value is a path.
+pub fn path(name: &'static str, value: &'static str, help: &'static str) -> Arg {
+    valued(name, value, help).value_parser(value_parser!(PathBuf))
+}
+
+/// How `option` is typed, and the name of its value or else nothing.
+fn label(option: &Arg) -> (String, &str) {
+    let name = option.get_id().as_str();
+    let dashes = if option.is_positional() { "" } else { &"--"[..name.len().min(2)] };
+    let value = option.get_value_names().and_then(<[_]>::first);
+    (format!("{dashes}{name}"), value.map_or("", |value| value.as_str()))
+}
+
+impl Grammar {
+    pub(crate) fn command(self) -> Command {
+        let command = Command::new(self.name).version(env!("CARGO_PKG_VERSION"));
+        let command = command.args(self.tasks.into_iter().flat_map(|task| task.1));
+        command.groups(self.groups).arg_required_else_help(true).args_override_self(true)
+    }
+
+    /// The command with its help, which takes time to write and is seldom needed.
+    pub(crate) fn command_with_help(self) -> Command {
+        let mut long = self.synopsis.to_owned();
+        for Task(title, options, examples) in &self.tasks {
+            long += &format!("\n\n{title}:");
+            for option in options.iter().filter(|option| !option.is_hide_set()) {
+                let ((name, value), help) = (label(option), option.get_help().unwrap_or_default());
+                long += &format!("\n  {:<18} {help}", format!("{name} {value}"));
+            }
+            long.extend(examples.iter().map(|(what, line)| format!("\n\n  {what}:\n    {line}")));
+        }
+        long += "\n\n-h gives an overview, --help this list, and -V or --version the version.";
+        let short = format!("{}\n\n{}", self.synopsis, self.overview);
+        self.command().help_template("{before-help}").before_help(short).before_long_help(long)
+    }
+
+    /// The tasks as JSON, from which `cargo xtask install` makes the manual page and the shell
+    /// completions. That keeps the generators out of the tools.
+    pub(crate) fn json(&self) -> Value {
+        let option = |option: &Arg| {
+            let ((name, value), help) = (label(option), option.get_help().map(ToString::to_string));
+            let is_path = option.get_value_hint() == ValueHint::AnyPath;
+            json!({ "name": name, "value": value, "help": help, "is_path": is_path })
+        };
+        let task = |Task(title, options, examples): &Task| {
+            let options: Value =
+                options.iter().filter(|it| !it.is_hide_set()).map(option).collect();
+            json!({ "title": title, "options": options, "examples": examples })
+        };
+        self.tasks.iter().map(task).collect()
+    }
 }

@@ -3,7 +3,7 @@
 //! Noise only adds events. So one count that is too low is a failure, and counts that are too high
 //! are one if all of many attempts are.
 
-use libpmc::{Counter, Request, Source};
+use libpmc::{Abilities, Counter, Request, Source};
 
 use super::probes::Work;
 use super::{Bench, Checked, Verdict};
@@ -129,7 +129,7 @@ impl Bench<'_> {
         let (subject, is_system) = (self.subject, counter.id().mode().is_system());
         // Stock's module brings a process's count up to date only when it leaves the CPU.
         let read = || {
-            if self.pmc.machine().is_stock && !is_system {
+            if !self.pmc.machine().can(Abilities::READ_RUNNING_TARGET) && !is_system {
                 subject.nap();
             }
             counter.read()

@@ -81,18 +81,16 @@ pub fn check(pmc: &Pmc, subject: &dyn Subject, out: &mut dyn Write) -> Result<()
     let mut cpus = pmc.machine().active_cpus.clone();
     cpus.retain(|&cpu| subject.pin(cpu));
     if cpus.is_empty() {
-        return Err(Failure::new(
-            Status::System,
-            "cannot check: this process may not bind itself to a CPU",
-        ));
+        let message = "cannot check: this process may not bind itself to a CPU";
+        return Err(Failure::new(Status::System, message));
     }
     let mut report = report::Report::begin(pmc, &cpus, out)?;
     for class in &pmc.machine().classes {
         report.class(class)?;
         if let Some(why) =
-            pmc_cli::phantom_counters(pmc.machine()).filter(|_| class.class == Class::K8)
+            pmc_measure::phantom_counters(pmc.machine()).filter(|_| class.class == Class::K8)
         {
-            report.line("every event", "every check", &Verdict::Skipped(why.to_owned()))?;
+            report.line("every event", "every check", &Verdict::Skipped(why.reason()))?;
             continue;
         }
         for probe in probes::of(class.class) {

@@ -9,7 +9,7 @@ pub enum Work {
     Faults,
     /// A tick of the TSC.
     Ticks,
-    /// A turn of a loop of [`LOOP_INSTRUCTIONS`] instructions, of which one is a branch.
+    /// One pass through a loop of [`LOOP_INSTRUCTIONS`] instructions, of which one is a branch.
     Loop,
 }
 

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use libpmc::{Class, ClassInfo, Pmc, Request};
+use libpmc::{Class, ClassInfo, NoPmu, Pmc, Request};
 use pmc_cli::{Failure, Result, Status, as_text};
 
 use super::Verdict;
@@ -52,17 +52,11 @@ impl<'a> Report<'a> {
 
     pub fn class(&mut self, info: &ClassInfo) -> io::Result<()> {
         let ClassInfo { class, rows, width, .. } = info;
-        writeln!(
-            self.out,
-            "\n{class}: {rows} row{} of {width} bits",
-            if *rows == 1 { "" } else { "s" }
-        )?;
+        let plural = if *rows == 1 { "" } else { "s" };
+        writeln!(self.out, "\n{class}: {rows} row{plural} of {width} bits")?;
         if super::probes::of(*class).is_empty() {
-            self.line(
-                "",
-                "",
-                &Verdict::Skipped("no workload has a known count in this class".into()),
-            )?;
+            let why = "no workload has a known count in this class";
+            self.line("", "", &Verdict::Skipped(why.into()))?;
         }
         Ok(())
     }
@@ -83,21 +77,16 @@ impl<'a> Report<'a> {
     pub fn finish(self, pmc: &Pmc) -> Result<()> {
         let Self { out, tally: [passed, failed, skipped, errors] } = self;
         let has = |class| pmc.machine().classes.iter().any(|info| info.class == class);
-        let hardware = [Class::IAP, Class::IAF, Class::K8, Class::BERI];
-        let has_pmu = hardware.into_iter().any(has);
-        let refusal = |event| pmc.allocate(&Request::process(event)).err().map(|it| it.to_string());
-        let no_pmu = refusal("instructions").filter(|_| !has_pmu);
+        let known = [Class::TSC, Class::IAP, Class::IAF, Class::K8, Class::BERI];
+        let refusal = |event| pmc.allocate(&Request::process(event)).err();
+        let no_pmu = refusal("instructions").zip(pmc.machine().no_pmu());
 
         writeln!(out, "\nMissing")?;
-        for class in [Class::TSC].into_iter().chain(hardware).filter(|&class| !has(class)) {
-            writeln!(
-                out,
-                "  {:<15} {}",
-                class.to_string(),
-                why_missing(class, &processor(), no_pmu.as_deref())
-            )?;
+        for class in known.into_iter().filter(|&class| !has(class)) {
+            let why = why_missing(class, &processor(), no_pmu.as_ref());
+            writeln!(out, "  {:<15} {why}", class.to_string())?;
         }
-        for (event, _) in OPTIONAL.iter().filter(|(_, needs_pmu)| has_pmu || !needs_pmu) {
+        for (event, _) in OPTIONAL.iter().filter(|(_, needs_pmu)| no_pmu.is_none() || !needs_pmu) {
             refusal(*event).map(|why| writeln!(out, "  {event:<15} {why}")).transpose()?;
         }
         writeln!(out, "\n{passed} passed, {} failed, {skipped} skipped", failed + errors)?;
@@ -120,8 +109,12 @@ impl<'a> Report<'a> {
     }
 }
 
-/// The reason, then the remedy. `no_pmu` is the library's refusal, if no hardware class is there.
-fn why_missing(class: Class, processor: &Processor, no_pmu: Option<&str>) -> String {
+/// The reason, then the remedy. `no_pmu` is the library's refusal and its kind, if no hardware class is there.
+fn why_missing(
+    class: Class,
+    processor: &Processor,
+    no_pmu: Option<&(libpmc::Error, NoPmu)>,
+) -> String {
     let vendor = processor.vendor.as_str();
     let (is_its, owners) = match class {
         Class::TSC => (!vendor.is_empty(), "x86-64"),
@@ -132,13 +125,14 @@ fn why_missing(class: Class, processor: &Processor, no_pmu: Option<&str>) -> Str
     if !is_its {
         return format!("only {owners} processors have it; there is nothing to do");
     }
-    let why =
-        no_pmu.and_then(|text| text.split(';').next()).unwrap_or("the processor does not offer it");
+    let why = no_pmu.map_or("the processor does not offer it", |(error, _)| error.cause());
     let remedy = match processor.hypervisor {
         Some(_) => {
             "turn on the virtual PMU (KVM: -cpu host,pmu=on; VMware: virtualized performance counters), or use bare metal"
         }
-        None if why.contains("hybrid") => "use software events, such as CLOCK.PROF",
+        None if matches!(no_pmu, Some((_, NoPmu::Hybrid))) => {
+            "use software events, such as CLOCK.PROF"
+        }
         None => {
             "see whether the firmware turns the counters off, and what dmesg says; else report this output"
         }

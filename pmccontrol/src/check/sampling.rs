@@ -2,7 +2,7 @@
 
 use std::io::Seek;
 
-use libpmc::{Mode, Request};
+use libpmc::{Abilities, Mode, Request};
 use pmclog::{Reader, Summary};
 
 use super::{Bench, Checked, Verdict};
@@ -12,7 +12,7 @@ const PERIODS: u64 = 10;
 
 impl Bench<'_> {
     pub fn sample(&self, period: u64, is_system: bool) -> Checked<String> {
-        if self.pmc.machine().is_stock && !is_system {
+        if !self.pmc.machine().can(Abilities::SAMPLE_OWNER) && !is_system {
             return Err(Verdict::Skipped(
                 "FreeBSD's own hwpmc logs no samples of a counter's owner; load this project's hwpmc.ko".into(),
             ));

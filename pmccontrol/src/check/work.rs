@@ -67,7 +67,7 @@ mod tests {
     use crate::check::probes::LOOP_INSTRUCTIONS;
 
     /// The instructions of a child that goes round, and its jumps backwards, by stepping through it.
-    fn step_through(rounds: u64) -> Option<(u64, u64)> {
+    fn step_through(rounds: u64) -> (u64, u64) {
         // SAFETY: the child only makes system calls, and runs the loop.
         let ForkResult::Parent { child } = (unsafe { fork() }).unwrap() else {
             let _ =
@@ -81,14 +81,13 @@ mod tests {
             ptrace::step(child, None).unwrap();
         }
         let jumps = addresses.windows(2).filter(|pair| pair[1] < pair[0]).count();
-        (!addresses.is_empty()).then_some((addresses.len() as u64, jumps as u64))
+        assert!(!addresses.is_empty(), "this test needs ptrace, which this process may not use");
+        (addresses.len() as u64, jumps as u64)
     }
 
     #[test]
     fn a_round_has_the_instructions_and_the_branch_that_are_expected() {
-        let Some((few, more)) = step_through(10).zip(step_through(60)) else {
-            return eprintln!("skipped: this process may not use ptrace");
-        };
+        let (few, more) = (step_through(10), step_through(60));
         assert_eq!((more.0 - few.0, more.1 - few.1), (50 * LOOP_INSTRUCTIONS, 50));
     }
 }

@@ -10,7 +10,7 @@ use nix::unistd::{AccessFlags, access};
 use pmc_cli::{Context, Result};
 use pmc_profile::Profile;
 
-use crate::warn;
+use crate::message::warn;
 
 pub fn check(directory: &Path) -> Result<()> {
     (access(directory, AccessFlags::W_OK).map_err(io::Error::from))

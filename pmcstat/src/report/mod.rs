@@ -1,10 +1,8 @@
 //! Reports, of a run or of a log.
 
-pub mod event;
 mod feed;
 mod gprof;
 pub mod progress;
-pub mod request;
 mod top;
 
 use std::fs::File;
@@ -15,16 +13,25 @@ use pmc_cli::{Context, Failure, Result};
 use pmc_profile::{Profile, Symbols, Timeline};
 
 pub use self::feed::Feed;
-use self::request::{Kind, Request, is_dash};
 use self::top::Live;
-pub use self::top::top_interval;
-use crate::options::Options;
-use crate::output::Output;
-use crate::warn;
+use crate::message::warn;
+use crate::output::file::Output;
+use crate::plan::Text;
+use crate::plan::report::{Kind, Request, is_dash};
+
+/// Where the samples come from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Input {
+    Run,
+    Log,
+    /// A log, of which `-c` selects some CPUs.
+    PartOfLog,
+}
 
 /// The reports that were asked for, with their files open.
 pub struct Reports<'a> {
-    options: &'a Options,
+    input: Input,
+    options: &'a Text,
     request: &'a Request,
     /// No output means the file of `-o`.
     files: Vec<(Kind, &'a Path, Option<Output>)>,
@@ -37,8 +44,12 @@ pub struct Reports<'a> {
 impl<'a> Reports<'a> {
     /// Opens the files, so that a run does not begin if one cannot be written. None may be one of
     /// `others`, which the run or the log needs.
-    pub fn open(options: &'a Options, others: &[&File]) -> Result<Option<Self>> {
-        let Some(request) = &options.report else { return Ok(None) };
+    pub fn open(
+        request: &'a Request,
+        input: Input,
+        options: &'a Text,
+        others: &[&File],
+    ) -> Result<Self> {
         let mut files: Vec<(Kind, &Path, Option<Output>)> = Vec::new();
         for (kind, path) in &request.files {
             if is_dash(path) && kind.follows_text() {
@@ -63,16 +74,17 @@ impl<'a> Reports<'a> {
         let keeps_order =
             files.iter().any(|(kind, ..)| matches!(kind, Kind::Sampled | Kind::Chains));
         let feed = Feed::new(request.thread, keeps_order)?;
-        Ok(Some(Self { options, request, files, feed, text: None, live: None }))
+        Ok(Self { input, options, request, files, feed, text: None, live: None })
     }
 
     /// Starts `-T`, and returns where the records go. `text` is the file of `-o`, if there is one.
     pub fn begin(&mut self, text: &File) -> Result<Feed> {
-        let text = match self.options.output {
+        let text = match self.options.file {
             Some(_) => text.try_clone()?,
             None => Output::text(None, io::stdout())?.begin()?,
         };
-        self.live = Live::start(self.options, self.request, &self.feed, text.try_clone()?)?;
+        self.live =
+            Live::start(self.request, self.input == Input::Run, &self.feed, text.try_clone()?)?;
         self.text = Some(text);
         Ok(self.feed.clone())
     }
@@ -93,16 +105,12 @@ impl<'a> Reports<'a> {
         let (Some(text), mut gathered) = (self.text, self.feed.take()) else { return Ok(()) };
         let profile = Symbols::new(self.request.root.clone())
             .profile(gathered.collector.samples(), self.request.view);
-        advise(&profile, self.options, self.request);
+        advise(&profile, self.input, self.options, self.request);
 
         let mut results = Vec::new();
         if let Some(directory) = &self.request.gprof {
-            results.push(gprof::write(
-                &profile,
-                directory,
-                self.request.is_wide,
-                self.options.quiet,
-            ));
+            let (is_wide, quiet) = (self.request.is_wide, self.options.quiet);
+            results.push(gprof::write(&profile, directory, is_wide, quiet));
         }
         // A reader that closes its pipe must not hide the failure of a file.
         self.files.sort_by_key(|(_, path, _)| is_dash(path));
@@ -116,7 +124,7 @@ impl<'a> Reports<'a> {
                 }
             }));
         }
-        if let Some(view) = self.request.top {
+        if let Some((view, _)) = self.request.top {
             results.push(top::print(&profile.top(view), "", &text).map_err(Failure::from));
         }
         results.push(write_tables(&profile, self.options, self.request, &text));
@@ -126,7 +134,7 @@ impl<'a> Reports<'a> {
 
 fn write_tables(
     profile: &Profile<'_>,
-    options: &Options,
+    options: &Text,
     request: &Request,
     mut out: &File,
 ) -> Result<()> {
@@ -174,19 +182,18 @@ fn write(
     out.flush()
 }
 
-fn advise(profile: &Profile<'_>, options: &Options, request: &Request) {
+fn advise(profile: &Profile<'_>, input: Input, options: &Text, request: &Request) {
     if options.quiet {
         return;
     }
     let figures = profile.statistics();
-    let is_filtered =
-        request.thread.is_some() || (options.input.is_some() && options.cpus.is_some());
+    let is_filtered = request.thread.is_some() || input == Input::PartOfLog;
     let is_empty = figures.total == 0 && needs_samples(request);
     if is_empty && is_filtered {
         warn(
             "the report is empty: no sample is of the thread of -i and the CPUs of -c; -R alone prints each sample's",
         );
-    } else if is_empty && options.input.is_some() {
+    } else if is_empty && input != Input::Run {
         warn(
             "the report is empty: the log has no samples; write one with -P or -S, and a period below the events counted",
         );

@@ -21,10 +21,8 @@ pub struct Progress {
 
 impl Progress {
     pub fn new(log: &File, is_wanted: bool) -> Self {
-        let file = log
-            .metadata()
-            .ok()
-            .filter(|file| file.is_file() && is_wanted && io::stderr().is_terminal());
+        let is_shown = is_wanted && io::stderr().is_terminal();
+        let file = log.metadata().ok().filter(|file| file.is_file() && is_shown);
         Self { length: file.map(|file| file.len()), began: Instant::now(), next: STEP, bar: None }
     }
 
@@ -33,10 +31,8 @@ impl Progress {
         self.next = offset + STEP;
         if self.began.elapsed() >= PATIENCE {
             let new = || {
-                let style = ProgressStyle::with_template(
-                    "reading the log {wide_bar} {bytes}/{total_bytes}",
-                );
-                let style = style.unwrap_or_else(|_| ProgressStyle::default_bar());
+                let template = "reading the log {wide_bar} {bytes}/{total_bytes}";
+                let style = ProgressStyle::with_template(template).expect("the template is valid");
                 ProgressBar::new(length).with_style(style).with_finish(ProgressFinish::AndClear)
             };
             self.bar.get_or_insert_with(new).set_position(offset);

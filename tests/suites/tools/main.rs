@@ -7,11 +7,11 @@ mod counting;
 mod damage;
 mod data;
 mod events;
-mod extras;
 mod fields;
 #[cfg(target_os = "linux")]
 mod linux;
 mod logs;
+mod payloads;
 #[cfg(target_os = "linux")]
 mod privilege;
 mod profiles;
@@ -68,7 +68,7 @@ fn main() {
         ("logs", logs::TESTS),
         #[cfg(target_os = "linux")]
         ("damage", damage::TESTS),
-        ("extras", extras::TESTS),
+        ("payloads", payloads::TESTS),
         ("profiles", profiles::runs::TESTS),
         ("profiles", profiles::top::TESTS),
         #[cfg(target_os = "linux")]

@@ -100,7 +100,10 @@ fn no_arguments_bring_the_usage() -> Outcome {
     for tool in ["pmcstat", "pmccontrol"] {
         let ran = run(tool);
         assert!(ran.status == Some(64) && ran.err.contains(&format!("Usage: {tool}")), "{ran:?}");
-        assert_eq!(run(&format!("{tool} --help")).ok().out, ran.err);
+        assert_eq!(run(&format!("{tool} -h")).ok().out, ran.err);
+        assert!(ran.err.lines().count() < 24 && ran.err.lines().all(|line| line.len() <= 80));
+        let help = run(&format!("{tool} --help")).ok().out;
+        assert!(help.matches(&format!(":\n    {tool} ")).count() > 3, "no examples: {help}");
     }
     Ok(())
 }

@@ -16,17 +16,11 @@ use pmc_profile::Top;
 
 use self::screen::Screen;
 use self::state::{Key, State};
-use super::Feed;
-use super::request::Request;
-use crate::options::Options;
+use super::feed::Feed;
+use crate::plan::report::Request;
 
 /// How soon the view notices that the records have ended, or that the terminal has a new size.
-const GLANCE: Duration = Duration::from_millis(50);
-
-/// The interval unless `-w` says: a screen's is shorter than that of printed tables.
-pub fn top_interval(has_file: bool) -> Duration {
-    Duration::from_secs(if io::stdout().is_terminal() && !has_file { 1 } else { 5 })
-}
+const POLL: Duration = Duration::from_millis(50);
 
 pub fn print(tables: &[Top], title: &str, mut out: &File) -> io::Result<()> {
     let tables: String = tables.iter().map(|table| format!("{title}{table}\n")).collect();
@@ -36,24 +30,20 @@ pub fn print(tables: &[Top], title: &str, mut out: &File) -> io::Result<()> {
 /// The thread. Dropping this ends it, and gives the terminal back.
 pub struct Live {
     /// A message says that the records have ended.
-    news: Option<Sender<()>>,
+    sender: Option<Sender<()>>,
     thread: Option<JoinHandle<()>>,
     has_screen: bool,
 }
 
 impl Live {
-    pub fn start(
-        options: &Options,
-        request: &Request,
-        feed: &Feed,
-        out: File,
-    ) -> Result<Option<Self>> {
+    pub fn start(request: &Request, is_run: bool, feed: &Feed, out: File) -> Result<Option<Self>> {
         let has_screen =
             out.is_terminal() && std::env::var_os("TERM").is_none_or(|name| name != "dumb");
-        let (is_run, interval) = (options.input.is_none(), options.interval);
-        let Some(view) = request.top.filter(|_| has_screen || is_run) else { return Ok(None) };
+        let Some((view, interval)) = request.top.filter(|_| has_screen || is_run) else {
+            return Ok(None);
+        };
         let is_alone = request.files.is_empty() && request.gprof.is_none();
-        let (request, feed, (news, heard)) = (request.clone(), feed.clone(), mpsc::channel());
+        let (request, feed, (sender, receiver)) = (request.clone(), feed.clone(), mpsc::channel());
         let screen = has_screen
             .then(|| Screen::open(&out, is_run))
             .transpose()
@@ -62,8 +52,8 @@ impl Live {
             let state = State::new(&request, view, feed, is_run);
             match screen {
                 // The last table is printed in any case, and reports an output that has failed.
-                None => _ = print_intervals(state, interval, &heard, &out),
-                Some(screen) => match show(state, screen, interval, &heard, is_run) {
+                None => _ = print_intervals(state, interval, &receiver, &out),
+                Some(screen) => match show(state, screen, interval, &receiver, is_run) {
                     Ok(true) if is_run => _ = kill(Pid::this(), Signal::SIGINT),
                     // The reader may be waiting for records that nothing else needs.
                     Ok(true) if is_alone => std::process::exit(0),
@@ -73,7 +63,7 @@ impl Live {
         };
         let thread =
             std::thread::Builder::new().spawn(work).context("cannot start a thread for -T")?;
-        Ok(Some(Self { news: Some(news), thread: Some(thread), has_screen }))
+        Ok(Some(Self { sender: Some(sender), thread: Some(thread), has_screen }))
     }
 
     pub fn has_screen(&self) -> bool {
@@ -82,14 +72,14 @@ impl Live {
 
     pub fn finish(mut self) {
         // The thread may have ended, and then there is nothing to tell.
-        let _ = self.news.as_ref().map(|news| news.send(()));
+        let _ = self.sender.as_ref().map(|sender| sender.send(()));
         let _ = self.thread.take().map(JoinHandle::join);
     }
 }
 
 impl Drop for Live {
     fn drop(&mut self) {
-        self.news = None;
+        self.sender = None;
         let _ = self.thread.take().map(JoinHandle::join);
     }
 }
@@ -97,10 +87,10 @@ impl Drop for Live {
 fn print_intervals(
     mut state: State,
     interval: Duration,
-    heard: &Receiver<()>,
+    receiver: &Receiver<()>,
     out: &File,
 ) -> io::Result<()> {
-    while heard.recv_timeout(interval) == Err(RecvTimeoutError::Timeout) {
+    while receiver.recv_timeout(interval) == Err(RecvTimeoutError::Timeout) {
         state.advance();
         print(&state.tables(), &format!("# the last {} s\n", interval.as_secs_f64()), out)?;
     }
@@ -112,12 +102,12 @@ fn show(
     mut state: State,
     mut screen: Screen,
     interval: Duration,
-    heard: &Receiver<()>,
+    receiver: &Receiver<()>,
     is_run: bool,
 ) -> io::Result<bool> {
     let (mut next, mut is_stale, mut has_ended) = (Instant::now() + interval, true, false);
     loop {
-        match heard.try_recv() {
+        match receiver.try_recv() {
             Err(TryRecvError::Empty) => {}
             Ok(()) if !is_run && screen.has_keys() => {
                 (has_ended, is_stale) = (true, true);
@@ -132,7 +122,7 @@ fn show(
         if std::mem::take(&mut is_stale) || screen.is_resized() {
             screen.draw(state.table().as_ref(), &state.status())?;
         }
-        if let Some(key) = screen.key(GLANCE)? {
+        if let Some(key) = screen.key(POLL)? {
             if state.press(key) == Key::Quit {
                 return Ok(!has_ended);
             }

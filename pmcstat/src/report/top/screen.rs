@@ -58,11 +58,8 @@ impl Screen {
     }
 
     pub fn key(&mut self, wait: Duration) -> io::Result<Option<u8>> {
-        let mut keyboard: Vec<_> = self
-            .keyboard
-            .iter()
-            .map(|(tty, _)| PollFd::new(tty.as_fd(), PollFlags::POLLIN))
-            .collect();
+        let ttys = self.keyboard.iter().map(|(tty, _)| tty.as_fd());
+        let mut keyboard: Vec<_> = ttys.map(|tty| PollFd::new(tty, PollFlags::POLLIN)).collect();
         let is_ready = poll(&mut keyboard, wait.try_into().unwrap_or(PollTimeout::MAX))
             .is_ok_and(|ready| ready > 0);
         let mut key = [0];
@@ -93,10 +90,8 @@ impl Drop for Screen {
 fn paint(frame: &mut Frame<'_>, top: Option<&Top>, status: &str) {
     let parts = [Constraint::Length(2), Constraint::Fill(1), Constraint::Length(1)];
     let [heading, body, foot] = Layout::vertical(parts).areas(frame.area());
-    frame.render_widget(
-        Line::from(top.map_or("No samples so far", |top| &top.heading)).bold(),
-        heading,
-    );
+    let title = top.map_or("No samples so far", |top| &top.heading);
+    frame.render_widget(Line::from(title).bold(), heading);
     frame.render_widget(Line::from(status).dim(), foot);
 
     let shown: Vec<_> = top.iter().flat_map(|top| &top.rows).take(body.height.into()).collect();

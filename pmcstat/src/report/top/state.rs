@@ -2,8 +2,8 @@
 
 use pmc_profile::{Leaf, Samples, Symbols, Top, TopView, View};
 
-use crate::report::Feed;
-use crate::report::request::Request;
+use crate::plan::report::Request;
+use crate::report::feed::Feed;
 
 const CTRL_A: u8 = 1;
 const CTRL_C: u8 = 3;

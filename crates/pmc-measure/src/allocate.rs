@@ -1,0 +1,178 @@
+//! Getting an event's counters: one that is attached to the processes, or one on each CPU.
+
+use std::collections::BTreeSet;
+
+use libpmc::{Abilities, Class, Counter, ErrorKind, Flags, Mode, Pmc, Request};
+
+use crate::column::{Column, Cpus, Scope, Wanted};
+use crate::error::{Error, Result};
+use crate::figure::Unit;
+use crate::machine::{check_cpu, phantom_counters};
+
+/// About 1 kHz at 3 GHz. It is prime, so that it does not keep step with a loop.
+const CYCLES_PERIOD: u64 = 2_999_999;
+
+/// What all the counters of a measurement have in common.
+#[derive(Clone, Copy)]
+pub struct Allocator<'a> {
+    /// The machine's counters.
+    pub pmc: &'a Pmc,
+    /// The running processes that counters in process mode are attached to.
+    pub pids: &'a [i32],
+    /// Whether counters that log nothing may share rows.
+    pub multiplex: bool,
+    /// Whether each counter logs each thread's share.
+    pub per_thread: bool,
+}
+
+impl Allocator<'_> {
+    /// Allocates one event's counters.
+    pub fn columns(&self, wanted: &Wanted) -> Result<Vec<Column>> {
+        let (pmc, per_thread) = (self.pmc, self.per_thread);
+        let verb = match wanted.period {
+            _ if wanted.flags.contains(Flags::ROTATES) => "rotate on",
+            _ if wanted.flags.contains(Flags::OVERFLOWS_ONLY) => "count the overflows of",
+            Some(_) => "sample",
+            None => "count",
+        };
+        let manner = if per_thread { " per thread" } else { "" };
+        let what = format!("cannot {verb} \"{}\"{manner}", wanted.typed);
+        let request = self.request(wanted, &what)?;
+        let (counters, lacks_cpus) = match &wanted.scope {
+            Scope::Process => (vec![self.attached(&request, &what)?], false),
+            Scope::System(cpus) => self.on_cpus(&request, cpus, &what)?,
+        };
+        let is_time = || pmc.event(&wanted.event).is_ok_and(|event| event.name == "CPU_TIME");
+        let column = |(place, counter): (usize, Counter)| Column {
+            unit: match counter.id().class() {
+                Class::ENERGY => Unit::Microjoules,
+                Class::SOFT if is_time() => Unit::Nanoseconds,
+                _ => Unit::Events,
+            },
+            wanted: wanted.clone(),
+            counter,
+            lacks_cpus,
+            per_thread,
+            continues: place > 0,
+            first: None,
+            base: None,
+        };
+        Ok(counters.into_iter().enumerate().map(column).collect())
+    }
+
+    /// Samples the best measure of CPU time, core cycles or else the profiling clock, with the scope,
+    /// flags and period of `wanted`.
+    pub fn cpu_time_samplers(&self, wanted: &Wanted) -> Result<Vec<Column>> {
+        let (machine, mut flags) = (self.pmc.machine(), wanted.flags);
+        // The time in a system call should show under the function that made the call.
+        if flags.contains(Flags::CALLCHAIN) && machine.can(Abilities::ADD_USER_CALLCHAIN) {
+            flags |= Flags::USERCALLCHAIN;
+        }
+        let sample = |event, default| {
+            let period = wanted.period.filter(|&period| period > 0).or(Some(default));
+            self.columns(&Wanted { period, ..Wanted::new(event, wanted.scope.clone(), flags) })
+        };
+        let has_cycles = phantom_counters(machine).is_none();
+        let cycles = has_cycles.then(|| sample("unhalted-cycles", CYCLES_PERIOD).ok());
+        cycles.flatten().map_or_else(|| sample("CLOCK.PROF", 0), Ok)
+    }
+
+    fn request(&self, wanted: &Wanted, what: &str) -> Result<Request> {
+        let mode = match (&wanted.scope, wanted.period) {
+            (Scope::Process, None) => Mode::ProcessCounting,
+            (Scope::Process, Some(_)) => Mode::ProcessSampling,
+            (Scope::System(_), None) => Mode::SystemCounting,
+            (Scope::System(_), Some(_)) => Mode::SystemSampling,
+        };
+        let request =
+            Request::new(&wanted.event, mode).flags(wanted.flags).count(wanted.period.unwrap_or(0));
+        let is_hardware = || self.pmc.event(&wanted.event).is_ok_and(|it| it.class.is_hardware());
+        let (cause, remedy) = if mode.is_sampling() && means_tsc(self.pmc, &wanted.event) {
+            let remedy = "core cycles are \"unhalted-cycles\", and CPU time is \"CLOCK.PROF\"";
+            ("it is the time-stamp counter, which cannot sample", remedy)
+        } else if !self.per_thread {
+            let traces = wanted.flags.intersects(Flags::LOG_PROCEXIT | Flags::LOG_PROCCSW);
+            return Ok(request.multiplex(self.multiplex && !mode.is_sampling() && !traces));
+        } else if !self.pmc.machine().can(Abilities::COUNT_EACH_THREAD) {
+            let cause =
+                "the loaded hwpmc is FreeBSD's own, which misses a thread's first time on a CPU";
+            (cause, "load this project's")
+        } else if cfg!(target_os = "linux") && is_hardware() {
+            let cause = "Linux does not say whether a thread had a hardware counter all the time";
+            (cause, "sample the event with -P")
+        } else {
+            return Ok(request.multiplex(false).log_threads());
+        };
+        Err(Error::unavailable(what, cause, remedy))
+    }
+
+    /// A counter on each of `cpus`, and whether some of them lack the event. An event of a whole
+    /// package gets one counter for each package.
+    fn on_cpus(&self, request: &Request, cpus: &Cpus, what: &str) -> Result<(Vec<Counter>, bool)> {
+        let machine = self.pmc.machine();
+        let cpus: BTreeSet<u32> = match cpus.clone() {
+            None => machine.active_cpus.iter().copied().collect(),
+            Some(ranges) => ranges
+                .into_iter()
+                .flatten()
+                .map(|cpu| check_cpu(machine, cpu))
+                .collect::<Result<_>>()?,
+        };
+        let (mut counters, mut lacking) = (Vec::new(), None);
+        for cpu in cpus {
+            let result = self.pmc.allocate(&request.clone().cpu(cpu));
+            match result.map_err(|error| Error::of_library(what, &error)) {
+                Err(error) if error.kind == ErrorKind::AlreadyAttached && !counters.is_empty() => {}
+                // The CPU is online, so this means that its kind of core lacks the event.
+                Err(error) if error.kind == ErrorKind::CpuOffline => lacking = Some(error),
+                result => counters.push(result?),
+            }
+        }
+        match lacking {
+            Some(error) if counters.is_empty() => {
+                Err(Error { kind: ErrorKind::Unavailable, ..error })
+            }
+            _ => Ok((counters, lacking.is_some())),
+        }
+    }
+
+    /// A counter that is attached to the processes. If someone else counts one of them on the row
+    /// that we get, this holds that row so that the next allocation gets another.
+    fn attached(&self, request: &Request, what: &str) -> Result<Counter> {
+        use ErrorKind::{AlreadyAttached, Busy, NoProcess};
+        let first = self.pmc.allocate(request).map_err(|error| Error::of_library(what, &error))?;
+        let (mut held, mut counter) = (Vec::new(), first);
+        let what = |pid| format!("{what} in process {pid}");
+        'row: loop {
+            let mut attached = false;
+            for &pid in self.pids {
+                match counter.attach(pid) {
+                    Ok(()) => attached = true,
+                    // It has exited since it was found, or came along as another's descendant.
+                    Err(error) if matches!(error.kind(), NoProcess | AlreadyAttached) => {}
+                    Err(error)
+                        if error.kind() == Busy
+                            && let Ok(next) = self.pmc.allocate(request) =>
+                    {
+                        held.push(std::mem::replace(&mut counter, next));
+                        continue 'row;
+                    }
+                    Err(error) => return Err(Error::of_library(what(pid), &error)),
+                }
+            }
+            return match *self.pids {
+                [pid, ..] if !attached => {
+                    Err(Error::new(NoProcess, what(pid), "there is no such process"))
+                }
+                _ => Ok(counter),
+            };
+        }
+    }
+}
+
+/// Whether `event` is `cycles`, and stands for the TSC.
+pub fn means_tsc(pmc: &Pmc, event: &str) -> bool {
+    let name = pmc_events::typed_name(event);
+    name.eq_ignore_ascii_case("cycles")
+        && pmc.event(name).is_ok_and(|event| event.class == Class::TSC)
+}

@@ -1,0 +1,142 @@
+//! An event to measure, and its counters. Each counter that counts is a column of a table.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use libpmc::{Class, Counter, Flags, Reading, Source};
+
+use crate::error::{Error, Result};
+use crate::figure::{Figure, Gap, Unit};
+
+/// These CPUs, or all for `None`.
+pub type Cpus = Option<Vec<RangeInclusive<u32>>>;
+
+/// Where an event is measured.
+#[derive(Clone, PartialEq, Eq)]
+pub enum Scope {
+    /// In the target processes, on whichever CPU they run.
+    Process,
+    /// On each of these CPUs, whatever runs there.
+    System(Cpus),
+}
+
+/// An event to count or to sample.
+#[derive(Clone)]
+pub struct Wanted {
+    /// Its specifier, as the library takes it.
+    pub event: String,
+    /// The event as the user typed it.
+    pub typed: String,
+    /// Where it is measured.
+    pub scope: Scope,
+    /// Whether each interval's figure runs from the start of the measurement.
+    pub cumulative: bool,
+    /// Events per sample, or 0 for the event's default. `None` counts.
+    pub period: Option<u64>,
+    /// The flags of its counters.
+    pub flags: Flags,
+}
+
+impl Wanted {
+    /// An event to count.
+    pub fn new(event: &str, scope: Scope, flags: Flags) -> Self {
+        let (event, typed) = (event.to_owned(), event.to_owned());
+        Self { event, typed, scope, cumulative: false, period: None, flags }
+    }
+}
+
+/// One counter of an event.
+pub struct Column {
+    /// The event.
+    pub wanted: Wanted,
+    /// Its counter.
+    pub counter: Counter,
+    /// Whether some of the selected CPUs have no such column, as their kind of core lacks the event.
+    pub lacks_cpus: bool,
+    /// Whether it logs each thread's share.
+    pub(crate) per_thread: bool,
+    /// Whether the column before it is of the same event, on another CPU.
+    pub(crate) continues: bool,
+    pub(crate) unit: Unit,
+    /// The reading that the total is measured from, unless that is zero.
+    pub(crate) first: Option<Reading>,
+    /// The reading that the next figure is measured from, unless that is zero.
+    pub(crate) base: Option<Reading>,
+}
+
+impl Column {
+    /// `p/EVENT` or `s/00/EVENT`.
+    pub fn heading(&self) -> String {
+        let name = name(&self.wanted.typed);
+        let cpu = self.counter.id().cpu();
+        cpu.map_or_else(|| format!("p/{name}"), |cpu| format!("s/{cpu:02}/{name}"))
+    }
+
+    /// Whether it measures user mode alone, though its event does not ask for that.
+    pub fn misses_kernel(&self) -> bool {
+        !pmc_events::names_user_mode(&self.wanted.event)
+            && self.counter.read().is_ok_and(|reading| reading.source == Source::UserModeOnly)
+    }
+
+    /// Notes where the TSC stands. In system mode it counts from the boot, not from the start.
+    pub fn zero(&mut self) -> Result<()> {
+        if self.counter.id().class() == Class::TSC {
+            self.first = Some(self.read()?);
+            self.base = self.first;
+        }
+        Ok(())
+    }
+
+    /// The figure for an interval of `length` that ends now, `elapsed` into the measurement.
+    pub fn next_figure(&mut self, length: Duration, elapsed: Duration) -> Result<Figure> {
+        if self.wanted.cumulative {
+            return self.total(elapsed);
+        }
+        let (reading, base) = (self.read()?, self.base);
+        self.base = Some(reading);
+        Ok(self.figure(reading, base, length))
+    }
+
+    /// The figure for the whole run.
+    pub fn total(&self, elapsed: Duration) -> Result<Figure> {
+        Ok(self.figure(self.read()?, self.first, elapsed))
+    }
+
+    fn figure(&self, reading: Reading, base: Option<Reading>, time: Duration) -> Figure {
+        let (reading, cpu) =
+            (base.map_or(reading, |base| reading.since(&base)), self.counter.id().cpu());
+        let figure = Figure::of(&self.wanted.typed, &reading, self.unit, time);
+        let gap = figure.gap.or(self.lacks_cpus.then_some(Gap::OtherCores));
+        Figure { heading: self.heading(), is_system: cpu.is_some(), cpu, gap, ..figure }
+    }
+
+    fn read(&self) -> Result<Reading> {
+        let what = || format!("cannot read {}", self.heading());
+        self.counter.read().map_err(|error| Error::of_library(what(), &error))
+    }
+}
+
+/// Each column's figure, or with `sums` one for all CPUs of each event.
+pub fn figures(
+    columns: &mut [Column],
+    sums: bool,
+    figure_of: impl Fn(&mut Column) -> Result<Figure>,
+) -> Result<Vec<Figure>> {
+    let mut figures = Vec::new();
+    for same in columns.chunk_by_mut(|_, next| sums && next.continues) {
+        let mut sum = figure_of(&mut same[0])?;
+        for column in &mut same[1..] {
+            sum.add(&figure_of(column)?);
+        }
+        if sums && sum.cpu.take().is_some() {
+            sum.heading = format!("s/all/{}", name(&sum.event));
+        }
+        figures.push(sum);
+    }
+    Ok(figures)
+}
+
+/// An event's part of a heading. A space would make one heading look like two.
+fn name(typed: &str) -> String {
+    pmc_events::typed_name(typed).split_whitespace().collect::<Vec<_>>().join("_")
+}

@@ -1,0 +1,28 @@
+//! A measurement, apart from how it is asked for and shown. It is not a stable API.
+//!
+//! An [`Allocator`] turns each [`Wanted`] event into [`Column`]s, one for the processes or one for
+//! each CPU. Reading a column gives a [`Figure`]: a value that says how exact it is.
+
+mod allocate;
+mod column;
+mod derived;
+mod error;
+mod figure;
+mod machine;
+pub mod processes;
+mod series;
+mod statistics;
+mod summary;
+mod threads;
+pub mod usage;
+
+pub use allocate::{Allocator, means_tsc};
+pub use column::{Column, Cpus, Scope, Wanted, figures};
+pub use derived::{Derived, derive};
+pub use error::{Error, Result};
+pub use figure::{Figure, Gap, Method, Unit};
+pub use machine::{ENLARGE_LOG, check_cpu, phantom_counters};
+pub use series::{Series, Statistic, compare};
+pub use statistics::{CONFIDENCE, Change, Spread};
+pub use summary::Summary;
+pub use threads::{Thread, ThreadCounts};

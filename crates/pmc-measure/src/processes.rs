@@ -1,0 +1,97 @@
+//! Listing the running processes, and waiting for some of them to exit.
+
+use std::io;
+use std::os::fd::{AsFd, FromRawFd, OwnedFd};
+
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+
+/// Each process's pid and name.
+#[cfg(target_os = "linux")]
+pub fn all() -> io::Result<Vec<(i32, String)>> {
+    let process = |entry: std::fs::DirEntry| {
+        let pid = entry.file_name().to_str()?.parse().ok()?;
+        let name = std::fs::read(entry.path().join("comm")).ok()?;
+        Some((pid, String::from_utf8_lossy(&name).trim_end_matches('\n').to_owned()))
+    };
+    Ok(std::fs::read_dir("/proc")?.flatten().filter_map(process).collect())
+}
+
+/// Each process's pid and name.
+#[cfg(target_os = "freebsd")]
+pub fn all() -> io::Result<Vec<(i32, String)>> {
+    const SIZE: usize = size_of::<libc::kinfo_proc>();
+    let query = |to: *mut libc::kinfo_proc, mut bytes: usize| {
+        let name = [libc::CTL_KERN, libc::KERN_PROC, libc::KERN_PROC_PROC];
+        // SAFETY: both calls below pass a buffer of that many bytes.
+        let result = unsafe {
+            libc::sysctl(name.as_ptr(), 3, to.cast(), &raw mut bytes, std::ptr::null(), 0)
+        };
+        Errno::result(result).map(|_| bytes / SIZE)
+    };
+    // There may be more by the second call.
+    let mut list = Vec::<libc::kinfo_proc>::with_capacity(query(std::ptr::null_mut(), 0)? * 2);
+    let count = query(list.as_mut_ptr(), list.capacity() * SIZE)?;
+    // SAFETY: the kernel has filled that many.
+    unsafe { list.set_len(count) };
+    let name = |process: &libc::kinfo_proc| {
+        let bytes: Vec<u8> =
+            process.ki_comm.iter().map(|&c| c as u8).take_while(|&c| c != 0).collect();
+        String::from_utf8_lossy(&bytes).into_owned()
+    };
+    // To the driver, the kernel's pid 0 would mean the caller.
+    list.retain(|process| process.ki_pid > 0);
+    Ok(list.iter().map(|process| (process.ki_pid, name(process))).collect())
+}
+
+/// Calls `then` on another thread, once all of `pids` have exited.
+pub fn when_gone(pids: &[i32], then: fn()) -> io::Result<()> {
+    let mut exits = Vec::new();
+    for &pid in pids {
+        match exit_of(pid) {
+            Ok(exit) => exits.push(exit),
+            Err(Errno::ESRCH | Errno::EINVAL | Errno::ENOENT) => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+    let watch = move || {
+        for exit in &exits {
+            while poll(&mut [PollFd::new(exit.as_fd(), PollFlags::POLLIN)], PollTimeout::NONE)
+                == Err(Errno::EINTR)
+            {}
+        }
+        then();
+    };
+    std::thread::Builder::new().spawn(watch).map(drop)
+}
+
+/// A descriptor that can be read once process `pid` has exited.
+#[cfg(target_os = "linux")]
+fn exit_of(pid: i32) -> nix::Result<OwnedFd> {
+    // SAFETY: the call takes two numbers, and a descriptor that comes back is new.
+    unsafe {
+        Errno::result(libc::syscall(libc::SYS_pidfd_open, pid, 0))
+            .map(|fd| OwnedFd::from_raw_fd(fd as i32))
+    }
+}
+
+/// A descriptor that can be read once process `pid` has exited.
+#[cfg(target_os = "freebsd")]
+fn exit_of(pid: i32) -> nix::Result<OwnedFd> {
+    use std::os::fd::AsRawFd;
+    use std::ptr::{null, null_mut};
+
+    // SAFETY: the queue's descriptor is new, all zeros is a valid event, and the call reads that one.
+    unsafe {
+        let queue = OwnedFd::from_raw_fd(Errno::result(libc::kqueue())?);
+        let exit = libc::kevent {
+            ident: pid as usize,
+            filter: libc::EVFILT_PROC,
+            flags: libc::EV_ADD,
+            fflags: libc::NOTE_EXIT,
+            ..std::mem::zeroed()
+        };
+        let added = libc::kevent(queue.as_raw_fd(), &raw const exit, 1, null_mut(), 0, null());
+        Errno::result(added).map(|_| queue)
+    }
+}

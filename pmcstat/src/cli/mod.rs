@@ -1,0 +1,13 @@
+//! The arguments, turned into a plan. It is checked as far as that is possible without the machine.
+
+mod compare;
+mod events;
+mod grammar;
+mod line;
+mod modes;
+mod reports;
+mod sampling;
+
+pub fn parse() -> pmc_cli::Result<crate::plan::Plan> {
+    modes::plan(&line::Line(pmc_cli::parse(grammar::grammar)?))
+}

@@ -1,0 +1,154 @@
+//! Choosing the kind of plan. Each kind refuses the options that it has no field for.
+
+use std::ffi::OsString;
+use std::io::{self, IsTerminal};
+use std::time::Duration;
+
+use pmc_cli::{Failure, Result};
+
+use super::events::{self, Events};
+use super::line::{Line, OF_STACKS, REPORTS, bad, refuse};
+use super::{compare, reports, sampling};
+use crate::message::warn;
+use crate::plan::report::Request;
+use crate::plan::{
+    Count, Counting, Format, List, Plan, Records, Repeat, Replay, Text, command_line,
+};
+
+const SECONDS_MIN: f64 = 0.001;
+/// The longest interval or duration: a year.
+const SECONDS_MAX: f64 = 31_536_000.0;
+
+#[rustfmt::skip]
+pub fn plan(line: &Line) -> Result<Plan> {
+    let has = |names| line.has(names);
+    if has("L u") {
+        let describe = line.one("u").filter(|_| !has("L"));
+        return Ok(Plan::List(List { cpuid: line.one("cpuid"), describe, as_json: has("json") }));
+    }
+    let (interval, duration) = (interval(line)?, seconds(line, "l")?);
+    let (report, events) = (reports::read(line, interval)?, events::read(line)?);
+    let text = Text { file: line.one("o"), quiet: has("q"), verbose: has("v") };
+    // Stock accepts these without a report, so they are not refused.
+    for letter in ["r", "z", "i", "A", "I", "f"] {
+        if has(letter) && !has(REPORTS) && !text.quiet {
+            warn(format_args!("-{letter} has no effect: it shapes a report, such as -G, and none is asked for"));
+        }
+    }
+    refuse(has("cpuid"), "--cpuid goes with -L or -u")?;
+
+    if let Some(log) = line.one("R") {
+        refuse(has("rotate-on"), "-R prints a log and measures nothing; leave out --rotate-on")?;
+        refuse(has("p s P S t n d C N U E W O l COMMAND events system total per-thread timestamps json csv repeat compare"),
+            "-R prints a log and measures nothing; give it only -c, -o, -q or the options of reports")?;
+        return Ok(Plan::Replay(Replay { log, cpus: events.cpus, report, text }));
+    }
+    if has("repeat compare per-thread") {
+        refuse(has("rotate-on"), "--rotate-on goes with one run's counts; leave out --repeat, --compare and --per-thread")?;
+        refuse(has(REPORTS), "a report is of one run's samples; leave out --repeat, --compare and --per-thread")?;
+    }
+    if has("repeat compare") {
+        refuse(has("t l P S E W per-thread timestamps w"),
+            "--repeat and --compare take the totals of whole runs; leave out -t, -l, -w, --timestamps, --per-thread and whatever logs")?;
+        if !has("COMMAND compare") {
+            return Err(Failure::usage("no command to repeat: --repeat needs a command after the options"));
+        }
+        let (counting, commands) = (counting(line, events)?, commands(line)?);
+        return Ok(Plan::Repeat(Repeat { counting, commands, rounds: line.one("repeat"), text }));
+    }
+    let (counting, records) = (counting(line, events)?, records(line, report)?);
+    let (command, targets, timestamps) = (line.all("COMMAND"), line.all("t"), has("timestamps"));
+    Ok(Plan::Count(Count { counting, command, targets, interval, duration, timestamps, records, text }))
+}
+
+/// The events, once it is certain that each has something to measure and each option an event.
+#[rustfmt::skip]
+fn counting(line: &Line, mut events: Events) -> Result<Counting> {
+    let has = |names| line.has(names);
+    let (counts, samples) = (has("p s events"), has("P S") || has(REPORTS));
+    let is_summary = !has("p s P S events");
+    let in_processes = has("p P") || (!has("system") && (is_summary || has("events")));
+    refuse(has("overflows-only") && (has("branches sample-counts energy") || has(OF_STACKS)),
+        "--overflows-only takes no samples, which the other reports need; leave out one or the other")?;
+    refuse(has("sample-counts") && has("multiplex rotate-on"),
+        "the counts of --sample-counts cannot take turns; leave out --multiplex and --rotate-on")?;
+    refuse(has("rotate-on") && !counts, "--rotate-on ends the turns of -p, -s and --events events, and there is none; add one")?;
+    refuse(has("system") && has("p P"),
+        "--system applies to --events and to the summary; -s and -S are -p and -P for the whole system")?;
+    if in_processes && !has("COMMAND t compare") {
+        return Err(Failure::usage(match has("p P") {
+            true => "no command to measure: -p or -P needs a command after the options, or -t PID",
+            false => "no command to measure: give one after the options, or -t PID, or --system",
+        }));
+    }
+    refuse(has("t d E W") && (!in_processes || (is_summary && has("E W") && (has("O") || !samples))),
+        "-t, -d, -E and -W apply to -p and -P events, and there is none; add one")?;
+    refuse(has("c") && (!has("s S system") || (is_summary && !samples)),
+        "-c applies to -s and -S events, and there is none; add one")?;
+    refuse((has("N U") || (has("n") && !has("rotate-on"))) && !samples,
+        "-n, -N and -U apply to -P and -S events, and there is none; add one")?;
+    refuse(has("O") && !samples && !has("E W"),
+        "there is nothing for -O to log; add -P, -S, -E or -W, or write counts with -o")?;
+    refuse(has("json csv") && samples && !counts,
+        "--json and --csv print counts, and there is no event to count; add -p or -s")?;
+
+    sampling::apply(line, &mut events)?;
+    let format = if has("json") { Format::Json } else if has("csv") { Format::Csv } else { Format::Text };
+    let (multiplex, total) = (has("multiplex rotate-on"), has("total") || is_summary);
+    Ok(Counting { events: events.list, is_system: has("system"), multiplex, total, format, too_late: events.too_late })
+}
+
+/// The one place where the log's records go.
+#[rustfmt::skip]
+fn records(line: &Line, report: Option<Request>) -> Result<Option<Records>> {
+    let has = |names| line.has(names);
+    refuse(has("per-thread") && has("s S system P E W"),
+        "--per-thread goes with counts of processes; leave out -s, --system and whatever logs")?;
+    Ok(match (report, line.one("O")) {
+        (Some(report), log) => {
+            refuse(has("E W") && log.is_none(), "a report does not show what -E and -W log; send that to a log with -O")?;
+            Some(Records::Reported(report, log))
+        }
+        (None, Some(log)) => Some(Records::Logged(log)),
+        (None, None) if has("P S E W") => {
+            refuse(has("p s events") && has("P S"),
+                "counts and samples would be printed among each other; send the samples to a log with -O")?;
+            refuse(has("json csv"), "records would be printed among the counts; send them to a log with -O")?;
+            Some(Records::Printed)
+        }
+        (None, None) => has("per-thread").then_some(Records::PerThread),
+    })
+}
+
+/// The commands of `--repeat` or `--compare`.
+fn commands(line: &Line) -> Result<Vec<(String, Vec<OsString>)>> {
+    let (mut lines, words) = (line.all::<String>("compare"), line.all::<OsString>("COMMAND"));
+    if !line.has("compare") {
+        return Ok(vec![(command_line(&words).unwrap_or_default(), words)]);
+    }
+    // These come after `--`, or after another option.
+    lines.extend(words.iter().map(|line| line.to_string_lossy().into_owned()));
+    let why = "--compare needs two commands or more, each as one argument: --compare './old data' './new data'";
+    refuse(lines.len() < 2, why)?;
+    Ok(lines.iter().cloned().zip(compare::split(&lines)?).collect())
+}
+
+/// How often something is printed, unless only totals are.
+fn interval(line: &Line) -> Result<Option<Duration>> {
+    let has = |names| line.has(names);
+    let is_screen = has("T") && !has("o p s events") && io::stdout().is_terminal();
+    let has_intervals = has("timestamps T") || (has("p s P S") && !has("per-thread"));
+    let default = Duration::from_secs(if is_screen { 1 } else { 5 });
+    Ok(seconds(line, "w")?.or(has_intervals.then_some(default)))
+}
+
+fn seconds(line: &Line, letter: &str) -> Result<Option<Duration>> {
+    let Some(text) = line.one::<String>(letter) else { return Ok(None) };
+    match text.trim().parse() {
+        Ok(seconds @ SECONDS_MIN..=SECONDS_MAX) => Ok(Some(Duration::from_secs_f64(seconds))),
+        _ => {
+            let remedy = format!("give seconds from {SECONDS_MIN} to {SECONDS_MAX}, as in 0.5");
+            Err(bad("time", text, letter, remedy))
+        }
+    }
+}

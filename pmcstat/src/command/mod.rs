@@ -1,0 +1,17 @@
+//! Carrying out a plan.
+
+mod count;
+mod list;
+mod repeat;
+mod replay;
+
+use crate::plan::Plan;
+
+pub fn run(plan: &Plan) -> pmc_cli::Result<std::process::ExitCode> {
+    match plan {
+        Plan::List(plan) => list::run(plan),
+        Plan::Replay(plan) => replay::run(plan),
+        Plan::Count(plan) => count::run(plan),
+        Plan::Repeat(plan) => repeat::run(plan),
+    }
+}

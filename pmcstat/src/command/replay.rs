@@ -1,0 +1,115 @@
+//! `-R`: printing a log as text, or reporting on it.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io;
+use std::net::TcpListener;
+use std::os::fd::{AsFd, OwnedFd};
+use std::process::ExitCode;
+
+use pmc_cli::{Failure, Result, Status};
+use pmclog::{Ending, Problem, Reader, Record, Summary};
+
+use crate::message::warn;
+use crate::output::file::{Output, address, is_address};
+use crate::output::losses;
+use crate::plan::Replay;
+use crate::record::sink::Sink;
+use crate::report::progress::Progress;
+use crate::report::{Input, Reports};
+
+pub fn run(plan: &Replay) -> Result<ExitCode> {
+    let (path, name, quiet) = (&plan.log, plan.log.display(), plan.text.quiet);
+    let unreadable = |error: io::Error| {
+        let why = format!("cannot read \"{name}\": {error}; -R takes a log that -O has written");
+        Failure::new(Status::NoInput, why)
+    };
+    let damaged =
+        |why: &dyn Display| Err(Failure::new(Status::Data, format!("bad log \"{name}\": {why}")));
+    let opened = match path.to_str() {
+        Some("-") => io::stdin().as_fd().try_clone_to_owned().map(File::from),
+        Some(name) if is_address(name) && !path.exists() => TcpListener::bind(address(name, "-R")?)
+            .and_then(|listener| listener.accept())
+            .map(|(stream, _)| OwnedFd::from(stream).into()),
+        _ => File::open(path),
+    };
+    let file = opened.map_err(unreadable)?;
+    let output = Output::text(plan.text.file.as_deref(), io::stdout())?;
+    output.check_apart_from(&file)?;
+
+    let input = if plan.cpus.is_some() { Input::PartOfLog } else { Input::Log };
+    let open = |request| Reports::open(request, input, &plan.text, &[&file, output.file()]);
+    let mut reports = plan.report.as_ref().map(open).transpose()?;
+    let prints = plan.report.as_ref().is_none_or(|report| !report.replaces_text);
+    let done = if prints { "printed" } else { "used" };
+
+    let (mut reader, mut summary) = (Reader::new(&file), Summary::default());
+    let mut next = reader.next_record();
+    if next.is_ok() {
+        let text = output.begin()?;
+        let mut sink = match reports.as_mut().map(|reports| reports.begin(&text)).transpose()? {
+            Some(feed) => Sink::Reports(feed, prints.then(|| Sink::text(text).into())),
+            None => Sink::text(text),
+        };
+        let is_silent = prints || quiet || reports.as_ref().is_some_and(Reports::has_screen);
+        let mut progress = Progress::new(&file, !is_silent);
+        let mut is_wanted = true;
+        while let Ok(Some((offset, tsc, record))) = next {
+            progress.reach(offset);
+            // Reports count the samples themselves.
+            if prints || !matches!(record, Record::CallChain { .. }) {
+                summary.add(&record);
+            }
+            if !pmc_profile::follows_sample(&record) {
+                is_wanted = is_selected(&record, plan);
+            }
+            if is_wanted {
+                sink.write(tsc, &record, &summary)?;
+            }
+            if reader.is_drained() {
+                sink.flush()?;
+            }
+            next = reader.next_record();
+        }
+        sink.flush()?;
+    }
+    reports.map_or(Ok(()), Reports::finish)?;
+    if !quiet {
+        losses::of_log(&summary);
+    }
+    match (next.err(), reader.ending()) {
+        (Some(pmclog::Error { problem: Problem::Io(error), .. }), _) => {
+            return Err(unreadable(error));
+        }
+        (Some(error), _) if error.offset == 0 => return damaged(&error),
+        (Some(error), _) => {
+            return damaged(&format_args!("{error}; every record before that was {done}"));
+        }
+        (_, Some(Ending::Unfinished)) => {
+            return damaged(&format_args!(
+                "it was cut short, or is still being written (at byte {}); every record in it was {done}",
+                reader.offset()
+            ));
+        }
+        (_, Some(Ending::Stock { closed: false })) if !quiet => {
+            warn(format_args!("\"{name}\" has no closing record: it may have been cut short"));
+        }
+        (_, Some(Ending::Stock { closed: true })) if !quiet && !reader.is_drained() => {
+            warn(format_args!(
+                "\"{name}\" has records after its closing record; as in stock's pmcstat, they are left out"
+            ));
+        }
+        _ => {}
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Whether `-c` lets the record through.
+fn is_selected(record: &Record<'_>, plan: &Replay) -> bool {
+    match (record, &plan.cpus) {
+        (Record::CallChain { cpu, .. } | Record::Overflows { cpu, .. }, Some(ranges)) => {
+            ranges.iter().any(|range| range.contains(cpu))
+        }
+        _ => true,
+    }
+}

@@ -1,0 +1,99 @@
+//! Counts for programs: JSON lines and CSV, which have the same fields.
+
+use std::fs::File;
+use std::io::{self, Write};
+
+use pmc_cli::{Result, as_text};
+use pmc_measure::{Figure, Unit};
+use serde_json::{Value, json};
+
+use crate::plan::Format;
+
+/// The first columns of every CSV. They are the fields of a counter.
+const COUNTER_FIELDS: [&str; 9] = [
+    "event",
+    "scope",
+    "cpu",
+    "value",
+    "time_enabled_ns",
+    "time_running_ns",
+    "source",
+    "incomplete",
+    "unit",
+];
+
+pub fn counter(figure: &Figure) -> Value {
+    let mut counter = json!({
+        "event": figure.event,
+        "scope": if figure.is_system { "system" } else { "process" },
+        "cpu": figure.cpu,
+        "value": figure.value,
+        "time_enabled_ns": figure.enabled_ns,
+        "time_running_ns": figure.running_ns,
+        "source": figure.source(),
+        "incomplete": figure.gap.is_some(),
+        "unit": match figure.unit {
+            Unit::Events => "events",
+            Unit::Nanoseconds => "ns",
+            Unit::Bytes => "bytes",
+            Unit::Microjoules => "uJ",
+        },
+    });
+    if figure.unit == Unit::Microjoules {
+        counter["joules"] = json!(figure.value as f64 / 1e6);
+    }
+    counter
+}
+
+/// Adds the fields of `more` to `object`.
+pub fn with(mut object: Value, more: Value) -> Value {
+    if let (Some(object), Value::Object(more)) = (object.as_object_mut(), more) {
+        object.extend(more);
+    }
+    object
+}
+
+pub struct Data {
+    format: Format,
+    /// CSV's columns after the counter's.
+    columns: &'static [&'static str],
+    has_heading: bool,
+}
+
+impl Data {
+    pub fn new(format: Format, columns: &'static [&'static str]) -> Self {
+        Self { format, columns, has_heading: false }
+    }
+
+    /// Writes `object` as a line of JSON, or each of its `counters` as a row. A field that the
+    /// counter lacks is the object's.
+    pub fn write(&mut self, mut out: &File, object: &Value) -> Result<()> {
+        if self.format == Format::Json {
+            return Ok(out.write_all(format!("{object}\n").as_bytes())?);
+        }
+        let (mut csv, names) =
+            (csv::Writer::from_writer(out), COUNTER_FIELDS.iter().chain(self.columns));
+        let mut rows: Vec<Vec<String>> = Vec::new();
+        if !std::mem::replace(&mut self.has_heading, true) {
+            rows.push(names.clone().map(|&name| name.to_owned()).collect());
+        }
+        for counter in object["counters"].as_array().into_iter().flatten() {
+            let field = |&name: &&str| cell(counter.get(name).unwrap_or(&object[name]));
+            rows.push(names.clone().map(field).collect());
+        }
+        rows.iter().try_for_each(|row| csv.write_record(row)).map_err(io::Error::from)?;
+        Ok(csv.flush()?)
+    }
+}
+
+/// An apostrophe keeps a spreadsheet from taking text for a formula.
+fn cell(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) if text.trim_start().starts_with(['=', '+', '-', '@']) => {
+            format!("'{}", as_text(text))
+        }
+        Value::String(text) => as_text(text),
+        other => other.to_string(),
+    }
+}

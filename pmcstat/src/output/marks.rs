@@ -1,0 +1,47 @@
+//! The lines that mark a figure that is not exact and whole.
+
+use pmc_cli::as_text;
+use pmc_measure::{Figure, Gap, Method};
+
+type Mark = (fn(&Figure) -> bool, &'static str);
+
+#[rustfmt::skip]
+const MARKS: [Mark; 7] = [
+    (|figure| figure.method == Method::UserMode,
+        "user mode only; to count the kernel too, run as root or set kernel.perf_event_paranoid=1"),
+    (|figure| figure.method == Method::Denied && !figure.is_system,
+        "from resource usage, as perf_event_open is denied for it; run as root or set kernel.perf_event_paranoid=1"),
+    (|figure| figure.method == Method::Denied && figure.is_system,
+        "from resource usage, as this user may not count whole CPUs"),
+    (|figure| figure.method == Method::NoEvent,
+        "from resource usage, as the driver has no exact count of it"),
+    (|figure| figure.gap == Some(Gap::Privileged),
+        "incomplete: a set-user-ID or set-group-ID program, or another user's process, was not counted"),
+    (|figure| figure.gap == Some(Gap::OtherCores),
+        "incomplete: some CPUs are left out, as their kind of core lacks the event"),
+    (|figure| figure.gap == Some(Gap::Polled),
+        "incomplete: resource usage of a running process can lack its descendants and its last 0.1 s"),
+];
+
+/// A line for each estimate, then one for each other kind of mark, naming the figures that have it.
+pub fn marks(figures: &[Figure]) -> Vec<String> {
+    let lines = MARKS.iter().filter_map(|(applies, text)| {
+        let headings: Vec<_> =
+            figures.iter().filter(|&figure| applies(figure)).map(|f| as_text(&f.heading)).collect();
+        (!headings.is_empty()).then(|| format!("# {}: {text}\n", headings.join(", ")))
+    });
+    let estimates = figures.iter().filter(|figure| figure.share() != 1.0).map(|figure| {
+        let share = figure.share();
+        // Rounding must not make it look like all of the time, or none.
+        let percent = if share == 0.0 { 0.0 } else { (share * 100.0).clamp(0.1, 99.9) };
+        let text = match share {
+            _ if figure.is_partial => format!(
+                "counted for {percent:.1}% of the time, as one kind of core lacks the event; not scaled"
+            ),
+            0.0 => "not measured, as its turn never came; count for longer".to_owned(),
+            _ => format!("estimate, from {percent:.1}% of the time"),
+        };
+        format!("# {}: {text}\n", as_text(&figure.heading))
+    });
+    estimates.chain(lines).collect()
+}

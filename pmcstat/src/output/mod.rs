@@ -1,0 +1,11 @@
+//! Where text goes, and how counts look there.
+
+mod data;
+pub mod file;
+pub mod losses;
+mod marks;
+pub mod printer;
+pub mod statistics;
+mod style;
+mod summary;
+mod table;

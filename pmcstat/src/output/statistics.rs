@@ -1,0 +1,160 @@
+//! The statistics of repeated runs, as text or as data.
+
+use std::fs::File;
+use std::io::Write;
+
+use pmc_cli::{Result, as_text};
+use pmc_measure::{CONFIDENCE, Series, Statistic, Summary};
+use serde_json::{Value, json};
+
+use super::data::{self, Data};
+use super::marks::marks;
+use super::style::{Cell, Look, Style};
+use super::summary;
+use crate::plan::{Format, Repeat};
+
+#[rustfmt::skip]
+const CSV_COLUMNS: &[&str] = &[
+    "command", "command_index", "runs", "failed_runs", "mean", "stddev", "min", "max",
+    "change", "change_percent", "change_low", "change_high", "significant", "exit_status",
+];
+
+type Results<'a> = [(&'a Series, Vec<Statistic<'a>>)];
+
+pub fn print(
+    plan: &Repeat,
+    all: &[Series],
+    summary: Option<&Summary>,
+    status: u8,
+    mut out: &File,
+) -> Result<()> {
+    let results = pmc_measure::compare(all);
+    if plan.counting.format != Format::Text {
+        let object = object(&results, status, summary);
+        return Data::new(plan.counting.format, CSV_COLUMNS).write(out, &object);
+    }
+    let absence = summary.and_then(summary::absence).filter(|_| !plan.text.quiet);
+    Ok(out.write_all(text(&results, absence, out).as_bytes())?)
+}
+
+fn text(results: &Results<'_>, absence: Option<String>, out: &File) -> String {
+    let style = Style::of(out);
+    // All commands' columns line up.
+    let mut rows = Vec::new();
+    for (_, its) in results {
+        let change = if its.iter().any(|row| row.change.is_some()) { "change" } else { "" };
+        let heading = ["event", "mean", "stddev", "min", "max", change];
+        rows.push(heading.map(|word| (word.to_owned(), Look::Dim)).into());
+        rows.extend(its.iter().map(|row| cells(row, style)));
+    }
+    let mut lines = style.align(&rows, "<>>>>><<").into_iter();
+
+    let (mut text, mut notes) = (String::new(), Vec::new());
+    for (index, (series, its)) in results.iter().enumerate() {
+        let number =
+            if results.len() > 1 { format!("Command {}: ", index + 1) } else { String::new() };
+        text += &format!("\n{number}{}", title(series, style));
+        let table: String = lines.by_ref().take(its.len() + 1).collect();
+        text += if its.is_empty() { "" } else { &table };
+        for mark in marks(&its.iter().map(|row| row.figure.clone()).collect::<Vec<_>>()) {
+            notes.extend((!notes.contains(&mark)).then_some(mark));
+        }
+    }
+    notes.extend(absence);
+    text += "\n";
+    if results.iter().any(|(_, its)| its.iter().any(|row| row.change.is_some())) {
+        let confidence = CONFIDENCE * 100.0;
+        let line = format!(
+            "# changes are against command 1; the intervals hold together with {confidence}% confidence"
+        );
+        text += &(style.paint(&line, Look::Dim) + "\n");
+    } else if results.len() > 1 {
+        notes.push(
+            "# nothing to compare: that takes two good runs of command 1, and of another".into(),
+        );
+    }
+    text + &style.notes(&notes)
+}
+
+fn title(series: &Series, style: Style) -> String {
+    let (command, runs) = (style.paint(&as_text(&series.command), Look::Bold), series.runs);
+    let mut text = format!("{command} ({runs} run{})\n", if runs == 1 { "" } else { "s" });
+    for (why, failed) in &series.failures {
+        let all = runs + series.failed_runs();
+        let line = format!("  {failed} of {all} runs failed ({why}), and are left out");
+        text += &(style.paint(&line, Look::Red) + "\n");
+    }
+    text
+}
+
+fn cells(row: &Statistic<'_>, style: Style) -> Vec<Cell> {
+    let (spread, unit) = (row.spread, row.figure.unit);
+    let deviation = spread.deviation.map(|it| format!("± {}", style.real(it, unit)));
+    let mut cells = vec![
+        (as_text(&row.figure.heading), Look::Plain),
+        (style.real(spread.mean, unit), Look::Bold),
+        (deviation.unwrap_or("-".into()), Look::Plain),
+        (style.whole(spread.min, unit), Look::Plain),
+        (style.whole(spread.max, unit), Look::Plain),
+    ];
+    if let Some(change) = row.change {
+        let (verdict, look) = match change.is_significant() {
+            true if change.difference > 0.0 => ("higher", Look::Red),
+            true => ("lower", Look::Green),
+            false => ("no difference", Look::Dim),
+        };
+        let amount = |amount: f64| match change.percent(amount) {
+            Some(percent) => format!("{percent:.1}%"),
+            None => style.real(amount, unit),
+        };
+        let sign = if change.difference < 0.0 { '-' } else { '+' };
+        cells.push((format!("{sign}{}", amount(change.difference.abs())), look));
+        cells.push((format!("± {}", amount(change.margin)), look));
+        cells.push((verdict.to_owned(), look));
+    }
+    cells
+}
+
+fn counter(row: &Statistic<'_>) -> Value {
+    let Statistic { figure, spread, change } = row;
+    let mean = |sum: u64| (sum as f64 / spread.runs).round() as u64;
+    let more = json!({
+        "value": spread.mean.round() as u64,
+        "time_enabled_ns": mean(figure.enabled_ns),
+        "time_running_ns": mean(figure.running_ns),
+        "mean": spread.mean,
+        "stddev": spread.deviation,
+        "min": spread.min,
+        "max": spread.max,
+        "change": change.map(|change| change.difference),
+        "change_percent": change.and_then(|change| change.percent(change.difference)),
+        "change_low": change.map(|change| change.difference - change.margin),
+        "change_high": change.map(|change| change.difference + change.margin),
+        "significant": change.map(|change| change.is_significant()),
+    });
+    data::with(data::counter(figure), more)
+}
+
+fn object(results: &Results<'_>, status: u8, summary: Option<&Summary>) -> Value {
+    let (mut commands, mut counters) = (Vec::new(), Vec::new());
+    for (index, (series, rows)) in results.iter().enumerate() {
+        let command = json!({
+            "command": series.command,
+            "command_index": index,
+            "runs": series.runs,
+            "failed_runs": series.failed_runs(),
+        });
+        counters.extend(rows.iter().map(|row| data::with(counter(row), command.clone())));
+        let failures =
+            series.failures.iter().map(|(why, runs)| json!({ "ending": why, "runs": runs }));
+        commands.push(data::with(command, json!({ "failures": failures.collect::<Value>() })));
+    }
+    json!({
+        "kind": "statistics",
+        "commands": commands,
+        "counters": counters,
+        "confidence": CONFIDENCE,
+        "exit_status": status,
+        "not_counted": summary::not_counted(summary),
+    })
+}

@@ -1,0 +1,51 @@
+//! Which reports to write, and how.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use pmc_profile::{Profile, TopView, View};
+
+/// A report that goes to a file of its own.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Callgraph,
+    Calltree,
+    Sampled,
+    Chains,
+    Map,
+    Folded,
+    Flamegraph,
+    Pprof,
+}
+
+impl Kind {
+    /// Whether `-` means where `-o` sends text, as in stock, and not standard output.
+    pub fn follows_text(self) -> bool {
+        !matches!(self, Self::Folded | Self::Flamegraph | Self::Pprof)
+    }
+}
+
+/// An option, and its report for a threshold, if the samples have what that needs.
+pub type Table = (&'static str, fn(&Profile<'_>, f64) -> Option<String>);
+
+#[derive(Clone)]
+pub struct Request {
+    pub files: Vec<(Kind, PathBuf)>,
+    /// The directory of `-g`.
+    pub gprof: Option<PathBuf>,
+    pub is_wide: bool,
+    /// The view of `-T`, and its interval.
+    pub top: Option<(TopView, Duration)>,
+    /// The tables of `--branches` and the like, and the least percentage that they show.
+    pub tables: Vec<Table>,
+    pub threshold: f64,
+    pub root: Option<PathBuf>,
+    pub thread: Option<u32>,
+    pub view: View,
+    /// Whether it takes the place of the log's records as text. `-M` alone does not.
+    pub replaces_text: bool,
+}
+
+pub fn is_dash(path: &Path) -> bool {
+    path.as_os_str() == "-"
+}
