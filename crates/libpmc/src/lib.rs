@@ -42,7 +42,11 @@ pub use error::{Error, ErrorKind, Result};
 #[cfg(target_os = "freebsd")]
 #[doc(hidden)]
 pub use freebsd::Module;
+#[doc(hidden)]
+pub use freebsd::Syscall;
 pub use group::Group;
+#[doc(hidden)]
+pub use info::NoPmu;
 pub use info::{Abilities, ClassInfo, EventInfo, Machine, Row, RowUser, Statistics};
 #[cfg(target_os = "linux")]
 #[doc(hidden)]
@@ -50,9 +54,9 @@ pub use linux::{Host, OpenCall, ProcessStat, present};
 pub use log::Log;
 pub use pmc::Pmc;
 pub use pmc_abi::{Caps, Class, CounterId, Disposition, Flags, Mode};
+#[doc(hidden)]
+pub use raw::Raw;
 pub use reading::{Reading, Source, Turns};
 pub use request::Request;
 pub use spawn::Child;
 pub use thread::ThreadCounter;
-#[doc(hidden)]
-pub use {freebsd::Syscall, info::NoPmu, raw::Raw};

@@ -3,6 +3,8 @@
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 
+use pmclog::linux::{modules, notes_path};
+
 use super::search::Root;
 use super::table::SymbolTable;
 
@@ -14,10 +16,7 @@ fn number(text: &str) -> Option<u64> {
 /// the same when a reboot moves the kernel.
 pub(crate) fn read(root: &Root, name: &str, build_id: &[u8]) -> Result<SymbolTable, String> {
     let module = Some(name.trim_matches(['[', ']'])).filter(|&module| module != "kernel");
-    let notes = module.map_or("/sys/kernel/notes".to_owned(), |module| {
-        format!("/sys/module/{module}/notes/.note.gnu.build-id")
-    });
-    if let (Ok(notes), [_, ..]) = (fs::read(root.join(notes)), build_id)
+    if let (Ok(notes), [_, ..]) = (fs::read(root.join(notes_path(module))), build_id)
         && !notes.windows(build_id.len()).any(|bytes| bytes == build_id)
     {
         return Err(
@@ -33,14 +32,8 @@ pub(crate) fn read(root: &Root, name: &str, build_id: &[u8]) -> Result<SymbolTab
         )
     })?;
     let mut extent = module.and_then(|module| {
-        let modules = fs::read_to_string(root.join("/proc/modules")).ok()?;
-        let fields: Vec<_> = modules
-            .lines()
-            .find(|line| line.split(' ').next() == Some(module))?
-            .split(' ')
-            .collect();
-        let start = number(fields.get(5)?)?;
-        Some(start..start.checked_add(fields.get(1)?.parse().ok()?)?)
+        let list = fs::read_to_string(root.join("/proc/modules")).ok()?;
+        modules(&list).find_map(|(name, extent)| (name == module).then_some(extent))
     });
     let mut functions = Vec::new();
     for line in BufReader::new(file).lines().map_while(Result::ok) {
