@@ -1,16 +1,5 @@
-//! `pmcstat`: counts and samples what a program or a whole system does.
-//!
-//! `cli` turns the arguments into a `plan`, and `command` carries that out. It runs the measurement
-//! with `record`, which feeds `report`, and all three write through `output`.
-
-mod cli;
-mod command;
-mod message;
-mod output;
-mod plan;
-mod record;
-mod report;
+//! `pmcstat`. The tool is a library too, so that tests can run it on a machine that they present.
 
 fn main() -> std::process::ExitCode {
-    pmc_cli::run(message::TOOL, || command::run(&cli::parse()?))
+    pmcstat::main()
 }

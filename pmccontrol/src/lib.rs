@@ -1,0 +1,79 @@
+//! `pmccontrol`: lists, checks, enables and disables performance counters.
+
+mod admin;
+mod check;
+mod show;
+
+use std::io::{self, BufWriter, Write};
+use std::process::ExitCode;
+
+use clap::ArgGroup;
+use pmc_cli::{Events, Failure, Grammar, Result, Task, flag, repeated, valued};
+
+const TOOL: &str = "pmccontrol";
+
+const SYNOPSIS: &str = "\
+Lists, checks, enables and disables performance counters.
+
+Usage: pmccontrol [--json] -L [--cpuid ID] | -l | -s
+       pmccontrol [-c CPU | -d ROW | -e ROW]...
+       pmccontrol --check";
+
+const OVERVIEW: &str = "\
+-L lists the events, -l the rows and their users, and -s the driver's statistics.
+-d and -e disable and enable a row. --check verifies the counters.
+--help gives examples, and pmccontrol(8) is the manual.";
+
+#[rustfmt::skip]
+fn grammar() -> Grammar {
+    let tasks = vec![
+        Task("See what can be counted, and who is counting", vec![
+            flag("L", "List each class and its events"),
+            flag("l", "List each CPU's rows, their state and their users"),
+            flag("s", "Show the driver's statistics"),
+            valued("cpuid", "ID", "With -L, another CPU: GenuineIntel-6-5E, AuthenticAMD-25-11, beri")
+                .conflicts_with_all(["l", "s", "change"]),
+            flag("json", "Print JSON, one object per line").conflicts_with("change"),
+        ], &[("List a Skylake's events, on any machine", "pmccontrol -L --cpuid GenuineIntel-6-5E")]),
+        Task("Enable and disable rows", vec![
+            repeated("c", "CPU", "Select the CPU for the -d and -e that follow (default: *, all)"),
+            repeated("d", "ROW", "Disable a row (* for all)"),
+            repeated("e", "ROW", "Enable a row (* for all)"),
+        ], &[
+            ("Disable row 3 on every CPU but the first", "pmccontrol -d 3 -c 0 -e 3"),
+            ("Enable every row again", "pmccontrol -e '*'"),
+        ]),
+        Task("Verify the counters", vec![
+            flag("check", "Test each class on known counts, and say why any is missing")
+                .conflicts_with_all(["cpuid", "json"]),
+        ], &[("Keep the results for a bug report", "pmccontrol --check > check.txt")]),
+    ];
+    let change = ArgGroup::new("change").args(admin::OPTIONS).multiple(true);
+    let show = ArgGroup::new("show").args(["L", "l", "s", "check"]).conflicts_with("change");
+    Grammar { name: TOOL, synopsis: SYNOPSIS, overview: OVERVIEW, tasks, groups: vec![change, show] }
+}
+
+fn control() -> Result<ExitCode> {
+    let matches = pmc_cli::parse(grammar)?;
+    let mut out = BufWriter::new(io::stdout().lock());
+    let shown = matches.get_one::<clap::Id>("show").map(clap::Id::as_str);
+    match (shown, matches.get_flag("json")) {
+        (Some("L"), as_json) => {
+            Events::open(matches.get_one("cpuid"))?.list(TOOL, as_json, &mut out)?
+        }
+        (Some("check"), _) => check::check(&pmc_cli::open()?, &check::Host, &mut out)?,
+        (Some("l"), as_json) => show::rows(&pmc_cli::open()?, as_json, &mut out)?,
+        (Some(_), as_json) => show::statistics(&pmc_cli::open()?, as_json, &mut out)?,
+        (None, _) if matches.contains_id("change") => {
+            admin::change_rows(&pmc_cli::in_order(&matches, &admin::OPTIONS))?
+        }
+        (None, _) => return Err(Failure::usage("nothing to do: give -L, -l, -s or --check")),
+    }
+    out.flush()?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Runs the tool on this process's arguments. It is public for the tests, and not a stable API.
+pub fn main() -> ExitCode {
+    pmc_cli::run(TOOL, control)
+}
