@@ -1,9 +1,11 @@
 # Builds hwpmc.ko on FreeBSD. It needs the kernel's sources (SYSDIR), and cargo with rust-src.
 
-.PATH: ${.CURDIR}/shim
+.PATH: ${.CURDIR}/shim ${.CURDIR}/shim/${MACHINE}
 
 KMOD=	hwpmc
-SRCS=	mappings.c module.c page.c process.c services.c stack.c store.c writer.c vnode_if.h
+SHIM!=	echo ${.CURDIR}/shim/*.c ${.CURDIR}/shim/${MACHINE}/*.c
+SRCS=	${SHIM:T} bus_if.h device_if.h vnode_if.h
+CFLAGS+=	-I${.CURDIR}/shim
 OBJS=	driver.o
 CARGO?=	cargo
 

@@ -14,10 +14,25 @@ _Static_assert(offsetof(struct pmc_soft, ps_running) == 0 &&
 
 const size_t hwpmc_cpu_offset = offsetof(struct pcpu, pc_cpuid);
 
-static MALLOC_DEFINE(M_HWPMC, "hwpmc", "Performance counters");
-
+/* MALLOC_DEFINE() would panic another release's kernel before the module could refuse it. */
+static struct malloc_type M_HWPMC[1] = {
+	{ .ks_version = M_VERSION, .ks_shortdesc = PMC_MODULE_NAME }
+};
 static struct sx registry_lock;
-SX_SYSINIT(hwpmc_registry, &registry_lock, "hwpmc registry");
+
+void
+hwpmc_services_add(void)
+{
+	malloc_init(M_HWPMC);
+	sx_init(&registry_lock, "hwpmc registry");
+}
+
+void
+hwpmc_services_remove(void)
+{
+	sx_destroy(&registry_lock);
+	malloc_uninit(M_HWPMC);
+}
 
 void *
 hwpmc_alloc(size_t size, size_t align)

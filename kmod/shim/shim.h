@@ -17,6 +17,8 @@
 #include <sys/pmckern.h>
 #include <sys/sx.h>
 
+#include "release.h"
+
 struct hwpmc_writer;
 struct vnode;
 
@@ -41,6 +43,8 @@ typedef void hwpmc_take_t(void *context, const struct hwpmc_mapping *mapping);
 
 int	hwpmc_rs_load(void);
 void	hwpmc_rs_unload(void);
+void	hwpmc_rs_suspend(void);
+void	hwpmc_rs_resume(void);
 int	hwpmc_rs_syscall(uint32_t operation, uintptr_t argument);
 void	hwpmc_rs_switch_in(uint32_t cpu);
 void	hwpmc_rs_switch_out(uint32_t cpu);
@@ -61,7 +65,7 @@ void	hwpmc_rs_exit(void);
 bool	hwpmc_rs_may_unload(uintptr_t start, size_t size);
 uint64_t hwpmc_rs_statistic(uint32_t number);
 
-/* module.c */
+/* sysctls.c */
 extern char	hwpmc_cpuid[PMC_CPUID_LEN];
 extern u_int	hwpmc_basefreq;
 extern u_int	hwpmc_mincount;
@@ -72,8 +76,18 @@ extern u_int	hwpmc_nbuffers;
 extern u_int	hwpmc_usercounters;
 extern u_int	hwpmc_usermemory;
 extern int	hwpmc_unprivileged_syspmcs;
+void	hwpmc_statistics_add(void);
+void	hwpmc_statistics_remove(void);
+
+/* module.c */
 int	hwpmc_syscall_add(void);
 void	hwpmc_syscall_remove(void);
+
+/* power.c */
+int	hwpmc_power_add(void);
+void	hwpmc_power_remove(void);
+
+/* hooks.c */
 void	hwpmc_hooks_add(void);
 void	hwpmc_hooks_remove(void);
 void	hwpmc_call_after_interrupt(bool from_user);
@@ -101,6 +115,8 @@ bool	hwpmc_any_preempted_since(int tick);
 
 /* services.c */
 extern const size_t hwpmc_cpu_offset;
+void	hwpmc_services_add(void);
+void	hwpmc_services_remove(void);
 void	*hwpmc_alloc(size_t size, size_t align);
 void	hwpmc_free(void *memory);
 void	hwpmc_lock(void);
@@ -121,7 +137,13 @@ bool	hwpmc_read_file(struct vnode *file, uint64_t offset, void *to,
 void	hwpmc_kernel_mappings(hwpmc_take_t *take, void *context);
 bool	hwpmc_end_listings(void);
 
-/* store.c */
+/* The architecture's interrupt.c */
+void	hwpmc_interrupt_add(void);
+void	hwpmc_interrupt_remove(void);
+bool	hwpmc_interrupt_enable(bool wanted);
+void	hwpmc_interrupt_unmask(void);
+
+/* amd64/store.c */
 void	*hwpmc_store_alloc(size_t size);
 void	hwpmc_store_free(void *pages, size_t size);
 bool	hwpmc_store_is_reachable(uint64_t address);
@@ -133,7 +155,7 @@ void	hwpmc_page_free(const struct hwpmc_page *page);
 uint64_t hwpmc_page_share(const struct hwpmc_page *page);
 void	hwpmc_allow_rdpmc(bool allowed);
 
-/* stack.c */
+/* The architecture's stack.c */
 struct hwpmc_frame hwpmc_frame(struct trapframe *trap);
 bool	hwpmc_user_frame(struct hwpmc_frame *frame);
 uint32_t hwpmc_current_tid(void);

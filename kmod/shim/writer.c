@@ -136,7 +136,7 @@ hwpmc_writer_open(int fd, void *const source[2], size_t size,
 	    .size = size, .credentials = crhold(curthread->td_ucred),
 	    .limits = lim_hold(curthread->td_limit), .owner = curproc };
 	if (atomic_fetchadd_long(&buffer_bytes, size) + size <=
-	    ptoa(physmem) / MEMORY_SHARE)
+	    (u_long)ptoa(physmem) / MEMORY_SHARE)
 		error = fget_write(curthread, fd, &cap_write_rights,
 		    &writer->file);
 	if (error == 0)

@@ -6,6 +6,7 @@ use std::mem::offset_of;
 use anyhow::Result;
 use pmc_abi::{Caps, Class, CounterId, CpuType, Disposition, Errno, Flags, Mode, op};
 
+use crate::release::Release;
 use crate::toolchain::{CLANG_REMEDY, Toolchain, run};
 
 /// C expressions, and the value that each must have.
@@ -21,7 +22,9 @@ pub fn check(tools: &Toolchain) -> Result<()> {
     }
     let path = tools.work.join("abi.c");
     fs::write(&path, source)?;
-    run(tools.clang().arg("-fsyntax-only").arg(path), CLANG_REMEDY)?;
+    for release in Release::ALL {
+        run(tools.clang(release).arg("-fsyntax-only").arg(&path), CLANG_REMEDY)?;
+    }
     println!("pmc-abi: {} numbers, sizes and offsets agree with FreeBSD's headers", facts.len());
     Ok(())
 }

@@ -10,6 +10,7 @@ use std::{env, fs};
 use anyhow::{Result, ensure};
 use serde_json::Value;
 
+use crate::release::Release;
 use crate::toolchain::{CLANG_REMEDY, Toolchain, llvm, run};
 
 const INCLUDES: &str = "#include <sys/param.h>\n#include <pmc.h>\n#include <pmclog.h>\n";
@@ -33,7 +34,7 @@ pub fn check(tools: &Toolchain) -> Result<()> {
     ensure!(expected.len() == facts.len(), "clang did not give a value for each declaration");
 
     let compare = |headers: &Path, whose| {
-        let found = values(&compile(tools.clang(), headers, "-S -o -")?);
+        let found = values(&compile(tools.clang(Release::OLDEST), headers, "-S -o -")?);
         let differing = facts.iter().enumerate().filter(|&(n, _)| found.get(n) != expected.get(n));
         let differing: Vec<_> = differing.map(|(_, fact)| fact).collect();
         ensure!(differing.is_empty(), "our headers differ from {whose} in {differing:#?}");

@@ -1,6 +1,6 @@
 //! Checks on a built module: that it will load, that it cannot panic, and that it spares the stack.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
@@ -11,10 +11,11 @@ use object::{
 };
 
 use crate::module::Registers;
+use crate::release::Release;
 
 const FRAME_MAX: u64 = 2048;
 
-pub fn check(module: &Path, allowed_symbols: &Path, registers: Registers) -> Result<()> {
+pub fn check(module: &Path, allowed_symbols: &Path, release: Release, registers: Registers) -> Result<()> {
     let bytes = fs::read(module)?;
     let file = File::parse(&*bytes)?;
     let has_model =
@@ -24,15 +25,16 @@ pub fn check(module: &Path, allowed_symbols: &Path, registers: Registers) -> Res
         "the test build, and only that, must have the PMU model"
     );
     let relocations = check_relocations(&file)?;
-    let symbols = check_symbols(&file, allowed_symbols)?;
+    let symbols = check_symbols(&file, allowed_symbols, release)?;
     let (frame, function) = largest_frame(&file)?;
     ensure!(
         frame < FRAME_MAX,
         "{function} has a stack frame of {frame} bytes; keep it under {FRAME_MAX}"
     );
     println!(
-        "{}: {relocations} relocations that kldload takes, {symbols} kernel symbols, no panic, largest stack frame {frame} bytes",
-        module.file_stem().unwrap_or_default().display()
+        "{} for FreeBSD {}: {relocations} relocations that kldload takes, {symbols} kernel symbols, no panic, largest stack frame {frame} bytes",
+        module.file_stem().unwrap_or_default().display(),
+        release.major()
     );
     Ok(())
 }
@@ -55,29 +57,34 @@ fn check_relocations(file: &File<'_>) -> Result<usize> {
     Ok(count)
 }
 
-fn check_symbols(file: &File<'_>, list: &Path) -> Result<usize> {
-    let text = fs::read_to_string(list)?;
-    let allowed: BTreeSet<&str> = text
-        .lines()
-        .filter(|line| !line.starts_with('#'))
-        .flat_map(str::split_whitespace)
+fn check_symbols(file: &File<'_>, list: &Path, release: Release) -> Result<usize> {
+    let (text, major) = (fs::read_to_string(list)?, release.major().to_string());
+    let lines = text.lines().filter(|line| !line.starts_with('#')).map(str::split_whitespace);
+    // Each symbol that this kernel has, and whether another release's lacks it.
+    let allowed: BTreeMap<&str, bool> = lines
+        .filter_map(|mut words| Some((words.next()?, words.collect::<Vec<_>>())))
+        .filter(|(_, only)| only.iter().all(|&only| only == major || only == "amd64"))
+        .map(|(name, only)| (name, only.contains(&major.as_str())))
         .collect();
-    let undefined: Vec<&str> = file
-        .symbols()
-        .filter(ObjectSymbol::is_undefined)
-        .filter_map(|symbol| symbol.name().ok())
-        .collect();
-    ensure!(
-        !undefined.contains(&"panic"),
-        "some path in the driver can panic; return an error there instead"
-    );
-    let unknown: Vec<_> = undefined.iter().filter(|name| !allowed.contains(*name)).collect();
+    let (mut unknown, mut count) = (Vec::new(), 0);
+    for symbol in file.symbols().filter(ObjectSymbol::is_undefined) {
+        let name = symbol.name()?;
+        ensure!(name != "panic", "some path in the driver can panic; return an error there instead");
+        match allowed.get(name) {
+            None => unknown.push(name),
+            Some(is_partial) => ensure!(
+                symbol.is_weak() == *is_partial,
+                "{name} must be weak (see kmod/shim/release.h) if, and only if, a release lacks it"
+            ),
+        }
+        count += 1;
+    }
     ensure!(
         unknown.is_empty(),
-        "the module needs {unknown:?}; if FreeBSD's GENERIC kernel has them, add them to {}",
+        "the module needs {unknown:?}; if FreeBSD {major}'s GENERIC kernel has them, add them to {}",
         list.display()
     );
-    Ok(undefined.len())
+    Ok(count)
 }
 
 /// Reads `.stack_sizes`, whose entries are a function's address and a ULEB128 size.

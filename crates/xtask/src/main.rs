@@ -10,6 +10,7 @@ mod install;
 mod layers;
 mod module;
 mod programs;
+mod release;
 mod toolchain;
 mod vm;
 
@@ -19,12 +20,15 @@ use anyhow::Result;
 use clap::Command;
 
 use crate::module::Registers;
+use crate::release::Release;
 use crate::toolchain::Toolchain;
 
 fn freebsd(tools: &Toolchain) -> Result<()> {
     abi::check(tools)?;
     headers::check(tools)?;
     module::build_driver(tools, Registers::Real)?;
+    let oldest = tools.out.join(format!("{}/hwpmc.ko", Release::OLDEST.major()));
+    std::fs::copy(oldest, tools.out.join("hwpmc.ko"))?;
     programs::build_tools(tools)?;
     c_library::build(tools)?;
     println!("built hwpmc.ko, pmcstat, pmccontrol and libpmc in {}", tools.out.display());

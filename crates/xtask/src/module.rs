@@ -1,10 +1,12 @@
 //! Building kernel modules away from FreeBSD.
 
-use std::path::PathBuf;
+use std::fs;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
 use crate::inspect;
+use crate::release::Release;
 use crate::toolchain::{CLANG_REMEDY, Toolchain, llvm, run};
 
 /// What FreeBSD's own makefiles give a module that is built apart from a kernel.
@@ -12,21 +14,34 @@ const KERNEL_FLAGS: &str = "-O2 -D_KERNEL -DKLD_MODULE -DSMP -DMAC -DVIMAGE -ffr
     -fno-common -fno-strict-aliasing -fwrapv -mcmodel=kernel -mno-red-zone -mgeneral-regs-only \
     -fno-omit-frame-pointer -fno-asynchronous-unwind-tables -fno-stack-protector -fno-addrsig";
 
-fn compile(tools: &Toolchain, source: &str) -> Result<PathBuf> {
-    let object = tools.work.join(source.replace('/', "-")).with_extension("o");
-    let mut clang = tools.clang();
-    // The kernel's build generates this header. The shim uses nothing from it.
-    std::fs::write(tools.work.join("vnode_if.h"), "")?;
-    clang.arg("-iquote").arg(&tools.work);
+/// Modules, each with its name in a guest, which is its release's number and its file's name.
+pub type Modules = Vec<(String, PathBuf)>;
+
+fn compile(tools: &Toolchain, release: Release, source: &Path) -> Result<PathBuf> {
+    let directory = tools.work.join(release.major().to_string());
+    fs::create_dir_all(&directory)?;
+    let object = directory.join(source.file_name().unwrap_or_default()).with_extension("o");
+    let mut clang = tools.clang(release);
+    for headers in ["kmod/shim", "kmod/stand-ins"] {
+        clang.arg("-iquote").arg(tools.root.join(headers));
+    }
+    clang.args(KERNEL_FLAGS.split_whitespace());
     // Concurrency Kit's headers are the host's.
-    clang.args(KERNEL_FLAGS.split_whitespace()).args([
-        "-fstack-size-section",
-        "-idirafter",
-        "/usr/include",
-        "-c",
-    ]);
-    run(clang.arg(tools.root.join(source)).arg("-o").arg(&object), CLANG_REMEDY)?;
+    clang.args(["-fstack-size-section", "-idirafter", "/usr/include", "-c"]);
+    run(clang.arg(source).arg("-o").arg(&object), CLANG_REMEDY)?;
     Ok(object)
+}
+
+fn shim_sources(tools: &Toolchain) -> Result<Vec<PathBuf>> {
+    let mut sources = Vec::new();
+    for directory in ["kmod/shim", "kmod/shim/amd64"] {
+        for entry in fs::read_dir(tools.root.join(directory))? {
+            sources.push(entry?.path());
+        }
+    }
+    sources.retain(|path| path.extension() == Some("c".as_ref()));
+    sources.sort();
+    Ok(sources)
 }
 
 fn link(objects: &[PathBuf], module: PathBuf) -> Result<PathBuf> {
@@ -43,8 +58,8 @@ pub enum Registers {
     Model,
 }
 
-/// Builds `hwpmc.ko` or its test build, and checks it.
-pub fn build_driver(tools: &Toolchain, registers: Registers) -> Result<PathBuf> {
+/// Builds `hwpmc.ko` or its test build for each release, and checks it. Only the shim differs.
+pub fn build_driver(tools: &Toolchain, registers: Registers) -> Result<Modules> {
     let (name, features, directory) = match registers {
         Registers::Real => ("hwpmc", "--features=", &tools.out),
         Registers::Model => ("hwpmc-model", "--features=model", &tools.work),
@@ -55,19 +70,27 @@ pub fn build_driver(tools: &Toolchain, registers: Registers) -> Result<PathBuf> 
     cargo.args([features, "--", "-Zemit-stack-sizes", &format!("--emit=obj={}", driver.display())]);
     run(&mut cargo, "it needs `rustup component add rust-src`")?;
 
-    let mut objects = vec![driver];
-    for source in ["mappings", "module", "page", "process", "services", "stack", "store", "writer"]
-    {
-        objects.push(compile(tools, &format!("kmod/shim/{source}.c"))?);
-    }
-    let module = link(&objects, tools.work.join(name).with_extension("unchecked"))?;
-    inspect::check(&module, &tools.root.join("kmod/kernel-symbols.txt"), registers)?;
-    let checked = directory.join(name).with_extension("ko");
-    std::fs::rename(module, &checked)?;
-    Ok(checked)
+    let build = |release: Release| {
+        let mut objects = vec![driver.clone()];
+        for source in shim_sources(tools)? {
+            objects.push(compile(tools, release, &source)?);
+        }
+        let name = format!("{}/{name}.ko", release.major());
+        let module = link(&objects, tools.work.join(&name).with_extension("unchecked"))?;
+        inspect::check(&module, &tools.root.join("kmod/kernel-symbols.txt"), release, registers)?;
+        fs::create_dir_all(directory.join(release.major().to_string()))?;
+        fs::rename(module, directory.join(&name))?;
+        Ok((name.clone(), directory.join(name)))
+    };
+    Release::ALL.into_iter().map(build).collect()
 }
 
-/// Builds the guest tests' own module.
-pub fn build_test_module(tools: &Toolchain) -> Result<PathBuf> {
-    link(&[compile(tools, "tests/module/pmctest.c")?], tools.work.join("pmctest.ko"))
+/// Builds the guest tests' own module for each release.
+pub fn build_test_module(tools: &Toolchain) -> Result<Modules> {
+    let build = |release: Release| {
+        let object = compile(tools, release, &tools.root.join("tests/module/pmctest.c"))?;
+        let name = format!("{}/pmctest.ko", release.major());
+        Ok((name.clone(), link(&[object], tools.work.join(name))?))
+    };
+    Release::ALL.into_iter().map(build).collect()
 }

@@ -1,10 +1,13 @@
 //! The programs and headers that a cross build needs.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
+
+use crate::release::Release;
 
 pub struct Toolchain {
     /// The workspace.
@@ -13,7 +16,8 @@ pub struct Toolchain {
     pub out: PathBuf,
     /// Where intermediate files go.
     pub work: PathBuf,
-    headers: PathBuf,
+    /// Those of each major release.
+    headers: BTreeMap<u32, PathBuf>,
 }
 
 /// Runs a command, and returns its output. Its error output goes to ours.
@@ -39,27 +43,18 @@ impl Toolchain {
         let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize()?;
         let (out, work) = (root.join("target/freebsd"), root.join("target/freebsd-work"));
         fs::create_dir_all(&out).and_then(|()| fs::create_dir_all(&work))?;
-        let zig = run(
-            Command::new("python3").args(["-c", "import ziglang; print(ziglang.__path__[0])"]),
-            "FreeBSD's headers come from `pip install ziglang==0.15.2`",
-        )?;
-        Ok(Self { root, out, work, headers: Path::new(zig.trim()).join("lib/libc/include") })
+        let headers = Release::ALL.map(|release| Ok((release.major(), release.headers(&work)?)));
+        Ok(Self { headers: headers.into_iter().collect::<Result<_>>()?, root, out, work })
     }
 
-    /// Clang, with FreeBSD 14's headers.
-    pub fn clang(&self) -> Command {
+    /// Clang, with a release's headers.
+    pub fn clang(&self, release: Release) -> Command {
         let mut clang = llvm("CLANG", "clang");
-        clang.args([
-            "--target=x86_64-unknown-freebsd14",
-            "-nostdinc",
-            "-Wall",
-            "-Wextra",
-            "-Werror",
-        ]);
-        // A module loads into a kernel of its own version or any later 14.
-        clang.args(["-Wno-unused-parameter", "-D__FreeBSD_version=1402000"]);
+        clang.arg(format!("--target=x86_64-unknown-freebsd{}", release.major()));
+        clang.arg(format!("-D__FreeBSD_version={}", release.version));
+        clang.args("-nostdinc -Wall -Wextra -Werror -Wno-unused-parameter".split(' '));
         for directory in ["x86_64-freebsd-none", "generic-freebsd"] {
-            clang.arg("-isystem").arg(self.headers.join(directory));
+            clang.arg("-isystem").arg(self.headers[&release.major()].join(directory));
         }
         clang
     }

@@ -30,7 +30,7 @@ type Side = (Option<&'static str>, &'static str);
 pub fn prepare(system: System) -> Result<Booter> {
     let tools = Toolchain::find()?;
     let mut files = programs::build(&tools, "--release --package pmc-bench --bin guest")?;
-    files.push(("hwpmc.ko".into(), module::build_driver(&tools, module::Registers::Real)?));
+    files.extend(module::build_driver(&tools, module::Registers::Real)?);
     Booter::new(&tools, system, files)
 }
 

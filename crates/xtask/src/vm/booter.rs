@@ -13,6 +13,8 @@ pub struct Booter {
     system: System,
     disk: PathBuf,
     payload: PathBuf,
+    /// Whether the guest is to have five levels of paging.
+    pub la57: bool,
 }
 
 impl Booter {
@@ -29,18 +31,23 @@ impl Booter {
         // The guest's tar reads whole blocks.
         let file = archive.into_inner()?;
         file.set_len(file.metadata()?.len().next_multiple_of(1 << 20))?;
-        Ok(Self { disk: system.disk(&tools.work)?, system, payload })
+        Ok(Self { disk: system.disk(&tools.work)?, system, payload, la57: false })
     }
 
-    /// Boots to a shell beside the files. With `echo`, all that the guest prints is copied to our output.
+    /// Boots to a shell beside the files, and the modules for its release. With `echo`, all that
+    /// the guest prints is copied to our output.
     pub fn boot(&self, cpus: Cpus, echo: bool) -> Result<Console> {
-        let mut console = self.system.boot(&self.disk, &self.payload, cpus, echo)?;
+        let mut console = self.system.boot(&self.disk, &self.payload, cpus, self.la57, echo)?;
         console.shell(
             "mount -t tmpfs tmpfs /tmp && mkdir /tmp/bin && cd /tmp/bin && tar -xf /dev/vtbd1",
         )?;
         console.shell(
             "export PATH=/sbin:/bin:/usr/sbin:/usr/bin PMC_TEST_BIN=/tmp/bin PMC_TEST_GUEST=1",
         )?;
+        console.shell("cp $(($(sysctl -n kern.osreldate) / 100000))/*.ko .")?;
+        if self.la57 {
+            console.shell("test $(sysctl -n vm.pmap.la57) = 1")?;
+        }
         Ok(console)
     }
 }

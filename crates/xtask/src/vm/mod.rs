@@ -11,6 +11,7 @@ use clap::{Arg, ArgAction, ArgGroup, ArgMatches, Command};
 
 pub use self::booter::Booter;
 pub use self::qemu::{Cpus, System};
+use crate::release::Release;
 use crate::toolchain::Toolchain;
 use crate::{c_library, module, programs};
 
@@ -76,7 +77,7 @@ const RUNS: &[Run] = &[
 
 pub fn command() -> Command {
     Command::new("vm")
-        .about("Boot a FreeBSD 14 under QEMU, and test our module and stock's in it")
+        .about("Boot a FreeBSD under QEMU, and test our module and stock's in it")
         .args(System::arguments())
         .group(ArgGroup::new("system").args(["image", "kernel"]).required(true))
         .arg(
@@ -85,6 +86,12 @@ pub fn command() -> Command {
                 .action(ArgAction::Append)
                 .value_parser(RUNS.iter().map(|run| run.name).collect::<Vec<_>>())
                 .help("Do only this run"),
+        )
+        .arg(
+            Arg::new("la57")
+                .long("la57")
+                .action(ArgAction::SetTrue)
+                .help("Give the CPUs five levels of paging, which FreeBSD uses from 15 on"),
         )
         .arg(
             Arg::new("shell")
@@ -99,17 +106,19 @@ pub struct Guest {
     system: System,
     only: Vec<String>,
     shell: Option<String>,
+    la57: bool,
 }
 
 impl Guest {
     pub fn from_matches(matches: &ArgMatches) -> Result<Self> {
         let system = System::from_matches(matches)?.context("no guest was given")?;
         let only = matches.get_many("only").into_iter().flatten().cloned().collect();
-        Ok(Self { system, only, shell: matches.get_one("shell").cloned() })
+        Ok(Self { system, only, shell: matches.get_one("shell").cloned(), la57: matches.get_flag("la57") })
     }
 
     pub fn test(self, tools: &Toolchain) -> Result<()> {
-        let booter = Booter::new(tools, self.system, payload(tools)?)?;
+        let mut booter = Booter::new(tools, self.system, payload(tools)?)?;
+        booter.la57 = self.la57;
         let session = |cpus, commands: &[&str], is_ours: bool| {
             let mut console = booter.boot(cpus, true)?;
             console.shell("sysctl kern.version kern.elf64.aslr.enable=0; sysctl debug.witness.watch kern.features.invariants; :")?;
@@ -148,12 +157,12 @@ impl Guest {
 fn payload(tools: &Toolchain) -> Result<Vec<(String, PathBuf)>> {
     let mut files = programs::build_tests(tools)?;
     files.extend(c_library::build_tests(tools)?);
-    files.push(("pmctest.ko".into(), module::build_test_module(tools)?));
-    files.push(("hwpmc-model.ko".into(), module::build_driver(tools, module::Registers::Model)?));
+    files.extend(module::build_test_module(tools)?);
+    files.extend(module::build_driver(tools, module::Registers::Model)?);
     files.extend(programs::build_split(tools)?);
     files.push(("linux.log".into(), programs::log_on_this_machine(tools)?));
-    files.extend(
-        ["hwpmc.ko", "pmcstat", "pmccontrol"].map(|name| (name.into(), tools.out.join(name))),
-    );
+    let modules = Release::ALL.map(|release| format!("{}/hwpmc.ko", release.major()));
+    let built = modules.into_iter().chain(["pmcstat".into(), "pmccontrol".into()]);
+    files.extend(built.map(|name| (name.clone(), tools.out.join(name))));
     Ok(files)
 }

@@ -75,14 +75,15 @@ impl System {
         }
     }
 
-    pub fn boot(&self, disk: &Path, payload: &Path, cpus: Cpus, echo: bool) -> Result<Console> {
+    pub fn boot(&self, disk: &Path, payload: &Path, cpus: Cpus, la57: bool, echo: bool) -> Result<Console> {
         let mut qemu = Command::new("qemu-system-x86_64");
         qemu.args("-accel tcg -m 2G -nic none -no-reboot -nographic -monitor none".split(' '));
         qemu.args(match cpus {
-            Cpus::Two => &["-smp", "2"][..],
-            Cpus::TwoIsolated => &["-smp", "2", "-cpu", "qemu64,vendor=GenuineIntel"],
-            Cpus::OneCountingInstructions => &["-icount", "shift=0,sleep=off"],
+            Cpus::Two | Cpus::TwoIsolated => ["-smp", "2"],
+            Cpus::OneCountingInstructions => ["-icount", "shift=0,sleep=off"],
         });
+        let vendor = if matches!(cpus, Cpus::TwoIsolated) { ",vendor=GenuineIntel" } else { "" };
+        qemu.args(["-cpu", &format!("qemu64{vendor}{}", if la57 { ",la57=on" } else { "" })]);
         qemu.args(["-drive", &drive(disk)?, "-drive", &drive(payload)?]);
         if let Self::Direct { kernel, .. } = self {
             qemu.arg("-kernel")

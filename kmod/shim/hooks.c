@@ -1,0 +1,157 @@
+/* The kernel's calls to the driver: its hwpmc hook and its event handlers. */
+
+#include "shim.h"
+
+#include <sys/epoch.h>
+#include <sys/eventhandler.h>
+#include <sys/linker.h>
+#include <sys/smp.h>
+
+/* The threads in the mmap(2) and exec hooks, which sleep with no lock held. */
+static u_int sleepers;
+static eventhandler_tag fork_tag, exit_tag, unload_tag;
+
+/*
+ * The kernel holds pmc_sx exclusively around this.  The hook reads files and
+ * waits for a log's reader, with which one user could hold up others' execs.
+ */
+static void
+on_exec(struct proc *p, const struct pmckern_procexec *exec)
+{
+	atomic_add_int(&sleepers, 1);
+	sx_xunlock(&pmc_sx);
+	hwpmc_rs_exec(p, PMC_PROC_IS_USING_PMCS(p),
+	    exec->pm_credentialschanged != 0 && (p->p_flag & P_SUGID) != 0,
+	    exec->pm_baseaddr, exec->pm_dynaddr);
+	sx_xlock(&pmc_sx);
+	atomic_subtract_int(&sleepers, 1);
+}
+
+/*
+ * ULE reports no switch-in for a thread's first run, so td_pmcpend asks for a
+ * call on its way to user mode.  Unlike an AST's, that call is made inside an
+ * epoch, which lets an unload wait for it.
+ */
+static int
+on_hook(struct thread *td, int function, void *argument)
+{
+	struct pmckern_soft *event = argument;
+	struct pmckern_map_in *mapped = argument;
+	struct pmckern_map_out *unmapped = argument;
+	struct hwpmc_frame frame;
+
+	switch (function) {
+	case PMC_FN_CSW_IN:
+		hwpmc_rs_switch_in(curcpu);
+		break;
+	case PMC_FN_CSW_OUT:
+		hwpmc_rs_switch_out(curcpu);
+		break;
+	case PMC_FN_SOFT_SAMPLING:
+		frame = hwpmc_frame(event->pm_tf);
+		hwpmc_rs_software_event(curcpu, event->pm_ev, &frame);
+		break;
+	case PMC_FN_DO_SAMPLES:
+		hwpmc_rs_tick();
+		break;
+	case PMC_FN_THR_CREATE:
+		atomic_store_int(&td->td_pmcpend, 1);
+		break;
+	case PMC_FN_THR_USERRET:
+		atomic_store_int(&td->td_pmcpend, 0);
+		hwpmc_rs_first_run();
+		hwpmc_rs_after_interrupt();
+		break;
+	case PMC_FN_USER_CALLCHAIN:
+		td->td_pflags &= ~TDP_CALLCHAIN;
+		hwpmc_rs_after_interrupt();
+		break;
+	case PMC_FN_THR_EXIT:
+		atomic_store_int(&td->td_pmcpend, 0);
+		hwpmc_rs_thread_exit(curcpu);
+		break;
+	case PMC_FN_PROCESS_EXEC:
+		on_exec(td->td_proc, argument);
+		break;
+	case PMC_FN_MMAP:
+		atomic_add_int(&sleepers, 1);
+		hwpmc_rs_mapped(td->td_proc, mapped->pm_address);
+		atomic_subtract_int(&sleepers, 1);
+		break;
+	case PMC_FN_MUNMAP:
+		hwpmc_rs_unmapped(unmapped->pm_address,
+		    unmapped->pm_address + unmapped->pm_size);
+		break;
+	}
+	return (0);
+}
+
+/*
+ * An NMI from user mode ends in the hook if the thread has this flag.  One in
+ * the kernel must leave the flags alone, and waits for the way to user mode.
+ */
+void
+hwpmc_call_after_interrupt(bool from_user)
+{
+	if (from_user)
+		curthread->td_pflags |= TDP_CALLCHAIN;
+	else
+		atomic_store_int(&curthread->td_pmcpend, 1);
+}
+
+static void
+on_fork(void *context __unused, struct proc *parent,
+    struct proc *child, int flags __unused)
+{
+	/* Whoever makes a kernel process does so on behalf of process 0. */
+	if (parent == curproc)
+		hwpmc_rs_fork(child);
+}
+
+static void
+on_exit(void *context __unused, struct proc *p __unused)
+{
+	hwpmc_rs_exit();
+}
+
+static void
+on_unload_try(void *context __unused, struct linker_file *file, int *error)
+{
+	if (!hwpmc_rs_may_unload((uintptr_t)file->address, file->size))
+		*error = EBUSY;
+}
+
+void
+hwpmc_hooks_add(void)
+{
+	fork_tag = EVENTHANDLER_REGISTER(process_fork, on_fork, NULL,
+	    EVENTHANDLER_PRI_ANY);
+	exit_tag = EVENTHANDLER_REGISTER(process_exit, on_exit, NULL,
+	    EVENTHANDLER_PRI_ANY);
+	unload_tag = EVENTHANDLER_REGISTER(kld_unload_try, on_unload_try, NULL,
+	    EVENTHANDLER_PRI_ANY);
+	sx_xlock(&pmc_sx);
+	pmc_hook = on_hook;
+	sx_xunlock(&pmc_sx);
+	hwpmc_interrupt_add();
+}
+
+/* Returns once no thread is in a hook that the kernel lets us wait for. */
+void
+hwpmc_hooks_remove(void)
+{
+	hwpmc_interrupt_remove();
+	sx_xlock(&pmc_sx);
+	pmc_hook = NULL;
+	sx_xunlock(&pmc_sx);
+	EVENTHANDLER_DEREGISTER(process_fork, fork_tag);
+	EVENTHANDLER_DEREGISTER(process_exit, exit_tag);
+	EVENTHANDLER_DEREGISTER(kld_unload_try, unload_tag);
+	while (atomic_load_int(&sleepers) != 0)
+		hwpmc_sleep_tick();
+	/* The last exec has left the module when it lets go of this. */
+	sx_xlock(&pmc_sx);
+	sx_xunlock(&pmc_sx);
+	epoch_wait_preempt(global_epoch_preempt);
+	smp_rendezvous(NULL, NULL, NULL, NULL);
+}
