@@ -22,6 +22,16 @@
 #endif
 
 #ifdef __amd64__
+#include <sys/bus.h>
+
+#include <vm/vm.h>
+#include <vm/pmap.h>
+
+#include <machine/intr_machdep.h>
+#include <machine/md_var.h>
+
+#include <x86/apicvar.h>
+
 #if __FreeBSD_version >= 1500000
 /* The direct map's address depends on the levels of paging. */
 #pragma weak kva_layout

@@ -45,6 +45,7 @@ unsafe extern "C" fn hwpmc_rs_load() -> c_int {
         Ok(driver) => driver,
         Err(refusal) => return errno(refusal),
     };
+    crate::console::list_classes(&driver);
     publish(driver.identity.name.text());
     shim::hwpmc_basefreq.store(driver.base_mhz().unwrap_or(0), Ordering::Relaxed);
     // SAFETY: nothing is registered yet, as `Loaded`'s invariant asks. The hooks come first, so
@@ -52,7 +53,11 @@ unsafe extern "C" fn hwpmc_rs_load() -> c_int {
     unsafe {
         *LOADED.0.get() = Some(driver);
         shim::hwpmc_hooks_add();
-        let error = shim::hwpmc_syscall_add();
+        shim::hwpmc_statistics_add();
+        let error = match shim::hwpmc_power_add() {
+            0 => shim::hwpmc_syscall_add(),
+            error => error,
+        };
         if error != 0 {
             tear_down(cx);
         }
@@ -82,10 +87,13 @@ unsafe extern "C" fn hwpmc_rs_unload() {
 /// # Safety
 /// The hooks must be registered, and the system call must not be.
 unsafe fn tear_down(cx: &mut Sleepable) {
+    // SAFETY: the thread may sleep.
+    unsafe { shim::hwpmc_power_remove() };
     with_driver(|driver| driver.shut_down(cx));
     // SAFETY: the caller says that the hooks are registered. Once they are gone, `Loaded`'s
     // invariant allows the write.
     unsafe {
+        shim::hwpmc_statistics_remove();
         shim::hwpmc_hooks_remove();
         outlast_preempted_threads(cx);
         *LOADED.0.get() = None;
@@ -105,6 +113,21 @@ fn outlast_preempted_threads(_: &mut Sleepable) {
             && shim::hwpmc_any_preempted_since(since)
         {}
     }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn hwpmc_rs_suspend() {
+    // SAFETY: a device's methods may sleep.
+    let cx = &mut unsafe { Sleepable::new() };
+    with_driver(|driver| driver.suspend(cx));
+    #[cfg(feature = "model")]
+    crate::model::lose_power(cx);
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn hwpmc_rs_resume() {
+    // SAFETY: a device's methods may sleep.
+    with_driver(|driver| driver.resume(&mut unsafe { Sleepable::new() }));
 }
 
 #[unsafe(no_mangle)]
@@ -159,7 +182,7 @@ unsafe extern "C" fn hwpmc_rs_software_event(cpu: u32, code: u32, frame: &shim::
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn hwpmc_rs_interrupt(cpu: u32, frame: &shim::Frame) -> bool {
-    // SAFETY: the kernel calls `pmc_intr` from its NMI handler.
+    // SAFETY: the shim calls this from the overflow interrupt.
     let (nmi, place) = (&unsafe { Pmi::new(cpu) }, frame.into());
     #[cfg(feature = "model")]
     let Some(place) = crate::model::interrupts::arrive(nmi, place) else { return true };

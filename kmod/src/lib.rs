@@ -6,6 +6,7 @@
 #![cfg(target_arch = "x86_64")]
 #![deny(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod console;
 mod entry;
 mod kernel;
 #[cfg(feature = "model")]

@@ -118,12 +118,24 @@ fn set_masked(cpu: &Pinned, masked: bool) {
     with_model(cpu, |model| Some(&mut model.pmu).map(|pmu| pmu.set_interrupt_masked(masked)));
 }
 
-pub fn enable_overflow_interrupts(cx: &mut Sleepable, enabled: bool) {
+pub fn enable_overflow_interrupts(cx: &mut Sleepable, enabled: bool) -> bool {
     FreeBsd::cross_call(cx, &active_cpus::<FreeBsd>(), &|irq| set_masked(irq, !enabled));
+    enabled
 }
 
 pub fn unmask_overflow_interrupt(cpu: &Pinned) {
     set_masked(cpu, false);
+}
+
+/// Has each CPU forget its registers, as it does while the machine sleeps.
+pub fn lose_power(cx: &mut Sleepable) {
+    FreeBsd::cross_call(cx, &active_cpus::<FreeBsd>(), &|irq| {
+        with_model(irq, |Modelled { pmu, has_faulted }| {
+            *has_faulted |= pmu.violation().is_some();
+            *pmu = at_reset(irq.cpu());
+            Some(())
+        });
+    });
 }
 
 #[inline(never)]

@@ -133,8 +133,8 @@ unsafe impl Recording for FreeBsd {
         unsafe { peek(address, &mut word) }.then_some(word)
     }
 
-    fn enable_overflow_interrupts(cx: &mut Sleepable, enabled: bool) {
-        crate::registers::enable_overflow_interrupts(cx, enabled);
+    fn enable_overflow_interrupts(cx: &mut Sleepable, enabled: bool) -> bool {
+        crate::registers::enable_overflow_interrupts(cx, enabled)
     }
 
     fn unmask_overflow_interrupt(cpu: &Pinned) {

@@ -12,25 +12,18 @@ use crate::FreeBsd;
 unsafe extern "C" {
     fn rdmsr_safe(msr: u32, value: *mut u64) -> c_int;
     fn wrmsr_safe(msr: u32, value: u64) -> c_int;
-    fn lapic_enable_pmc() -> c_int;
-    fn lapic_disable_pmc();
-    fn lapic_reenable_pmc();
+    fn hwpmc_interrupt_enable(wanted: bool) -> bool;
+    fn hwpmc_interrupt_unmask();
 }
 
-pub fn enable_overflow_interrupts(_: &mut Sleepable, enabled: bool) {
-    // SAFETY: interrupts are on, as their rendezvous needs.
-    unsafe {
-        if enabled {
-            lapic_enable_pmc();
-        } else {
-            lapic_disable_pmc();
-        }
-    }
+pub fn enable_overflow_interrupts(_: &mut Sleepable, enabled: bool) -> bool {
+    // SAFETY: interrupts are on, as its rendezvous needs.
+    unsafe { hwpmc_interrupt_enable(enabled) }
 }
 
 pub fn unmask_overflow_interrupt(_: &Pinned) {
     // SAFETY: it takes no lock, and changes only this CPU's local APIC.
-    unsafe { lapic_reenable_pmc() }
+    unsafe { hwpmc_interrupt_unmask() }
 }
 
 fn join(high: u32, low: u32) -> u64 {

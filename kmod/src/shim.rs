@@ -75,6 +75,10 @@ unsafe extern "C" {
     pub fn hwpmc_syscall_remove();
     pub fn hwpmc_hooks_add();
     pub fn hwpmc_hooks_remove();
+    pub fn hwpmc_statistics_add();
+    pub fn hwpmc_statistics_remove();
+    pub fn hwpmc_power_add() -> c_int;
+    pub fn hwpmc_power_remove();
 
     pub safe fn hwpmc_current_pid() -> Pid;
     pub safe fn hwpmc_pid(process: &Proc) -> Pid;

@@ -162,7 +162,7 @@ fn the_system_tsc_is_the_register_itself_and_is_shared() {
 fn what_stocks_library_sends_is_accepted() {
     let (sim, owner, faults) = boot();
     assert_eq!(owner.call(op::GETMODULEVERSION, VERSION), Ok(VERSION));
-    assert_eq!(owner.call(op::GETMODULEVERSION, VERSION + 0x10000), Err(Errno::EPROGMISMATCH));
+    assert_eq!(owner.call(op::GETMODULEVERSION, VERSION + 0x40000), Err(Errno::EPROGMISMATCH));
 
     let chained =
         owner.allocate(op::Allocate { flags: Flags::CALLCHAIN.bits(), ..faults }).unwrap();

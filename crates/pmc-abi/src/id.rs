@@ -69,6 +69,23 @@ impl Class {
     /// The energy that a package uses, in microjoules. FreeBSD's own module has no such class.
     pub const ENERGY: Self = Self(0x80);
 
+    /// FreeBSD's name for it, if it is a class that we know.
+    #[must_use]
+    pub const fn name(self) -> Option<&'static str> {
+        Some(match self {
+            Self::TSC => "TSC",
+            Self::K8 => "K8",
+            Self::IAF => "IAF",
+            Self::IAP => "IAP",
+            Self::UCF => "UCF",
+            Self::UCP => "UCP",
+            Self::SOFT => "SOFT",
+            Self::BERI => "BERI",
+            Self::ENERGY => "ENERGY",
+            _ => return None,
+        })
+    }
+
     /// What its counters belong to.
     #[must_use]
     pub const fn scope(self) -> Scope {
@@ -110,18 +127,10 @@ pub enum Scope {
 
 impl fmt::Display for Class {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match *self {
-            Self::TSC => "TSC",
-            Self::K8 => "K8",
-            Self::IAF => "IAF",
-            Self::IAP => "IAP",
-            Self::UCF => "UCF",
-            Self::UCP => "UCP",
-            Self::SOFT => "SOFT",
-            Self::BERI => "BERI",
-            Self::ENERGY => "ENERGY",
-            Self(other) => return write!(f, "{other:#x}"),
-        })
+        match self.name() {
+            Some(name) => f.pad(name),
+            None => write!(f, "{:#x}", self.0),
+        }
     }
 }
 

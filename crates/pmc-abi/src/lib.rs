@@ -12,6 +12,7 @@ mod features;
 mod flags;
 mod id;
 pub mod log;
+pub mod newer;
 pub mod op;
 mod page;
 pub mod pmu;
@@ -29,6 +30,8 @@ pub use page::{Live, ThreadPage};
 pub const MODULE_NAME: &core::ffi::CStr = c"hwpmc";
 /// The interface version, as `0xMMmmpppp`.
 pub const VERSION: u32 = 0x0A00_0000;
+/// The newest version that the driver serves, which is that of FreeBSD's main branch.
+pub const VERSION_NEWEST: u32 = 0x0A03_0000;
 /// The CPU number of a process-mode counter.
 pub const CPU_ANY: u32 = u32::MAX;
 /// The size of a row's or an event's name, with its terminating NUL.

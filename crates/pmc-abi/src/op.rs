@@ -44,6 +44,8 @@ pub const WRITELOG: u32 = 16;
 pub const CLOSELOG: u32 = 17;
 /// Takes an [`EventsHeader`], sets its count, and fills one [`EventInfo`] per event after it.
 pub const GETDYNEVENTINFO: u32 = 18;
+/// Takes a [`GetCaps`], and sets its capabilities. FreeBSD 14 and 15.0 lack it.
+pub const GETCAPS: u32 = 19;
 
 /// Sets a `u32` to [`EXTENSION_LEVEL`]. FreeBSD's own module answers `EINVAL`.
 pub const GETEXTENSIONS: u32 = 0x100;
@@ -193,6 +195,12 @@ layouts! {
         pub flags: u32,
         pub id: CounterId,
         pub value: u64,
+    }
+
+    /// `struct pmc_op_caps`.
+    pub struct GetCaps {
+        pub id: CounterId,
+        pub caps: u32,
     }
 
     /// `struct pmc_op_getmsr`.

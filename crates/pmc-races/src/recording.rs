@@ -56,8 +56,9 @@ unsafe impl Recording for Checked {
         None
     }
 
-    fn enable_overflow_interrupts(_: &mut Sleepable, enabled: bool) {
+    fn enable_overflow_interrupts(_: &mut Sleepable, enabled: bool) -> bool {
         with(|world| world.cpus.iter_mut().for_each(|cpu| cpu.pmu.set_interrupt_masked(!enabled)));
+        enabled
     }
 
     fn unmask_overflow_interrupt(cpu: &Pinned) {

@@ -45,6 +45,8 @@ pub struct Shape {
     pub cpus_per_package: u32,
     /// Whether the kernel can run virtual machines.
     pub runs_guests: bool,
+    /// Whether the interrupt controller has a line for the counters' overflows.
+    pub has_overflow_interrupt: bool,
     /// Those that are halted.
     pub halted: Vec<u32>,
     /// The seed of the scheduler's choices, or `None` for a scheduler that never preempts.
@@ -71,6 +73,7 @@ impl Shape {
             cpus,
             cpus_per_package: cpus,
             runs_guests: false,
+            has_overflow_interrupt: true,
             halted: Vec::new(),
             seed: None,
             model: Model::HiddenPmu,
@@ -177,6 +180,18 @@ impl Sim {
     #[must_use]
     pub fn tally(&self) -> Tally {
         with(|state| state.tally)
+    }
+
+    /// Suspends the machine and resumes it. It does `last_work` after the driver has been told, and
+    /// then each CPU's registers go back to what they were at boot.
+    pub fn suspend(&self, last_work: impl FnOnce()) {
+        in_kernel_thread(|cx| state::driver().suspend(cx));
+        last_work();
+        with(|state| {
+            state.energy_used.clear();
+            state.cpus.iter_mut().for_each(|cpu| cpu.pmu = cpu.at_boot.clone());
+        });
+        in_kernel_thread(|cx| state::driver().resume(cx));
     }
 
     /// Unloads the driver, and checks that it has left nothing behind.

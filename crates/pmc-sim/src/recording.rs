@@ -108,11 +108,13 @@ unsafe impl Recording for SimKernel {
         with(|state| state.thread(state.current()?).stacks.peek(ring, address))
     }
 
-    fn enable_overflow_interrupts(_: &mut Sleepable, enabled: bool) {
+    fn enable_overflow_interrupts(_: &mut Sleepable, enabled: bool) -> bool {
+        let enabled = enabled && with(|state| state.shape.has_overflow_interrupt);
         for cpu in (0..Self::cpu_count()).filter(|&cpu| Self::cpu_is_active(cpu)) {
             deliver(cpu, Ring::Kernel);
             with(|state| state.cpus[cpu as usize].pmu.set_interrupt_masked(!enabled));
         }
+        enabled
     }
 
     fn unmask_overflow_interrupt(cpu: &Pinned) {

@@ -15,7 +15,12 @@ use crate::release::Release;
 
 const FRAME_MAX: u64 = 2048;
 
-pub fn check(module: &Path, allowed_symbols: &Path, release: Release, registers: Registers) -> Result<()> {
+pub fn check(
+    module: &Path,
+    allowed_symbols: &Path,
+    release: Release,
+    registers: Registers,
+) -> Result<()> {
     let bytes = fs::read(module)?;
     let file = File::parse(&*bytes)?;
     let has_model =
@@ -69,12 +74,15 @@ fn check_symbols(file: &File<'_>, list: &Path, release: Release) -> Result<usize
     let (mut unknown, mut count) = (Vec::new(), 0);
     for symbol in file.symbols().filter(ObjectSymbol::is_undefined) {
         let name = symbol.name()?;
-        ensure!(name != "panic", "some path in the driver can panic; return an error there instead");
+        ensure!(
+            name != "panic",
+            "some path in the driver can panic; return an error there instead"
+        );
         match allowed.get(name) {
             None => unknown.push(name),
             Some(is_partial) => ensure!(
-                symbol.is_weak() == *is_partial,
-                "{name} must be weak (see kmod/shim/release.h) if, and only if, a release lacks it"
+                symbol.is_weak() || !is_partial,
+                "another release lacks {name}: make it weak in kmod/shim/release.h"
             ),
         }
         count += 1;

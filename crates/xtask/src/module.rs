@@ -22,7 +22,7 @@ fn compile(tools: &Toolchain, release: Release, source: &Path) -> Result<PathBuf
     fs::create_dir_all(&directory)?;
     let object = directory.join(source.file_name().unwrap_or_default()).with_extension("o");
     let mut clang = tools.clang(release);
-    for headers in ["kmod/shim", "kmod/stand-ins"] {
+    for headers in ["kmod/shim", "kmod/shim/stand-ins"] {
         clang.arg("-iquote").arg(tools.root.join(headers));
     }
     clang.args(KERNEL_FLAGS.split_whitespace());

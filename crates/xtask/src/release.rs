@@ -37,7 +37,8 @@ impl Release {
         let own = work.join(format!("ziglang-{}", self.ziglang));
         let headers = own.join("ziglang/lib/libc/include");
         if !headers.exists() {
-            let (mut pip, package) = (Command::new("python3"), format!("ziglang=={}", self.ziglang));
+            let (mut pip, package) =
+                (Command::new("python3"), format!("ziglang=={}", self.ziglang));
             pip.args("-m pip install --quiet --disable-pip-version-check --target".split(' '));
             let remedy = format!("FreeBSD {}'s headers come from {package}", self.major());
             run(pip.arg(&own).arg(package), &remedy)?;

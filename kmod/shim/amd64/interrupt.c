@@ -2,14 +2,6 @@
 
 #include "shim.h"
 
-#include <sys/bus.h>
-
-#include <machine/cpu.h>
-#include <machine/intr_machdep.h>
-#include <machine/md_var.h>
-
-#include <x86/apicvar.h>
-
 static bool is_enabled;
 
 static int

@@ -18,7 +18,7 @@ use pmc_tests::pages::touch;
 use pmc_tests::tool::{Ran, command, path, run};
 use pmc_tests::world::Outcome;
 
-use crate::module::{Loaded, allocations};
+use crate::module::{Loaded, allocations, console};
 
 pub const TESTS: Tests = named![
     stocks_pmcstat_samples_on_our_module,
@@ -204,7 +204,7 @@ fn an_unload_does_not_wait_for_a_stalled_reader() -> Outcome {
 
 fn unloading_while_sampling_leaves_the_console_clean() -> Outcome {
     std::fs::write("execs", "while :; do /bin/ls; done >/dev/null").unwrap();
-    let console = run("dmesg").ok().out;
+    let before = console();
     for round in 0..10 {
         let driver = Loaded::new("hwpmc");
         let lines = ["-U -S CLOCK.PROF -O all", "-d -E -W -U -P CLOCK.PROF -p page-faults -O tree"];
@@ -224,6 +224,6 @@ fn unloading_while_sampling_leaves_the_console_clean() -> Outcome {
             assert!(ran.status == Some(69) && ran.err.contains("has been unloaded"), "{ran:?}");
         }
     }
-    assert_eq!((run("dmesg").ok().out, allocations()), (console, None));
+    assert_eq!((console(), allocations()), (before, None));
     Ok(())
 }

@@ -1,6 +1,10 @@
 //! The test build of the module, which has a Skylake model in place of the registers.
 
+use std::fs::File;
+
+use libpmc::{Mode, Pmc, Request};
 use pmc_tests::harness::Tests;
+use pmc_tests::model::cause;
 use pmc_tests::named;
 use pmc_tests::tool::run;
 use pmc_tests::world::Outcome;
@@ -12,6 +16,7 @@ pub const TESTS: Tests = named![
     both_pmcstats_count_on_the_model,
     pmcstat_marks_each_estimate_with_its_share,
     a_summary_has_the_models_counts_and_ratios,
+    counts_and_samples_go_on_after_a_suspend,
     the_check_fails_on_counters_that_miss_real_instructions,
 ];
 
@@ -83,6 +88,26 @@ fn a_summary_has_the_models_counts_and_ratios() -> Outcome {
     for part in [" 123456 instructions ", " 789 branches ", " 0 branch-misses 0.00% of branches"] {
         assert!(text.contains(part) && !text.contains("in no line"), "{text}");
     }
+    Ok(())
+}
+
+/// The model forgets its registers whenever the driver's device is suspended. Events that
+/// come meanwhile are not counted, which shows that the driver was told.
+fn counts_and_samples_go_on_after_a_suspend() -> Outcome {
+    let _driver = Loaded::new("hwpmc-model");
+    let pmc = Pmc::open().unwrap();
+    let log = pmc.open_log(File::create("log").unwrap()).unwrap();
+    let sampler = Request::new("instructions", Mode::ProcessSampling).count(1000);
+    let counters = [Request::process("instructions"), sampler].map(|it| pmc.allocate(&it).unwrap());
+    counters.iter().for_each(|counter| counter.start().unwrap());
+    cause(0xC0, 1700);
+    run("devctl suspend hwpmc0").ok();
+    cause(0xC0, 50);
+    run("devctl resume hwpmc0").ok();
+    cause(0xC0, 1300);
+    assert_eq!(counters[0].read().unwrap().value, 3000);
+    drop((counters, log));
+    assert_eq!(run("/usr/sbin/pmcstat -R log").ok().out.matches("callchain").count(), 3);
     Ok(())
 }
 

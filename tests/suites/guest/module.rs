@@ -16,6 +16,8 @@ use crate::fixtures::sysctl;
 pub const TESTS: Tests = named![
     a_missing_driver_is_named,
     sysctls_describe_and_steer_the_driver,
+    the_console_is_told_of_the_classes,
+    another_releases_module_is_refused_with_both_versions,
     a_modules_own_event_is_listed_and_counted,
     the_profiling_clock_runs_while_it_is_counted,
     unloading_while_counters_run_leaves_nothing,
@@ -80,6 +82,13 @@ fn sysctls_describe_and_steer_the_driver() -> Outcome {
     let calls = pmc.statistics().unwrap().syscalls;
     assert_eq!(sysctl("kern.hwpmc.stats.syscalls"), calls.to_string());
 
+    let merges = || sysctl("kern.hwpmc.stats.merges").parse::<u64>().unwrap();
+    run("pmcstat -n 1 -S CLOCK.HARD -O log workload faults 20000").ok();
+    assert_eq!(merges(), 0, "no chain was to go on into the program");
+    run("pmcstat -U -n 1 -S CLOCK.HARD -O log workload faults 20000").ok();
+    assert!(merges() > 0);
+    assert_eq!(sysctl("kern.hwpmc.stats.overwrites"), "0");
+
     set_sysctl(c"kern.hwpmc.mincount", 77).unwrap();
     let sampler =
         pmc.allocate(&Request::new("page-faults", libpmc::Mode::ProcessSampling).count(1)).unwrap();
@@ -88,6 +97,41 @@ fn sysctls_describe_and_steer_the_driver() -> Outcome {
 
     set_sysctl(c"security.bsd.unprivileged_syspmcs", 1).unwrap();
     Ran::of(&mut command_as_nobody("./pmcstat -s page-faults ./workload")).ok();
+    Ok(())
+}
+
+/// The console's text, without the line that each load adds.
+pub fn console() -> String {
+    let text = run("dmesg").ok().out;
+    text.split_inclusive('\n').filter(|line| !line.starts_with("hwpmc: SOFT/")).collect()
+}
+
+fn the_console_is_told_of_the_classes() -> Outcome {
+    let _driver = Loaded::new("hwpmc");
+    let text = run("dmesg").ok().out;
+    let line = text.lines().last().unwrap();
+    assert!(line.starts_with("hwpmc: SOFT/16/64/0x67<INT,USR,SYS,REA,WRI> "), "{line}");
+    let classes = Pmc::open().unwrap().machine().classes.clone();
+    assert_eq!(line.split(' ').count(), 1 + classes.len(), "{line}");
+    for class in classes {
+        assert!(
+            line.contains(&format!(" {}/{}/{}/", class.class, class.rows, class.width)),
+            "{line}"
+        );
+    }
+    Ok(())
+}
+
+fn another_releases_module_is_refused_with_both_versions() -> Outcome {
+    let kernel = sysctl("kern.osreldate");
+    let other = if kernel.starts_with("14") { 15 } else { 14 };
+    assert_eq!(run(&format!("kldload ./{other}/hwpmc.ko")).status, Some(1));
+    let text = console();
+    let line = text.lines().rfind(|line| line.starts_with("hwpmc: ")).unwrap();
+    assert!(line.contains(&format!("for FreeBSD {other}.")) && line.contains(&kernel), "{line}");
+    assert!(!run("kldstat").ok().out.contains("hwpmc"));
+    let _driver = Loaded::new("hwpmc");
+    assert!(run("pmcstat -p page-faults workload faults 100").ok().total(0) > 100);
     Ok(())
 }
 
@@ -147,7 +191,7 @@ fn expect_told_of_unload(children: Vec<Child>) {
 }
 
 fn unloading_while_counters_run_leaves_nothing() -> Outcome {
-    let console = run("dmesg").ok().out;
+    let before = console();
     let driver = Loaded::new("hwpmc");
     let children = start_counting();
     let mut plain_owner = command("/usr/sbin/pmcstat -s PAGE_FAULT.WRITE").spawn().unwrap();
@@ -165,7 +209,7 @@ fn unloading_while_counters_run_leaves_nothing() -> Outcome {
         Some(SIGBUS as i32)
     );
     // The kernel reports memory that a module has leaked.
-    let added = run("dmesg").ok().out.replace(&console, "");
+    let added = console().replace(&before, "");
     assert!(
         added
             .lines()
@@ -176,7 +220,7 @@ fn unloading_while_counters_run_leaves_nothing() -> Outcome {
 }
 
 fn a_hundred_loads_and_unloads_leave_the_console_clean() -> Outcome {
-    let console = run("dmesg").ok().out;
+    let before = console();
     for round in 0..100 {
         let driver = Loaded::new("hwpmc");
         if round % 10 == 0 {
@@ -187,7 +231,7 @@ fn a_hundred_loads_and_unloads_leave_the_console_clean() -> Outcome {
             assert!(run("pmcstat -p page-faults workload faults 100").ok().total(0) > 100);
         }
     }
-    assert_eq!(run("dmesg").ok().out, console);
+    assert_eq!(console(), before);
     assert_eq!(allocations(), None);
     Ok(())
 }

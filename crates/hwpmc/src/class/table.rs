@@ -6,7 +6,7 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 use pmc_abi::rules::row_bit;
-use pmc_abi::{CLASS_MAX, Class};
+use pmc_abi::{CLASS_MAX, Caps, Class};
 
 use super::ops::{ClassInfo, ClassOps};
 use super::payload::{BranchRecords, EnergyMeter};
@@ -114,6 +114,15 @@ impl<K: Kernel> Classes<K> {
         self.entries.push(cx, Entry { ops, info, first_row: self.rows, rows, withheld })?;
         self.rows += info.rows;
         Ok(())
+    }
+
+    /// Leaves the hardware's classes to count only, on a machine with no overflow interrupt.
+    pub(crate) fn forbid_sampling(&mut self, cx: &mut Sleepable) {
+        let infos = self.entries.iter_mut().map(|entry| &mut entry.info);
+        for info in infos.filter(|it| it.class.is_hardware() && it.caps.contains(Caps::INTERRUPT)) {
+            info.caps.remove(Caps::INTERRUPT | Caps::PRECISE);
+            K::warn(cx, info.class, c"can count but not sample: there is no overflow interrupt");
+        }
     }
 
     /// The operations of `class`, if the machine has it.

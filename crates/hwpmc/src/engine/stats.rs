@@ -24,11 +24,16 @@ pub enum Statistic {
     BufferRequestsFailed,
     /// Clock ticks that moved samples from a queue to a log.
     LogSweeps,
+    /// Samples whose call chain runs from the kernel into a program.
+    Merges,
+    /// Samples that a later one replaced. Scripts written for stock read it. It stays 0, because a
+    /// full queue refuses the new sample.
+    Overwrites,
 }
 
 impl Statistic {
     /// Each one, in the order of its number.
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 10] = [
         Self::InterruptsIgnored,
         Self::InterruptsProcessed,
         Self::Syscalls,
@@ -37,6 +42,8 @@ impl Statistic {
         Self::BufferRequests,
         Self::BufferRequestsFailed,
         Self::LogSweeps,
+        Self::Merges,
+        Self::Overwrites,
     ];
 }
 

@@ -97,8 +97,8 @@ pub unsafe trait Recording {
     /// it can be read with no fault.
     fn peek(cpu: &Pinned, ring: Ring, address: u64) -> Option<u64>;
 
-    /// Lets counters raise NMIs on every CPU, or stops that.
-    fn enable_overflow_interrupts(cx: &mut Sleepable, enabled: bool);
+    /// Lets counters raise NMIs on every CPU, or stops that. Returns whether they can now.
+    fn enable_overflow_interrupts(cx: &mut Sleepable, enabled: bool) -> bool;
     /// Lets this CPU's counters raise the next one.
     fn unmask_overflow_interrupt(cpu: &Pinned);
 

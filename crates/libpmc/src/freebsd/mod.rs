@@ -51,7 +51,9 @@ impl<S: Syscall> FreeBsd<S> {
         let info = this.call(op::GETCPUINFO, op::CpuInfo::new_zeroed())?;
         this.machine.cpu_type = CpuType(info.cpu_type).to_string();
         this.machine.cpu_count = info.cpus;
+        // A class with no rows is another name for one that has some.
         this.machine.classes = (info.classes.iter().take(info.class_count as usize))
+            .filter(|class| class.rows > 0)
             .map(|it| {
                 ClassInfo::new(Class(it.class), Caps::from_bits_retain(it.caps), it.width, it.rows)
             })

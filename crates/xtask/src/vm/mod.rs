@@ -113,7 +113,12 @@ impl Guest {
     pub fn from_matches(matches: &ArgMatches) -> Result<Self> {
         let system = System::from_matches(matches)?.context("no guest was given")?;
         let only = matches.get_many("only").into_iter().flatten().cloned().collect();
-        Ok(Self { system, only, shell: matches.get_one("shell").cloned(), la57: matches.get_flag("la57") })
+        Ok(Self {
+            system,
+            only,
+            shell: matches.get_one("shell").cloned(),
+            la57: matches.get_flag("la57"),
+        })
     }
 
     pub fn test(self, tools: &Toolchain) -> Result<()> {

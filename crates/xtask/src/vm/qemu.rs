@@ -75,7 +75,14 @@ impl System {
         }
     }
 
-    pub fn boot(&self, disk: &Path, payload: &Path, cpus: Cpus, la57: bool, echo: bool) -> Result<Console> {
+    pub fn boot(
+        &self,
+        disk: &Path,
+        payload: &Path,
+        cpus: Cpus,
+        la57: bool,
+        echo: bool,
+    ) -> Result<Console> {
         let mut qemu = Command::new("qemu-system-x86_64");
         qemu.args("-accel tcg -m 2G -nic none -no-reboot -nographic -monitor none".split(' '));
         qemu.args(match cpus {

@@ -2,6 +2,7 @@
 
 mod multiplex;
 mod overflow;
+mod power;
 mod runtime;
 mod slots;
 mod switch;

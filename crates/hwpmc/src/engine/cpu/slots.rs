@@ -49,6 +49,8 @@ pub(crate) struct Slots<K: Kernel> {
     /// Which of an event's encodings is for this CPU.
     pub(super) kind: usize,
     used: Cell<u64>,
+    /// All, or none while the machine is suspended.
+    may_start: Cell<u64>,
     /// These four have the slots with each of the [`Needs`].
     multiplexed: Cell<u64>,
     narrow: Cell<u64>,
@@ -87,6 +89,7 @@ impl<K: Kernel> Slots<K> {
             slots,
             kind,
             used: zero(),
+            may_start: zero(),
             multiplexed: zero(),
             narrow: zero(),
             eager: zero(),
@@ -227,7 +230,7 @@ impl<K: Kernel> Slots<K> {
     /// slots to `keep`.
     #[inline]
     pub fn update(&self, here: &Here<'_, K>, keep: u64) {
-        let started = self.open_gates(keep);
+        let started = self.open_gates(keep & self.may_start.get());
         let live = match self.multiplexed.get() {
             0 => started,
             _ => self.scheduled(here, started),
@@ -245,6 +248,17 @@ impl<K: Kernel> Slots<K> {
         if self.needs_ticks() {
             K::want_ticks(here.irq, true);
         }
+    }
+
+    pub fn has_hardware(&self) -> bool {
+        self.may_start.get() != 0
+    }
+
+    /// Starts the counters that should run, or stops all and keeps them from starting.
+    #[inline(never)]
+    pub fn set_has_hardware(&self, here: &Here<'_, K>, has_hardware: bool) {
+        self.may_start.set(if has_hardware { u64::MAX } else { 0 });
+        self.update(here, u64::MAX);
     }
 
     /// Arms each running hardware sampler anew, which ends its throttling and reports the samples

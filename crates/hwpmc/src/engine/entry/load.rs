@@ -1,11 +1,10 @@
-//! Loading and unloading the driver.
+//! Loading and unloading the driver, and suspending and resuming it.
 
 use core::sync::atomic::AtomicBool;
-use core::sync::atomic::Ordering::Relaxed;
 
 use pmc_abi::rules::Refusal;
 
-use crate::class::{Classes, Probe};
+use crate::class::{ClassInfo, Classes, Probe};
 use crate::engine::cpu::{Cpu, Runtime};
 use crate::engine::ops::Driver;
 use crate::engine::quota::Quotas;
@@ -22,7 +21,7 @@ impl<K: Kernel> Driver<K> {
             return Err(Refusal::NoSuchCpu);
         }
         let (classes, mut numbers) = (Classes::probe::<A>(cx)?, 0..);
-        let runtime = Runtime {
+        let mut runtime = Runtime {
             cpus: PerCpu::new(cx, |cx| {
                 Cpu::new(cx, classes.site(numbers.next().unwrap_or(0)).kind())
             })?,
@@ -33,14 +32,10 @@ impl<K: Kernel> Driver<K> {
         };
         let registry =
             Registry { counters: List::new(), logs: List::new(), quotas: Quotas::new(cx)? };
-        on_cpus::<K>(cx, &active_cpus::<K>(), &|irq| {
-            for class in runtime.classes.entries() {
-                let (reserved, here) =
-                    (class.ops.cpu_init(irq), class.withheld.get(irq.cpu() as usize));
-                here.inspect(|rows| rows.reserved.store(reserved, Relaxed));
-            }
-        });
-        K::enable_overflow_interrupts(cx, true);
+        on_cpus::<K>(cx, &active_cpus::<K>(), &|irq| runtime.take_hardware(irq));
+        if !K::enable_overflow_interrupts(cx, true) {
+            runtime.classes.forbid_sampling(cx);
+        }
         Ok(Self {
             runtime,
             registry: Mutex::new(registry),
@@ -65,9 +60,28 @@ impl<K: Kernel> Driver<K> {
         });
         K::enable_overflow_interrupts(cx, false);
         on_cpus::<K>(cx, &active_cpus::<K>(), &|irq| {
+            self.runtime.give_back_hardware(irq);
             K::want_ticks(irq, false);
-            self.runtime.classes.entries().iter().rev().for_each(|class| class.ops.cpu_fini(irq));
         });
+    }
+
+    /// Pauses every counter, before the CPUs lose power. This takes no lock, because the kernel has
+    /// frozen the other threads.
+    pub fn suspend(&self, cx: &mut Sleepable) {
+        on_cpus::<K>(cx, &active_cpus::<K>(), &|irq| self.runtime.give_back_hardware(irq));
+    }
+
+    /// Lets the counters go on from their counts.
+    pub fn resume(&self, cx: &mut Sleepable) {
+        on_cpus::<K>(cx, &active_cpus::<K>(), &|irq| {
+            K::unmask_overflow_interrupt(irq);
+            self.runtime.take_hardware(irq);
+        });
+    }
+
+    /// Describes each class that the machine has.
+    pub fn class_infos(&self) -> impl Iterator<Item = &ClassInfo> {
+        self.runtime.classes.entries().iter().map(|class| &class.info)
     }
 
     /// The CPU's base frequency, if a class knows it.

@@ -3,11 +3,11 @@
 use core::mem::offset_of;
 
 use pmc_abi::op::{
-    Allocate, AllocateHybrid, AllocateThread, Attach, EventInfo, EventsHeader, GetMsr, GroupHeader,
-    Overflows, ReadWrite, Reading, RowsHeader, SetCount,
+    Allocate, AllocateHybrid, AllocateThread, Attach, EventInfo, EventsHeader, GetCaps, GetMsr,
+    GroupHeader, Overflows, ReadWrite, Reading, RowsHeader, SetCount,
 };
 use pmc_abi::rules::Refusal;
-use pmc_abi::{Class, CounterId, GROUP_MAX, NAME_MAX, VERSION, op};
+use pmc_abi::{Class, CounterId, GROUP_MAX, NAME_MAX, VERSION, VERSION_NEWEST, newer, op};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::class::Classes;
@@ -182,10 +182,15 @@ impl<K: Kernel> Driver<K> {
         match operation {
             op::GETMODULEVERSION => {
                 let callers: u32 = argument.get::<K, _>(cx)?;
-                if callers >> 16 > VERSION >> 16 {
+                if callers >> 16 > VERSION_NEWEST >> 16 {
                     return Err(Refusal::BadVersion);
                 }
-                argument.put::<K>(cx, &VERSION)
+                argument.put::<K>(cx, &VERSION.max(callers & !0xFFFF))
+            }
+            op::GETCAPS => {
+                let GetCaps { id, .. } = argument.get::<K, _>(cx)?;
+                let caps = self.caps(cx, id)?;
+                argument.put::<K>(cx, &GetCaps { id, caps })
             }
             op::GETEXTENSIONS => argument.put::<K>(cx, &op::EXTENSION_LEVEL),
             op::GETCPUINFO => argument.put::<K>(cx, &self.cpu_info()),
@@ -209,7 +214,7 @@ impl<K: Kernel> Driver<K> {
                 argument.put::<K>(cx, &Overflows { id, cpu, overflows })
             }
             op::PMCALLOCATE | op::ALLOCATENAMED | op::ALLOCATEHYBRID => {
-                let request: Allocate = argument.get::<K, _>(cx)?;
+                let request = newer::translate(argument.get::<K, _>(cx)?);
                 let mut name = [0; NAME_MAX];
                 if operation != op::PMCALLOCATE {
                     name = argument.at(size_of::<Allocate>()).get::<K, _>(cx)?;

@@ -4,7 +4,7 @@ use core::sync::atomic::Ordering;
 
 use pmc_abi::op::{ClassInfo, CpuInfo, DriverStats, RowInfo};
 use pmc_abi::rules::{Refusal, Rows};
-use pmc_abi::{CLASS_MAX, CounterId, Flags};
+use pmc_abi::{CounterId, Flags, newer};
 use zerocopy::FromZeros;
 
 use super::driver::{Driver, machine_cpus};
@@ -20,24 +20,30 @@ impl<K: Kernel> Driver<K> {
             cpu_type: self.identity.cpu_type.0,
             cpus: K::cpu_count(),
             rows: self.runtime.classes.rows(),
-            class_count: self.runtime.classes.entries().len().min(CLASS_MAX) as u32,
             ..CpuInfo::new_zeroed()
         };
-        for (to, class) in info.classes.iter_mut().zip(self.runtime.classes.entries()) {
-            let from = class.info;
-            *to = ClassInfo {
-                class: from.class.0,
-                caps: from.caps.bits(),
-                width: from.width,
-                rows: from.rows,
-            };
+        let classes = self.runtime.classes.entries().iter().map(|class| ClassInfo {
+            class: class.info.class.0,
+            caps: class.info.caps.bits(),
+            width: class.info.width,
+            rows: class.info.rows,
+        });
+        let aliases = classes.clone().filter_map(|class| newer::alias(&class));
+        for (to, class) in info.classes.iter_mut().zip(classes.chain(aliases)) {
+            *to = class;
+            info.class_count += 1;
         }
         info
     }
 
     /// A statistic's sum over all CPUs.
     pub fn statistic(&self, statistic: Statistic) -> u64 {
-        self.runtime.stats.sum(statistic)
+        match statistic {
+            Statistic::Merges => {
+                self.runtime.queues.all().map(|it| it.merges.load(Ordering::Relaxed)).sum()
+            }
+            _ => self.runtime.stats.sum(statistic),
+        }
     }
 
     pub(crate) fn driver_stats(&self) -> DriverStats {
@@ -72,6 +78,13 @@ impl<K: Kernel> Driver<K> {
             Ok(())
         })?;
         Ok(infos)
+    }
+
+    /// What one of the caller's counters can do.
+    pub(crate) fn caps(&self, cx: &mut Sleepable, id: CounterId) -> Result<u32> {
+        let class = self.callers_counter(cx, id)?.id.class();
+        let entry = self.runtime.classes.find(class).ok_or(Refusal::NoSuchCounter)?;
+        Ok(newer::reported_caps(class, entry.info.caps.bits()))
     }
 
     /// The register from which the caller can read a counter that counts the caller alone.

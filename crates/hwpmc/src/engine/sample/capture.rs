@@ -2,9 +2,9 @@
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use pmc_abi::Flags;
 use pmc_abi::log::Record;
 use pmc_abi::rules::{members, row_bit};
+use pmc_abi::{Flags, is_kernel_address};
 
 use super::callchain::{call_chain, precise_chain};
 use super::payload::WITH_SAMPLES;
@@ -91,6 +91,9 @@ impl<K: Kernel> Queue<K> {
             return;
         };
         let (pid, tid, user) = ((thread >> 32) as i32, thread as u32, packed >> 16 & 1 != 0);
+        if !user && addresses.last().is_some_and(|&root| root != 0 && !is_kernel_address(root)) {
+            self.merges.store(self.merges.load(Relaxed).wrapping_add(1), Relaxed);
+        }
         let sample =
             Record::CallChain { pid, tid, id: counter.id, cpu: irq.cpu(), user, addresses };
         let payload = counter.flags.intersects(WITH_SAMPLES).then(|| self.payload(index)).flatten();

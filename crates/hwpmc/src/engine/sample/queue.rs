@@ -47,6 +47,8 @@ pub(crate) struct Queue<K: Kernel> {
     pub with_energy: AtomicU64,
     /// Whether a counter with `Flags::ROTATES` has overflowed since the last rotation.
     pub wants_rotation: AtomicBool,
+    /// See [`Statistic::Merges`](crate::Statistic).
+    pub merges: AtomicU64,
     pub late: LateInterrupts,
     pub throttle: Throttle,
 }
@@ -80,6 +82,7 @@ impl<K: Kernel> Queue<K> {
             with_branches: AtomicU64::new(0),
             with_energy: AtomicU64::new(0),
             wants_rotation: AtomicBool::new(false),
+            merges: AtomicU64::new(0),
             late: LateInterrupts::default(),
             throttle: Throttle::new(places),
         })

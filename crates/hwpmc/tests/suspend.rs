@@ -1,0 +1,78 @@
+//! Suspend and resume, on CPUs that forget their registers while they sleep.
+
+mod common;
+
+use common::sampled::{INSTRUCTIONS, PERIOD, Sampled, every_period, shape};
+use libpmc::Request;
+use pmc_sim::Model;
+
+const MODELS: [Model; 7] = [
+    Model::Core2,
+    Model::Nehalem,
+    Model::Skylake,
+    Model::AlderLake,
+    Model::AmdLegacy,
+    Model::Zen,
+    Model::Zen4,
+];
+
+fn on_cpu_1(machine: &Sampled, event: &str) -> libpmc::Counter {
+    let counter = machine.pmc.allocate(&Request::system(event, 1)).unwrap();
+    counter.start().unwrap();
+    counter
+}
+
+#[test]
+fn counts_go_on_from_where_they_were() {
+    for model in MODELS {
+        let machine = Sampled::boot(&shape(model));
+        let counters =
+            [machine.start(&Request::process("instructions")), on_cpu_1(&machine, "instructions")];
+        for round in 1..=3 {
+            machine.target.execute(INSTRUCTIONS, 700);
+            machine.sim.suspend(|| {});
+            machine.target.execute(INSTRUCTIONS, 300);
+            let counts = counters.each_ref().map(|counter| counter.read().unwrap().value);
+            assert_eq!(counts, [1000 * round; 2], "{model:?}");
+        }
+    }
+}
+
+#[test]
+fn a_period_that_spans_the_sleep_ends_on_time() {
+    for model in MODELS {
+        let machine = Sampled::boot(&shape(model));
+        let counter = machine.start(&every_period("instructions"));
+        machine.target.execute(INSTRUCTIONS, PERIOD + 7);
+        machine.sim.suspend(|| {});
+        machine.target.execute(INSTRUCTIONS, 2 * PERIOD - 7);
+        assert_eq!(machine.figures(&counter), [3 * PERIOD, 3, 0], "{model:?}");
+    }
+}
+
+/// The thread that suspends the machine can be a target, and the clock ticks until the last moment.
+#[test]
+fn no_switch_or_tick_starts_a_counter_that_is_about_to_lose_power() {
+    for model in MODELS {
+        let machine = Sampled::boot(&shape(model));
+        let counter = machine.start(&Request::process("instructions"));
+        machine.target.execute(INSTRUCTIONS, 700);
+        machine.sim.suspend(|| {
+            machine.target.sleep();
+            machine.target.tick();
+        });
+        machine.target.execute(INSTRUCTIONS, 300);
+        assert_eq!(counter.read().unwrap().value, 1000, "{model:?}");
+    }
+}
+
+#[test]
+fn energy_has_no_leap_when_its_register_starts_again() {
+    const JOULE: u64 = 1_000_000;
+    let machine = Sampled::boot(&shape(Model::Skylake));
+    let counter = on_cpu_1(&machine, "energy-pkg");
+    machine.sim.use_energy(0, [5 * JOULE; 3]);
+    machine.sim.suspend(|| {});
+    machine.sim.use_energy(0, [2 * JOULE; 3]);
+    assert_eq!(counter.read().unwrap().value, 7 * JOULE);
+}

@@ -1,0 +1,41 @@
+//! What FreeBSD's main branch calls things that had another name here first.
+
+use crate::op::{Allocate, ClassInfo};
+use crate::{Class, ENERGY_DOMAINS, EVENT_ENERGY_FIRST, Scope};
+
+/// `PMC_CLASS_RAPL`, which counts what [`Class::ENERGY`] does.
+const RAPL: u32 = 0x19;
+/// `PMC_EV_RAPL_FIRST`. The domains are in the same order as ours.
+const EVENT_RAPL_FIRST: u32 = 0x14700;
+/// `PMC_CAP_DOMWIDE`, which tells stock's tools that one counter does for several CPUs.
+const DOMAIN_WIDE: u32 = 1 << 13;
+
+/// The same request, with our own numbers for its class and event.
+#[must_use]
+pub fn translate(request: Allocate) -> Allocate {
+    let domain = request.event.wrapping_sub(EVENT_RAPL_FIRST);
+    if request.class != RAPL || domain as usize >= ENERGY_DOMAINS {
+        return request;
+    }
+    let (event, caps) = (EVENT_ENERGY_FIRST + domain, request.caps & !DOMAIN_WIDE);
+    Allocate { class: Class::ENERGY.0, event, caps, ..request }
+}
+
+/// The entry that lists `class` under stock's number, if that differs. Stock's library offers only
+/// the classes that are listed. The entry has no rows, so that the classes' rows still add up.
+#[must_use]
+pub fn alias(class: &ClassInfo) -> Option<ClassInfo> {
+    let caps = reported_caps(Class(class.class), class.caps);
+    (Class(class.class) == Class::ENERGY).then_some(ClassInfo {
+        class: RAPL,
+        caps,
+        width: 64,
+        rows: 0,
+    })
+}
+
+/// What [`GETCAPS`](crate::op::GETCAPS) says of a counter of a class with these `caps`.
+#[must_use]
+pub fn reported_caps(class: Class, caps: u32) -> u32 {
+    if class.scope() == Scope::Cpu { caps } else { caps | DOMAIN_WIDE }
+}
