@@ -9,6 +9,7 @@ mod inspect;
 mod install;
 mod layers;
 mod module;
+mod package;
 mod programs;
 mod release;
 mod toolchain;
@@ -54,6 +55,7 @@ fn run() -> Result<()> {
             Command::new("freebsd")
                 .about("Build and check hwpmc.ko, the tools and the C library, in target/freebsd"),
         )
+        .subcommand(Command::new("package").about("Do the same, and pack it all for FreeBSD's pkg"))
         .subcommand(
             Command::new("beri")
                 .about("Compile the driver for MIPS64, and check its RDHWR instructions"),
@@ -78,5 +80,8 @@ fn run() -> Result<()> {
         return beri::check(&tools);
     }
     freebsd(&tools)?;
+    if matches.subcommand_name() == Some("package") {
+        return package::build(&tools);
+    }
     guest.map_or(Ok(()), |guest| guest.test(&tools))
 }

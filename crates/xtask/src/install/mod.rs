@@ -17,15 +17,27 @@ use crate::toolchain::run;
 
 const TOOLS: [&str; 2] = ["pmcstat", "pmccontrol"];
 
-/// Where the system's pkg-config looks, and what Rust's standard library needs when linked in.
-const PKG_CONFIG: (&str, &str) = if cfg!(target_os = "freebsd") {
-    (
-        "libdata/pkgconfig",
-        "-lexecinfo -lpthread -lm -lrt -lutil -lkvm -lmemstat -lprocstat -ldevstat",
-    )
-} else {
-    ("lib/pkgconfig", "-lpthread -lm -lrt -lutil -ldl")
-};
+/// What a build has made.
+pub struct Products {
+    /// The directory of the tools and the static library.
+    pub programs: PathBuf,
+    pub shared_library: PathBuf,
+    /// A directory of tools that can run here, to print their grammars.
+    pub programs_for_this_machine: PathBuf,
+    pub is_for_freebsd: bool,
+}
+
+impl Products {
+    /// Where the system's pkg-config looks, and what Rust's standard library needs when linked in.
+    fn pkg_config(&self) -> (&'static str, &'static str) {
+        const FREEBSD: &str =
+            "-lexecinfo -lpthread -lm -lrt -lutil -lkvm -lmemstat -lprocstat -ldevstat";
+        match self.is_for_freebsd {
+            true => ("libdata/pkgconfig", FREEBSD),
+            false => ("lib/pkgconfig", "-lpthread -lm -lrt -lutil -ldl"),
+        }
+    }
+}
 
 pub fn command() -> Command {
     let prefix = Arg::new("prefix").long("prefix").value_name("DIR").required(true);
@@ -41,9 +53,38 @@ pub fn command() -> Command {
 }
 
 /// The directory that the files go to.
-struct Tree(PathBuf);
+pub struct Tree(pub PathBuf);
 
 impl Tree {
+    /// Installs everything, for use under `prefix`.
+    pub fn fill(&self, root: &Path, prefix: &Path, products: &Products) -> Result<()> {
+        self.copy_headers(root)?;
+        self.copy(&format!("lib/{SONAME}"), 0o755, &products.shared_library)?;
+        self.link("lib/libpmc.so", SONAME)?;
+        self.copy("lib/libpmc.a", 0o644, &products.programs.join("libpmc.a"))?;
+        let (directory, libraries) = products.pkg_config();
+        let description = pkg_config(prefix, libraries)?;
+        self.put(&format!("{directory}/libpmc.pc"), 0o644, description.as_bytes())?;
+
+        let pages = root.join("docs/man");
+        self.copy("share/man/man3/pmc.3", 0o644, &pages.join("pmc.3"))?;
+        self.link("share/man/man3/pmclog.3", "pmc.3")?;
+        self.copy("share/man/man4/hwpmc.4", 0o644, &pages.join("hwpmc.4"))?;
+        for tool in TOOLS {
+            self.copy(&format!("bin/{tool}"), 0o755, &products.programs.join(tool))?;
+            let runnable = products.programs_for_this_machine.join(tool);
+            for (name, text) in manual::files(tool, &runnable, &pages)? {
+                self.put(&name, 0o644, &text)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn copy_headers(&self, root: &Path) -> Result<()> {
+        let from = root.join("crates/libpmc-c/include");
+        HEADERS.iter().try_for_each(|it| self.copy(&format!("include/{it}"), 0o644, &from.join(it)))
+    }
+
     /// Puts a new file in an old one's place, which a running program can go on using.
     fn put(&self, name: &str, mode: u32, bytes: &[u8]) -> Result<()> {
         self.make(name, |path| {
@@ -89,42 +130,28 @@ pub fn run_with(matches: &ArgMatches) -> Result<()> {
     let tree = Tree(Path::new(&staging).join(prefix.strip_prefix("/")?));
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
 
-    // These need no build, so a prefix that cannot be written is refused at once.
-    for name in HEADERS {
-        tree.copy(
-            &format!("include/{name}"),
-            0o644,
-            &root.join("crates/libpmc-c/include").join(name),
-        )?;
-    }
+    // The headers need no build, so a prefix that cannot be written is refused at once.
+    tree.copy_headers(&root)?;
     let built = build(&root, matches.get_flag("debug"))?;
-    tree.copy(&format!("lib/{SONAME}"), 0o755, &built.join("libpmc.so"))?;
-    tree.link("lib/libpmc.so", SONAME)?;
-    tree.copy("lib/libpmc.a", 0o644, &built.join("libpmc.a"))?;
-    tree.put(&format!("{}/libpmc.pc", PKG_CONFIG.0), 0o644, pkg_config(&prefix)?.as_bytes())?;
-
-    let pages = root.join("docs/man");
-    tree.copy("share/man/man3/pmc.3", 0o644, &pages.join("pmc.3"))?;
-    tree.link("share/man/man3/pmclog.3", "pmc.3")?;
-    tree.copy("share/man/man4/hwpmc.4", 0o644, &pages.join("hwpmc.4"))?;
-    for tool in TOOLS {
-        tree.copy(&format!("bin/{tool}"), 0o755, &built.join(tool))?;
-        for (name, text) in manual::files(tool, &built.join(tool), &pages)? {
-            tree.put(&name, 0o644, &text)?;
-        }
-    }
+    let products = Products {
+        programs: built.clone(),
+        shared_library: built.join("libpmc.so"),
+        programs_for_this_machine: built,
+        is_for_freebsd: cfg!(target_os = "freebsd"),
+    };
+    tree.fill(&root, &prefix, &products)?;
 
     println!("installed pmcstat, pmccontrol, libpmc and their manuals in {}", tree.0.display());
     let (bin, path) = (prefix.join("bin"), env::var_os("PATH").unwrap_or_default());
     if !env::split_paths(&path).any(|directory| directory == bin) {
         println!("add {} to PATH", bin.display());
     }
-    println!("for C, set PKG_CONFIG_PATH={}", prefix.join(PKG_CONFIG.0).display());
+    println!("for C, set PKG_CONFIG_PATH={}", prefix.join(products.pkg_config().0).display());
     Ok(())
 }
 
 /// Returns the directory that has what was built.
-fn build(root: &Path, debug: bool) -> Result<PathBuf> {
+pub fn build(root: &Path, debug: bool) -> Result<PathBuf> {
     let mut cargo = process::Command::new(env!("CARGO"));
     cargo.current_dir(root).args(["build", "--message-format", "json-render-diagnostics"]);
     cargo.args(["--profile", if debug { "dev" } else { "release" }, "--package", "libpmc-c"]);
@@ -136,7 +163,7 @@ fn build(root: &Path, debug: bool) -> Result<PathBuf> {
     run(&mut cargo, "see above")?.lines().find_map(directory).context("cargo built no program")
 }
 
-fn pkg_config(prefix: &Path) -> Result<String> {
+fn pkg_config(prefix: &Path, libraries: &str) -> Result<String> {
     let text = prefix.to_str().context("the prefix is not UTF-8")?;
     let escape = |c: char| if " \t\\\"'#".contains(c) { format!("\\{c}") } else { c.into() };
     let escaped: String = text.chars().map(escape).collect();
@@ -145,8 +172,7 @@ fn pkg_config(prefix: &Path) -> Result<String> {
     Ok(format!(
         "prefix={escaped}\nlibdir=${{prefix}}/lib\n\nName: libpmc\n\
          Description: Performance counters: pmc(3) and pmclog(3)\nVersion: {}\n\
-         Cflags: -I${{prefix}}/include\nLibs: -L${{libdir}}{search} -lpmc\nLibs.private: {}\n",
+         Cflags: -I${{prefix}}/include\nLibs: -L${{libdir}}{search} -lpmc\nLibs.private: {libraries}\n",
         env!("CARGO_PKG_VERSION"),
-        PKG_CONFIG.1,
     ))
 }
