@@ -301,7 +301,7 @@ fn with_no_overflow_interrupt_the_hardware_counts_and_refuses_to_sample() {
     let machine = Sampled::boot(&Shape { has_overflow_interrupt: false, ..shape(Model::Zen) });
     assert!(machine.sim.console().concat().contains("can count but not sample"));
     assert!(machine.pmc.allocate(&every_period("instructions")).is_err());
-    assert!(machine.pmc.allocate(&every_period("CLOCK.HARD")).is_ok());
+    assert!(machine.pmc.allocate(&every_period("PAGE_FAULT.ALL")).is_ok());
     let counter = machine.start(&Request::process("instructions"));
     machine.target.execute(INSTRUCTIONS, 123);
     assert_eq!(counter.read().unwrap().value, 123);

@@ -3,8 +3,9 @@
 mod common;
 
 use common::sampled::{INSTRUCTIONS, PERIOD, Sampled, every_period, shape};
-use libpmc::Request;
-use pmc_sim::Model;
+use libpmc::{Flags, Request};
+use pmc_sim::{Branch, Model};
+use pmclog::Record;
 
 const MODELS: [Model; 7] = [
     Model::Core2,
@@ -47,6 +48,27 @@ fn a_period_that_spans_the_sleep_ends_on_time() {
         machine.sim.suspend(|| {});
         machine.target.execute(INSTRUCTIONS, 2 * PERIOD - 7);
         assert_eq!(machine.figures(&counter), [3 * PERIOD, 3, 0], "{model:?}");
+    }
+}
+
+#[test]
+fn precise_samples_and_branch_stacks_go_on() {
+    const CAUSE: u64 = 0x20_1000;
+    for model in [Model::Haswell, Model::Skylake, Model::AlderLake] {
+        let machine = Sampled::boot(&shape(model));
+        let _counter = machine.start(&every_period("instructions,precise").flags(Flags::BRANCHES));
+        for to in [CAUSE - 8, CAUSE - 4] {
+            machine.target.branch(Branch { from: 0x20_0000, to, mispredicted: false, cycles: 1 });
+            machine.target.execute_at(INSTRUCTIONS, PERIOD, CAUSE);
+            machine.sim.suspend(|| {});
+        }
+        let mut places = Vec::new();
+        machine.read(|record| match record {
+            Record::CallChain { addresses, .. } => places.push(addresses[0]),
+            Record::Branches { branches, .. } => places.extend(branches.iter().map(|it| it.to)),
+            _ => {}
+        });
+        assert_eq!(places, [CAUSE, CAUSE - 8, CAUSE, CAUSE - 4], "{model:?}");
     }
 }
 

@@ -100,6 +100,7 @@ impl<M: Machine> Core<M> {
                 }
             };
             counter.saved_value.set(self.read(irq, bit));
+            counter.primed_for.set(None);
             unit.ours.update(|ours| if is_taken { ours } else { ours | row_bit(bit) });
         }
         self.set_global(irq, unit, unit.saved_global.get() & !unit.ours.get());
