@@ -24,13 +24,12 @@ const CPU_TYPES: Runs = &[
     (0x400, "GENERIC"),
     (0x500, "ARMV7_CORTEX_A5 ARMV7_CORTEX_A7 ARMV7_CORTEX_A8 ARMV7_CORTEX_A9"),
     (0x504, "ARMV7_CORTEX_A15 ARMV7_CORTEX_A17"),
-    (0x600, "ARMV8_CORTEX_A53 ARMV8_CORTEX_A57 ARMV8_CORTEX_A76"),
 ];
 const CLASSES: Runs = &[
     (0x01, "K7"),
     (0x0A, "XSCALE"),
     (0x0D, "PPC7450 PPC970"),
-    (0x10, "ARMV7 ARMV8"),
+    (0x10, "ARMV7"),
     (0x13, "E500"),
     (0x15, "POWER8 DMC620_PMU_CD2 DMC620_PMU_C CMN600_PMU"),
 ];
@@ -60,7 +59,7 @@ fn cpu_type_name(number: u32) -> Option<String> {
 
 pub fn cpu_type_called(name: &str) -> CpuType {
     let is_it = |&number: &u32| cpu_type_name(number).is_some_and(|its| its == name);
-    (0..CpuType::GENERIC.0).find(is_it).map_or(CpuType::GENERIC, CpuType)
+    (0..=CpuType::ARMV8_CORTEX_A76.0).find(is_it).map_or(CpuType::GENERIC, CpuType)
 }
 
 #[unsafe(no_mangle)]
@@ -103,8 +102,11 @@ extern "C" fn pmc_name_of_event(code: u32) -> *const c_char {
             return Ok(Some(TSC_EVENT));
         }
         let is_soft = (EVENT_SOFT_FIRST..EVENT_SOFT_FIRST + EVENT_SOFT_COUNT).contains(&code);
-        let classes: &[Class] =
-            if is_soft { &[Class::SOFT] } else { &[Class::IAP, Class::K8, Class::BERI] };
+        let classes: &[Class] = if is_soft {
+            &[Class::SOFT]
+        } else {
+            &[Class::IAP, Class::K8, Class::ARMV8, Class::BERI]
+        };
         let mut names = names()?;
         let pmc = Raw(names.pmc()?);
         let name = classes.iter().find_map(|&class| pmc.event_name(class, code).transpose());

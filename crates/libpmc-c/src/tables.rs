@@ -10,7 +10,7 @@ use crate::call::{self, Failure, Result, Text, given, or};
 use crate::state::names;
 
 const DEFAULT_PERIOD: u64 = 65536;
-/// In an event-select register: interrupt on overflow.
+/// In an x86's event-select register: interrupt on overflow.
 const INTERRUPT: u64 = 1 << 20;
 const SIGN: u32 = 1 << 31;
 
@@ -121,7 +121,7 @@ fn encode(cpu_id: Option<String>, name: &str, request: &mut Allocate) -> Result<
     (request.class, request.event, request.md) = (event.class.0, event.code, event.md);
     request.caps |= (event.caps | Caps::READ | Caps::WRITE).bits();
     request.flags |= Flags::EV_PMU.bits();
-    if wanted.contains(Caps::INTERRUPT) {
+    if wanted.contains(Caps::INTERRUPT) && event.class != Class::ARMV8 {
         request.md.config |= INTERRUPT;
     }
     Ok(())

@@ -73,6 +73,18 @@ impl CpuType {
     pub const BERI: Self = Self(0x203);
     /// A CPU that has no number of its own.
     pub const GENERIC: Self = Self(0x400);
+    /// Cortex-A53, and every 64-bit Arm core that has no number of its own.
+    pub const ARMV8_CORTEX_A53: Self = Self(0x600);
+    /// Cortex-A57 and A72.
+    pub const ARMV8_CORTEX_A57: Self = Self(0x601);
+    /// Cortex-A76 and Neoverse N1.
+    pub const ARMV8_CORTEX_A76: Self = Self(0x602);
+
+    /// Whether it is a 64-bit Arm core.
+    #[must_use]
+    pub const fn is_armv8(self) -> bool {
+        self.0 >> 8 == Self::ARMV8_CORTEX_A53.0 >> 8
+    }
 }
 
 impl fmt::Display for CpuType {
@@ -81,6 +93,9 @@ impl fmt::Display for CpuType {
             Some((_, name, _)) => name,
             None if *self == Self::AMD_K8 => "AMD_K8",
             None if *self == Self::BERI => "BERI",
+            None if *self == Self::ARMV8_CORTEX_A53 => "ARMV8_CORTEX_A53",
+            None if *self == Self::ARMV8_CORTEX_A57 => "ARMV8_CORTEX_A57",
+            None if *self == Self::ARMV8_CORTEX_A76 => "ARMV8_CORTEX_A76",
             None => "GENERIC",
         })
     }

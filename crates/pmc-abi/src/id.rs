@@ -64,6 +64,8 @@ impl Class {
     pub const UCP: Self = Self(0x09);
     /// Software events.
     pub const SOFT: Self = Self(0x0F);
+    /// The counters of an Arm core: PMUv3.
+    pub const ARMV8: Self = Self(0x11);
     /// The statistics counters of the BERI and CHERI MIPS processors.
     pub const BERI: Self = Self(0x14);
     /// The energy that a package uses, in microjoules. FreeBSD's own module has no such class.
@@ -80,6 +82,7 @@ impl Class {
             Self::UCF => "UCF",
             Self::UCP => "UCP",
             Self::SOFT => "SOFT",
+            Self::ARMV8 => "ARMV8",
             Self::BERI => "BERI",
             Self::ENERGY => "ENERGY",
             _ => return None,

@@ -6,6 +6,7 @@
 #![no_std]
 #![forbid(unsafe_code)]
 
+pub mod arm;
 mod cpu;
 mod errno;
 mod features;

@@ -70,7 +70,9 @@ impl Catalog {
             Event::plain(class, name, code, description, spec.rings())
         };
 
-        if TSC_NAMES.iter().any(|name| spec.names(Class::TSC, name)) {
+        // Arm has no TSC, and there `cycles` is the core's.
+        let is_core_cycles = spec.name == "cycles" && self.events(Some(Class::ARMV8)).is_some();
+        if !is_core_cycles && TSC_NAMES.iter().any(|name| spec.names(Class::TSC, name)) {
             spec.allow_only(Class::TSC, &[])?;
             return Ok(plain(Class::TSC, "TSC", EVENT_TSC, TSC_DESCRIPTION));
         }

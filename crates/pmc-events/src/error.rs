@@ -1,6 +1,6 @@
 //! Why a specifier names nothing that can be counted.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use pmc_abi::Class;
 
@@ -63,6 +63,11 @@ pub enum Error {
         /// The closest name, if any is close.
         nearest: Option<String>,
     },
+    /// The CPU's table has the name, in an entry that cannot be read.
+    #[error(
+        "its entry in the table cannot be used: {0}; repair it, or give the encoding as event=N"
+    )]
+    UnusableEntry(String),
     /// The event belongs to a unit outside the cores: the uncore, the L3 cache or the data fabric.
     #[error(
         "its counter is outside the cores (uncore, L3 or data fabric), and such events are not \
@@ -79,9 +84,17 @@ pub enum Error {
     #[error(
         "{0:?} is not a CPU id; give the vendor (GenuineIntel, AuthenticAMD or HygonGenuine), the \
          family in decimal, the model in hex and, if you like, the stepping, as in \
-         GenuineIntel-6-5E or AuthenticAMD-25-11-1, or give \"beri\""
+         GenuineIntel-6-5E or AuthenticAMD-25-11-1, or give an Arm core's MIDR, as in 0x410fd0c0, \
+         or \"beri\""
     )]
     CpuId(String),
+}
+
+impl Error {
+    /// The error for event `name` of the table in `file`, whose entry has this fault.
+    pub(crate) fn unusable(file: &Path, name: &str, fault: &str) -> Self {
+        Self::UnusableEntry(format!("{}: event {name}, {fault}", file.display()))
+    }
 }
 
 fn did_you_mean(nearest: Option<&str>) -> String {

@@ -2,6 +2,7 @@
 
 use pmc_abi::{Caps, Class, Flags, MdFields};
 
+use crate::arch::arm;
 use crate::arch::x86::selector;
 
 /// An event, as an allocation asks for it.
@@ -56,13 +57,17 @@ impl Event {
 
     /// The value of the event-select register while it counts: enabled, without interrupt, and in
     /// both rings unless qualified. A fixed counter has the same form, with event 0 and its index
-    /// plus one as the unit mask. The other classes have no such register. On a hybrid CPU
+    /// plus one as the unit mask. On Arm it is `PMEVTYPER`, for a kernel at EL1. The other
+    /// classes have no such register. On a hybrid CPU
     /// it is the performance cores', if they have the event.
     #[must_use]
     pub fn selector(&self) -> Option<u64> {
         let md = self.efficient.filter(|_| self.md.config == 0).unwrap_or(self.md);
-        matches!(self.class, Class::IAP | Class::IAF | Class::K8)
-            .then_some(md.config | selector::ENABLE)
+        match self.class {
+            Class::IAP | Class::IAF | Class::K8 => Some(md.config | selector::ENABLE),
+            Class::ARMV8 => Some(md.config | arm::filter(self.caps)),
+            _ => None,
+        }
     }
 }
 

@@ -9,7 +9,7 @@ pub(crate) const LENGTH_MAX: usize = 512;
 
 /// Each qualifier, and the largest value of one that takes a value.
 const QUALIFIERS: &[(&str, Option<u64>)] = &[
-    ("event", Some(0xFFF)),
+    ("event", Some(0xFFFF)),
     ("usr", None),
     ("os", None),
     ("edge", None),
@@ -22,7 +22,7 @@ const QUALIFIERS: &[(&str, Option<u64>)] = &[
 ];
 
 /// The classes whose name may come before a hardware event's.
-const HARDWARE: [Class; 4] = [Class::IAP, Class::IAF, Class::K8, Class::BERI];
+const HARDWARE: [Class; 5] = [Class::IAP, Class::IAF, Class::K8, Class::ARMV8, Class::BERI];
 
 /// A specifier, split up.
 #[derive(Clone, Debug)]

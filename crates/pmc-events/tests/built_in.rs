@@ -89,7 +89,7 @@ fn what_would_count_wrongly_is_refused_and_not_listed() {
         assert!(refusal(&catalog, name).contains(words), "{name}");
         assert!(listed.iter().all(|event| event.name != name), "{name}");
     }
-    for name in ["llc-misses", "cache-references"] {
+    for name in ["llc-misses", "llc-references"] {
         assert_eq!(built_in(ZEN_3).resolve(name), Err(Error::NotCountedYet));
     }
 }

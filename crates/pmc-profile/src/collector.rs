@@ -19,6 +19,13 @@ const RECENT_BITS: u32 = 14;
 /// kernel's address spaces, its kind of frame, and whether the sample was taken in user mode.
 type Lookup = (u64, u64, u64, FrameKind, bool);
 
+/// An Arm address without its pointer-authentication code, which replaces bits 63:48 of a return
+/// address on the stack. Only bit 55 is spared, and it says which half the address is in.
+fn without_signature(address: u64) -> u64 {
+    const CODE: u64 = 0xFFFF << 48;
+    if address >> 55 & 1 == 1 { address | CODE } else { address & !CODE }
+}
+
 /// Gathers [`Samples`] from the records that it is fed in order.
 #[derive(Debug, Default)]
 pub struct Collector {
@@ -35,6 +42,8 @@ pub struct Collector {
     began: Option<i64>,
     /// The time stamp of the log's start, and the nanoseconds in a tick.
     clock: (u64, f64),
+    /// Whether the log is from an Arm CPU, which may sign return addresses.
+    is_arm64: bool,
     /// A direct-mapped cache of recent lookups, since most addresses recur in many samples.
     recent: Vec<Option<(Lookup, u32)>>,
     /// The latest sample, and its key in [`Samples::counts`].
@@ -65,7 +74,9 @@ impl Collector {
                 self.count();
                 return Some(&self.sample);
             }
-            Record::Initialize { seconds, tsc_frequency: rate, .. } => {
+            Record::Initialize { seconds, tsc_frequency: rate, cpu_type, cpuid, .. } => {
+                // Without a PMU the CPU's type is generic, but its model is still a MIDR.
+                self.is_arm64 = cpu_type.is_armv8() || cpuid.starts_with(b"0x");
                 self.began = (seconds > 0).then_some(seconds);
                 self.clock = (tsc, if rate == 0 { 0.0 } else { 1e9 / rate as f64 });
             }
@@ -191,7 +202,16 @@ impl Collector {
         self.recent.resize(1 << RECENT_BITS, None);
         self.sample.frames.clear();
         let mut inner = None;
-        for &address in if addresses.is_empty() { &[0] } else { addresses } {
+        let find = |address| {
+            let spaces = [kernel.filter(|_| !user), process];
+            spaces.into_iter().flatten().find_map(|space| space.find(address))
+        };
+        for &logged in if addresses.is_empty() { &[0] } else { addresses } {
+            let address = match self.is_arm64.then(|| without_signature(logged)) {
+                // With 52-bit addresses, what looks like a signature may be part of the address.
+                Some(plain) if plain != logged && find(logged).is_none() => plain,
+                _ => logged,
+            };
             let in_kernel = is_kernel_address(address);
             let kind = match inner.replace(in_kernel) {
                 None => FrameKind::Sampled,
@@ -204,9 +224,7 @@ impl Collector {
             let site = match *slot {
                 Some((asked, site)) if asked == lookup => site,
                 _ => {
-                    let spaces = [kernel.filter(|_| !user), process];
-                    let found = spaces.iter().flatten().find_map(|space| space.find(address));
-                    let site = found.map_or(UNMAPPED, |(image, position)| {
+                    let site = find(address).map_or(UNMAPPED, |(image, position)| {
                         self.samples.sites.insert_full(Site { image, position, kind }).0 as u32
                     });
                     slot.insert((lookup, site)).1

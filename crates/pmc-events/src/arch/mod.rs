@@ -1,13 +1,16 @@
 //! What differs between architectures: how a CPU is identified, and its hardware events. Each has
 //! a module, a variant of `Model`, and an implementation of [`Events`].
 
+pub(crate) mod arm;
 mod beri;
+mod code;
 pub(crate) mod x86;
 
 use std::fmt::{self, Debug};
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::str::FromStr;
 
+use pmc_abi::arm::Core;
 use pmc_abi::{Class, CpuId};
 
 use crate::spec::Spec;
@@ -34,10 +37,11 @@ pub(crate) trait Events: Debug + Send + Sync + UnwindSafe + RefUnwindSafe {
     }
 }
 
-/// A CPU model, written `GenuineIntel-6-5E`, `AuthenticAMD-25-11-1` or `beri`.
+/// A CPU model, written `GenuineIntel-6-5E`, `AuthenticAMD-25-11-1`, `0x410fd0c0` or `beri`.
 ///
 /// The family is decimal; the model and the stepping are hex. Where the stepping decides between
-/// tables and is not given, it is taken to be 0.
+/// tables and is not given, it is taken to be 0. An Arm core is named by its MIDR, and a CPU with
+/// two kinds of core by both, the faster first: `0x410fd0b0+0x410fd050`.
 ///
 /// ```
 /// let cpu: pmc_events::Cpu = "authenticamd-25-1".parse()?;
@@ -50,15 +54,23 @@ pub struct Cpu(Model);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Model {
     X86(x86::Model),
+    Arm(arm::Model),
     Beri,
 }
 
 impl Cpu {
+    /// An Arm CPU. If it has two kinds of core, `core` is the performance cores' kind.
+    #[must_use]
+    pub fn arm(core: Core, efficient: Option<Core>) -> Self {
+        Self(Model::Arm(arm::Model { core, efficient }))
+    }
+
     /// The hardware classes that such a CPU has. A hypervisor may hide them.
     #[must_use]
     pub fn classes(&self) -> Vec<Class> {
         match self.0 {
             Model::X86(model) => model.classes(),
+            Model::Arm(_) => vec![Class::ARMV8],
             Model::Beri => vec![Class::BERI],
         }
     }
@@ -67,6 +79,7 @@ impl Cpu {
     pub(crate) fn events(self, search: Search) -> Box<dyn Events> {
         match self.0 {
             Model::X86(model) => Box::new(x86::Hardware::new(model, search)),
+            Model::Arm(model) => Box::new(arm::Hardware::new(model, search)),
             Model::Beri => Box::new(beri::Hardware),
         }
     }
@@ -84,6 +97,7 @@ impl FromStr for Cpu {
     fn from_str(text: &str) -> Result<Self, Error> {
         let beri = text.trim().eq_ignore_ascii_case("beri").then_some(Model::Beri);
         let model = beri.or_else(|| x86::Model::parse(text.trim()).map(Model::X86));
+        let model = model.or_else(|| arm::Model::parse(text).map(Model::Arm));
         model.map(Self).ok_or_else(|| Error::CpuId(text.to_owned()))
     }
 }
@@ -92,6 +106,7 @@ impl fmt::Display for Cpu {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0 {
             Model::X86(model) => f.pad(&model.name()),
+            Model::Arm(model) => f.pad(&model.name()),
             Model::Beri => f.pad("beri"),
         }
     }

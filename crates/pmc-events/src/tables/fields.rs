@@ -4,6 +4,17 @@ use std::borrow::Cow;
 
 use serde_json::{Map, Value};
 
+use crate::spec::LENGTH_MAX;
+
+/// The entries of a table, which is a list of them, alone or in an object.
+pub(crate) fn entries(text: &str) -> Result<Vec<Value>, String> {
+    let mut document: Value = serde_json::from_str(text).map_err(|error| error.to_string())?;
+    match document.get_mut("Events").map(Value::take).unwrap_or(document) {
+        Value::Array(entries) => Ok(entries),
+        _ => Err("line 1: expected a list of events, alone or under \"Events\"".into()),
+    }
+}
+
 /// One event's fields. Each error names the field and its value.
 pub(crate) struct Fields<'a>(pub &'a Map<String, Value>);
 
@@ -17,6 +28,17 @@ impl Fields<'_> {
             other => Cow::from(other.to_string()),
         };
         (!text.is_empty() && text != "null").then_some(text)
+    }
+
+    /// The field as an event's name, unless it is too long for a specifier.
+    pub fn name(&self, field: &str) -> Option<String> {
+        self.text(field).filter(|name| name.len() <= LENGTH_MAX).map(Cow::into_owned)
+    }
+
+    /// What the event counts, on one line.
+    pub fn description(&self) -> Option<String> {
+        let text = self.text("BriefDescription").or_else(|| self.text("PublicDescription"))?;
+        Some(text.split_whitespace().collect::<Vec<_>>().join(" "))
     }
 
     /// The numbers, each at most `max`, that the field lists with commas between them.

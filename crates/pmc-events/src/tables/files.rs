@@ -11,12 +11,27 @@ const MAP_MAX: u64 = 1 << 20;
 pub(crate) const TABLES_MAX: u64 = 16 << 20;
 /// The most files that one CPU's tables may be in.
 const FILES_MAX: usize = 256;
-const FREEBSD_SOURCE: &str = "/usr/src/lib/libpmc/pmu-events/arch/x86";
+const FREEBSD_SOURCE: &str = "/usr/src/lib/libpmc/pmu-events";
 /// The one JSON file among Linux's tables that is not a list.
 const NOT_A_TABLE: &str = "metricgroups.json";
 
 /// One table's files, and its kind of core if the map gives that.
 pub(crate) type TableFiles = (Option<&'static str>, Vec<PathBuf>);
+
+/// The tables of one CPU in one directory.
+pub(crate) struct Found {
+    /// The directory that has the map file.
+    home: PathBuf,
+    pub tables: Vec<TableFiles>,
+}
+
+impl Found {
+    /// The files beside the map file. In them `pmu-events` defines an architecture's own events,
+    /// which a CPU's table only names.
+    pub fn shared_files(&self) -> Result<Vec<PathBuf>, String> {
+        files_of(std::slice::from_ref(&self.home)).map(|files| files.concat())
+    }
+}
 
 /// The directories to look for tables in, or `None` for the default ones.
 #[derive(Debug)]
@@ -43,7 +58,7 @@ impl Search {
         &self,
         arch: &str,
         spellings: Vec<String>,
-    ) -> impl Iterator<Item = Result<Vec<TableFiles>, String>> {
+    ) -> impl Iterator<Item = Result<Found, String>> {
         let homes = self
             .directories()
             .into_iter()
@@ -52,7 +67,7 @@ impl Search {
     }
 }
 
-fn tables_in(home: &Path, spellings: &[String]) -> Result<Option<Vec<TableFiles>>, String> {
+fn tables_in(home: &Path, spellings: &[String]) -> Result<Option<Found>, String> {
     let map_file = home.join("mapfile.csv");
     if is_absent(&map_file) {
         return Ok(None);
@@ -62,7 +77,8 @@ fn tables_in(home: &Path, spellings: &[String]) -> Result<Option<Vec<TableFiles>
     if paths.is_empty() || paths.iter().any(|path| is_absent(path)) {
         return Ok(None);
     }
-    Ok(Some(names.iter().map(|&(_, kind)| kind).zip(files_of(&paths)?).collect()))
+    let tables = names.iter().map(|&(_, kind)| kind).zip(files_of(&paths)?).collect();
+    Ok(Some(Found { home: home.to_owned(), tables }))
 }
 
 fn is_absent(path: &Path) -> bool {

@@ -17,6 +17,7 @@ pub const SAPPHIRE_RAPIDS: &str = "GenuineIntel-6-8F";
 pub const ALDER_LAKE: &str = "GenuineIntel-6-97";
 pub const ZEN_3: &str = "AuthenticAMD-25-01";
 pub const ZEN_4: &str = "AuthenticAMD-25-11";
+pub const NEOVERSE_N1: &str = "0x410fd0c0";
 
 /// The catalog of `cpu` with no table on disk.
 pub fn built_in(cpu: &str) -> Catalog {

@@ -11,14 +11,22 @@ use pmc_events::{Catalog, Cpu, Event, split_list};
 /// Makes no event any different.
 const PADDING: &str = " , ";
 
-/// A catalog for each way of encoding: Intel's with a table and without, AMD's, and BERI's.
+/// A catalog for each way of encoding: Intel's with a table and without, AMD's, Arm's and BERI's.
 pub fn catalogs() -> Vec<Catalog> {
     let catalog = |cpu: &str| {
         let mut catalog = Catalog::for_cpu(cpu.parse().unwrap()).with_table_dirs(Vec::new());
         catalog.set_soft_events(vec![("PAGE_FAULT.ALL".into(), 0x2_0003)]);
         catalog
     };
-    ["GenuineIntel-6-37", "GenuineIntel-6-17", "AuthenticAMD-25-11", "beri"].map(catalog).into()
+    [
+        "GenuineIntel-6-37",
+        "GenuineIntel-6-17",
+        "AuthenticAMD-25-11",
+        "0x410fd0c0+0x410fd050",
+        "beri",
+    ]
+    .map(catalog)
+    .into()
 }
 
 /// Reads `text` as a CPU id, as a list, and as a specifier. Returns whether it names an event.

@@ -8,7 +8,8 @@ use tempfile::TempDir;
 const MAP: &str = "Family-model,Version,Filename,EventType,Core Type
 GenuineIntel-6-97,V1,/core.json,hybridcore,0x20
 GenuineIntel-6-(97|9A),V1,/core.json,hybridcore,0x40
-AuthenticAMD-25-[[:xdigit:]]+,v1,core.json,core";
+AuthenticAMD-25-[[:xdigit:]]+,v1,core.json,core
+0x00000000410fd0c0,v1,core.json,core";
 
 const TABLE: &str = r#"{"Events": [
   {"EventName": "LOW", "EventCode": "0x11", "UMask": "0x01", "Counter": "0,1,2,31", "Invert": 1},
@@ -53,7 +54,7 @@ fn a_changed_specifier_gives_an_event_or_a_message() {
 fn a_changed_table_gives_its_events_or_its_fault() {
     let (mut random, mut outcomes, directory) =
         (Rng::with_seed(1), [0; 2], TempDir::new().unwrap());
-    for cpu in ["GenuineIntel-6-97", "AuthenticAMD-25-11"] {
+    for cpu in ["GenuineIntel-6-97", "AuthenticAMD-25-11", "0x410fd0c0"] {
         let read = |map: &[u8], table: &[u8]| checks::tables(directory.path(), cpu, map, table);
         assert!(read(MAP.as_bytes(), TABLE.as_bytes()) > read(MAP.as_bytes(), b"[]"));
         for _ in 0..300 {

@@ -39,6 +39,7 @@ fn main() {
         tables::every_listed_event_resolves_and_is_found_by_its_code,
         tables::intel_tables_give_constraints_and_extra_msrs,
         tables::amd_built_in_events_agree_with_the_tables,
+        tables::arm_built_in_events_agree_with_the_tables,
     ];
     for (cpu, layout, pmu, at_least, known) in [
         (CORE_2, None, "core", 25, known::CORE_2),

@@ -14,6 +14,8 @@ pub fn every_listed_event_resolves_and_is_found_by_its_code() -> Outcome {
         ("intel-perfmon", ALDER_LAKE, 450),
         ("pmu-events", ZEN_3, 210),
         ("pmu-events", ZEN_4, 320),
+        ("pmu-events-arm64", NEOVERSE_N1, 150),
+        ("pmu-events-arm64", "0x410fd490+0x410fd030", 190),
     ] {
         let catalog = with_tables(cpu, published(layout)?);
         let mut count = 0;
@@ -75,5 +77,21 @@ pub fn amd_built_in_events_agree_with_the_tables() -> Outcome {
         let l3 = theirs.resolve("l3_lookup_state.all_coherent_accesses_to_l3");
         assert!(cpu != ZEN_4 || l3 == Err(Error::NotCountedYet), "{l3:?}");
     }
+    Ok(())
+}
+
+pub fn arm_built_in_events_agree_with_the_tables() -> Outcome {
+    let text = std::fs::read(published("pmu-events-arm64")?.join("common-and-microarch.json"));
+    let events: Vec<serde_json::Value> = serde_json::from_slice(&text.unwrap()).unwrap();
+    let (catalog, mut compared) = (built_in(NEOVERSE_N1), 0);
+    for event in &events {
+        let [name, code] = ["EventName", "EventCode"].map(|field| event[field].as_str().unwrap());
+        let number = pmc_events::parse_number(code).unwrap();
+        if number & !0x403F == 0 {
+            assert_eq!(md(&catalog, name)[0], number, "{name}");
+            compared += 1;
+        }
+    }
+    assert!(compared >= 80, "{compared}");
     Ok(())
 }

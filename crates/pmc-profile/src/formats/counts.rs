@@ -4,8 +4,13 @@ use super::table::{ByFunction, share};
 use crate::{Map, Profile, Set};
 
 /// The vendors' names for the instructions retired, and for the core's cycles. The TSC is neither.
-const INSTRUCTIONS: &[&str] =
-    &["INST_RETIRED.ANY", "INST_RETIRED.ANY_P", "INSTRUCTION_RETIRED", "ex_ret_instr"];
+const INSTRUCTIONS: &[&str] = &[
+    "INST_RETIRED.ANY",
+    "INST_RETIRED.ANY_P",
+    "INSTRUCTION_RETIRED",
+    "ex_ret_instr",
+    "INST_RETIRED",
+];
 const CYCLES: &[&str] = &[
     "CPU_CLK_UNHALTED.THREAD",
     "CPU_CLK_UNHALTED.THREAD_P",
@@ -13,6 +18,7 @@ const CYCLES: &[&str] = &[
     "CPU_CLK_UNHALTED.CORE_P",
     "UNHALTED_CORE_CYCLES",
     "ls_not_halted_cyc",
+    "CPU_CYCLES",
 ];
 
 /// The names of a table's events, each with the index of one of its counters.

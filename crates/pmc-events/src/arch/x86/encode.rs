@@ -3,18 +3,13 @@
 use pmc_abi::{Caps, Class, Flags, MdFields};
 
 use super::table::{Encoding, Entry, Kinds};
+use crate::arch::code;
 use crate::arch::x86::Model;
 use crate::arch::x86::selector::{
     self, ANY_THREAD, COUNTER_MASK, EDGE, INVERT, PIN_CONTROL, UNIT_MASK,
 };
-use crate::spec::{Spec, key};
+use crate::spec::Spec;
 use crate::{Error, Event};
-
-/// The top two bits of a code say what the rest is: a hash of the name, or a raw event and its
-/// unit mask. FreeBSD's own library sends a small index, which has neither.
-const CODE_KIND: u32 = 0xC000_0000;
-const CODE_NAMED: u32 = 0x8000_0000;
-const CODE_RAW: u32 = 0xC000_0000;
 
 /// The field of the selector that each qualifier sets.
 const FIELDS: [(&str, u64); 6] = [
@@ -34,20 +29,9 @@ const NEEDS: [(u64, Caps); 4] = [
     (COUNTER_MASK, Caps::THRESHOLD),
 ];
 
-/// The code of the event called `name`: its FNV-1a hash. Logs keep codes, so this must not change.
-pub(crate) fn code_of(name: &str) -> u32 {
-    let step = |hash: u32, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
-    CODE_NAMED | key(name).bytes().fold(0x811C_9DC5, step) & !CODE_KIND
-}
-
-/// Whether [`code_of`] may have made `code`.
-pub(crate) fn is_named(code: u32) -> bool {
-    code & CODE_KIND == CODE_NAMED
-}
-
 /// The specifier of the raw event that has `code`, if it is a raw event's.
 pub(crate) fn raw_name(code: u32) -> Option<String> {
-    (code & !0xF_FFFF == CODE_RAW)
+    (code & !0xF_FFFF == code::RAW)
         .then(|| format!("event={:#04x},umask={:#04x}", code >> 8 & 0xFFF, code & 0xFF))
 }
 
@@ -63,18 +47,18 @@ pub(crate) fn class_of(cpu: Model, encoding: Encoding) -> Class {
 /// The event that `spec` gives by its number, `event`.
 pub(crate) fn raw(cpu: Model, event: u64, spec: &Spec) -> Result<Event, Error> {
     let unit_mask = spec.get("umask").unwrap_or(0);
-    if cpu.id.is_intel() && event > 0xFF {
-        return Err(Error::Syntax(
-            "\"event\" needs a number from 0 to 255 on this CPU; give the unit mask as umask=N"
-                .into(),
-        ));
+    if event > cpu.last_event() {
+        return Err(Error::Syntax(format!(
+            "\"event\" needs a number from 0 to {} on this CPU; give the unit mask as umask=N",
+            cpu.last_event()
+        )));
     }
     if cpu.id.is_intel() && event == 0 && !(1..=selector::FIXED_MAX).contains(&unit_mask) {
         return Err(Error::Syntax(
             "event 0 is a fixed counter; give its index plus one as umask=N".into(),
         ));
     }
-    let code = CODE_RAW | (event << 8 | unit_mask) as u32;
+    let code = code::RAW | (event << 8 | unit_mask) as u32;
     let name = raw_name(code).unwrap_or_default();
     let entry = Entry::new(&name, "A raw event", selector::select(event, unit_mask));
     encode(cpu, &entry, code, &spec.without(&["event", "umask"]))
@@ -82,7 +66,7 @@ pub(crate) fn raw(cpu: Model, event: u64, spec: &Spec) -> Result<Event, Error> {
 
 /// The event of `entry`, as `spec` qualifies it.
 pub(crate) fn named(cpu: Model, entry: &Entry, spec: &Spec) -> Result<Event, Error> {
-    encode(cpu, entry, code_of(&entry.name), spec)
+    encode(cpu, entry, code::of(&entry.name), spec)
 }
 
 fn encode(cpu: Model, entry: &Entry, code: u32, spec: &Spec) -> Result<Event, Error> {

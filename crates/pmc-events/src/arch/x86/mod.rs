@@ -11,7 +11,7 @@ use pmc_abi::Class;
 
 pub(crate) use self::model::Model;
 use self::table::Table;
-use super::Events;
+use super::{Events, code};
 use crate::spec::{Spec, key};
 use crate::tables::files::Search;
 use crate::{Error, Event, Listed, alias};
@@ -40,7 +40,7 @@ impl Events for Hardware {
             return Some(encode::raw(cpu, event, spec));
         }
         let table = self.table();
-        let meant = alias::find(name).unwrap_or_default();
+        let meant = alias::find(name).map_or(&[][..], |alias| alias.x86);
         let entry = (meant.iter())
             .filter_map(|name| table.get(&key(name)))
             // Prefer an event that every core can count. If none can be counted, the first says why.
@@ -66,13 +66,10 @@ impl Events for Hardware {
     }
 
     fn name_of(&self, code: u32) -> Option<String> {
-        if !encode::is_named(code) {
+        if !code::is_named(code) {
             return encode::raw_name(code);
         }
-        let names = self.table().countable().map(|(entry, _)| &entry.name);
-        let mut names = names.filter(|name| encode::code_of(name) == code);
-        // Should two names ever share a hash, no name is better than the wrong one.
-        names.next().filter(|_| names.next().is_none()).cloned()
+        code::find(code, self.table().countable().map(|(entry, _)| &entry.name))
     }
 
     fn problems(&self) -> Vec<String> {

@@ -77,6 +77,11 @@ impl Model {
         self.id.is_amd() && self.id.family >= 0x17
     }
 
+    /// The highest event number.
+    pub fn last_event(self) -> u64 {
+        if self.id.is_amd() { 0xFFF } else { 0xFF }
+    }
+
     /// The fewest programmable counters that a core of this model has.
     pub fn fewest_counters(self) -> u32 {
         let two = [CORE_2, BONNELL, SILVERMONT].iter().any(|models| self.is_one_of(models));

@@ -2,8 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
-
 use super::{Encoding, Entries, Entry, Kinds, hybrid};
 use crate::Error;
 use crate::arch::x86::Model;
@@ -44,7 +42,7 @@ pub(super) struct TableEvent {
 pub(super) fn load(cpu: Model, search: &Search) -> Result<Entries, Vec<String>> {
     for found in search.tables("x86", cpu.spellings()) {
         let (mut tables, mut problems) = (Vec::new(), Vec::new());
-        for (kind, files) in found.map_err(|problem| vec![problem])? {
+        for (kind, files) in found.map_err(|problem| vec![problem])?.tables {
             let (mut rows, mut kinds) = (Vec::new(), BTreeSet::new());
             let mut add = |text: &str| {
                 let more = parse(cpu, text)?;
@@ -71,11 +69,9 @@ pub(super) fn load(cpu: Model, search: &Search) -> Result<Entries, Vec<String>> 
 
 /// Reads the events in `text`. An error gives the place of the first fault.
 pub(super) fn parse(cpu: Model, text: &str) -> Result<Vec<TableEvent>, String> {
-    let document: Value = serde_json::from_str(text).map_err(|error| error.to_string())?;
-    let events = document.get("Events").unwrap_or(&document).as_array();
-    let events = events.ok_or("line 1: expected a list of events, alone or under \"Events\"")?;
+    let events = fields::entries(text)?;
     let mut rows = Vec::new();
-    for (number, event) in (1..).zip(events) {
+    for (number, event) in (1..).zip(&events) {
         let fields = Fields(event.as_object().ok_or(format!("entry {number}: not an object"))?);
         let has_code = fields.text("EventCode").is_some();
         match fields.text("EventName") {
@@ -108,11 +104,9 @@ fn row(cpu: Model, name: &str, fields: &Fields) -> Result<TableEvent, String> {
             None => Ok(encoding),
         }
     };
-    let description = fields.text("BriefDescription").or_else(|| fields.text("PublicDescription"));
-    let words: Vec<_> = description.as_deref().unwrap_or(name).split_whitespace().collect();
     let entry = Entry {
         name: name.to_owned(),
-        description: words.join(" "),
+        description: fields.description().unwrap_or_else(|| name.to_owned()),
         period: Some(fields.number("SampleAfterValue", u64::MAX)?).filter(|&period| period != 0),
         encoding,
         kinds: Kinds::Alike,
@@ -124,7 +118,7 @@ fn row(cpu: Model, name: &str, fields: &Fields) -> Result<TableEvent, String> {
 fn encoding(cpu: Model, name: &str, fields: &Fields) -> Result<Encoding, String> {
     // An offcore event lists a code or a unit mask for each of its MSRs.
     let first = |field, max| fields.numbers(field, max).map(|all| all.first().copied());
-    let event = match first("EventCode", if cpu.id.is_amd() { 0xFFF } else { 0xFF })? {
+    let event = match first("EventCode", cpu.last_event())? {
         Some(event) => event,
         // pmu-events leaves out a fixed counter's code, and in some versions every Counter field.
         None if cpu.id.is_intel() && (is_fixed(fields) || fields.text("Counter").is_none()) => 0,

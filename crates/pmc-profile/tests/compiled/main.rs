@@ -1,0 +1,26 @@
+//! Reports on programs that are compiled for the test, with made-up samples in them.
+
+mod arm64;
+mod program;
+
+use libtest_mimic::{Arguments, Completion, Trial};
+
+/// A test fails by panicking. An error is the reason why it was skipped.
+type Outcome<T = ()> = Result<T, String>;
+
+macro_rules! trials {
+    ($($test:path),* $(,)?) => {
+        vec![$(Trial::ignorable_test(stringify!($test), || {
+            Ok($test().err().map_or(Completion::Completed, Completion::ignored_with))
+        })),*]
+    };
+}
+
+fn main() {
+    let trials = trials![
+        arm64::signed_return_addresses_are_named,
+        arm64::an_x86_log_has_no_signatures,
+        arm64::a_leaf_without_a_frame_is_noticed,
+    ];
+    libtest_mimic::run(&Arguments::from_args(), trials).exit()
+}
