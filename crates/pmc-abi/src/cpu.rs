@@ -128,4 +128,10 @@ const INTEL_TYPES: &[(u32, &str, &[u8])] = &[
     (0x9D, "INTEL_ALDERLAKE", &[0x97, 0x9A]),
     (0x9E, "INTEL_ATOM_GOLDMONT_P", &[0x7A]),
     (0x9F, "INTEL_ATOM_TREMONT", &[0x86, 0x96]),
+    // These are only read from logs. The programs of FreeBSD 14 have no names for them.
+    (0xA0, "INTEL_EMERALD_RAPIDS", &[]),
+    (0xA1, "INTEL_ALDERLAKEN", &[]),
+    (0xA2, "INTEL_GRANITE_RAPIDS", &[]),
+    (0xA3, "INTEL_METEOR_LAKE", &[]),
+    (0xA4, "INTEL_SAPPHIRE_RAPIDS", &[]),
 ];

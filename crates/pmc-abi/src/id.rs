@@ -54,6 +54,8 @@ impl Class {
     pub const TSC: Self = Self(0x00);
     /// AMD's core counters.
     pub const K8: Self = Self(0x02);
+    /// AMD's instruction-based sampling, which only FreeBSD's own module has.
+    pub const IBS: Self = Self(0x03);
     /// Intel's fixed counters.
     pub const IAF: Self = Self(0x06);
     /// Intel's programmable counters.
@@ -68,7 +70,11 @@ impl Class {
     pub const ARMV8: Self = Self(0x11);
     /// The statistics counters of the BERI and CHERI MIPS processors.
     pub const BERI: Self = Self(0x14);
-    /// The energy that a package uses, in microjoules. FreeBSD's own module has no such class.
+    /// FreeBSD's own class for energy, in its newer modules.
+    pub const RAPL: Self = Self(0x19);
+    /// The MPERF, APERF and IRPERF registers, which only FreeBSD's own module has.
+    pub const PERF: Self = Self(0x1A);
+    /// The energy that a package uses, in microjoules.
     pub const ENERGY: Self = Self(0x80);
 
     /// FreeBSD's name for it, if it is a class that we know.
@@ -77,6 +83,7 @@ impl Class {
         Some(match self {
             Self::TSC => "TSC",
             Self::K8 => "K8",
+            Self::IBS => "IBS",
             Self::IAF => "IAF",
             Self::IAP => "IAP",
             Self::UCF => "UCF",
@@ -84,6 +91,8 @@ impl Class {
             Self::SOFT => "SOFT",
             Self::ARMV8 => "ARMV8",
             Self::BERI => "BERI",
+            Self::RAPL => "RAPL",
+            Self::PERF => "PERF",
             Self::ENERGY => "ENERGY",
             _ => return None,
         })
@@ -92,7 +101,11 @@ impl Class {
     /// What its counters belong to.
     #[must_use]
     pub const fn scope(self) -> Scope {
-        if self.is_uncore() || matches!(self, Self::ENERGY) { Scope::Package } else { Scope::Cpu }
+        if self.is_uncore() || matches!(self, Self::ENERGY | Self::RAPL) {
+            Scope::Package
+        } else {
+            Scope::Cpu
+        }
     }
 
     /// A machine can have many such rows, so their ids keep all 8 bits for the row.
@@ -115,7 +128,7 @@ impl Class {
     /// Whether the class is part of a performance-monitoring unit, which most virtual machines lack.
     #[must_use]
     pub const fn is_hardware(self) -> bool {
-        !matches!(self, Self::SOFT | Self::TSC | Self::ENERGY)
+        !matches!(self, Self::SOFT | Self::TSC | Self::ENERGY | Self::RAPL | Self::PERF)
     }
 }
 

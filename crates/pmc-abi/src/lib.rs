@@ -58,6 +58,8 @@ pub const TURN_MAX: u32 = 15;
 
 /// The TSC class's only event.
 pub const EVENT_TSC: u32 = 0x1000;
+/// The code of the RAPL class's first event. They are in the order of [`ENERGY_DOMAINS`].
+pub const EVENT_RAPL_FIRST: u32 = 0x14700;
 /// The code of the BERI class's first event.
 pub const EVENT_BERI_FIRST: u32 = 0x11600;
 /// The code of the first software event.

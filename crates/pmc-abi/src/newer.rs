@@ -1,12 +1,8 @@
 //! What FreeBSD's main branch calls things that had another name here first.
 
 use crate::op::{Allocate, ClassInfo};
-use crate::{Class, ENERGY_DOMAINS, EVENT_ENERGY_FIRST, Scope};
+use crate::{Class, ENERGY_DOMAINS, EVENT_ENERGY_FIRST, EVENT_RAPL_FIRST, Scope};
 
-/// `PMC_CLASS_RAPL`, which counts what [`Class::ENERGY`] does.
-const RAPL: u32 = 0x19;
-/// `PMC_EV_RAPL_FIRST`. The domains are in the same order as ours.
-const EVENT_RAPL_FIRST: u32 = 0x14700;
 /// `PMC_CAP_DOMWIDE`, which tells stock's tools that one counter does for several CPUs.
 const DOMAIN_WIDE: u32 = 1 << 13;
 
@@ -14,7 +10,7 @@ const DOMAIN_WIDE: u32 = 1 << 13;
 #[must_use]
 pub fn translate(request: Allocate) -> Allocate {
     let domain = request.event.wrapping_sub(EVENT_RAPL_FIRST);
-    if request.class != RAPL || domain as usize >= ENERGY_DOMAINS {
+    if request.class != Class::RAPL.0 || domain as usize >= ENERGY_DOMAINS {
         return request;
     }
     let (event, caps) = (EVENT_ENERGY_FIRST + domain, request.caps & !DOMAIN_WIDE);
@@ -27,7 +23,7 @@ pub fn translate(request: Allocate) -> Allocate {
 pub fn alias(class: &ClassInfo) -> Option<ClassInfo> {
     let caps = reported_caps(Class(class.class), class.caps);
     (Class(class.class) == Class::ENERGY).then_some(ClassInfo {
-        class: RAPL,
+        class: Class::RAPL.0,
         caps,
         width: 64,
         rows: 0,

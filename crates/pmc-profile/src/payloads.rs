@@ -11,7 +11,8 @@ use crate::Map;
 /// Whether `record` belongs to the sample before it, and so must be left out if that is.
 #[must_use]
 pub fn follows_sample(record: &Record<'_>) -> bool {
-    matches!(record, Record::Branches { .. } | Record::Counts { .. } | Record::Energy { .. })
+    use Record::{Branches, Counts, Energy, Part};
+    matches!(record, Branches { .. } | Counts { .. } | Energy { .. } | Part { .. })
 }
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -2,6 +2,9 @@
 //!
 //! A structure's fields are evaluated as they are written, so each is written in its log order.
 
+use std::collections::VecDeque;
+use std::ops::Range;
+
 use pmc_abi::log::wire::{Kind, NO_FIGURE, SIGNATURE, Tag};
 use pmc_abi::log::{Branch, CALLCHAIN_DEPTH_MAX, Count, Record};
 use pmc_abi::{CounterId, CpuType, Flags, VERSION};
@@ -11,6 +14,11 @@ use crate::Problem;
 const SHORT: Problem = Problem::Damaged("a record is too short for its type");
 /// The bytes between an addition's header and its fields: USERDATA, the signature and the tag.
 const ADDITION_PREFIX: usize = 16;
+
+/// In a call chain's flags: it begins with other data, such as the registers of AMD's IBS.
+const MULTIPART: u32 = 0x2;
+/// The types of part that mean "none" and "the addresses". Either ends a chain's other parts.
+const LAST_PARTS: [u8; 2] = [0, 1];
 
 /// Which layout a record has.
 #[derive(Clone, Copy, Debug)]
@@ -39,6 +47,33 @@ pub struct Lists {
     addresses: Vec<u64>,
     branches: Vec<Branch>,
     counts: Vec<Count>,
+    /// The latest call chain's other parts: each one's counter, type and place in `addresses`.
+    parts: VecDeque<(CounterId, u8, Range<usize>)>,
+}
+
+impl Lists {
+    pub(crate) fn has_part(&self) -> bool {
+        !self.parts.is_empty()
+    }
+
+    /// Takes the next of the latest call chain's other parts.
+    pub(crate) fn next_part(&mut self) -> Option<Record<'_>> {
+        let (id, kind, place) = self.parts.pop_front()?;
+        Some(Record::Part { id, kind: kind.into(), words: &self.addresses[place] })
+    }
+
+    /// Finds the parts of a call chain that has several, and returns where its addresses begin.
+    /// Its first word holds four pairs of bytes: a part's type, and its length in words.
+    fn split_parts(&mut self, id: CounterId) -> Result<usize, Problem> {
+        const OVERRUN: Problem = Problem::Damaged("a call chain is too short for its parts");
+        let (header, mut end) = (self.addresses.first().ok_or(OVERRUN)?.to_le_bytes(), 1);
+        let pairs = header.as_chunks().0.iter();
+        for &[kind, len] in pairs.take_while(|[kind, _]| !LAST_PARTS.contains(kind)) {
+            self.parts.push_back((id, kind, end..end + usize::from(len)));
+            end += usize::from(len);
+        }
+        if end > self.addresses.len() { Err(OVERRUN) } else { Ok(end) }
+    }
 }
 
 /// Decodes what follows a header. Bytes after the last known field are ignored.
@@ -48,7 +83,7 @@ pub(crate) fn decode<'a>(
     lists: &'a mut Lists,
 ) -> Result<Record<'a>, Problem> {
     match layout {
-        Layout::Stock(kind) => stock(kind, &mut Fields(body), &mut lists.addresses),
+        Layout::Stock(kind) => stock(kind, &mut Fields(body), lists),
         Layout::Addition(tag) => addition(tag, Fields(body).skip(ADDITION_PREFIX)?, lists),
     }
 }
@@ -63,11 +98,7 @@ pub fn decode_body<'a>(
     Layout::of(kind, body).map(|layout| decode(layout, body, lists)).transpose()
 }
 
-fn stock<'a>(
-    kind: Kind,
-    f: &mut Fields<'a>,
-    addresses: &'a mut Vec<u64>,
-) -> Result<Record<'a>, Problem> {
+fn stock<'a>(kind: Kind, f: &mut Fields<'a>, lists: &'a mut Lists) -> Result<Record<'a>, Problem> {
     Ok(match kind {
         Kind::Initialize => Record::Initialize {
             version: match f.word()? {
@@ -88,8 +119,11 @@ fn stock<'a>(
             if chain.len() > CALLCHAIN_DEPTH_MAX {
                 return Err(Problem::Damaged("a call chain has more than 512 addresses"));
             }
-            addresses.clear();
-            addresses.extend(chain.iter().copied().map(u64::from_le_bytes));
+            lists.addresses.clear();
+            lists.addresses.extend(chain.iter().copied().map(u64::from_le_bytes));
+            lists.parts.clear();
+            let first = if place & MULTIPART == 0 { 0 } else { lists.split_parts(id)? };
+            let addresses = &lists.addresses[first..];
             Record::CallChain { pid, tid, id, cpu: place >> 16, user: place & 1 != 0, addresses }
         }
         Kind::CloseLog => Record::CloseLog,
@@ -182,6 +216,11 @@ fn addition<'a>(tag: Tag, f: &mut Fields<'a>, lists: &'a mut Lists) -> Result<Re
         Tag::Share => {
             Record::Share { id: f.id()?, enabled_ns: f.skip(4)?.long()?, running_ns: f.long()? }
         }
+        Tag::Part => Record::Part {
+            id: f.id()?,
+            kind: f.word()?,
+            words: f.skip(4)?.list(&mut lists.addresses, Fields::long)?,
+        },
     })
 }
 

@@ -120,6 +120,14 @@ pub fn dump(record: &Record<'_>, summary: &Summary, out: &mut impl Write) -> io:
         Record::Share { id: CounterId(id), enabled_ns, running_ns } => {
             line!("share", "{id:#x} {enabled_ns} {running_ns}")
         }
+        Record::Part { id: CounterId(id), kind, words } => {
+            match kind {
+                2 => line!("ibs-fetch", "{id:#x} {}", words.len()),
+                3 => line!("ibs-op", "{id:#x} {}", words.len()),
+                _ => line!("part", "{id:#x} {} {kind}", words.len()),
+            }?;
+            words.iter().try_for_each(|word| line!("...", "{word:#x}"))
+        }
     }
 }
 

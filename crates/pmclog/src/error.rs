@@ -41,6 +41,12 @@ pub enum Problem {
     /// Our additions have this version, which this release does not know.
     #[error("the log has format version {0}, and this release reads up to {FORMAT_VERSION}")]
     Format(u32),
+    /// The header of `pmc record` has this version, which this release does not know.
+    #[error("the log's header from `pmc record` has version {0}, and only version 0 can be read")]
+    HeaderVersion(u16),
+    /// The header of `pmc record` says that the log's addresses have 32 bits.
+    #[error("the log is from a 32-bit machine, and only those with 64-bit addresses can be read")]
+    Narrow,
     /// The input ends inside a record.
     #[error("the log was cut short inside a record")]
     Cut,

@@ -8,6 +8,14 @@ use pmc_abi::log::{FORMAT_VERSION, Record};
 use crate::decode::{Layout, Lists, decode};
 use crate::{Error, Problem};
 
+/// What FreeBSD's `pmc record` begins a log with: the number 0x504D434C.
+const RECORD_MAGIC: [u8; 4] = *b"LCMP";
+/// Its number for 32-bit Arm. Its only other machine that we cannot read is big-endian, and so has
+/// other magic bytes.
+const ARCH_ARM32: u16 = 5;
+/// The length of its header, and of the header of each section after that.
+const SECTION_HEADER_LEN: usize = 8;
+
 /// How a log ended, where it ended between two records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
@@ -25,7 +33,8 @@ pub enum Ending {
 /// Reads a log one record at a time, in memory that does not grow with the log.
 ///
 /// It buffers its input, which must be a blocking one. It stops after a [`Record::CloseLog`], as
-/// FreeBSD's reader does, and so does not wait for a pipe's writer to go away.
+/// FreeBSD's reader does, and so does not wait for a pipe's writer to go away. It skips the
+/// description of the machine that `pmc record` puts before the records.
 ///
 /// ```
 /// use pmclog::{Ending, Reader, Record};
@@ -46,6 +55,8 @@ pub struct Reader<R> {
     input: BufReader<R>,
     /// Where the next record begins.
     offset: u64,
+    /// Where the current record begins, and its time stamp.
+    current: (u64, u64),
     /// The current record, after its header.
     body: Vec<u8>,
     lists: Lists,
@@ -67,6 +78,7 @@ impl<R: Read> Reader<R> {
         Self {
             input: BufReader::with_capacity(1 << 16, input),
             offset: 0,
+            current: (0, 0),
             body: Vec::new(),
             lists: Lists::default(),
             ending: Ending::Stock { closed: false },
@@ -75,7 +87,8 @@ impl<R: Read> Reader<R> {
     }
 
     /// The next record with its offset in the log and its time stamp, or `None` at the end.
-    /// Records of a type or tag that this release does not know are skipped.
+    /// Records of a type or tag that this release does not know are skipped. A call chain of several
+    /// parts gives a [`Record::CallChain`] and then each [`Record::Part`], all at one offset.
     ///
     /// # Errors
     ///
@@ -84,6 +97,10 @@ impl<R: Read> Reader<R> {
         if self.state != State::Reading {
             return Ok(None);
         }
+        if self.lists.has_part() {
+            let (offset, tsc) = self.current;
+            return Ok(self.lists.next_part().map(|part| (offset, tsc, part)));
+        }
         self.state = State::Failed;
         let Some((offset, tsc, layout)) =
             self.next_known().map_err(|problem| Error { offset: self.offset, problem })?
@@ -91,6 +108,7 @@ impl<R: Read> Reader<R> {
             self.state = State::Ended;
             return Ok(None);
         };
+        self.current = (offset, tsc);
         let record = decode(layout, &self.body, &mut self.lists)
             .map_err(|problem| Error { offset, problem })?;
         self.ending = match (self.ending, record) {
@@ -125,8 +143,8 @@ impl<R: Read> Reader<R> {
     /// Loads the next record that can be decoded, and returns its offset, time stamp and layout.
     fn next_known(&mut self) -> Result<Option<(u64, u64, Layout)>, Problem> {
         loop {
-            let offset = self.offset;
             let Some((kind, tsc)) = self.load()? else { return Ok(None) };
+            let offset = self.offset;
             self.offset += (HEADER_LEN + self.body.len()) as u64;
             if let Some(layout) = Layout::of(kind, &self.body) {
                 return Ok(Some((offset, tsc, layout)));
@@ -138,8 +156,13 @@ impl<R: Read> Reader<R> {
     fn load(&mut self) -> Result<Option<(u8, u64)>, Problem> {
         let first = self.offset == 0;
         self.fill(HEADER_LEN)?;
+        if first && self.body.starts_with(&RECORD_MAGIC) {
+            self.skip_sections()?;
+            self.fill(HEADER_LEN)?;
+        }
         let (kind, len) = match self.body[..] {
-            [] if first => return Err(Problem::Empty),
+            [] if self.offset == 0 => return Err(Problem::Empty),
+            [] if first => return Err(Problem::Cut),
             [] => return Ok(None),
             [_, _, kind, magic, ..]
                 if first && (kind, magic) != (Kind::Initialize as u8, MAGIC) =>
@@ -160,6 +183,32 @@ impl<R: Read> Reader<R> {
             return Err(Problem::Cut);
         }
         Ok(Some((kind, tsc)))
+    }
+
+    /// Passes over what `pmc record` writes before the records: a header, then sections that each
+    /// have a type and a length, up to one of type 0. `body` has the first 16 bytes.
+    fn skip_sections(&mut self) -> Result<(), Problem> {
+        let &[.., v0, v1, a0, a1] = self.body.first_chunk::<8>().ok_or(Problem::Cut)?;
+        match [[v0, v1], [a0, a1]].map(u16::from_le_bytes) {
+            [0, ARCH_ARM32] => return Err(Problem::Narrow),
+            [0, _] => {}
+            [version, _] => return Err(Problem::HeaderVersion(version)),
+        }
+        self.body.drain(..SECTION_HEADER_LEN);
+        self.offset = SECTION_HEADER_LEN as u64;
+        loop {
+            let [kind, _, low, high, _, _, _, _] = self.body[..] else { return Err(Problem::Cut) };
+            let len = if kind == 0 { 0 } else { usize::from(u16::from_le_bytes([low, high])) };
+            self.fill(len)?;
+            if self.body.len() < len {
+                return Err(Problem::Cut);
+            }
+            self.offset += (SECTION_HEADER_LEN + len) as u64;
+            if kind == 0 {
+                return Ok(());
+            }
+            self.fill(SECTION_HEADER_LEN)?;
+        }
     }
 
     /// Replaces `body` with the next `len` bytes, or with as many as are left.

@@ -3,9 +3,18 @@
 use std::collections::HashMap;
 
 use pmc_abi::log::Record;
-use pmc_abi::{CounterId, EVENT_TSC, Flags};
+use pmc_abi::{CounterId, EVENT_RAPL_FIRST, EVENT_TSC, Flags};
 
 use crate::text::Escaped;
+
+/// The events that FreeBSD's own module logs by a code that is the same on every machine. Each run
+/// has the code of its first event, and the names.
+const NUMBERED: [(u32, &[&str]); 4] = [
+    (EVENT_TSC, &["TSC"]),
+    (0x2000, &["IBS.FETCH", "IBS.OP"]),
+    (EVENT_RAPL_FIRST, &["ENERGY.PKG", "ENERGY.CORES", "ENERGY.DRAM"]),
+    (0x14800, &["MPERF", "APERF", "IRPERF"]),
+];
 
 /// A counter's final figures, as its writer gave them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,7 +33,7 @@ pub struct Counter {
     /// Its id.
     pub id: CounterId,
     /// Its event's name, escaped for a terminal: that of its [`Record::EventName`], else that of
-    /// its allocation, else `TSC`, else class and number, as `IAP:0x2a`. A counter that the log
+    /// its allocation, else a fixed one such as `TSC`, else class and number, as `IAP:0x2a`. A counter that the log
     /// never allocated is `unknown:` and its id.
     pub name: String,
     /// Events per sample, or 0 if the log does not say.
@@ -124,12 +133,12 @@ impl Summary {
 /// The best name that an allocation alone gives its event.
 pub(crate) fn allocated_name(id: CounterId, event: u32, flags: Flags, name: &[u8]) -> String {
     if !name.is_empty() {
-        Escaped(name).to_string()
-    } else if event == EVENT_TSC && !flags.contains(Flags::EV_PMU) {
-        "TSC".to_owned()
-    } else {
-        format!("{}:{event:#x}", id.class())
+        return Escaped(name).to_string();
     }
+    let runs = NUMBERED.iter().filter(|_| !flags.contains(Flags::EV_PMU));
+    let mut known =
+        runs.filter_map(|(first, names)| names.get(event.checked_sub(*first)? as usize));
+    known.next().map_or_else(|| format!("{}:{event:#x}", id.class()), ToString::to_string)
 }
 
 /// Adds without overflow: a damaged log can claim any figure.

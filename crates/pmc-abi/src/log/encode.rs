@@ -3,7 +3,9 @@
 use zerocopy::IntoBytes;
 
 use super::wire::{HEADER_LEN, Kind, MAGIC, NO_FIGURE, SIGNATURE, Tag};
-use super::{BRANCHES_MAX, BUILD_ID_MAX, CALLCHAIN_DEPTH_MAX, COUNTS_MAX, PATH_MAX, Record};
+use super::{
+    BRANCHES_MAX, BUILD_ID_MAX, CALLCHAIN_DEPTH_MAX, COUNTS_MAX, PART_MAX, PATH_MAX, Record,
+};
 use crate::{CounterId, EVENT_TSC, Flags, NAME_MAX};
 
 /// The size of the field that holds a CPU's model.
@@ -159,6 +161,11 @@ impl Record<'_> {
                 Kind::UserData,
                 out.tag(Tag::Share).words([id.0, 0]).longs([enabled_ns, running_ns]),
             ),
+            Self::Part { id, kind, words } => {
+                let words = at_most(words, PART_MAX);
+                out.tag(Tag::Part).words([id.0, kind, 0, words.len() as u32]);
+                (Kind::UserData, words.iter().fold(out, |out, &word| out.longs([word])))
+            }
         };
         kind
     }

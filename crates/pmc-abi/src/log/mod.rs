@@ -20,7 +20,7 @@ mod sample;
 pub mod wire;
 
 pub use record::Record;
-pub use sample::{BRANCHES_MAX, Branch, COUNTS_MAX, Count};
+pub use sample::{BRANCHES_MAX, Branch, COUNTS_MAX, Count, PART_MAX};
 
 /// The version of our additions, which [`Record::Format`] carries.
 pub const FORMAT_VERSION: u32 = 1;

@@ -289,6 +289,16 @@ pub enum Record<'a> {
         /// How much of that they were on a core that has the event.
         running_ns: u64,
     },
+    /// Ours: registers that were saved with the [`CallChain`](Self::CallChain) that it follows.
+    /// FreeBSD's own module puts them inside that record, and a reader takes them out.
+    Part {
+        /// The sample's counter.
+        id: CounterId,
+        /// FreeBSD's number for what they are: 2 for an IBS fetch, and 3 for an IBS operation.
+        kind: u32,
+        /// Up to [`PART_MAX`](super::PART_MAX) of them.
+        words: &'a [u64],
+    },
 }
 
 impl<'a> Record<'a> {

@@ -9,6 +9,9 @@ pub const BRANCHES_MAX: usize = 32;
 /// The most counts that follow one sample.
 pub const COUNTS_MAX: usize = crate::GROUP_MAX;
 
+/// The most words in one part of a call chain.
+pub const PART_MAX: usize = 255;
+
 /// A branch that was taken.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout,

@@ -75,5 +75,6 @@ numbered! {
         Energy = 12,
         Overflows = 13,
         Share = 14,
+        Part = 15,
     }
 }

@@ -12,9 +12,10 @@ use pmclog::Problem;
 use tempfile::TempDir;
 
 /// Together they hold every type of record. Each has two samples.
-const LOGS: [&[u8]; 2] = [
+const LOGS: [&[u8]; 3] = [
     include_bytes!("../../../pmclog/tests/data/version-1.pmclog"),
     include_bytes!("../../../pmclog/tests/data/version-1-payloads.pmclog"),
+    include_bytes!("../../../pmclog/tests/data/pmc-record.pmclog"),
 ];
 const MEMORY_MAX: u64 = 256_000_000;
 
@@ -53,6 +54,9 @@ fn a_log_cut_at_any_byte_gives_the_reports_of_its_whole_samples() {
     // The damage must reach the code that reads symbols and lines.
     let text = reports::check(LOGS[1], &mut symbols(&root), 0).text;
     assert!(text.contains("\nouter;inner 1\n") && text.contains("work.c:2\n"), "{text}");
+    // The registers of IBS hold addresses in the program too, and are no callers.
+    let text = reports::check(LOGS[2], &mut symbols(&root), 0).text;
+    assert!(text.contains("\nIBS.FETCH;outer;inner 1\nIBS.OP;outer 1\n"), "{text}");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod common;
 mod damage;
 mod layout;
+mod newer;
 mod reading;
 mod samples;
 mod stored;

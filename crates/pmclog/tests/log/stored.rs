@@ -11,6 +11,26 @@ use crate::common::{IAP, INITIALIZE, assert_holds, every_kind, read, write};
 
 pub const VERSION_1: &[u8] = include_bytes!("../data/version-1.pmclog");
 const PAYLOADS: &[u8] = include_bytes!("../data/version-1-payloads.pmclog");
+const PARTS: &[u8] = include_bytes!("../data/version-1-parts.pmclog");
+
+/// The records of `data/version-1-parts.pmclog`.
+fn parts() -> Vec<Record<'static>> {
+    vec![
+        INITIALIZE,
+        Record::Format { version: 1 },
+        Record::CallChain {
+            pid: 70,
+            tid: 71,
+            id: IAP,
+            cpu: 0,
+            user: true,
+            addresses: &[0x40_2008],
+        },
+        Record::Part { id: IAP, kind: 3, words: &[0x6_1000, 0x40_2040] },
+        Record::End,
+        Record::CloseLog,
+    ]
+}
 
 /// The records of `data/version-1-payloads.pmclog`: those that go with samples, or stand in for them.
 fn payloads() -> Vec<Record<'static>> {
@@ -64,6 +84,7 @@ fn each_opens_whole() {
     for (log, records, text) in [
         (VERSION_1, every_kind(), include_str!("../data/version-1.txt")),
         (PAYLOADS, payloads(), include_str!("../data/version-1-payloads.txt")),
+        (PARTS, parts(), include_str!("../data/version-1-parts.txt")),
     ] {
         assert_holds(log, &records);
         assert_holds(&write(&records), &records);
@@ -80,7 +101,7 @@ fn each_opens_whole() {
 #[test]
 fn together_they_hold_every_version_type_and_tag() {
     let [mut versions, mut kinds, mut tags] = [const { BTreeSet::new() }; 3];
-    for log in [VERSION_1, PAYLOADS] {
+    for log in [VERSION_1, PAYLOADS, PARTS] {
         let mut reader = Reader::new(log);
         while let Some((offset, _, record)) = reader.next_record().unwrap() {
             let bytes = &log[offset as usize..][..record.len()];
