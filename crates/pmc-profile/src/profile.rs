@@ -62,6 +62,8 @@ pub(crate) struct Place {
     pub lookup_address: u64,
     /// One for each function that is inlined here, innermost first, and one for the symbol's own.
     pub lines: Vec<Line>,
+    /// Whether an inlined function is left out of `lines`, because DWARF gave no name for it.
+    pub lacks_inlined: bool,
     /// Whether the function has set up its frame pointer here, if the unwind tables say.
     pub has_frame: Option<bool>,
 }

@@ -36,6 +36,7 @@ impl Profile<'_> {
     #[must_use]
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings: Vec<_> = self.about_files().into_iter().collect();
+        warnings.extend(self.about_inlining());
         let figures = self.statistics();
         let unclaimed = percent(figures.unclaimed, figures.total);
         if unclaimed >= UNNAMED_NOTICED {
@@ -46,6 +47,15 @@ impl Profile<'_> {
         warnings.extend((self.depth != Some(1)).then(|| self.about_stacks()).flatten());
         warnings.extend(self.about_counters());
         warnings
+    }
+
+    fn about_inlining(&self) -> Set<String> {
+        let places = self.places.iter().filter(|place| place.lacks_inlined);
+        let paths: Set<_> =
+            places.map(|place| self.path(&self.functions[place.function])).collect();
+        paths.iter().map(|path| format!(
+            "the debug information of \"{path}\" lacks the names of inlined functions: their samples are shown in their callers; install the file that it shares with others, usually under /usr/lib/debug/.dwz"
+        )).collect()
     }
 
     fn about_counters(&self) -> Set<String> {

@@ -19,21 +19,18 @@ impl Profile<'_> {
         })
     }
 
-    /// Writes each address of a sample, with its innermost function and its source line.
+    /// Writes each address of a sample with its function and its source line. An address in inlined
+    /// code has a line for each function that it is in, innermost first, as from `addr2line -i`.
     pub fn write_chain(&self, sample: &Sample, out: &mut dyn Write) -> io::Result<()> {
         for &Frame { address, site } in sample.frames.iter().take(self.depth.unwrap_or(usize::MAX))
         {
-            let (function, line) =
-                (self.function(site), self.place(site).frames().next().unwrap_or_default());
-            let name = function
-                .binary
-                .map_or("<unknown>", |_| line.inlined.as_deref().unwrap_or(&function.name));
-            writeln!(
-                out,
-                "{address:#x} {name} {}:{}",
-                line.source.as_deref().unwrap_or("??"),
-                line.number
-            )?;
+            let function = self.function(site);
+            let outermost = function.binary.map_or("<unknown>", |_| &function.name);
+            for line in self.place(site).frames() {
+                let name = line.inlined.as_deref().unwrap_or(outermost);
+                let source = line.source.as_deref().unwrap_or("??");
+                writeln!(out, "{address:#x} {name} {source}:{}", line.number)?;
+            }
         }
         writeln!(out, "--")
     }

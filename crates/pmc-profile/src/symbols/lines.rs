@@ -45,10 +45,12 @@ pub(crate) fn add(root: &Root, binary: &Binary, places: &mut [&mut Place]) -> Op
                 number: number.unwrap_or(0),
             });
         }
-        // The outermost is the function itself, which has its symbol's name in every report.
-        if let Some(outermost) = place.lines.last_mut() {
-            outermost.inlined = None;
-        }
+        // The outermost is the function itself, which has its symbol's name in every report. An
+        // inlined function without a name would get that name too, and so look like a recursion.
+        let Some(outermost) = place.lines.pop() else { continue };
+        place.lacks_inlined = place.lines.iter().any(|line| line.inlined.is_none());
+        place.lines.retain(|line| line.inlined.is_some());
+        place.lines.push(Line { inlined: None, ..outermost });
     }
     Some(())
 }

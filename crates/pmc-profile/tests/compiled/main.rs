@@ -1,6 +1,7 @@
 //! Reports on programs that are compiled for the test, with made-up samples in them.
 
 mod arm64;
+mod inlined;
 mod program;
 
 use libtest_mimic::{Arguments, Completion, Trial};
@@ -21,6 +22,8 @@ fn main() {
         arm64::signed_return_addresses_are_named,
         arm64::an_x86_log_has_no_signatures,
         arm64::a_leaf_without_a_frame_is_noticed,
+        inlined::a_chain_has_the_real_function_under_those_inlined_in_it,
+        inlined::a_missing_dwz_file_makes_no_recursion,
     ];
     libtest_mimic::run(&Arguments::from_args(), trials).exit()
 }
