@@ -84,7 +84,7 @@ impl Pmc {
             pmc_events::Error::NoTable { nearest, .. } => {
                 pmc_events::Error::Unknown { nearest }.into_error()
             }
-            pmc_events::Error::NotOnThisCpu => self.no_class(),
+            pmc_events::Error::NotOnThisCpu | pmc_events::Error::AliasNeedsTable => self.no_class(),
             _ => error.into_error(),
         })
     }

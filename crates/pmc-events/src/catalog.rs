@@ -43,8 +43,7 @@ impl Catalog {
         Self { soft: Vec::new(), hardware }
     }
 
-    /// Looks for event tables in these directories, in order, in place of `PMC_EVENTS_DIR`,
-    /// `share/pmc/events` under the install prefix, and FreeBSD's source tree.
+    /// Looks for event tables in these directories, in order, in place of the usual ones.
     #[must_use]
     pub fn with_table_dirs(self, directories: Vec<PathBuf>) -> Self {
         let hardware = self.hardware.map(|(cpu, _)| (cpu, cpu.events(Search(Some(directories)))));

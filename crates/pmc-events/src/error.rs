@@ -26,6 +26,11 @@ pub enum Error {
         "it needs a hardware counter that this CPU does not offer; `pmccontrol -L` lists what can be counted"
     )]
     NotOnThisCpu,
+    /// The name is an alias whose event differs between models, and the CPU's table was not found.
+    #[error(
+        "its encoding is in this CPU's event table, which is not installed; get it with `pmccontrol --fetch-events`"
+    )]
+    AliasNeedsTable,
     /// The event's class cannot honour a qualifier.
     #[error("class {class} cannot honour the qualifier \"{qualifier}\"; leave it out")]
     Qualifier {
@@ -36,9 +41,9 @@ pub enum Error {
     },
     /// No event has the name, and no table of the vendor's names was found for the CPU.
     #[error(
-        "no event has that name; {}there is no event table for {cpu}{}: set PMC_EVENTS_DIR to a \
-         copy of Intel's perfmon repository or of the pmu-events directory of FreeBSD or Linux, \
-         or give the encoding, as in event=0xD1,umask=0x20",
+        "no event has that name; {}there is no event table for {cpu}{}: get it with `pmccontrol \
+         --fetch-events`, or set PMC_EVENTS_DIR to a directory that has it, or give the encoding \
+         as event=N",
         did_you_mean(.nearest.as_deref()),
         in_directories(.searched)
     )]

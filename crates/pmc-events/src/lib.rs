@@ -21,3 +21,4 @@ pub use error::Error;
 pub use event::{Event, Listed};
 pub use list::{names_user_mode, split_list, typed_name};
 pub use spec::parse_number;
+pub use tables::directories;

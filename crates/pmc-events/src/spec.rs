@@ -15,7 +15,7 @@ const QUALIFIERS: &[(&str, Option<u64>)] = &[
     ("edge", None),
     ("inv", None),
     ("cmask", Some(0xFF)),
-    ("umask", Some(0xFF)),
+    ("umask", Some(0xFFFF)),
     ("anythread", None),
     ("pc", None),
     ("precise", None),

@@ -59,12 +59,13 @@ fn an_alias_follows_the_model_or_fails() {
         (CORE_2, [Some(0x0F45), Some(0x0081), Some(0x00C8)]),
         (NEHALEM, [Some(0x0151), Some(0x0280), None]),
         (SKYLAKE, [Some(0x0151), Some(0x0283), Some(0x01CB)]),
-        (SAPPHIRE_RAPIDS, [None; 3]),
         ("AuthenticAMD-16-04", [Some(0x0041), Some(0x0081), Some(0x00CF)]),
         ("AuthenticAMD-21-02", [Some(0x0141), Some(0x0081), Some(0x00CF)]),
         ("AuthenticAMD-23-01", [Some(0xC860), Some(0x1060), None]),
         ("AuthenticAMD-23-31", [Some(0xC860), Some(0x1060), Some(0x002C)]),
         (ZEN_4, [Some(0xE860), Some(0x1_0000_188E), Some(0x002C)]),
+        (ZEN_5, [Some(0xE060), Some(0x1_0000_188E), Some(0x002C)]),
+        ("AuthenticAMD-26-50", [None; 3]),
     ] {
         let catalog = built_in(cpu);
         for (name, expected) in ["dc-misses", "ic-misses", "interrupts"].into_iter().zip(expected) {
@@ -74,8 +75,31 @@ fn an_alias_follows_the_model_or_fails() {
             }
         }
     }
+    assert!(refusal(&built_in(SAPPHIRE_RAPIDS), "dc-misses").contains("--fetch-events"));
     assert_eq!(built_in(ZEN_4).resolve("ref-cycles"), Err(Error::NotOnThisCpu));
     assert_eq!(built_in("beri").resolve("branches"), Err(Error::NotOnThisCpu));
+}
+
+#[test]
+fn every_line_of_the_summary_needs_no_table() {
+    let lines = "instructions cpu-cycles branches branch-misses cache-references cache-misses";
+    let encodings = |cpu: &str| {
+        let catalog = built_in(cpu);
+        lines.split(' ').map(|name| bits(&catalog, name)).collect::<Vec<_>>()
+    };
+    for model in "4E 55-4 55-7 9E A5 7E 6A 8C A7 97 B7 BE 8F CF AA BD C5 C6 AD AF".split(' ') {
+        let expected = [0x0100, 0x0200, 0x00C4, 0x00C5, 0x4F2E, 0x412E];
+        assert_eq!(encodings(&format!("GenuineIntel-6-{model}")), expected, "{model}");
+    }
+    for (cpu, requests) in [
+        ("AuthenticAMD-23-01", 0xFF60),
+        (ZEN_2, 0xFF60),
+        (ZEN_3, 0xFF60),
+        (ZEN_4, 0xFF60),
+        (ZEN_5, 0xF760),
+    ] {
+        assert_eq!(encodings(cpu), [0xC0, 0x76, 0xC2, 0xC3, requests, 0x0964], "{cpu}");
+    }
 }
 
 #[test]
@@ -126,6 +150,7 @@ fn an_unknown_name_gets_the_nearest_or_the_way_to_a_table() {
     let catalog = built_in(SAPPHIRE_RAPIDS);
     let message = refusal(&catalog, "mem_load_retired.l3_miss");
     assert!(message.contains(SAPPHIRE_RAPIDS) && message.contains("PMC_EVENTS_DIR"), "{message}");
+    assert!(message.contains("`pmccontrol --fetch-events`"), "{message}");
     let nearest = Some("instructions".into());
     assert_eq!(catalog.resolve("instrucions"), Err(Error::Unknown { nearest }));
     // Cascade Lake shares a model number with Skylake's servers, but not a table.

@@ -121,6 +121,22 @@ fn a_raw_event_needs_no_table() {
 }
 
 #[test]
+fn a_unit_mask_has_16_bits_from_lion_cove_on() {
+    let catalog = built_in(ARROW_LAKE);
+    let event = catalog.resolve("event=0x12,umask=0x320").unwrap();
+    assert_eq!((event.md.config, event.caps), (0x0300_0003_2012, Caps::QUALIFIER));
+    assert_eq!(catalog.name_of(Class::IAP, event.code).unwrap(), "event=0x12,umask=0x320");
+    let event = catalog.resolve("branches,umask=0x100").unwrap();
+    assert_eq!((event.md.config, event.caps), (0x0100_0003_00C4, Caps::QUALIFIER));
+    for cpu in [SAPPHIRE_RAPIDS, ZEN_5] {
+        for spec in ["event=0x12,umask=0x320", "branches,umask=0x100"] {
+            assert!(refusal(&built_in(cpu), spec).contains("from 0 to 255"), "{spec} on {cpu}");
+        }
+    }
+    assert!(refusal(&built_in(ZEN_5), "event=0x1000").contains("from 0 to 4095"));
+}
+
+#[test]
 fn precise_is_asked_for_by_its_qualifier_or_by_an_event_that_counts_no_other_way() {
     let catalog = built_in(SKYLAKE);
     let is_precise = |name| catalog.resolve(name).unwrap().caps.contains(Caps::PRECISE);

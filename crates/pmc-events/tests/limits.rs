@@ -69,7 +69,10 @@ fn a_table_has_8_kinds_of_core() {
 
 #[test]
 fn a_name_in_a_table_has_512_bytes() {
-    assert_limit(512, "001.json: entry 1, field EventName: more than 512 bytes", |size| {
-        with_others([TABLE.replace("ONE", &"x".repeat(size))])
-    });
+    let names = [512, 513].map(|size| "x".repeat(size));
+    let files = with_others(names.iter().map(|name| TABLE.replace("ONE", name)));
+    let files = files.iter().map(|(name, text)| (&**name, &**text));
+    let tables = directory(&files.chain([("mapfile.csv", MAP)]).collect::<Vec<_>>());
+    let listed = with_tables(SAPPHIRE_RAPIDS, &tables).list(pmc_abi::Class::IAP);
+    assert_eq!(names.map(|name| listed.iter().any(|event| event.name == name)), [true, false]);
 }

@@ -6,7 +6,7 @@ use std::fs;
 
 use common::*;
 use pmc_abi::Class;
-use pmc_events::Error;
+use pmc_events::{Cpu, Error};
 
 const MAP: &str = "Family-model,Version,Filename,EventType,Core Type
 GenuineIntel-6-AD,V1,/GONE/core.json,core,
@@ -25,7 +25,9 @@ const CORE: &str = r#"{"Header": {}, "Events": [
   {"EventName": "SLOTS", "EventCode": "0x00", "UMask": "0x04", "Counter": "Fixed counter 3"},
   {"EventName": "LATENCY", "EventCode": "0xcd", "MSRIndex": "0x3f6", "MSRValue": "0x4"},
   {"EventName": "NEW_MSR", "EventCode": "0x12", "MSRIndex": "0x3e0", "MSRValue": "0x4"},
-  {"EventName": "WIDE", "EventCode": "0x13", "UMaskExt": "0x01"},
+  {"EventName": "EQUAL", "EventCode": "0x13", "Equal": "1"},
+  {"EventName": "WIDE.INTEL", "EventCode": "0x12", "UMask": "0x20", "UMaskExt": "0x03"},
+  {"EventName": "WIDE.LINUX", "EventCode": "0x12", "UMask": "0x320"},
   {"EventName": "TWICE", "EventCode": "0x14"},
   {"EventName": "twice", "EventCode": "0x15"}
 ]}"#;
@@ -50,7 +52,33 @@ fn a_table_loads_alike_however_it_was_saved() {
         assert_eq!(md(&catalog, "low.one"), [0xA87_0111, 0, 0xF, 0]);
         assert_eq!(md(&catalog, "ocr:a=b"), [0x3_012A, 0x3F_803C_0004, 0xF, 0x1A6]);
         assert_eq!((bits(&catalog, "iaf-slots"), bits(&catalog, "branches")), (0x0400, 0xC4));
+        let wide = ["wide.intel", "wide.linux", "wide.linux,umask=1"].map(|it| bits(&catalog, it));
+        assert_eq!(wide, [0x0300_0000_2012, 0x0300_0000_2012, 0x0112]);
         assert_eq!(catalog.table_problems(), [""; 0]);
+    }
+}
+
+#[test]
+fn a_faulty_entry_is_refused_alone() {
+    for (from, to, fault) in [
+        ("0xab", "0xZZ", "core.json: event ANY.ONE, field EventCode: \"0xZZ\""),
+        ("0x0c", "0x10000", "core.json: event ANY.ONE, field UMask"),
+        (r#""EventCode": "0xab","#, "", "event ANY.ONE, field EventCode: missing"),
+        (r#""EventName": "ANY.ONE","#, "", "no event has that name"),
+        (r#"{"EventName": "ANY.ONE","#, r#"7, {"#, "no event has that name"),
+    ] {
+        let tables = directory(&[("mapfile.csv", MAP), ("X/core.json", &CORE.replace(from, to))]);
+        let catalog = with_tables(SAPPHIRE_RAPIDS, &tables);
+        assert!(refusal(&catalog, "any.one").contains(fault), "{fault}");
+        assert_eq!((bits(&catalog, "slots"), catalog.table_problems()), (0x0400, vec![]));
+    }
+    // Nor does it cost the built-in event of the same name.
+    for (cpu, name, expected) in
+        [(SKYLAKE, "L1D.REPLACEMENT", 0x0151), (ZEN_4, "ex_ret_instr", 0xC0)]
+    {
+        let table = format!(r#"[{{"EventName": "{name}", "EventCode": "?"}}]"#);
+        let tables = directory(&[("mapfile.csv", ".*,v1,t.json,core"), ("t.json", &table)]);
+        assert_eq!(bits(&with_tables(cpu, &tables), name), expected);
     }
 }
 
@@ -60,7 +88,7 @@ fn what_cannot_be_programmed_is_refused_with_the_reason() {
     let catalog = with_tables(SAPPHIRE_RAPIDS, &tables);
     for (name, words) in [
         ("new_msr", "extra register"),
-        ("wide", "field of the selector"),
+        ("equal", "field of the selector"),
         ("twice", "two encodings"),
     ] {
         assert!(refusal(&catalog, name).contains(words), "{name}");
@@ -105,7 +133,8 @@ fn pmu_events_is_a_directory_chosen_by_the_first_matching_row() {
         (
             "zen/b.json",
             r#"[{"EventName": "l3_miss", "EventCode": "0x04", "Unit": "L3PMC"},
-                {"EventName": "flops", "EventCode": "0x03", "UMask": "0xff"},
+                {"EventName": "flops", "EventCode": "0x03", "UMask": "0xff", "BriefDescription": "MergeEvent"},
+                {"EventName": "in_flight", "EventCode": "0x5f"},
                 {"MetricName": "ratio", "MetricExpr": "a / b"}]"#,
         ),
         ("zen/metricgroups.json", r#"{"Group": "Words"}"#),
@@ -113,10 +142,14 @@ fn pmu_events_is_a_directory_chosen_by_the_first_matching_row() {
     let catalog = with_tables(ZEN_4, &tables);
     assert_eq!(md(&catalog, "op.hit"), [0x2_0003_038F, 0, 0, 0]);
     assert_eq!(catalog.resolve("l3_miss"), Err(Error::NotCountedYet));
-    assert!(refusal(&catalog, "flops").contains("pair of counters"));
+    assert!(refusal(&catalog, "in_flight").contains("pair of counters"));
+    assert_eq!(bits(&catalog, "flops"), 0xFF03);
+    let cpu: Cpu = ZEN_4.parse().unwrap();
+    let needs_pair = |name| cpu.needs_pair(&catalog.resolve(name).unwrap());
+    assert_eq!(["flops", "event=3", "event=0x103"].map(needs_pair), [true, true, false]);
     assert!(matches!(catalog.resolve("ratio"), Err(Error::Unknown { .. })));
     let listed = |name| catalog.list(Class::K8).iter().any(|event| event.name == name);
-    assert_eq!(["op.hit", "l3_miss", "flops"].map(listed), [true, false, false]);
+    assert_eq!(["op.hit", "l3_miss", "in_flight"].map(listed), [true, false, false]);
     // Zen 3's table is absent, and Zen 4's is no substitute.
     assert!(matches!(with_tables(ZEN_3, &tables).resolve("op.hit"), Err(Error::NoTable { .. })));
 }
@@ -165,14 +198,9 @@ fn a_hybrid_cpu_has_an_encoding_for_each_kind_of_core() {
 
 #[test]
 fn damage_is_reported_with_its_place_and_built_in_events_still_work() {
-    let changed = |from, to| CORE.replace(from, to);
     for (map, table, place) in [
         (MAP, CORE[..60].to_owned(), "core.json: EOF while parsing a string at line 2 column 33"),
         (MAP, "{}".into(), "core.json: line 1: expected a list"),
-        (MAP, changed("0xab", "0xZZ"), "core.json: event ANY.ONE, field EventCode: \"0xZZ\""),
-        (MAP, changed("0x0c", "0x100"), "core.json: event ANY.ONE, field UMask"),
-        (MAP, changed(r#""EventCode": "0xab","#, ""), "event ANY.ONE, field EventCode: missing"),
-        (MAP, changed(r#""EventName": "LOW.ONE","#, ""), "entry 2, field EventName: missing"),
         ("a,b,c,d\r\n\r\nIntel-6-[5,V1,x,core\r\n", CORE.into(), "mapfile.csv: line 3, column 1"),
         ("core,V1,/X/core.json,GenuineIntel-6-5E\n", CORE.into(), "mapfile.csv: column 4"),
         ("a b c d\n", CORE.into(), "mapfile.csv: line 1: expected"),

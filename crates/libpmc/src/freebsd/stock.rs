@@ -36,6 +36,10 @@ impl<S: Syscall> FreeBsd<S> {
             && event.md.config & 0xFFFF != 0x01B7
         {
             "program this event's extra register"
+        } else if event.class == Class::IAP && event.md.config > u32::MAX.into() {
+            "program this event's extended unit mask"
+        } else if self.machine.cpu.is_some_and(|cpu| cpu.needs_pair(event)) {
+            "merge the pair of counters that this event needs"
         } else {
             return Ok(());
         };

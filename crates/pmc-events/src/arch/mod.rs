@@ -15,6 +15,7 @@ use pmc_abi::{Class, CpuId};
 
 use crate::spec::Spec;
 use crate::tables::files::Search;
+use crate::tables::map;
 use crate::{Error, Event, Listed};
 
 /// The hardware events of one CPU. A class that is passed in is one that the CPU has.
@@ -73,6 +74,29 @@ impl Cpu {
             Model::Arm(_) => vec![Class::ARMV8],
             Model::Beri => vec![Class::BERI],
         }
+    }
+
+    /// Whether `event` is counted correctly only if the driver merges a pair of counters for it.
+    #[must_use]
+    pub fn needs_pair(&self, event: &Event) -> bool {
+        let number = x86::selector::event(event.md.config);
+        event.class == Class::K8 && matches!(self.0, Model::X86(model) if model.merges(number))
+    }
+
+    /// The paths that the text of a map file gives for its tables. An error gives the faulty line.
+    pub fn tables_in(&self, map_file: &str) -> Result<Vec<String>, String> {
+        let kinds = match self.0 {
+            Model::X86(model) => vec![model.spellings()],
+            Model::Arm(model) => model.cores().map(|core| vec![core.midr.to_string()]).collect(),
+            Model::Beri => Vec::new(),
+        };
+        let tables = kinds.iter().map(|spellings| map::tables(map_file, spellings));
+        Ok(tables
+            .collect::<Result<Vec<_>, _>>()?
+            .into_iter()
+            .flatten()
+            .map(|(path, _)| path)
+            .collect())
     }
 
     /// Its events. No table is read until one is needed.

@@ -1,17 +1,16 @@
 //! Finds and reads a CPU's tables on disk.
 
+use std::fs;
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
-use super::map;
+use super::{directories, map};
 
 /// The most bytes in a map file, and in all the tables of one CPU.
 const MAP_MAX: u64 = 1 << 20;
 pub(crate) const TABLES_MAX: u64 = 16 << 20;
 /// The most files that one CPU's tables may be in.
 const FILES_MAX: usize = 256;
-const FREEBSD_SOURCE: &str = "/usr/src/lib/libpmc/pmu-events";
 /// The one JSON file among Linux's tables that is not a list.
 const NOT_A_TABLE: &str = "metricgroups.json";
 
@@ -40,16 +39,7 @@ pub(crate) struct Search(pub Option<Vec<PathBuf>>);
 impl Search {
     /// Where tables are looked for, in order.
     pub fn directories(&self) -> Vec<PathBuf> {
-        self.0.clone().unwrap_or_else(|| {
-            let chosen = env::var_os("PMC_EVENTS_DIR").filter(|path| !path.is_empty());
-            let installed = env::current_exe()
-                .ok()
-                .and_then(|program| Some(program.parent()?.parent()?.join("share/pmc/events")));
-            [chosen.map(Into::into), installed, Some(FREEBSD_SOURCE.into())]
-                .into_iter()
-                .flatten()
-                .collect()
-        })
+        self.0.clone().unwrap_or_else(directories::searched)
     }
 
     /// For each directory that has all the tables of the CPU with these `spellings`, those tables,

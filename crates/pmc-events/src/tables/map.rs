@@ -18,7 +18,7 @@ type TablePath = (String, Option<&'static str>);
 
 /// The tables of core events for the CPU that has these `spellings`: one for each kind of core, or
 /// none. An error gives the line.
-pub(super) fn tables(text: &str, spellings: &[String]) -> Result<Vec<TablePath>, String> {
+pub(crate) fn tables(text: &str, spellings: &[String]) -> Result<Vec<TablePath>, String> {
     let delimiter = b",;\t".iter().find(|delimiter| text.as_bytes().contains(delimiter));
     let mut reader = csv::ReaderBuilder::new()
         .delimiter(delimiter.copied().unwrap_or(b','))

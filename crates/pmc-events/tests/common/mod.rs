@@ -15,8 +15,12 @@ pub const SKYLAKE: &str = "GenuineIntel-6-5E";
 pub const ICE_LAKE_SERVER: &str = "GenuineIntel-6-6A";
 pub const SAPPHIRE_RAPIDS: &str = "GenuineIntel-6-8F";
 pub const ALDER_LAKE: &str = "GenuineIntel-6-97";
+pub const ARROW_LAKE: &str = "GenuineIntel-6-C6";
+pub const GRANITE_RAPIDS: &str = "GenuineIntel-6-AD";
+pub const ZEN_2: &str = "AuthenticAMD-23-31";
 pub const ZEN_3: &str = "AuthenticAMD-25-01";
 pub const ZEN_4: &str = "AuthenticAMD-25-11";
+pub const ZEN_5: &str = "AuthenticAMD-26-02-0";
 pub const NEOVERSE_N1: &str = "0x410fd0c0";
 
 /// The catalog of `cpu` with no table on disk.

@@ -62,7 +62,7 @@ pub fn tables(directory: &Path, cpu: &str, map: &[u8], table: &[u8]) -> Option<u
 fn resolve(catalog: &Catalog, specifier: &str) -> Option<Event> {
     let event = catalog.resolve(specifier).map_err(|error| error.to_string()).ok()?;
     // The interrupt and enable bits are the driver's, and so are those above the event's fields.
-    let allowed = if event.class == Class::K8 { 0xF_FF8F_FFFF } else { 0xFFAF_FFFF };
+    let allowed = if event.class == Class::K8 { 0xF_FF8F_FFFF } else { 0xFF00_FFAF_FFFF };
     assert!(event.selector().is_none() || event.md.config & !allowed == 0, "{event:x?}");
     let name = catalog.name_of(event.class, event.code).filter(|_| event.class != Class::TSC);
     assert!(name.is_none_or(|name| name == event.name), "{event:x?}");

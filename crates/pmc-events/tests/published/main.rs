@@ -37,6 +37,7 @@ macro_rules! trials {
 fn main() {
     let mut trials = trials![
         tables::every_listed_event_resolves_and_is_found_by_its_code,
+        tables::every_core_event_encodes_or_is_refused_alone_with_its_reason,
         tables::intel_tables_give_constraints_and_extra_msrs,
         tables::amd_built_in_events_agree_with_the_tables,
         tables::arm_built_in_events_agree_with_the_tables,

@@ -1,5 +1,8 @@
 //! The run-time loader, on the vendors' own tables in `PMC_TEST_TABLES`.
 
+use std::fs;
+use std::path::{Path, PathBuf};
+
 use pmc_abi::{Caps, Class};
 use pmc_events::{Cpu, Error};
 
@@ -12,6 +15,7 @@ pub fn every_listed_event_resolves_and_is_found_by_its_code() -> Outcome {
         ("intel-perfmon", ICE_LAKE_SERVER, 340),
         ("intel-perfmon", SAPPHIRE_RAPIDS, 390),
         ("intel-perfmon", ALDER_LAKE, 450),
+        ("intel-perfmon", ARROW_LAKE, 500),
         ("pmu-events", ZEN_3, 210),
         ("pmu-events", ZEN_4, 320),
         ("pmu-events-arm64", NEOVERSE_N1, 150),
@@ -61,6 +65,10 @@ pub fn intel_tables_give_constraints_and_extra_msrs() -> Outcome {
         assert_eq!([event.md.config, event.efficient.unwrap().config], selectors, "{name}");
     }
     assert!(refusal(&hybrid, "TOPDOWN.SLOTS").contains("TOPDOWN.SLOTS_P"));
+    assert_eq!(
+        md(&with_tables(ARROW_LAKE, &tables), "DTLB_LOAD_MISSES.STLB_HIT")[0],
+        0x0300_0003_2012
+    );
     Ok(())
 }
 
@@ -81,7 +89,7 @@ pub fn amd_built_in_events_agree_with_the_tables() -> Outcome {
 }
 
 pub fn arm_built_in_events_agree_with_the_tables() -> Outcome {
-    let text = std::fs::read(published("pmu-events-arm64")?.join("common-and-microarch.json"));
+    let text = fs::read(published("pmu-events-arm64")?.join("common-and-microarch.json"));
     let events: Vec<serde_json::Value> = serde_json::from_slice(&text.unwrap()).unwrap();
     let (catalog, mut compared) = (built_in(NEOVERSE_N1), 0);
     for event in &events {
@@ -93,5 +101,50 @@ pub fn arm_built_in_events_agree_with_the_tables() -> Outcome {
         }
     }
     assert!(compared >= 80, "{compared}");
+    Ok(())
+}
+
+/// The names of the core events in a table, which is a file or a directory of them.
+fn core_events(table: &Path) -> Vec<String> {
+    if let Ok(files) = fs::read_dir(table) {
+        return files.flat_map(|file| core_events(&file.unwrap().path())).collect();
+    }
+    let document: serde_json::Value = serde_json::from_slice(&fs::read(table).unwrap()).unwrap();
+    let entries = document.get("Events").unwrap_or(&document).as_array().unwrap().iter();
+    (entries.filter(|entry| entry.get("Unit").is_none()))
+        .filter_map(|entry| entry.get("EventName").or(entry.get("ArchStdEvent"))?.as_str())
+        .map(str::to_owned)
+        .collect()
+}
+
+pub fn every_core_event_encodes_or_is_refused_alone_with_its_reason() -> Outcome {
+    let intel = [SKYLAKE, ICE_LAKE_SERVER, SAPPHIRE_RAPIDS, GRANITE_RAPIDS, ALDER_LAKE, ARROW_LAKE];
+    let arm = ["0x410fd030", "0x410fd070", NEOVERSE_N1, "0x410fd400", "0x410fd490"];
+    for (layout, cpus) in [
+        ("intel-perfmon", &[&intel[..], &["GenuineIntel-6-C5"]].concat()[..]),
+        ("pmu-events", &[ZEN_2, ZEN_3, ZEN_4]),
+        ("pmu-events-arm64", &arm),
+    ] {
+        let home = published(layout)?;
+        let map = fs::read_to_string(home.join("mapfile.csv")).unwrap();
+        for cpu in cpus {
+            let tables = cpu.parse::<Cpu>().unwrap().tables_in(&map).unwrap();
+            let tables: Vec<PathBuf> = tables.iter().map(|table| home.join(table)).collect();
+            let names: std::collections::BTreeSet<_> =
+                tables.iter().flat_map(|table| core_events(table)).collect();
+            let (catalog, mut refused) = (with_tables(cpu, &home), 0);
+            for name in &names {
+                match catalog.resolve(name) {
+                    Ok(_) => {}
+                    Err(Error::Unsupported { .. }) => refused += 1,
+                    Err(error) => panic!("{name} on {cpu}: {error}"),
+                }
+            }
+            println!("{cpu}: {} events, {refused} refused", names.len());
+            // Arrow Lake H has two kinds of efficiency core, which must agree on an event.
+            let most = if cpu.ends_with("C5") { names.len() / 2 } else { 8 };
+            assert!(names.len() > 20 && refused <= most, "{cpu}: {refused} of {}", names.len());
+        }
+    }
     Ok(())
 }

@@ -6,14 +6,13 @@ use super::table::{Encoding, Entry, Kinds};
 use crate::arch::code;
 use crate::arch::x86::Model;
 use crate::arch::x86::selector::{
-    self, ANY_THREAD, COUNTER_MASK, EDGE, INVERT, PIN_CONTROL, UNIT_MASK,
+    self, ANY_THREAD, COUNTER_MASK, EDGE, EXTENDED_UNIT_MASK, INVERT, PIN_CONTROL, UNIT_MASK,
 };
 use crate::spec::Spec;
 use crate::{Error, Event};
 
-/// The field of the selector that each qualifier sets.
-const FIELDS: [(&str, u64); 6] = [
-    ("umask", UNIT_MASK),
+/// The field of the selector that each qualifier but `umask` sets.
+const FIELDS: [(&str, u64); 5] = [
     ("edge", EDGE),
     ("pc", PIN_CONTROL),
     ("anythread", ANY_THREAD),
@@ -23,7 +22,7 @@ const FIELDS: [(&str, u64); 6] = [
 
 /// What a programmable class must be able to do for a field that is not 0.
 const NEEDS: [(u64, Caps); 4] = [
-    (UNIT_MASK, Caps::QUALIFIER),
+    (UNIT_MASK | EXTENDED_UNIT_MASK, Caps::QUALIFIER),
     (EDGE, Caps::EDGE),
     (INVERT, Caps::INVERT),
     (COUNTER_MASK, Caps::THRESHOLD),
@@ -31,8 +30,8 @@ const NEEDS: [(u64, Caps); 4] = [
 
 /// The specifier of the raw event that has `code`, if it is a raw event's.
 pub(crate) fn raw_name(code: u32) -> Option<String> {
-    (code & !0xF_FFFF == code::RAW)
-        .then(|| format!("event={:#04x},umask={:#04x}", code >> 8 & 0xFFF, code & 0xFF))
+    let (event, unit_mask) = (code >> 8 & 0xFFF, code >> 12 & 0xFF00 | code & 0xFF);
+    (code & !0xFFF_FFFF == code::RAW).then(|| format!("event={event:#04x},umask={unit_mask:#04x}"))
 }
 
 /// The class that counts `encoding`.
@@ -44,9 +43,19 @@ pub(crate) fn class_of(cpu: Model, encoding: Encoding) -> Class {
     }
 }
 
+/// The unit mask that `spec` gives, if it gives one.
+fn unit_mask(cpu: Model, spec: &Spec) -> Result<Option<u64>, Error> {
+    match (spec.get("umask"), cpu.last_unit_mask()) {
+        (Some(given), last) if given > last => {
+            Err(Error::Syntax(format!("\"umask\" needs a number from 0 to {last} on this CPU")))
+        }
+        (given, _) => Ok(given),
+    }
+}
+
 /// The event that `spec` gives by its number, `event`.
 pub(crate) fn raw(cpu: Model, event: u64, spec: &Spec) -> Result<Event, Error> {
-    let unit_mask = spec.get("umask").unwrap_or(0);
+    let unit_mask = unit_mask(cpu, spec)?.unwrap_or(0);
     if event > cpu.last_event() {
         return Err(Error::Syntax(format!(
             "\"event\" needs a number from 0 to {} on this CPU; give the unit mask as umask=N",
@@ -58,7 +67,7 @@ pub(crate) fn raw(cpu: Model, event: u64, spec: &Spec) -> Result<Event, Error> {
             "event 0 is a fixed counter; give its index plus one as umask=N".into(),
         ));
     }
-    let code = code::RAW | (event << 8 | unit_mask) as u32;
+    let code = code::RAW | (unit_mask >> 8 << 20 | event << 8 | unit_mask & 0xFF) as u32;
     let name = raw_name(code).unwrap_or_default();
     let entry = Entry::new(&name, "A raw event", selector::select(event, unit_mask));
     encode(cpu, &entry, code, &spec.without(&["event", "umask"]))
@@ -136,6 +145,9 @@ fn qualify(cpu: Model, class: Class, mut selector: u64, spec: &Spec) -> Result<(
     honoured.extend(cpu.has_any_thread().then_some("anythread"));
     spec.allow_only(class, &honoured)?;
 
+    if let Some(unit_mask) = unit_mask(cpu, spec)? {
+        selector = selector::with_unit_mask(selector, unit_mask);
+    }
     for (qualifier, field) in FIELDS {
         if let Some(value) = spec.get(qualifier) {
             selector = selector::with(selector, field, value);

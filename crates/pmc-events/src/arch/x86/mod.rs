@@ -49,6 +49,11 @@ impl Events for Hardware {
         if let Some(entry) = entry {
             return Some(encode::named(cpu, entry, spec));
         }
+        // The aliases that are left on Intel differ from one model to the next.
+        let lacks_table = !table.has_vendor_names && table.problems.is_empty();
+        if cpu.id.is_intel() && lacks_table && !meant.is_empty() {
+            return Some(Err(Error::AliasNeedsTable));
+        }
         // AMD counts its last-level cache outside the cores. Intel's repository keeps the uncore
         // in files of their own, which are not read.
         let outside_the_cores = match cpu.id.is_amd() {

@@ -11,6 +11,11 @@ const SILVERMONT: &[u32] = &[0x37, 0x4A, 0x4C, 0x4D, 0x57, 0x5A, 0x5D, 0x85];
 const GOLDMONT: &[u32] = &[0x5C, 0x5F, 0x7A];
 const ICE_LAKE: &[u32] = &[0x6A, 0x6C, 0x7D, 0x7E];
 const LATE_SKYLAKE: &[u32] = &[0x8E, 0x9E, 0xA5, 0xA6];
+/// Lunar Lake, Arrow Lake, Panther Lake and Clearwater Forest.
+const EXTENDED_UNIT_MASK: &[u32] = &[0xBD, 0xC5, 0xC6, 0xCC, 0xD5, 0xDD, 0xE5];
+
+/// Zen's floating-point operations, which can grow by more than one counter takes in a cycle.
+const ZEN_FLOPS: u64 = 0x003;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Model {
@@ -80,6 +85,17 @@ impl Model {
     /// The highest event number.
     pub fn last_event(self) -> u64 {
         if self.id.is_amd() { 0xFFF } else { 0xFF }
+    }
+
+    /// The highest unit mask.
+    pub fn last_unit_mask(self) -> u64 {
+        let is_later = self.id.is_intel() && self.id.family > 15;
+        if is_later || self.is_one_of(EXTENDED_UNIT_MASK) { 0xFFFF } else { 0xFF }
+    }
+
+    /// Whether the driver, or Linux, counts `event` on a merged pair of counters.
+    pub fn merges(self, event: u64) -> bool {
+        self.is_zen() && event == ZEN_FLOPS
     }
 
     /// The fewest programmable counters that a core of this model has.

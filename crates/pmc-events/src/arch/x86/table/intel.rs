@@ -1,5 +1,7 @@
 //! Intel's built-in events: the architectural ones, Core 2's, and the tables that `build.rs` packs.
 
+use std::path::Path;
+
 use super::{Entries, Entry, hybrid, json};
 use crate::arch::x86::Model;
 use crate::spec::key;
@@ -93,7 +95,8 @@ pub(super) fn vendor_events(cpu: Model) -> Entries {
     }
     let Some(packed) = packed_for(cpu) else { return Entries::new() };
     let text = miniz_oxide::inflate::decompress_to_vec(packed).expect("build.rs deflated it");
-    let events = json::parse(cpu, &String::from_utf8_lossy(&text)).expect("build.rs wrote it");
+    let events = json::parse(cpu, Path::new("built-in table"), &String::from_utf8_lossy(&text))
+        .expect("build.rs wrote it");
     hybrid::merge(cpu, vec![(None, events)])
 }
 

@@ -1,12 +1,14 @@
 //! Reads JSON tables, in the form of Intel's repository or of `pmu-events`.
 
 use std::collections::BTreeSet;
+use std::path::Path;
+
+use serde_json::Value;
 
 use super::{Encoding, Entries, Entry, Kinds, hybrid};
 use crate::Error;
 use crate::arch::x86::Model;
 use crate::arch::x86::selector::{self, ANY_THREAD, COUNTER_MASK, EDGE, FIXED_MAX, INVERT};
-use crate::spec::LENGTH_MAX;
 use crate::tables::fields::{self, Fields};
 use crate::tables::files::{Search, TABLES_MAX, parse_file};
 
@@ -18,12 +20,12 @@ const FRONT_END: u64 = 0x3F7;
 
 /// In a list of counters, the number of the first fixed one.
 const FIRST_FIXED: u64 = 32;
-/// Zen's events that can grow by more than one counter takes in a cycle: floating-point
-/// operations, and cache misses in flight. Not every table says so.
-const ZEN_PAIRED: [u64; 2] = [0x003, 0x05F];
+/// Zen's cache misses in flight, which can grow by more than one counter takes in a cycle. Not
+/// every table says so.
+const ZEN_MISSES_IN_FLIGHT: u64 = 0x05F;
 
 const NEEDS_PAIR: &str =
-    "it counts correctly only on a merged pair of counters, which is not supported yet";
+    "it counts correctly only on a merged pair of counters, which only event 0x03 is given";
 const NEEDS_RESPONSE: &str =
     "it needs a request and a response type, so choose one of the offcore events that name them";
 const NEEDS_MSR: &str = "it needs an extra register that the driver does not program";
@@ -44,16 +46,16 @@ pub(super) fn load(cpu: Model, search: &Search) -> Result<Entries, Vec<String>> 
         let (mut tables, mut problems) = (Vec::new(), Vec::new());
         for (kind, files) in found.map_err(|problem| vec![problem])?.tables {
             let (mut rows, mut kinds) = (Vec::new(), BTreeSet::new());
-            let mut add = |text: &str| {
-                let more = parse(cpu, text)?;
+            let mut add = |file: &Path, text: &str| {
+                let more = parse(cpu, file, text)?;
                 kinds.extend(more.iter().filter_map(|row| row.core.clone()));
                 rows.extend(more);
                 (kinds.len() <= KINDS_MAX).then_some(()).ok_or_else(|| {
                     format!("field Unit: past the limit of {KINDS_MAX} kinds of core")
                 })
             };
-            problems
-                .extend(files.iter().filter_map(|it| parse_file(it, TABLES_MAX, &mut add).err()));
+            let mut read = |file: &Path| parse_file(file, TABLES_MAX, |text| add(file, text));
+            problems.extend(files.iter().filter_map(|file| read(file).err()));
             tables.push((kind, rows));
         }
         if !problems.is_empty() {
@@ -67,52 +69,37 @@ pub(super) fn load(cpu: Model, search: &Search) -> Result<Entries, Vec<String>> 
     Ok(Entries::new())
 }
 
-/// Reads the events in `text`. An error gives the place of the first fault.
-pub(super) fn parse(cpu: Model, text: &str) -> Result<Vec<TableEvent>, String> {
-    let events = fields::entries(text)?;
-    let mut rows = Vec::new();
-    for (number, event) in (1..).zip(&events) {
-        let fields = Fields(event.as_object().ok_or(format!("entry {number}: not an object"))?);
-        let has_code = fields.text("EventCode").is_some();
-        match fields.text("EventName") {
-            Some(_) if !has_code && fields.text("MetricExpr").is_some() => {}
-            Some(name) if name.len() > LENGTH_MAX => {
-                return Err(format!(
-                    "entry {number}, field EventName: more than {LENGTH_MAX} bytes"
-                ));
-            }
-            Some(name) => {
-                rows.push(row(cpu, &name, &fields).map_err(|why| format!("event {name}, {why}"))?);
-            }
-            None if has_code => return Err(format!("entry {number}, field EventName: missing")),
-            // A metric, or a note on a unit's counters.
-            None => {}
-        }
-    }
-    Ok(rows)
+/// Reads the events in `text`, which is from `file`. An event whose entry is faulty is kept with its
+/// fault, so that it costs no other event. An entry with no name, such as a metric, is passed over.
+pub(super) fn parse(cpu: Model, file: &Path, text: &str) -> Result<Vec<TableEvent>, String> {
+    let entries = fields::entries(text)?;
+    let objects = entries.iter().filter_map(Value::as_object);
+    Ok(objects.filter_map(|object| event(cpu, file, &Fields(object))).collect())
 }
 
-fn row(cpu: Model, name: &str, fields: &Fields) -> Result<TableEvent, String> {
+fn event(cpu: Model, file: &Path, fields: &Fields) -> Option<TableEvent> {
+    let is_metric = fields.text("EventCode").is_none() && fields.text("MetricExpr").is_some();
+    let name = fields.name("EventName").filter(|_| !is_metric)?;
     let unit = fields.text("Unit").map(|unit| unit.to_ascii_lowercase());
     let core = unit.clone().filter(|unit| unit.starts_with("cpu_"));
-    let encoding = if core.is_none() && unit.is_some_and(|unit| unit != "cpu") {
-        Err(Error::NotCountedYet)
-    } else {
-        let encoding = encoding(cpu, name, fields)?;
-        match obstacle(cpu, name, fields, encoding)? {
-            Some(reason) => Err(Error::Unsupported { reason }),
-            None => Ok(encoding),
+    let unusable = |fault: String| Error::unusable(file, &name, &fault);
+    let countable = || {
+        if core.is_none() && unit.is_some_and(|unit| unit != "cpu") {
+            return Err(Error::NotCountedYet);
         }
+        let encoding = encoding(cpu, &name, fields).map_err(unusable)?;
+        let obstacle = obstacle(cpu, &name, fields, encoding).map_err(unusable)?;
+        obstacle.map_or(Ok(encoding), |reason| Err(Error::Unsupported { reason }))
     };
     let entry = Entry {
-        name: name.to_owned(),
-        description: fields.description().unwrap_or_else(|| name.to_owned()),
-        period: Some(fields.number("SampleAfterValue", u64::MAX)?).filter(|&period| period != 0),
-        encoding,
+        encoding: countable(),
+        description: fields.description().unwrap_or_else(|| name.clone()),
+        period: fields.number("SampleAfterValue", u64::MAX).ok().filter(|&period| period != 0),
         kinds: Kinds::Alike,
         knows_ht_off: fields.text("CounterHTOff").is_some(),
+        name,
     };
-    Ok(TableEvent { entry, core })
+    Some(TableEvent { entry, core })
 }
 
 fn encoding(cpu: Model, name: &str, fields: &Fields) -> Result<Encoding, String> {
@@ -124,7 +111,10 @@ fn encoding(cpu: Model, name: &str, fields: &Fields) -> Result<Encoding, String>
         None if cpu.id.is_intel() && (is_fixed(fields) || fields.text("Counter").is_none()) => 0,
         None => return Err("field EventCode: missing".into()),
     };
-    let unit_mask = first("UMask", 0xFF)?.unwrap_or(0);
+    // Intel's tables give the extended unit mask a field of its own, and Linux's make one number.
+    let (last, last_extended) = if cpu.id.is_intel() { (0xFFFF, 0xFF) } else { (0xFF, 0) };
+    let unit_mask =
+        first("UMask", last)?.unwrap_or(0) | fields.number("UMaskExt", last_extended)? << 8;
 
     let mut encoding = Encoding::default();
     if is_fixed(fields) {
@@ -197,10 +187,10 @@ fn obstacle(
     let event = selector::event(encoding.selector);
     if cpu.id.is_amd() {
         let says_so = |field| fields.text(field).is_some_and(|text| text.contains("MergeEvent"));
-        let needs_pair = cpu.is_zen() && ZEN_PAIRED.contains(&event)
+        let needs_pair = cpu.is_zen() && event == ZEN_MISSES_IN_FLIGHT
             || says_so("BriefDescription")
             || says_so("PublicDescription");
-        return Ok(needs_pair.then_some(NEEDS_PAIR));
+        return Ok((needs_pair && !cpu.merges(event)).then_some(NEEDS_PAIR));
     }
     let number = |field| fields.number(field, u64::MAX);
     let is_offcore = encoding.msr == OFFCORE_RESPONSE
@@ -210,7 +200,7 @@ fn obstacle(
     let obstacles = [
         (![0, OFFCORE_RESPONSE, LOAD_LATENCY, FRONT_END].contains(&encoding.msr), NEEDS_MSR),
         (is_offcore && encoding.msr_value == 0, NEEDS_RESPONSE),
-        (number("UMaskExt")? != 0 || number("Equal")? != 0, NEEDS_FIELD),
+        (number("Equal")? != 0, NEEDS_FIELD),
         (event == 0 && !is_fixed_counter, NEEDS_COUNTER),
     ];
     Ok(obstacles.into_iter().find_map(|(applies, reason)| applies.then_some(reason)))

@@ -69,6 +69,10 @@ impl Entry {
         }
     }
 
+    fn is_unusable(&self) -> bool {
+        matches!(self.encoding, Err(Error::UnusableEntry(_)))
+    }
+
     fn selector(&self) -> Option<u64> {
         self.encoding.as_ref().ok().map(|encoding| encoding.selector)
     }
@@ -97,8 +101,10 @@ impl Table {
         };
         let mut entries = intel::vendor_events(cpu);
         for (key, mut entry) in found {
-            if let Some(built_in) = entries.get(&key) {
-                keep_constraint(built_in, &mut entry);
+            match entries.get(&key) {
+                Some(_) if entry.is_unusable() => continue,
+                Some(built_in) => keep_constraint(built_in, &mut entry),
+                None => {}
             }
             entries.insert(key, entry);
         }
@@ -107,7 +113,9 @@ impl Table {
             intel::add_architectural(&mut entries);
         } else {
             for entry in amd::portable(cpu) {
-                entries.entry(key(&entry.name)).or_insert(entry);
+                if entries.get(&key(&entry.name)).is_none_or(Entry::is_unusable) {
+                    entries.insert(key(&entry.name), entry);
+                }
             }
         }
         Self { entries, problems, has_vendor_names }
