@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use pmc_abi::log::wire::{Kind, NO_FIGURE, SIGNATURE, Tag};
-use pmc_abi::log::{Branch, CALLCHAIN_DEPTH_MAX, Count, Record};
+use pmc_abi::log::{Branch, CALLCHAIN_DEPTH_MAX, Cause, Count, Record};
 use pmc_abi::{CounterId, CpuType, Flags, VERSION};
 
 use crate::Problem;
@@ -213,6 +213,8 @@ fn addition<'a>(tag: Tag, f: &mut Fields<'a>, lists: &'a mut Lists) -> Result<Re
                 .map(|it| (it != NO_FIGURE).then_some(it)),
         },
         Tag::Overflows => Record::Overflows { id: f.id()?, cpu: f.word()?, overflows: f.long()? },
+        Tag::Depth => Record::Depth { addresses: f.word()? },
+        Tag::Gap => Record::Gap { id: f.id()?, cause: Cause(f.word()?), figure: f.long()? },
         Tag::Share => {
             Record::Share { id: f.id()?, enabled_ns: f.skip(4)?.long()?, running_ns: f.long()? }
         }

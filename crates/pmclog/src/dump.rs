@@ -117,6 +117,12 @@ pub fn dump(record: &Record<'_>, summary: &Summary, out: &mut impl Write) -> io:
         Record::Overflows { id: CounterId(id), cpu, overflows } => {
             line!("overflows", "{id:#x} {cpu} {overflows}")
         }
+        Record::Depth { addresses } => line!("depth", "{addresses}"),
+        Record::Gap { id: CounterId(id), cause, figure } => {
+            let names = ["unfinished", "kernel-time", "privileged", "crowded", "still-running"];
+            let name = (1..).zip(names).find(|&(number, _)| number == cause.0);
+            line!("gap", "{id:#x} {} {figure}", name.map_or(cause.0.to_string(), |it| it.1.into()))
+        }
         Record::Share { id: CounterId(id), enabled_ns, running_ns } => {
             line!("share", "{id:#x} {enabled_ns} {running_ns}")
         }

@@ -23,6 +23,7 @@
 mod decode;
 mod dump;
 mod error;
+mod gaps;
 #[doc(hidden)]
 pub mod linux;
 mod reader;
@@ -32,7 +33,7 @@ mod writer;
 
 pub use dump::dump;
 pub use error::{Error, Problem};
-pub use pmc_abi::log::Record;
+pub use pmc_abi::log::{Cause, Record};
 pub use reader::{Ending, Reader};
 pub use summary::{Counter, Summary, Totals};
 pub use writer::Writer;

@@ -1,8 +1,8 @@
 //! What a log says about each of its counters.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
-use pmc_abi::log::Record;
+use pmc_abi::log::{Cause, Record};
 use pmc_abi::{CounterId, EVENT_RAPL_FIRST, EVENT_TSC, Flags};
 
 use crate::text::Escaped;
@@ -46,6 +46,11 @@ pub struct Counter {
     pub throttled: u64,
     /// Its final figures, if the log has them.
     pub totals: Option<Totals>,
+    /// The sum of its [`Record::Gap`] of each cause.
+    pub gaps: BTreeMap<Cause, u64>,
+    pub(crate) flags: Flags,
+    /// Whether `period` is not that of all its samples.
+    pub(crate) has_changed_period: bool,
     /// The code in its allocation.
     event: Option<u32>,
     /// Whether `name` is from a [`Record::EventName`].
@@ -80,6 +85,9 @@ impl Summary {
             Record::Lost { id, samples, .. } => grow(&mut self.entry(id).samples_lost, samples),
             Record::LostRecords { records } => grow(&mut self.records_lost, records),
             Record::Throttled { id, times } => grow(&mut self.entry(id).throttled, times),
+            Record::Gap { id, cause, figure } => {
+                grow(self.entry(id).gaps.entry(cause).or_default(), figure);
+            }
             Record::Totals { id, events, samples_taken, samples_lost } => {
                 let counter = self.entry(id);
                 counter.totals = Some(Totals { events, samples_taken, samples_lost });
@@ -114,7 +122,8 @@ impl Summary {
         }
         let counter = self.entry(id);
         counter.event = Some(event);
-        counter.period = period;
+        counter.has_changed_period |= counter.period != 0 && counter.period != period;
+        (counter.period, counter.flags) = (period, flags);
         if !counter.named {
             counter.name = allocated_name(id, event, flags, name);
         }

@@ -166,6 +166,10 @@ impl Record<'_> {
                 out.tag(Tag::Part).words([id.0, kind, 0, words.len() as u32]);
                 (Kind::UserData, words.iter().fold(out, |out, &word| out.longs([word])))
             }
+            Self::Depth { addresses } => (Kind::UserData, out.tag(Tag::Depth).words([addresses])),
+            Self::Gap { id, cause, figure } => {
+                (Kind::UserData, out.tag(Tag::Gap).words([id.0, cause.0]).longs([figure]))
+            }
         };
         kind
     }

@@ -19,7 +19,7 @@ mod record;
 mod sample;
 pub mod wire;
 
-pub use record::Record;
+pub use record::{Cause, Record};
 pub use sample::{BRANCHES_MAX, Branch, COUNTS_MAX, Count, PART_MAX};
 
 /// The version of our additions, which [`Record::Format`] carries.

@@ -299,6 +299,37 @@ pub enum Record<'a> {
         /// Up to [`PART_MAX`](super::PART_MAX) of them.
         words: &'a [u64],
     },
+    /// Ours: the limit of a call chain. One that has so many addresses lacks its outer callers.
+    Depth {
+        /// The most addresses in a chain.
+        addresses: u32,
+    },
+    /// Ours: why a counter's records fall short of what was asked for.
+    Gap {
+        /// The counter.
+        id: CounterId,
+        /// Why.
+        cause: Cause,
+        /// How much, as the cause says, or 0.
+        figure: u64,
+    },
+}
+
+/// The cause of a [`Record::Gap`]. A reader ignores one that it does not know.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Cause(pub u32);
+
+impl Cause {
+    /// This many threads each began a period of their own, and left their last one unfinished.
+    pub const UNFINISHED: Self = Self(1);
+    /// A clock's total has the time in the kernel, of which its owner may take no samples.
+    pub const KERNEL_TIME: Self = Self(2);
+    /// A process was left out for its privilege, or one may have been.
+    pub const PRIVILEGED: Self = Self(3);
+    /// It waited for a hardware counter for this many nanoseconds.
+    pub const CROWDED: Self = Self(4);
+    /// The PROCEXIT before it is the count so far of this many processes that had not exited.
+    pub const STILL_RUNNING: Self = Self(5);
 }
 
 impl<'a> Record<'a> {

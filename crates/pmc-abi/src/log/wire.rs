@@ -76,5 +76,7 @@ numbered! {
         Overflows = 13,
         Share = 14,
         Part = 15,
+        Depth = 16,
+        Gap = 17,
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use pmc_abi::log::wire::{Kind, SIGNATURE, Tag};
-use pmc_abi::log::{Branch, Count, FORMAT_VERSION, NO_COUNTER};
+use pmc_abi::log::{Branch, Cause, Count, FORMAT_VERSION, NO_COUNTER};
 use pmc_abi::{CounterId, Flags};
 use pmclog::{Ending, Reader, Record};
 
@@ -12,6 +12,14 @@ use crate::common::{IAP, INITIALIZE, assert_holds, every_kind, read, write};
 pub const VERSION_1: &[u8] = include_bytes!("../data/version-1.pmclog");
 const PAYLOADS: &[u8] = include_bytes!("../data/version-1-payloads.pmclog");
 const PARTS: &[u8] = include_bytes!("../data/version-1-parts.pmclog");
+const GAPS: &[u8] = include_bytes!("../data/version-1-gaps.pmclog");
+
+/// The records of `data/version-1-gaps.pmclog`.
+fn gaps() -> Vec<Record<'static>> {
+    let (format, depth) = (Record::Format { version: 1 }, Record::Depth { addresses: 127 });
+    let gap = Record::Gap { id: IAP, cause: Cause::UNFINISHED, figure: 600 };
+    vec![INITIALIZE, format, depth, gap, Record::End, Record::CloseLog]
+}
 
 /// The records of `data/version-1-parts.pmclog`.
 fn parts() -> Vec<Record<'static>> {
@@ -85,6 +93,7 @@ fn each_opens_whole() {
         (VERSION_1, every_kind(), include_str!("../data/version-1.txt")),
         (PAYLOADS, payloads(), include_str!("../data/version-1-payloads.txt")),
         (PARTS, parts(), include_str!("../data/version-1-parts.txt")),
+        (GAPS, gaps(), include_str!("../data/version-1-gaps.txt")),
     ] {
         assert_holds(log, &records);
         assert_holds(&write(&records), &records);
@@ -101,7 +110,7 @@ fn each_opens_whole() {
 #[test]
 fn together_they_hold_every_version_type_and_tag() {
     let [mut versions, mut kinds, mut tags] = [const { BTreeSet::new() }; 3];
-    for log in [VERSION_1, PAYLOADS, PARTS] {
+    for log in [VERSION_1, PAYLOADS, PARTS, GAPS] {
         let mut reader = Reader::new(log);
         while let Some((offset, _, record)) = reader.next_record().unwrap() {
             let bytes = &log[offset as usize..][..record.len()];
