@@ -33,6 +33,10 @@ pub const HARDWARE: &[Hardware] = &[
     (Model::AmdLegacy, "instructions", 0xC0),
     (Model::Zen, "branches", 0xC2),
     (Model::Zen4, "instructions", 0xC0),
+    (Model::CortexA57, "instructions", 0x08),
+    (Model::CortexA57, "cycles", 0x11),
+    (Model::NeoverseN2, "instructions", 0x08),
+    (Model::BigLittle, "instructions", 0x08),
     (Model::Beri, "instructions", 0x400),
     (Model::Beri, "DCACHE_READ_MISS", 0x903),
 ];
@@ -44,6 +48,7 @@ pub const WITHOUT_PMU: &[Model] = &[
     Model::FakeIntelPmu,
     Model::FakeAmdPmu,
     Model::FrozenAmdPmu,
+    Model::HiddenArmPmu,
 ];
 
 /// Runs `case` on a new machine under each of several schedules. Every hardware counter wraps early on.

@@ -67,6 +67,9 @@ pub const GETFEATURES: u32 = 0x110;
 pub const ALLOCATEHYBRID: u32 = 0x111;
 /// Takes an [`Overflows`], and sets its number.
 pub const READOVERFLOWS: u32 = 0x112;
+/// Takes an [`ArmCore`] with its kind set, and fills the rest. `EINVAL` means that there is no such
+/// kind.
+pub const GETARMCORE: u32 = 0x118;
 
 /// Rises with each release that adds operations from `0x100`.
 pub const EXTENSION_LEVEL: u32 = 2;
@@ -133,6 +136,15 @@ layouts! {
         pub counters: u64,
         /// Intel: the extra MSR's number. An offcore event names the first of its two.
         pub auxiliary_msr: u64,
+    }
+
+    /// One kind of Arm core.
+    #[derive(Default)]
+    pub struct ArmCore {
+        /// Kinds are numbered from 0, and efficiency cores come last.
+        pub kind: u32,
+        pub midr: u32,
+        pub pmceid: [u64; 2],
     }
 
     /// An allocation, and the name by which a log is to call its event.

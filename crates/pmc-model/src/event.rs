@@ -20,6 +20,8 @@ pub struct Event {
     /// encodings of the offcore event are one event. Instructions, core cycles, branches and their
     /// misses also count in a counter that has their encoding for precise samples.
     ///
+    /// On Arm, the event's number. `0x11` also counts in the cycle counter.
+    ///
     /// On BERI, `register << 8 | selector`.
     pub selector: u64,
     /// What the extra MSR of an offcore, load-latency or front-end event must hold for the event

@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-use crate::Ring;
+use crate::{ArmRegister, Ring};
 
 /// An access that raised an exception. It changed nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,6 +22,8 @@ pub enum Register {
     Pmc(u32),
     /// The register and selector of RDHWR.
     Hwr(u32, u32),
+    /// The operand of MRS or MSR.
+    System(ArmRegister),
 }
 
 /// Why an access faulted.
@@ -41,6 +43,7 @@ impl fmt::Display for Fault {
             Register::Msr(msr) => write!(f, "MSR {msr:#x}"),
             Register::Pmc(index) => write!(f, "counter {index:#x}"),
             Register::Hwr(register, select) => write!(f, "hardware register {register}.{select}"),
+            Register::System(register) => write!(f, "{register:?}"),
         }?;
         match self.reason {
             Reason::Unknown => f.write_str(" does not exist"),
@@ -52,12 +55,12 @@ impl fmt::Display for Fault {
 
 impl core::error::Error for Fault {}
 
-/// One of an x86 CPU's counters.
+/// One of a CPU's counters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Counter {
     /// A counter with a selector.
     Programmable(u32),
-    /// One of Intel's counters of a single event.
+    /// One of Intel's counters of a single event, or Arm's cycle counter.
     Fixed(u32),
 }
 
@@ -87,6 +90,9 @@ pub enum Violation {
     /// A counter that firmware holds was written, its selector or fixed-control field was
     /// changed, or its global enable bit was cleared.
     FirmwareCounterTouched(Counter),
+    /// On Arm, with no ISB in between, a counter was given an event and started, or was stopped and
+    /// read.
+    NotSynchronised(Counter),
     /// The any-thread bit was set on a part whose CPUID deprecates it.
     AnyThreadDeprecated(Counter),
     /// A counter ran with precise sampling on, and an event or qualifiers that give no record.

@@ -36,6 +36,7 @@
     clippy::unwrap_used
 )]
 
+mod arm;
 mod beri;
 mod bits;
 mod cpuid;
@@ -47,6 +48,7 @@ mod state;
 mod workload;
 mod x86;
 
+pub use arm::ArmRegister;
 pub use event::{Branch, Event, Instruction, Memory, Ring};
 pub use fault::{Counter, Fault, Reason, Register, Violation};
 pub use model::Model;

@@ -38,10 +38,22 @@ pub enum Model {
     FakeAmdPmu,
     /// A Zen 3 guest whose registers hold what is written, but never count.
     FrozenAmdPmu,
+    /// Cortex-A57: PMUv3 with six counters of 32 bits, and the kernel at EL1.
+    CortexA57,
+    /// Neoverse N2: PMUv3p5 with six counters of 64 bits, and the kernel at EL2.
+    NeoverseN2,
+    /// Odd CPUs are Cortex-A57. Even ones are Cortex-A53, with four counters and other events.
+    BigLittle,
+    /// An arm64 guest that has no PMU.
+    HiddenArmPmu,
 }
 
 impl Model {
-    /// Every model.
+    /// The models of arm64 machines.
+    pub const ARM64: [Model; 4] =
+        [Model::CortexA57, Model::NeoverseN2, Model::BigLittle, Model::HiddenArmPmu];
+
+    /// Every other model.
     pub const ALL: [Model; 17] = [
         Model::Core2,
         Model::Nehalem,
@@ -82,6 +94,10 @@ impl Model {
             Model::FakeIntelPmu => "fake-intel-pmu",
             Model::FakeAmdPmu => "fake-amd-pmu",
             Model::FrozenAmdPmu => "frozen-amd-pmu",
+            Model::CortexA57 => "cortex-a57",
+            Model::NeoverseN2 => "neoverse-n2",
+            Model::BigLittle => "big-little",
+            Model::HiddenArmPmu => "hidden-arm-pmu",
         }
     }
 }

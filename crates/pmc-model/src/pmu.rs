@@ -1,5 +1,6 @@
 //! One logical CPU's PMU, as the driver and a test see it.
 
+use crate::arm::{self, Arm, ArmRegister};
 use crate::beri::Beri;
 use crate::x86::{Design, X86};
 use crate::{
@@ -36,6 +37,7 @@ const _: () = assert!(size_of::<Pmu>() < 1400);
 pub(crate) enum Unit {
     X86(X86),
     Beri(Beri),
+    Arm(Arm),
     /// Every register faults.
     Absent,
     /// Every MSR and counter reads zero, and writes vanish.
@@ -47,7 +49,12 @@ impl Unit {
     #[inline(never)]
     fn new(model: Model, cpu: u32) -> Unit {
         let x86 = |design| Unit::X86(X86::new(design, cpu));
+        let arm = |design| Unit::Arm(Arm::new(design, cpu));
         match model {
+            Model::BigLittle if cpu & 1 == 0 => arm(&arm::Design::CORTEX_A53),
+            Model::CortexA57 | Model::BigLittle => arm(&arm::Design::CORTEX_A57),
+            Model::NeoverseN2 => arm(&arm::Design::NEOVERSE_N2),
+            Model::HiddenArmPmu => arm(&arm::Design::WITHOUT_PMU),
             Model::Core2 => x86(&Design::CORE2),
             Model::Nehalem => x86(&Design::NEHALEM),
             Model::Haswell => x86(&Design::HASWELL),
@@ -98,7 +105,7 @@ impl Pmu {
         self.disguise = Some((leaf, eax));
     }
 
-    /// Executes CPUID, giving EAX, EBX, ECX and EDX, or `None` on BERI.
+    /// Executes CPUID, giving EAX, EBX, ECX and EDX, or `None` on another architecture.
     ///
     /// A leaf out of range repeats the last basic leaf on Intel, and is zero on AMD.
     pub fn cpuid(&self, leaf: u32, subleaf: u32) -> Option<[u32; 4]> {
@@ -111,7 +118,7 @@ impl Pmu {
         self.access(Register::Msr(msr), |unit| match unit {
             Unit::X86(x86) => x86.rdmsr(msr),
             Unit::Fake => Ok(0),
-            Unit::Beri(_) | Unit::Absent => Err(Reason::Unknown),
+            Unit::Beri(_) | Unit::Arm(_) | Unit::Absent => Err(Reason::Unknown),
         })
     }
 
@@ -120,7 +127,7 @@ impl Pmu {
         self.access(Register::Msr(msr), |unit| match unit {
             Unit::X86(x86) => x86.wrmsr(msr, value),
             Unit::Fake => Ok(()),
-            Unit::Beri(_) | Unit::Absent => Err(Reason::Unknown),
+            Unit::Beri(_) | Unit::Arm(_) | Unit::Absent => Err(Reason::Unknown),
         })
     }
 
@@ -129,7 +136,7 @@ impl Pmu {
         self.access(Register::Pmc(index), |unit| match unit {
             Unit::X86(x86) => x86.rdpmc(index),
             Unit::Fake => Ok(0),
-            Unit::Beri(_) | Unit::Absent => Err(Reason::Unknown),
+            Unit::Beri(_) | Unit::Arm(_) | Unit::Absent => Err(Reason::Unknown),
         })
     }
 
@@ -141,10 +148,37 @@ impl Pmu {
         })
     }
 
+    /// Executes Arm's MRS.
+    pub fn mrs(&mut self, register: ArmRegister) -> Result<u64, Fault> {
+        self.access(Register::System(register), |unit| match unit {
+            Unit::Arm(arm) => arm.mrs(register),
+            _ => Err(Reason::Unknown),
+        })
+    }
+
+    /// Executes Arm's MSR.
+    pub fn msr(&mut self, register: ArmRegister, value: u64) -> Result<(), Fault> {
+        self.access(Register::System(register), |unit| match unit {
+            Unit::Arm(arm) => arm.msr(register, value),
+            _ => Err(Reason::Unknown),
+        })
+    }
+
+    /// Executes Arm's ISB.
+    pub fn isb(&mut self) {
+        if let Unit::Arm(arm) = &mut self.unit {
+            arm.isb();
+        }
+    }
+
     /// Returns and clears the one latched NMI. Stopping or clearing its counter does not withdraw
-    /// it, and neither does masking.
+    /// it, and neither does masking. Arm's interrupt is a level, which stays until the driver has
+    /// removed its cause.
     pub fn take_interrupt(&mut self) -> bool {
-        core::mem::take(&mut self.latched)
+        match &self.unit {
+            Unit::Arm(arm) => arm.asks_for_interrupt() && !self.masked,
+            _ => core::mem::take(&mut self.latched),
+        }
     }
 
     /// Masks or unmasks the local APIC's performance-counter entry. The interrupt of an overflow
@@ -170,15 +204,19 @@ impl Pmu {
     /// Starts a programmable counter on core cycles for firmware. The driver must leave it alone,
     /// also when it primes Nehalem's other counters.
     pub fn hold_for_firmware(&mut self, programmable: u32) {
-        if let Unit::X86(x86) = &mut self.unit {
-            x86.hold_for_firmware(Counter::Programmable(programmable));
-        }
+        self.hold(Counter::Programmable(programmable));
     }
 
     /// Starts a fixed counter in both rings for firmware. The driver must leave it alone.
     pub fn hold_fixed_for_firmware(&mut self, index: u32) {
-        if let Unit::X86(x86) = &mut self.unit {
-            x86.hold_for_firmware(Counter::Fixed(index));
+        self.hold(Counter::Fixed(index));
+    }
+
+    fn hold(&mut self, counter: Counter) {
+        match &mut self.unit {
+            Unit::X86(x86) => x86.hold_for_firmware(counter),
+            Unit::Arm(arm) => arm.hold_for_firmware(counter),
+            _ => {}
         }
     }
 
@@ -200,6 +238,7 @@ impl Pmu {
     pub fn set_counters_near_wrap(&mut self, headroom: u64) {
         match &mut self.unit {
             Unit::X86(x86) => x86.set_near_wrap(headroom),
+            Unit::Arm(arm) => arm.set_near_wrap(headroom),
             Unit::Beri(beri) => beri.set_near_wrap(headroom),
             Unit::Absent | Unit::Fake => {}
         }
@@ -209,6 +248,7 @@ impl Pmu {
     pub fn control_state(&self) -> ControlState {
         match &self.unit {
             Unit::X86(x86) => x86.control.clone(),
+            Unit::Arm(arm) => arm.control_state(),
             _ => ControlState::default(),
         }
     }
@@ -218,6 +258,7 @@ impl Pmu {
         let mut values = CounterValues::default();
         match &self.unit {
             Unit::X86(x86) => (values.programmable, values.fixed) = (x86.programmable, x86.fixed),
+            Unit::Arm(arm) => values.programmable = arm.values,
             Unit::Beri(beri) => values.beri = beri.values,
             Unit::Absent | Unit::Fake => {}
         }
@@ -228,11 +269,12 @@ impl Pmu {
     pub fn violation(&self) -> Option<Violation> {
         match &self.unit {
             Unit::X86(x86) => x86.violation,
+            Unit::Arm(arm) => arm.violation,
             _ => None,
         }
     }
 
-    /// How often RDMSR, WRMSR, RDPMC and RDHWR have been executed, with or without a fault.
+    /// How often a register has been read or written, with or without a fault.
     pub fn accesses(&self) -> u64 {
         self.accesses
     }

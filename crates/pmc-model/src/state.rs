@@ -3,7 +3,7 @@
 /// Every register that configures a PMU or reports its status. One that the model lacks is zero.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ControlState {
-    /// The event selectors.
+    /// The event selectors, or Arm's event types with the cycle counter's filter last.
     pub selectors: [u64; 8],
     /// The four-bit control fields of the fixed counters.
     pub fixed_control: u64,
@@ -27,6 +27,10 @@ pub struct ControlState {
     pub pebs_groups: u64,
     /// The address of the debug store.
     pub debug_store: u64,
+    /// Arm's PMCR_EL0, without the fields that describe the PMU.
+    pub pmcr: u64,
+    /// Arm's interrupt enable bits.
+    pub interrupt_enable: u64,
     /// The branch records' select register, or their architectural control.
     pub branch_control: u64,
 }
@@ -34,7 +38,7 @@ pub struct ControlState {
 /// The value of every counter. One that the model lacks is zero.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CounterValues {
-    /// The x86 counters that have a selector.
+    /// The counters that have a selector, and last of them Arm's cycle counter.
     pub programmable: [u64; 8],
     /// Intel's fixed counters.
     pub fixed: [u64; 4],

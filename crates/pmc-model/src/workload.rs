@@ -19,7 +19,7 @@ impl Memory for Unmapped {
 impl Pmu {
     /// Makes `event` happen `n` times in `ring`.
     ///
-    /// On x86 it counts in each running counter that selects the event and the ring. A counter
+    /// On x86 and Arm it counts in each running counter that selects the event and the ring. A counter
     /// wraps at its width and sets its overflow bit. BERI ignores the ring, except that INST also
     /// advances INST_USER or INST_KERNEL.
     ///
@@ -51,6 +51,7 @@ impl Pmu {
                     self.raise_interrupt();
                 }
             }
+            Unit::Arm(arm) => arm.cause(event.selector, ring, n),
             Unit::Beri(beri) => beri.cause(event.selector, ring, n),
             Unit::Absent | Unit::Fake => {}
         }
@@ -65,6 +66,7 @@ impl Pmu {
                     self.raise_interrupt();
                 }
             }
+            Unit::Arm(arm) => arm.run(cycles),
             Unit::Beri(beri) => beri.run(cycles),
             Unit::Absent | Unit::Fake => {}
         }
@@ -91,6 +93,7 @@ impl Pmu {
     pub fn until_interrupt(&self, event: Event, ring: Ring) -> Option<u64> {
         match &self.unit {
             Unit::X86(x86) => x86.until_interrupt(event, ring),
+            Unit::Arm(arm) => arm.until_interrupt(event.selector, ring),
             _ => None,
         }
     }

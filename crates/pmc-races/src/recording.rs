@@ -49,7 +49,7 @@ unsafe impl Recording for Checked {
     }
 
     fn user_frame(_: &Pinned) -> Option<Frame> {
-        Some(Frame { pc: 1, fp: 0, sp: 0, ring: Ring::User })
+        Some(Frame { pc: 1, fp: 0, sp: 0, link: 0, ring: Ring::User })
     }
 
     fn peek(_: &Pinned, _: Ring, _: u64) -> Option<u64> {

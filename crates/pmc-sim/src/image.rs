@@ -35,6 +35,8 @@ impl Segment {
 pub(crate) struct Stacks {
     user_pc: u64,
     kernel_pc: u64,
+    /// The link register in user mode.
+    pub link: u64,
     words: BTreeMap<u64, u64>,
 }
 
@@ -43,6 +45,7 @@ impl Default for Stacks {
         Self {
             user_pc: Segment::FIRST_PROGRAM.start,
             kernel_pc: Segment::KERNEL.start,
+            link: 0,
             words: BTreeMap::new(),
         }
     }
@@ -54,7 +57,7 @@ impl Stacks {
             Ring::User => (self.user_pc, 0x7FFF_0000_0000),
             Ring::Kernel => (self.kernel_pc, 0xFFFF_FE00_0000_0000),
         };
-        Frame { pc, fp, sp: fp - 16, ring }
+        Frame { pc, fp, sp: fp - 16, link: self.link, ring }
     }
 
     /// Lays out the frames of a call chain, innermost first.

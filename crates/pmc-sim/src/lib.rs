@@ -6,6 +6,7 @@
 //!
 //! A host thread has one machine at a time.
 
+mod arm;
 mod faults;
 mod hardware;
 mod image;
@@ -24,7 +25,7 @@ use std::marker::PhantomData;
 use std::rc::Rc;
 
 pub use faults::{Access, Accesses, Fault, Footprint};
-use hwpmc::arch::{mips::Mips, x86::Amd64};
+use hwpmc::arch::{arm64::Arm64, mips::Mips, x86::Amd64};
 use hwpmc::class::Probe;
 use hwpmc::{Allowance, Driver, IrqOff, Ring, Sizes, Sleepable};
 pub use image::Segment;
@@ -109,6 +110,7 @@ impl Sim {
     pub fn load(&self) -> hwpmc::Result<()> {
         match with(|state| state.shape.model) {
             Model::Beri => self.load_as::<Mips>(),
+            model if Model::ARM64.contains(&model) => self.load_as::<Arm64>(),
             _ => self.load_as::<Amd64>(),
         }
     }

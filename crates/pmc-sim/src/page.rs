@@ -42,13 +42,17 @@ impl Drop for Page {
 }
 
 impl Thread {
-    /// Executes RDPMC with a number, or RDTSC with none, in user mode. `None` is a fault.
+    /// Reads a counter by its number, or the TSC with none, in user mode. `None` is a fault.
     #[must_use]
     pub fn register(self, number: Option<u32>) -> Option<u64> {
         let cpu = self.run();
         with(|state| {
             let cpu = &mut state.cpus[cpu as usize];
             match number {
+                Some(number) if crate::Model::ARM64.contains(&state.shape.model) => {
+                    let counter = hwpmc::arch::arm64::SystemRegister::Counter(number);
+                    cpu.allows_rdpmc.then(|| cpu.pmu.mrs(crate::arm::name(counter)).ok())?
+                }
                 Some(number) => cpu.allows_rdpmc.then(|| cpu.pmu.rdpmc(number).ok())?,
                 None => Some(cpu.tsc),
             }

@@ -10,6 +10,10 @@ use crate::{Access, Fault, SimKernel};
 
 fn access<R>(cpu: &Pinned, work: impl FnOnce(&mut Pmu) -> R) -> R {
     before_access(cpu.cpu());
+    access_undisturbed(cpu, work)
+}
+
+pub(crate) fn access_undisturbed<R>(cpu: &Pinned, work: impl FnOnce(&mut Pmu) -> R) -> R {
     with(|state| {
         assert!(
             state.interrupts_off && state.here == cpu.cpu(),

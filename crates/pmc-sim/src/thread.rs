@@ -119,6 +119,11 @@ impl Thread {
         })
     }
 
+    /// Sets its link register.
+    pub fn set_link(self, address: u64) {
+        with(|state| state.thread(self).stacks.link = address);
+    }
+
     /// Writes a word of the memory that it sees.
     pub fn poke(self, address: u64, word: u64) {
         with(|state| state.thread(self).stacks.poke(address, word));

@@ -1,6 +1,7 @@
 //! What differs between architectures, apart from their counters. Each is compiled on every host,
 //! because it reaches its registers through a trait of its own.
 
+pub mod arm64;
 mod frames;
 mod interface;
 pub mod mips;

@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use pmc_abi::op::Allocate;
+use pmc_abi::op::{Allocate, ArmCore};
 use pmc_abi::rules::{Refusal, members};
 use pmc_abi::{Caps, Class, Features, Live, MdFields, NAME_MAX};
 
@@ -120,6 +120,10 @@ pub trait ClassOps: Send + Sync {
 
     /// Fills in those of the machine's features that it provides.
     fn features(&self, _cx: &mut Sleepable, _features: &mut Features) {}
+    /// The model and the events of a kind of Arm core.
+    fn arm_core(&self, _kind: usize) -> Option<ArmCore> {
+        None
+    }
     /// The CPUs' last branches, if this class keeps them.
     fn branch_records(&self) -> Option<&dyn BranchRecords> {
         None
@@ -148,6 +152,11 @@ pub trait ClassOps: Send + Sync {
         _rows: u64,
     ) -> Result<u32> {
         Err(Refusal::CannotCount)
+    }
+    /// Whether the class itself knows which kinds of core have an event. Where there are several
+    /// kinds, it is then given every request through `allocate_by_kind`.
+    fn knows_each_kind(&self) -> bool {
+        false
     }
     /// The class's events, if the kernel defines them at run time: the range that holds their codes.
     fn dynamic_events(&self) -> Option<Range<u32>> {

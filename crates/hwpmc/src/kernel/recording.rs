@@ -15,6 +15,8 @@ pub struct Frame {
     pub fp: u64,
     /// Its stack pointer.
     pub sp: u64,
+    /// Its link register, or 0 on an architecture that has none.
+    pub link: u64,
     /// Its mode.
     pub ring: Ring,
 }

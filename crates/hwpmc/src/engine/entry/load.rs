@@ -4,6 +4,7 @@ use core::sync::atomic::AtomicBool;
 
 use pmc_abi::rules::Refusal;
 
+use crate::arch::Identity;
 use crate::class::{ClassInfo, Classes, Probe};
 use crate::engine::cpu::{Cpu, Runtime};
 use crate::engine::ops::Driver;
@@ -12,7 +13,7 @@ use crate::engine::sample::Queue;
 use crate::engine::state::{Processes, Registry};
 use crate::engine::stats::Stats;
 use crate::support::{List, Mutex, PerCpu, Shared, SpinLock, active_cpus, on_cpus};
-use crate::{Kernel, MAX_CPUS, Result, Signal, Sleepable};
+use crate::{CpuSet, Kernel, MAX_CPUS, Result, Signal, Sleepable};
 
 impl<K: Kernel> Driver<K> {
     /// Probes a machine of the architecture `A`, and takes over its counters.
@@ -36,12 +37,16 @@ impl<K: Kernel> Driver<K> {
         if !K::enable_overflow_interrupts(cx, true) {
             runtime.classes.forbid_sampling(cx);
         }
+        // Cores can differ, and FreeBSD names a machine after its first.
+        let identity = SpinLock::<K, _>::new(Identity::default());
+        let first = CpuSet::only(active_cpus::<K>().iter().next().unwrap_or(0));
+        on_cpus::<K>(cx, &first, &|irq| *identity.lock(irq) = A::identity(irq));
         Ok(Self {
             runtime,
             registry: Mutex::new(registry),
             system_logs: SpinLock::new(List::new()),
             has_system_logs: AtomicBool::new(false),
-            identity: K::irq_off(cx, A::identity),
+            identity: identity.with(cx, |identity| *identity),
         })
     }
 

@@ -208,6 +208,12 @@ impl<K: Kernel> Driver<K> {
                 let features = self.features(cx, cpu);
                 argument.put::<K>(cx, &features)
             }
+            op::GETARMCORE => {
+                let kind: u32 = argument.get::<K, _>(cx)?;
+                let class = self.runtime.classes.ops(Class::ARMV8);
+                let core = class.and_then(|class| class.arm_core(kind as usize));
+                argument.put::<K>(cx, &core.ok_or(Refusal::BadArgument)?)
+            }
             op::READOVERFLOWS => {
                 let Overflows { id, cpu, .. } = argument.get::<K, _>(cx)?;
                 let overflows = self.overflows(cx, id, cpu)?;

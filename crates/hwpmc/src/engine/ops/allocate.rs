@@ -9,7 +9,7 @@ use pmc_abi::{COUNTERS_MAX, Class, CounterId, Flags, MdFields, Mode, Scope};
 
 use super::control::period;
 use super::driver::{Driver, machine_cpus};
-use crate::class::{ClassRef, Config, Entry, RowName};
+use crate::class::{ClassRef, Config, Entry, Exposure, RowName};
 use crate::engine::state::{
     Control, Counter, Encodings, HIDE_KERNEL, Held, Needs, Process, Registry, Sampling, ThreadScope,
 };
@@ -114,7 +114,9 @@ impl<K: Kernel> Driver<K> {
                 (request.count, 0)
             };
             let id = CounterId::new(place, mode, class.info.class, row).in_turn(request.turn());
-            let exposure = class.ops.exposure(own_row);
+            // A page cannot say that its thread is on a core that lacks the event.
+            let exposure =
+                if encodings.is_partial { Exposure::Hidden } else { class.ops.exposure(own_row) };
             let counter = Counter {
                 id,
                 event: request.event,

@@ -49,7 +49,8 @@ pub(crate) fn precise_chain<K: Kernel>(
     // A program whose stack cannot be followed has no stack pointer in its frames.
     let (fp, sp) = if frame.is_some_and(|frame| frame.sp == 0) { (0, 0) } else { (fp, sp) };
     // The registers are those after the instruction, so the walk starts from there.
-    let after = Frame { pc: if ring_of(pc) == ring { pc } else { address }, fp, sp, ring };
+    let pc = if ring_of(pc) == ring { pc } else { address };
+    let after = Frame { pc, fp, sp, link: 0, ring };
     let (len, user) = call_chain::<K>(cpu, walk, Some(&after), flags, chain);
     if let Some(first) = chain.first_mut().filter(|_| user == (ring == Ring::User)) {
         *first = address;

@@ -30,9 +30,13 @@ impl<K: Kernel> Encodings<K> {
         efficient: Option<&MdFields>,
         rows: u64,
     ) -> Result<(u32, Self)> {
-        let Some(&efficient) = efficient else {
-            let (row, common) = class.ops.allocate(cx, request, rows)?;
-            return Ok((row, Self { common, by_kind: List::new(), is_partial: false }));
+        let [first, others] = match efficient {
+            Some(&efficient) => [request.md, efficient].map(|it| (it != MdFields::NONE).then_some(it)),
+            None if classes.topology.kinds > 1 && class.ops.knows_each_kind() => [Some(request.md); 2],
+            None => {
+                let (row, common) = class.ops.allocate(cx, request, rows)?;
+                return Ok((row, Self { common, by_kind: List::new(), is_partial: false }));
+            }
         };
         let cpus = active_cpus::<K>();
         let covered = || cpus.iter().filter(|&cpu| [CPU_ANY, cpu].contains(&request.cpu));
@@ -40,9 +44,8 @@ impl<K: Kernel> Encodings<K> {
         let mut by_kind =
             List::filled(cx, classes.topology.kinds, |_| Ok(KindEncoding::default()))?;
         for (kind, encoding) in by_kind.iter_mut().enumerate() {
-            let fields = if kind == 0 { request.md } else { efficient };
-            encoding.fields =
-                (fields != MdFields::NONE && kinds().any(|it| it == kind)).then_some(fields);
+            let fields = if kind == 0 { first } else { others };
+            encoding.fields = fields.filter(|_| kinds().any(|it| it == kind));
         }
         if by_kind.iter().all(|kind| kind.fields.is_none()) {
             return Err(if request.cpu == CPU_ANY {
