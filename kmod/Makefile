@@ -9,13 +9,16 @@ CFLAGS+=	-I${.CURDIR}/shim
 OBJS=	driver.o
 CARGO?=	cargo
 
+TARGET.amd64=	x86_64-unknown-none
+TARGET.arm64=	aarch64-unknown-none-softfloat
+
 CLEANDIRS=	cargo
 
 # Cargo knows when there is nothing to do.
 driver.o: .PHONY
 	env RUSTC_BOOTSTRAP=1 ${CARGO} rustc --manifest-path ${.CURDIR}/Cargo.toml \
 	    --config ${.CURDIR}/kernel.toml --target-dir ${.OBJDIR}/cargo --profile kernel \
-	    --crate-type staticlib -- --emit obj=${.OBJDIR}/cargo/driver.o
+	    --target ${TARGET.${MACHINE}} --crate-type staticlib -- --emit obj=${.OBJDIR}/cargo/driver.o
 	cp ${.OBJDIR}/cargo/driver.o ${.TARGET}
 
 .include <bsd.kmod.mk>

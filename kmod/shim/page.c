@@ -1,4 +1,4 @@
-/* A page that the driver writes and a process reads, and RDPMC for that process. */
+/* A page that the driver writes and a process reads. */
 
 #include "shim.h"
 
@@ -15,7 +15,6 @@
 #include <vm/vm_param.h>
 
 #include <machine/md_var.h>
-#include <machine/specialreg.h>
 
 /*
  * The object is charged to the caller.  Once the page is unwired it is ordinary
@@ -60,10 +59,4 @@ hwpmc_page_share(const struct hwpmc_page *page)
 	}
 	vm_map_inherit(map, address, address + PAGE_SIZE, VM_INHERIT_ZERO);
 	return (address);
-}
-
-void
-hwpmc_allow_rdpmc(bool allowed)
-{
-	load_cr4((rcr4() & ~CR4_PCE) | (allowed ? CR4_PCE : 0));
 }

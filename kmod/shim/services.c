@@ -1,4 +1,4 @@
-/* Memory, the driver's lock, CPUs and time. */
+/* Memory, the driver's lock, CPUs, time and software events. */
 
 #include "shim.h"
 
@@ -90,4 +90,20 @@ int
 hwpmc_hz(void)
 {
 	return (hz);
+}
+
+PMC_SOFT_DECLARE(, , lock, failed);
+
+/*
+ * Where PMC_SOFT_CALL() is empty, the kernel still defines its event for a
+ * lock that was held, which would always count 0.
+ */
+bool
+hwpmc_can_raise(const struct pmc_soft *event __unused)
+{
+#ifdef PMC_FAKE_TRAPFRAME
+	return (true);
+#else
+	return (event != &pmc___lock_failed);
+#endif
 }

@@ -23,7 +23,7 @@ struct hwpmc_writer;
 struct vnode;
 
 struct hwpmc_frame {
-	uint64_t	pc, fp, sp;
+	uint64_t	pc, fp, sp, link;
 	bool		user;
 };
 
@@ -127,6 +127,7 @@ void	hwpmc_want_ticks(bool wanted);
 uint64_t hwpmc_clock(void);
 int	hwpmc_sleep_tick(void);
 int	hwpmc_hz(void);
+bool	hwpmc_can_raise(const struct pmc_soft *event);
 
 /* mappings.c */
 void	hwpmc_program(struct proc *p, hwpmc_take_t *take, void *context);
@@ -153,14 +154,18 @@ bool	hwpmc_can_run_guests(void);
 bool	hwpmc_page_new(struct hwpmc_page *page);
 void	hwpmc_page_free(const struct hwpmc_page *page);
 uint64_t hwpmc_page_share(const struct hwpmc_page *page);
-void	hwpmc_allow_rdpmc(bool allowed);
+
+/* The architecture's counters.c */
+void	hwpmc_allow_user_reads(bool allowed);
 
 /* The architecture's stack.c */
 struct hwpmc_frame hwpmc_frame(struct trapframe *trap);
+bool	hwpmc_peek_user(uint64_t address, uint64_t *word);
+
+/* thread.c */
 bool	hwpmc_user_frame(struct hwpmc_frame *frame);
 uint32_t hwpmc_current_tid(void);
 bool	hwpmc_peek_kernel(uint64_t address, uint64_t *word);
-bool	hwpmc_peek_user(uint64_t address, uint64_t *word);
 
 /* writer.c */
 int	hwpmc_writer_open(int fd, void *const source[2], size_t size,

@@ -8,7 +8,7 @@ use hwpmc::{Driver, Exec, IrqOff, MAX_CPUS, Pmi, Sleepable, Statistic};
 use pmc_abi::Errno;
 use pmc_abi::rules::Refusal;
 
-use crate::kernel::without_interrupts;
+use crate::arch::{Architecture, without_interrupts};
 use crate::shim::{self, Proc};
 use crate::{FreeBsd, soft_events};
 
@@ -41,7 +41,7 @@ unsafe extern "C" fn hwpmc_rs_load() -> c_int {
     soft_events::reset(cx);
     #[cfg(feature = "model")]
     crate::model::choose(cx);
-    let driver = match Driver::load::<hwpmc::arch::x86::Amd64>(cx) {
+    let driver = match Driver::load::<Architecture>(cx) {
         Ok(driver) => driver,
         Err(refusal) => return errno(refusal),
     };

@@ -1,7 +1,6 @@
 //! FreeBSD's services, as the driver asks for them.
 
 use core::alloc::Layout;
-use core::arch::asm;
 use core::ffi::c_void;
 use core::mem::MaybeUninit;
 use core::ops::Range;
@@ -14,30 +13,11 @@ use hwpmc::{
 use pmc_abi::rules::Refusal;
 use pmc_abi::{Errno, NAME_MAX};
 
+use crate::arch::{self, without_interrupts};
 use crate::page::Page;
 use crate::recording::each_mapping;
 use crate::shim::{self, Proc};
 use crate::{FreeBsd, soft_events};
-
-/// Runs `work` with interrupts off, from any context but an NMI.
-#[inline]
-pub fn without_interrupts<R>(work: impl FnOnce(&IrqOff) -> R) -> R {
-    const INTERRUPT_FLAG: u64 = 1 << 9;
-    let (flags, cpu): (u64, u32);
-    // SAFETY: the kernel may turn interrupts off, and they are restored below. In the kernel, GS
-    // points to this CPU's `struct pcpu`.
-    unsafe {
-        let offset = shim::hwpmc_cpu_offset;
-        asm!("pushfq", "pop {}", "cli", "mov {:e}, gs:[{}]", out(reg) flags, lateout(reg) cpu, in(reg) offset);
-    }
-    // SAFETY: interrupts are off, and the driver calls nothing in here that could switch threads.
-    let result = work(&unsafe { IrqOff::new(cpu) });
-    if flags & INTERRUPT_FLAG != 0 {
-        // SAFETY: they were on before.
-        unsafe { asm!("sti", options(nostack)) };
-    }
-    result
-}
 
 /// A process whose lock this thread holds.
 struct Locked<'a>(&'a Proc);
@@ -105,8 +85,7 @@ unsafe impl Kernel for FreeBsd {
     }
 
     fn spin_wait(_: &IrqOff) {
-        // SAFETY: the instruction is only a hint.
-        unsafe { asm!("pause", options(nomem, nostack, preserves_flags)) };
+        arch::spin_wait();
     }
 
     #[inline]
@@ -181,8 +160,8 @@ unsafe impl Kernel for FreeBsd {
     }
 
     fn allow_user_reads(_: &IrqOff, allowed: bool) {
-        // SAFETY: interrupts are off, so nothing else changes this CPU's CR4 meanwhile.
-        unsafe { shim::hwpmc_allow_rdpmc(allowed) }
+        // SAFETY: interrupts are off, so nothing else changes this CPU's register meanwhile.
+        unsafe { shim::hwpmc_allow_user_reads(allowed) }
     }
 
     fn current_pid() -> Pid {

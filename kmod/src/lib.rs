@@ -1,25 +1,32 @@
-//! `hwpmc.ko`: the driver's [`Kernel`](hwpmc::Kernel) and
-//! [`Registers`](hwpmc::arch::x86::Registers) on FreeBSD, and the entry points that the C shim
-//! calls.
+//! `hwpmc.ko`: the driver's [`Kernel`](hwpmc::Kernel) and registers on FreeBSD, and the entry
+//! points that the C shim calls.
 
 #![no_std]
-#![cfg(target_arch = "x86_64")]
+#![cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 #![deny(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+#[cfg(target_arch = "x86_64")]
+mod amd64;
+#[cfg(target_arch = "aarch64")]
+mod arm64;
 mod console;
 mod entry;
 mod kernel;
 #[cfg(feature = "model")]
 mod model;
+#[cfg(not(feature = "model"))]
+mod overflow;
 mod page;
 mod recording;
-#[cfg(not(feature = "model"))]
-mod registers;
 mod shim;
 mod soft_events;
 
+#[cfg(target_arch = "x86_64")]
+use amd64 as arch;
+#[cfg(target_arch = "aarch64")]
+use arm64 as arch;
 #[cfg(feature = "model")]
-use model as registers;
+use model as overflow;
 
 /// The machine that the module runs on.
 struct FreeBsd;

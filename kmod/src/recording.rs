@@ -8,8 +8,8 @@ use hwpmc::{Frame, LogSource, Mapping, Pinned, Recording, Result, Ring, Sizes, S
 use pmc_abi::Errno;
 use pmc_abi::rules::Refusal;
 
-use crate::FreeBsd;
 use crate::shim::{self, Writer};
+use crate::{FreeBsd, arch, overflow};
 
 /// Calls `take` with each mapping that `list` hands to the callback that it is given.
 pub fn each_mapping(
@@ -35,8 +35,8 @@ pub fn each_mapping(
 }
 
 impl From<&shim::Frame> for Frame {
-    fn from(&shim::Frame { pc, fp, sp, user }: &shim::Frame) -> Self {
-        Self { pc, fp, sp, ring: if user { Ring::User } else { Ring::Kernel } }
+    fn from(&shim::Frame { pc, fp, sp, link, user }: &shim::Frame) -> Self {
+        Self { pc, fp, sp, link, ring: if user { Ring::User } else { Ring::Kernel } }
     }
 }
 
@@ -75,14 +75,13 @@ unsafe impl Recording for FreeBsd {
     }
 
     fn timestamp(_: &Pinned) -> u64 {
-        // SAFETY: every amd64 CPU has the instruction, and the kernel may always use it.
-        unsafe { core::arch::x86_64::_rdtsc() }
+        arch::timestamp()
     }
 
     fn time_base(_: &mut Sleepable) -> (u64, i64, i64) {
         let mut now = [0; 2];
         shim::nanotime(&mut now);
-        (shim::tsc_freq.load(Relaxed), now[0], now[1])
+        (arch::timestamp_rate(), now[0], now[1])
     }
 
     unsafe fn log_open(
@@ -134,11 +133,11 @@ unsafe impl Recording for FreeBsd {
     }
 
     fn enable_overflow_interrupts(cx: &mut Sleepable, enabled: bool) -> bool {
-        crate::registers::enable_overflow_interrupts(cx, enabled)
+        overflow::enable_overflow_interrupts(cx, enabled)
     }
 
     fn unmask_overflow_interrupt(cpu: &Pinned) {
-        crate::registers::unmask_overflow_interrupt(cpu);
+        overflow::unmask_overflow_interrupt(cpu);
     }
 
     fn watch_all_execs(_: &mut Sleepable, wanted: bool) {
@@ -150,23 +149,5 @@ unsafe impl Recording for FreeBsd {
         each_mapping(cx, take, |call, context| unsafe {
             shim::hwpmc_kernel_mappings(call, context)
         });
-    }
-}
-
-// SAFETY: the pages are fresh from the kernel's map.
-unsafe impl hwpmc::arch::x86::DebugStore for FreeBsd {
-    fn alloc_debug_store(_: &mut Sleepable, bytes: usize) -> Option<NonNull<u8>> {
-        // SAFETY: the thread may sleep.
-        unsafe { shim::hwpmc_store_alloc(bytes) }
-    }
-
-    unsafe fn free_debug_store(pages: NonNull<u8>, bytes: usize) {
-        // SAFETY: the caller vouches for the pages, and the driver frees them only at load or
-        // unload or in a system call, all of which may sleep.
-        unsafe { shim::hwpmc_store_free(pages, bytes) }
-    }
-
-    fn can_run_guests(_: &mut Sleepable) -> bool {
-        shim::hwpmc_can_run_guests()
     }
 }

@@ -2,7 +2,7 @@
 
 use core::ffi::{c_char, c_int, c_void};
 use core::ptr::NonNull;
-use core::sync::atomic::{AtomicI32, AtomicU32, AtomicU64};
+use core::sync::atomic::{AtomicI32, AtomicU32};
 
 use hwpmc::{CpuSet, Pid};
 use pmc_abi::ThreadPage;
@@ -26,6 +26,7 @@ pub struct Frame {
     pub pc: u64,
     pub fp: u64,
     pub sp: u64,
+    pub link: u64,
     pub user: bool,
 }
 
@@ -117,21 +118,19 @@ unsafe extern "C" {
     pub safe fn hwpmc_clock() -> u64;
     pub fn hwpmc_sleep_tick() -> c_int;
     pub safe fn hwpmc_hz() -> c_int;
+    pub safe fn hwpmc_can_raise(event: &SoftEvent) -> bool;
 
     pub fn hwpmc_program(process: &Proc, take: Take, context: *mut c_void);
     pub fn hwpmc_mappings(process: &Proc, from: u64, to: u64, take: Take, context: *mut c_void);
     pub fn hwpmc_read_file(file: NonNull<c_void>, offset: u64, to: *mut u8, length: usize) -> bool;
     pub fn hwpmc_kernel_mappings(take: Take, context: *mut c_void);
 
-    pub fn hwpmc_store_alloc(size: usize) -> Option<NonNull<u8>>;
-    pub fn hwpmc_store_free(pages: NonNull<u8>, size: usize);
-    pub safe fn hwpmc_can_run_guests() -> bool;
     pub fn hwpmc_call_after_interrupt(from_user: bool);
 
     pub fn hwpmc_page_new(page: *mut Page) -> bool;
     pub fn hwpmc_page_free(page: &Page);
     pub fn hwpmc_page_share(page: &Page) -> u64;
-    pub fn hwpmc_allow_rdpmc(allowed: bool);
+    pub fn hwpmc_allow_user_reads(allowed: bool);
 
     pub safe fn hwpmc_user_frame(frame: &mut Frame) -> bool;
     pub safe fn hwpmc_current_tid() -> u32;
@@ -155,7 +154,6 @@ unsafe extern "C" {
 
     pub safe static mp_maxcpus: u32;
     pub safe static pmc_ss_count: AtomicI32;
-    pub safe static tsc_freq: AtomicU64;
     pub safe fn nanotime(seconds_and_nanoseconds: &mut [i64; 2]);
     pub safe fn cpu_tickrate() -> u64;
     pub fn copyin(from: usize, to: *mut u8, length: usize) -> c_int;

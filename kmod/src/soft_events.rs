@@ -10,7 +10,7 @@ use crate::shim::{self, SoftEvent};
 
 const CODES: Range<u32> = EVENT_SOFT_FIRST..EVENT_SOFT_FIRST + EVENT_SOFT_COUNT;
 
-/// Runs `work` on an event, if it is defined, under the registry's spin lock.
+/// Runs `work` on an event, if it is defined and can happen, under the registry's spin lock.
 fn with_event<R>(_: &mut Sleepable, code: u32, work: impl FnOnce(&SoftEvent) -> R) -> Option<R> {
     if !CODES.contains(&code) {
         return None;
@@ -18,9 +18,9 @@ fn with_event<R>(_: &mut Sleepable, code: u32, work: impl FnOnce(&SoftEvent) -> 
     // SAFETY: the code is in range, and the event stays defined until it is released.
     unsafe {
         let event = shim::pmc_soft_ev_acquire(code)?;
-        let result = work(event.as_ref());
+        let result = shim::hwpmc_can_raise(event.as_ref()).then(|| work(event.as_ref()));
         shim::pmc_soft_ev_release(event);
-        Some(result)
+        result
     }
 }
 

@@ -1,13 +1,24 @@
 /*
  * A module for the guest tests.  It defines a software event of its own, as
  * any kernel code may, raises the kernel's for a lock that was held, can mark
- * CPU 1 as halted, and chooses the PMU model of the driver's test build.
+ * CPU 1 as halted, and chooses the PMU model of the driver's test build.  On
+ * arm64 it stands in for the kernel's missing events, and lets programs cause
+ * the PMU's software increments.
  */
 
 #include <sys/param.h>
 #include <sys/systm.h>
 #include <sys/kernel.h>
 #include <sys/module.h>
+
+#ifdef __aarch64__
+#define	PMC_FAKE_TRAPFRAME(trap) do {					\
+	__asm __volatile("adr %0, ." : "=r" ((trap)->tf_elr));		\
+	(trap)->tf_x[29] = (uintptr_t)__builtin_frame_address(0);	\
+	(trap)->tf_spsr = PSR_M_EL1h;					\
+} while (0)
+#endif
+
 #include <sys/pmckern.h>
 #include <sys/smp.h>
 #include <sys/sysctl.h>
@@ -39,7 +50,11 @@ on_fire(SYSCTL_HANDLER_ARGS)
 	return (error);
 }
 
+#ifdef __aarch64__
+PMC_SOFT_DEFINE(, , lock, failed);
+#else
 PMC_SOFT_DECLARE(, , lock, failed);
+#endif
 
 static int
 on_fail_locks(SYSCTL_HANDLER_ARGS)
@@ -93,6 +108,47 @@ SYSCTL_PROC(_debug_pmctest, OID_AUTO, model,
     "The model that the test build is to have when it is next loaded");
 SYSCTL_INT(_debug_pmctest, OID_AUTO, users, CTLFLAG_RD, &users, 0,
     "First uses of the event, less last releases");
+
+#ifdef __aarch64__
+PMC_SOFT_DEFINE(, , page_fault, all);
+PMC_SOFT_DEFINE(, , page_fault, read);
+PMC_SOFT_DEFINE(, , page_fault, write);
+
+static int
+on_faults(SYSCTL_HANDLER_ARGS)
+{
+	int times = 0;
+	int error = sysctl_handle_int(oidp, &times, 0, req);
+
+	while (error == 0 && times-- > 0) {
+		PMC_SOFT_CALL_TF(, , page_fault, all, curthread->td_frame);
+		PMC_SOFT_CALL_TF(, , page_fault, write, curthread->td_frame);
+	}
+	return (error);
+}
+
+SYSCTL_PROC(_debug_pmctest, OID_AUTO, faults,
+    CTLTYPE_INT | CTLFLAG_RW | CTLFLAG_ANYBODY | CTLFLAG_PRISON | CTLFLAG_MPSAFE,
+    NULL, 0, on_faults, "I", "Cause the events of this many page faults");
+
+static void
+allow_increments(void *allowed)
+{
+	const uint64_t bit = 1 << 1;
+
+	WRITE_SPECIALREG(pmuserenr_el0,
+	    (READ_SPECIALREG(pmuserenr_el0) & ~bit) | (allowed != NULL ? bit : 0));
+}
+
+static void
+on_each_cpu(void *allowed)
+{
+	smp_rendezvous(NULL, allow_increments, NULL, allowed);
+}
+
+SYSINIT(pmctest, SI_SUB_SMP, SI_ORDER_ANY, on_each_cpu, &users);
+SYSUNINIT(pmctest, SI_SUB_SMP, SI_ORDER_ANY, on_each_cpu, NULL);
+#endif
 
 static int
 on_module_event(module_t module, int event, void *context)

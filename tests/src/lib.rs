@@ -2,6 +2,7 @@
 
 pub mod cases;
 pub mod harness;
+pub mod instructions;
 pub mod log;
 pub mod model;
 pub mod os;

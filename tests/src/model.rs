@@ -1,9 +1,25 @@
-//! Causing events in the PMU model of the module's test build.
+//! Causing events in the PMU model of the module's test build. An arm64 guest has no need of a
+//! model, since its PMU counts software increments.
 
 /// Two of Skylake's events, by name and by encoding.
+#[cfg(not(target_arch = "aarch64"))]
 pub const EVENTS: [(&str, u64); 2] = [("instructions", 0xC0), ("branches", 0xC4)];
 
+/// The event that a program can cause on Arm, by name and by encoding.
+#[cfg(target_arch = "aarch64")]
+pub const EVENTS: [(&str, u64); 1] = [("SW_INCR", 0)];
+
+/// Causes that event on this CPU, in user mode, which `pmctest.ko` allows.
+#[cfg(target_arch = "aarch64")]
+pub fn cause(_: u64, times: u64) {
+    for _ in 0..times {
+        // SAFETY: the write only advances the counters that count it.
+        unsafe { std::arch::asm!("msr pmswinc_el0, {}", "isb", in(reg) 0x7FFF_FFFFu64) };
+    }
+}
+
 /// Causes an event on this CPU, in user mode. It allocates nothing.
+#[cfg(not(target_arch = "aarch64"))]
 pub fn cause(selector: u64, times: u64) {
     const CAUSE: u32 = 0x7F00;
     call(CAUSE, &mut [selector, 0, times]);
@@ -62,7 +78,7 @@ fn call<const N: usize>(_: u32, _: &mut [u64; N]) {
 
 /// Has the model answer this process's RDPMC. QEMU raises SIGILL for the instruction where
 /// `CR4.PCE` allows it, and SIGBUS where it does not.
-#[cfg(target_os = "freebsd")]
+#[cfg(all(target_os = "freebsd", target_arch = "x86_64"))]
 pub fn emulate_rdpmc() {
     use nix::sys::signal::{SIGILL, SaFlags, SigAction, SigHandler, SigSet, sigaction};
     const RDPMC: u32 = 0x7F80;

@@ -20,4 +20,7 @@ pub fn touch(pages: u64) {
         }
         munmap(memory, length.get()).unwrap();
     }
+    // This kernel has no event for a page fault, so `pmctest.ko` stands in, if it is loaded.
+    #[cfg(all(target_os = "freebsd", target_arch = "aarch64"))]
+    let _ = crate::os::set_sysctl(c"debug.pmctest.faults", pages as i32);
 }

@@ -67,7 +67,7 @@ impl Default for Real {
             mmap_anonymous(None, length, access, MapFlags::MAP_SHARED).unwrap().cast().as_ref()
         };
         let wanted = std::env::var("PMC_TEST_MODEL").ok();
-        #[cfg(target_os = "freebsd")]
+        #[cfg(all(target_os = "freebsd", target_arch = "x86_64"))]
         wanted.iter().for_each(|_| crate::model::emulate_rdpmc());
         Self {
             board,

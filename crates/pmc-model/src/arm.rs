@@ -244,7 +244,10 @@ impl Arm {
 
     fn set_value(&mut self, number: u32, value: u64) {
         self.violate(self.firmware & bit(number), Violation::FirmwareCounterTouched);
-        self.violate((self.running() | self.stopping) & bit(number), Violation::WrittenWhileRunning);
+        self.violate(
+            (self.running() | self.stopping) & bit(number),
+            Violation::WrittenWhileRunning,
+        );
         self.values.get_mut(place(number)).into_iter().for_each(|to| *to = value);
     }
 

@@ -33,7 +33,9 @@ const CORE_COUNTER_EXTENSION: u32 = 1 << 23;
 pub(crate) fn query(model: Model, cpu: u32, package: u32, leaf: u32, subleaf: u32) -> Option<Leaf> {
     let part = match model {
         Model::Beri => return None,
-        Model::CortexA57 | Model::NeoverseN2 | Model::BigLittle | Model::HiddenArmPmu => return None,
+        Model::CortexA57 | Model::NeoverseN2 | Model::BigLittle | Model::HiddenArmPmu => {
+            return None;
+        }
         Model::Core2 => Part::Intel(CORE2),
         Model::Nehalem => Part::Intel(NEHALEM),
         Model::Haswell => Part::Intel(HASWELL),

@@ -143,8 +143,10 @@ impl Cpu {
     pub fn take_nmi(self, pc: u64) {
         if with(|world| world.cpu(self.0).pmu.take_interrupt()) {
             // SAFETY: the handler runs as this CPU.
-            let (nmi, frame) =
-                (unsafe { Pmi::new(self.0) }, Frame { pc, fp: 0, sp: 0, link: 0, ring: Ring::User });
+            let (nmi, frame) = (
+                unsafe { Pmi::new(self.0) },
+                Frame { pc, fp: 0, sp: 0, link: 0, ring: Ring::User },
+            );
             assert!(self.visit(|| driver().interrupt(&nmi, &frame)), "an NMI is not claimed");
         }
     }

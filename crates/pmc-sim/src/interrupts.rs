@@ -39,7 +39,8 @@ pub(crate) fn deliver(cpu: u32, ring: Ring) {
     });
     assert!(!is_latched || raise(cpu, ring), "the driver did not claim its counter's NMI");
     let is_stuck = with(|state| {
-        crate::Model::ARM64.contains(&state.shape.model) && state.cpus[cpu as usize].pmu.take_interrupt()
+        crate::Model::ARM64.contains(&state.shape.model)
+            && state.cpus[cpu as usize].pmu.take_interrupt()
     });
     assert!(!is_stuck, "the interrupt's line is still high after its handler");
 }

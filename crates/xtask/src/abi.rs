@@ -43,7 +43,7 @@ fn numbers() -> Facts {
         PMCADMIN PMCALLOCATE PMCATTACH PMCDETACH PMCGETMSR PMCRELEASE PMCRW PMCSETCOUNT PMCSTART PMCSTOP
         WRITELOG CLOSELOG GETDYNEVENTINFO);
     same_names!("PMC_", op: STATE_DISABLED STATE_FREE);
-    same_names!("PMC_CLASS_", Class.0: TSC K8 IAF IAP UCF UCP SOFT);
+    same_names!("PMC_CLASS_", Class.0: TSC K8 IAF IAP UCF UCP SOFT ARMV8);
     same_names!("", Errno.0: EPERM ESRCH ENXIO ENOMEM EFAULT EBUSY EEXIST EINVAL EAGAIN EOPNOTSUPP EPROGMISMATCH ENOSYS EDOOFUS ECAPMODE);
     Caps::all().iter_names().for_each(|(name, cap)| add(format!("PMC_CAP_{name}"), cap.bits()));
     // Our own flags begin at bit 20.

@@ -14,12 +14,10 @@ pub const HEADERS: [&str; 3] = ["pmc.h", "pmclog.h", "pmc_types.h"];
 /// Puts the libraries and their headers beside the tools.
 pub fn build(tools: &Toolchain) -> Result<()> {
     let mut cargo = tools.cargo("cargo-zigbuild");
-    cargo.args(
-        "zigbuild --target x86_64-unknown-freebsd -Zbuild-std --release --package libpmc-c"
-            .split(' '),
-    );
+    cargo.args(["zigbuild", "--target", &tools.target()]);
+    cargo.args("-Zbuild-std --release --package libpmc-c".split(' '));
     run(&mut cargo, "it needs `pip install cargo-zigbuild`")?;
-    let built = tools.work.join("x86_64-unknown-freebsd/release");
+    let built = tools.builds.join(tools.target()).join("release");
     fs::copy(built.join("libpmc.so"), tools.out.join(SONAME))?;
     fs::copy(built.join("libpmc.a"), tools.out.join("libpmc.a"))?;
     for name in HEADERS {

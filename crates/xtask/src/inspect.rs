@@ -5,23 +5,31 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use object::elf::{R_X86_64_32S, R_X86_64_64, R_X86_64_PC32, R_X86_64_PLT32};
+use object::elf::{
+    R_AARCH64_ABS64, R_AARCH64_GLOB_DAT, R_AARCH64_JUMP_SLOT, R_AARCH64_RELATIVE, R_X86_64_32S,
+    R_X86_64_64, R_X86_64_PC32, R_X86_64_PLT32,
+};
 use object::{
-    File, Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTarget, SymbolKind,
+    File, Object, ObjectKind, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTarget,
+    SymbolKind,
 };
 
+use crate::arch::Arch;
 use crate::module::Registers;
 use crate::release::Release;
+use crate::toolchain::Toolchain;
 
 const FRAME_MAX: u64 = 2048;
 
+/// `whole` is the object file that `module` was made from, or on amd64 the module itself.
 pub fn check(
+    tools: &Toolchain,
+    whole: &Path,
     module: &Path,
-    allowed_symbols: &Path,
     release: Release,
     registers: Registers,
 ) -> Result<()> {
-    let bytes = fs::read(module)?;
+    let (bytes, linked) = (fs::read(whole)?, fs::read(module)?);
     let file = File::parse(&*bytes)?;
     let has_model =
         file.symbols().any(|symbol| symbol.name().is_ok_and(|name| name.contains("pmc_model")));
@@ -29,46 +37,48 @@ pub fn check(
         has_model == (registers == Registers::Model),
         "the test build, and only that, must have the PMU model"
     );
-    let relocations = check_relocations(&file)?;
-    let symbols = check_symbols(&file, allowed_symbols, release)?;
+    let relocations = check_relocations(&File::parse(&*linked)?)?;
+    let symbols =
+        check_symbols(&file, &tools.root.join("kmod/kernel-symbols.txt"), tools.arch, release)?;
     let (frame, function) = largest_frame(&file)?;
     ensure!(
         frame < FRAME_MAX,
         "{function} has a stack frame of {frame} bytes; keep it under {FRAME_MAX}"
     );
     println!(
-        "{} for FreeBSD {}: {relocations} relocations that kldload takes, {symbols} kernel symbols, no panic, largest stack frame {frame} bytes",
+        "{} for FreeBSD {}/{}: {relocations} relocations that kldload takes, {symbols} kernel symbols, no panic, largest stack frame {frame} bytes",
         module.file_stem().unwrap_or_default().display(),
-        release.major()
+        release.major(),
+        tools.arch.name()
     );
     Ok(())
 }
 
 fn check_relocations(file: &File<'_>) -> Result<usize> {
-    let mut count = 0;
-    for section in file.sections() {
-        for (_, relocation) in section.relocations() {
-            let flags = relocation.flags();
-            let loads = matches!(
-                flags,
-                RelocationFlags::Elf {
-                    r_type: R_X86_64_64 | R_X86_64_32S | R_X86_64_PC32 | R_X86_64_PLT32
-                }
-            );
-            ensure!(loads, "kldload would reject a relocation in {}: {flags:?}", section.name()?);
-            count += 1;
-        }
+    let (all, allowed): (Vec<_>, _) = match file.kind() {
+        ObjectKind::Dynamic => (
+            file.dynamic_relocations().into_iter().flatten().collect(),
+            [R_AARCH64_RELATIVE, R_AARCH64_ABS64, R_AARCH64_GLOB_DAT, R_AARCH64_JUMP_SLOT],
+        ),
+        _ => (
+            file.sections().flat_map(|section| section.relocations().collect::<Vec<_>>()).collect(),
+            [R_X86_64_64, R_X86_64_32S, R_X86_64_PC32, R_X86_64_PLT32],
+        ),
+    };
+    for flags in all.iter().map(|(_, relocation)| relocation.flags()) {
+        let loads = matches!(flags, RelocationFlags::Elf { r_type } if allowed.contains(&r_type));
+        ensure!(loads, "kldload would reject a relocation: {flags:?}");
     }
-    Ok(count)
+    Ok(all.len())
 }
 
-fn check_symbols(file: &File<'_>, list: &Path, release: Release) -> Result<usize> {
+fn check_symbols(file: &File<'_>, list: &Path, arch: Arch, release: Release) -> Result<usize> {
     let (text, major) = (fs::read_to_string(list)?, release.major().to_string());
     let lines = text.lines().filter(|line| !line.starts_with('#')).map(str::split_whitespace);
     // Each symbol that this kernel has, and whether another release's lacks it.
     let allowed: BTreeMap<&str, bool> = lines
         .filter_map(|mut words| Some((words.next()?, words.collect::<Vec<_>>())))
-        .filter(|(_, only)| only.iter().all(|&only| only == major || only == "amd64"))
+        .filter(|(_, only)| only.iter().all(|&only| only == major || only == arch.name()))
         .map(|(name, only)| (name, only.contains(&major.as_str())))
         .collect();
     let (mut unknown, mut count) = (Vec::new(), 0);

@@ -1,6 +1,7 @@
 //! `cargo xtask`: installs, cross-builds, tests and benchmarks the project.
 
 mod abi;
+mod arch;
 mod bench;
 mod beri;
 mod c_library;
@@ -20,6 +21,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Command;
 
+use crate::arch::Arch;
 use crate::module::Registers;
 use crate::release::Release;
 use crate::toolchain::Toolchain;
@@ -53,7 +55,10 @@ fn run() -> Result<()> {
         .arg_required_else_help(true)
         .subcommand(
             Command::new("freebsd")
-                .about("Build and check hwpmc.ko, the tools and the C library, in target/freebsd"),
+                .about("Build and check hwpmc.ko, the tools and the C library, in target/freebsd")
+                .arg(Arch::argument(
+                    "The architecture of the programs. The module for arm64 is always built",
+                )),
         )
         .subcommand(Command::new("package").about("Do the same, and pack it all for FreeBSD's pkg"))
         .subcommand(
@@ -74,14 +79,23 @@ fn run() -> Result<()> {
     if matches.subcommand_name() == Some("layers") {
         return layers::check();
     }
+    let chosen = matches.subcommand_matches("vm").or(matches.subcommand_matches("freebsd"));
     let guest = matches.subcommand_matches("vm").map(vm::Guest::from_matches).transpose()?;
-    let tools = Toolchain::find()?;
+    let tools = Toolchain::find(chosen.map_or(Arch::Amd64, Arch::from_matches))?;
     if matches.subcommand_name() == Some("beri") {
         return beri::check(&tools);
     }
-    freebsd(&tools)?;
-    if matches.subcommand_name() == Some("package") {
-        return package::build(&tools);
+    // An arm64 guest's programs are built with its tests.
+    if guest.is_none() || tools.arch == Arch::Amd64 {
+        freebsd(&tools)?;
     }
-    guest.map_or(Ok(()), |guest| guest.test(&tools))
+    match matches.subcommand_name() {
+        Some("package") => package::build(&tools),
+        Some("freebsd") if tools.arch == Arch::Amd64 => {
+            let arm64 = Toolchain::find(Arch::Arm64)?;
+            abi::check(&arm64)
+                .and_then(|()| module::build_driver(&arm64, Registers::Real).map(drop))
+        }
+        _ => guest.map_or(Ok(()), |guest| guest.test(&tools)),
+    }
 }

@@ -4,15 +4,26 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::Value;
 
 use crate::toolchain::{Toolchain, run};
 
-/// Builds what `selection` names, and returns each program's name and path.
+/// Builds what `selection` names for FreeBSD, and returns each program's name and path.
 pub fn build(tools: &Toolchain, selection: &str) -> Result<Vec<(String, PathBuf)>> {
+    build_with(tools, &format!("--target {} -Zbuild-std {selection}", tools.target()))
+}
+
+/// The same for Linux, whose standard library comes from rustup.
+pub fn build_for_linux(tools: &Toolchain, selection: &str) -> Result<Vec<(String, PathBuf)>> {
+    let target = format!("{}-unknown-linux-gnu", tools.arch.cpu());
+    build_with(tools, &format!("--target {target} {selection}"))
+        .with_context(|| format!("it also needs `rustup target add {target}`"))
+}
+
+fn build_with(tools: &Toolchain, selection: &str) -> Result<Vec<(String, PathBuf)>> {
     let mut cargo = tools.cargo("cargo-zigbuild");
-    cargo.args("zigbuild --target x86_64-unknown-freebsd -Zbuild-std --message-format json-render-diagnostics".split(' '));
+    cargo.args("zigbuild --message-format json-render-diagnostics".split(' '));
     let messages = run(cargo.args(selection.split(' ')), "it needs `pip install cargo-zigbuild`")?;
     let program = |line: &str| {
         let message: Value = serde_json::from_str(line).ok()?;
@@ -35,9 +46,13 @@ pub fn build_tests(tools: &Toolchain) -> Result<Vec<(String, PathBuf)>> {
     build(tools, "--profile guest --package pmc-tests --tests")
 }
 
-/// Builds the C workload whose profile is known, and its libraries.
-pub fn build_split(tools: &Toolchain) -> Result<[(String, PathBuf); 4]> {
-    let compiler = "python3 -m ziglang cc -target x86_64-freebsd -O0 -fno-omit-frame-pointer -fno-sanitize=undefined";
+/// Builds the C workload whose profile is known, and its libraries, for the `system` that Zig
+/// calls so.
+pub fn build_split(tools: &Toolchain, system: &str) -> Result<[(String, PathBuf); 4]> {
+    let compiler = format!(
+        "python3 -m ziglang cc -target {}-{system} -O0 -fno-omit-frame-pointer -fno-sanitize=undefined",
+        tools.arch.cpu()
+    );
     let mut build = Command::new("sh");
     build.current_dir(&tools.work).arg(tools.root.join("tests/split/build.sh"));
     run(build.args(compiler.split(' ')), "it needs `pip install ziglang==0.15.2`")?;

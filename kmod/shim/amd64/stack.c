@@ -22,38 +22,6 @@ hwpmc_frame(struct trapframe *trap)
 	    .sp = is_native ? trap->tf_rsp : 0, .user = user });
 }
 
-bool
-hwpmc_user_frame(struct hwpmc_frame *frame)
-{
-	if ((curproc->p_flag & P_KPROC) != 0 || curthread->td_frame == NULL)
-		return (false);
-	*frame = hwpmc_frame(curthread->td_frame);
-	/*
-	 * In an exec the old program's registers can point into the new one's
-	 * memory, which its owner may have no right to read.  The thread keeps
-	 * its old credentials until it next enters the kernel.
-	 */
-	if ((curproc->p_flag & P_INEXEC) != 0 ||
-	    curthread->td_ucred != curproc->p_ucred)
-		frame->fp = frame->sp = 0;
-	return (frame->user);
-}
-
-uint32_t
-hwpmc_current_tid(void)
-{
-	return (curthread->td_tid);
-}
-
-bool
-hwpmc_peek_kernel(uint64_t address, uint64_t *word)
-{
-	if (!kstack_contains(curthread, address, sizeof(*word)))
-		return (false);
-	*word = *(uint64_t *)address;
-	return (true);
-}
-
 static bool
 peek_physical(vm_paddr_t address, uint64_t *word)
 {

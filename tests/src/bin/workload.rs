@@ -4,6 +4,7 @@
 //! - `threads N`: four threads touch N pages each.
 //! - `child N`: a child touches N pages, and is waited for.
 //! - `paced N`: for each line of input, touches N pages and prints the line.
+//! - `loop N`: retires N instructions, a multiple of 250.
 //! - `naps N`: sleeps N times, for a millisecond.
 //! - `spin N`: uses N milliseconds of CPU time.
 //! - `instructions N`, `branches N`: causes N such events in the module's PMU model.
@@ -32,6 +33,7 @@ fn main() {
                 touch(n);
                 println!("{}", line.unwrap());
             }),
+            "loop" => pmc_tests::instructions::retire(n),
             "naps" => (0..n).for_each(|_| std::thread::sleep(Duration::from_millis(1))),
             "spin" => {
                 let used = || Duration::from(ClockId::CLOCK_PROCESS_CPUTIME_ID.now().unwrap());

@@ -28,9 +28,9 @@ mod rows;
 mod stock_tools;
 #[cfg(target_os = "freebsd")]
 mod stress;
-#[cfg(target_os = "freebsd")]
+#[cfg(all(target_os = "freebsd", target_arch = "x86_64"))]
 mod thread;
-#[cfg(target_os = "freebsd")]
+#[cfg(all(target_os = "freebsd", target_arch = "x86_64"))]
 mod tsc;
 
 use pmc_tests::harness::{self, trial};
@@ -48,6 +48,7 @@ fn main() {
             ("c_library", c_library::TESTS),
             ("model", model::TESTS),
             ("features", features::TESTS),
+            #[cfg(target_arch = "x86_64")]
             ("thread", thread::TESTS),
             ("privilege", privilege::TESTS),
             ("limits", limits::TESTS),
@@ -57,6 +58,7 @@ fn main() {
             ("profiles", profiles::TESTS),
             ("on_stock", profiles::ON_STOCK),
             ("stress", stress::TESTS),
+            #[cfg(target_arch = "x86_64")]
             ("icount", tsc::TESTS),
         ];
         let trials = groups.iter().flat_map(|(group, tests)| {

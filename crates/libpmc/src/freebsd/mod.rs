@@ -11,9 +11,10 @@ mod thread;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::sync::Arc;
 
+use pmc_abi::arm::{Core, Midr, Pmceid};
 use pmc_abi::op::{self, Allocate, EventInfo, EventsHeader, RowInfo, RowsHeader};
 use pmc_abi::{Caps, Class, CounterId, CpuType, EVENT_SOFT_COUNT, GROUP_MAX, NAME_MAX, VERSION};
-use pmc_events::Event;
+use pmc_events::{Cpu, Event};
 use zerocopy::{FromBytes, FromZeros, IntoBytes};
 
 use self::explain::explain;
@@ -62,8 +63,21 @@ impl<S: Syscall> FreeBsd<S> {
             let why = "hwpmc's classes do not add up to its rows";
             return Err(Error::new(ErrorKind::NoDriver, why));
         }
+        this.machine.cpu = this.arm_cpu().or(this.machine.cpu);
         this.machine.active_cpus = (0..info.cpus).filter(|&cpu| this.rows(cpu).is_ok()).collect();
         Ok(this)
+    }
+
+    /// An Arm CPU with the events that its cores report, which stock's module does not tell. With
+    /// more than two kinds of core, no one table fits the slower ones, so they are left unnamed.
+    fn arm_cpu(&self) -> Option<Cpu> {
+        self.machine.class(Class::ARMV8)?;
+        let ask = |kind| self.call(op::GETARMCORE, op::ArmCore { kind, ..Default::default() }).ok();
+        let mut kinds = (0..).map_while(ask).map(|it| (Midr(it.midr), it.pmceid));
+        let core = |(midr, events)| Core { midr, pmceid: Some(Pmceid(events)) };
+        let first = kinds.next()?;
+        let slower = kinds.reduce(|(_, [a, b]), (_, [c, d])| (Midr(0), [a | c, b | d]));
+        Some(Cpu::arm(core(first), slower.map(core)))
     }
 
     /// Makes a call whose argument is one structure, and returns that as the call left it.

@@ -1,5 +1,6 @@
-//! The benchmarks in a FreeBSD guest: our module and stock's take turns in one boot, on software
-//! events, with the caller pinned. All but thread scope go through stock's library.
+//! The benchmarks in a FreeBSD guest: our module and stock's take turns in one boot, with the
+//! caller pinned. They count software events on amd64, and the emulated PMU's on arm64.
+//! All but thread scope go through stock's library.
 
 use std::cell::RefCell;
 
@@ -7,6 +8,7 @@ use anyhow::{Context, Result};
 
 use super::Benchmark;
 use super::compare::{Comparison, Pair, Target, interleave};
+use crate::arch::Arch;
 use crate::toolchain::Toolchain;
 use crate::vm::{Booter, Cpus, System};
 use crate::{module, programs};
@@ -20,6 +22,15 @@ pub const BENCHMARKS: &[Benchmark<Booter>] = &[
     ("remote", remote),
 ];
 
+/// On a hardware counter, ours need only be the cheaper.
+pub const ARM64_BENCHMARKS: &[Benchmark<Booter>] = &[
+    ("restart", |guest| cheaper(guest, "stop, then start, the caller's own counter", "restart")),
+    ("syscall", |guest| cheaper(guest, "read it by system call", "read")),
+    ("thread", thread),
+    ("switch", |guest| cheaper(guest, "added to a pipe round trip by four counters", "added")),
+    ("sample", |guest| cheaper(guest, "take a sample with its call chain, and log it", "sample")),
+];
+
 const OURS: Option<&str> = Some("./hwpmc.ko");
 const STOCK: Option<&str> = Some("/boot/kernel/hwpmc.ko");
 const INSTRUCTIONS: &str = "emulated instructions";
@@ -27,8 +38,8 @@ const INSTRUCTIONS: &str = "emulated instructions";
 /// A module, or none, and the loop to run on it.
 type Side = (Option<&'static str>, &'static str);
 
-pub fn prepare(system: System) -> Result<Booter> {
-    let tools = Toolchain::find()?;
+pub fn prepare(system: System, arch: Arch) -> Result<Booter> {
+    let tools = Toolchain::find(arch)?;
     let mut files = programs::build(&tools, "--release --package pmc-bench --bin guest")?;
     files.extend(module::build_driver(&tools, module::Registers::Real)?);
     Booter::new(&tools, system, files)
@@ -60,6 +71,10 @@ fn counted(
     Ok(vec![Comparison::new(what, INSTRUCTIONS, target, &pairs)?])
 }
 
+fn cheaper(guest: &Booter, what: &str, name: &'static str) -> Result<Vec<Comparison>> {
+    counted(guest, what, Target::AtMost(1.0), (OURS, name), (STOCK, name))
+}
+
 fn restart(guest: &Booter) -> Result<Vec<Comparison>> {
     let what = "stop, then start, the caller's own counter";
     counted(guest, what, Target::Faster(5000.0), (OURS, "restart"), (STOCK, "restart"))
@@ -71,7 +86,8 @@ fn syscall(guest: &Booter) -> Result<Vec<Comparison>> {
 
 fn thread(guest: &Booter) -> Result<Vec<Comparison>> {
     let what = "read a thread-scope counter, beside stock's system call";
-    counted(guest, what, Target::Faster(10.0), (OURS, "thread"), (STOCK, "read"))
+    let target = if guest.arch == Arch::Arm64 { Target::AtMost(1.0) } else { Target::Faster(10.0) };
+    counted(guest, what, target, (OURS, "thread"), (STOCK, "read"))
 }
 
 fn switch(guest: &Booter) -> Result<Vec<Comparison>> {

@@ -9,6 +9,7 @@ use anyhow::{Result, bail, ensure};
 use clap::{Arg, ArgAction, ArgMatches, Command};
 
 use self::compare::{Comparison, Verdict};
+use crate::arch::Arch;
 use crate::vm::System;
 
 /// A benchmark's name, and how to run it on a `Place`.
@@ -25,7 +26,9 @@ pub fn command() -> Command {
             .long("only")
             .value_name("NAME")
             .action(ArgAction::Append)
-            .value_parser([names(linux::BENCHMARKS), names(freebsd::BENCHMARKS)].concat())
+            .value_parser(
+                [names(linux::BENCHMARKS), names(freebsd::BENCHMARKS), vec!["sample"]].concat(),
+            )
             .help("Run only this benchmark"),
     )
 }
@@ -33,7 +36,12 @@ pub fn command() -> Command {
 pub fn run(matches: &ArgMatches) -> Result<()> {
     let only: Vec<&String> = matches.get_many("only").into_iter().flatten().collect();
     let failed = match System::from_matches(matches)? {
-        Some(system) => run_on(|| freebsd::prepare(system), freebsd::BENCHMARKS, &only)?,
+        Some(system) => {
+            let arch = Arch::from_matches(matches);
+            let benchmarks =
+                if arch == Arch::Arm64 { freebsd::ARM64_BENCHMARKS } else { freebsd::BENCHMARKS };
+            run_on(|| freebsd::prepare(system, arch), benchmarks, &only)?
+        }
         None => run_on(host::Host::prepare, linux::BENCHMARKS, &only)?,
     };
     ensure!(failed.is_empty(), "these failed or missed a target: {}", failed.join(", "));

@@ -7,9 +7,11 @@ use anyhow::Result;
 
 use super::console::Console;
 use super::qemu::{Cpus, System};
+use crate::arch::Arch;
 use crate::toolchain::Toolchain;
 
 pub struct Booter {
+    pub arch: Arch,
     system: System,
     disk: PathBuf,
     payload: PathBuf,
@@ -31,18 +33,31 @@ impl Booter {
         // The guest's tar reads whole blocks.
         let file = archive.into_inner()?;
         file.set_len(file.metadata()?.len().next_multiple_of(1 << 20))?;
-        Ok(Self { disk: system.disk(&tools.work)?, system, payload, la57: false })
+        Ok(Self {
+            arch: tools.arch,
+            disk: system.disk(&tools.work, &payload)?,
+            system,
+            payload,
+            la57: false,
+        })
     }
 
     /// Boots to a shell beside the files, and the modules for its release. With `echo`, all that
     /// the guest prints is copied to our output.
     pub fn boot(&self, cpus: Cpus, echo: bool) -> Result<Console> {
-        let mut console = self.system.boot(&self.disk, &self.payload, cpus, self.la57, echo)?;
-        console.shell(
-            "mount -t tmpfs tmpfs /tmp && mkdir /tmp/bin && cd /tmp/bin && tar -xf /dev/vtbd1",
-        )?;
+        let mut console =
+            self.system.boot(self.arch, &self.disk, &self.payload, cpus, self.la57, echo)?;
         console.shell(
             "export PATH=/sbin:/bin:/usr/sbin:/usr/bin PMC_TEST_BIN=/tmp/bin PMC_TEST_GUEST=1",
+        )?;
+        if let System::Linux { .. } = self.system {
+            console.shell("busybox mount -t proc proc /proc && busybox --install -s")?;
+            console.shell("mount -t sysfs sysfs /sys && mount -t devtmpfs dev /dev")?;
+            console.shell("mkdir /tmp/bin && cd /tmp/bin && tar -xf /payload.tar")?;
+            return Ok(console);
+        }
+        console.shell(
+            "mount -t tmpfs tmpfs /tmp && mkdir /tmp/bin && cd /tmp/bin && tar -xf /dev/vtbd1",
         )?;
         console.shell("cp $(($(sysctl -n kern.osreldate) / 100000))/*.ko .")?;
         if self.la57 {

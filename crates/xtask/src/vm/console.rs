@@ -35,7 +35,8 @@ pub struct Console {
 impl Console {
     pub fn start(qemu: &mut Command, echo: bool) -> Result<Self> {
         let started = qemu.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
-        let mut qemu = started.context("cannot run QEMU: it needs Debian's qemu-system-x86")?;
+        let mut qemu = started
+            .context("cannot run QEMU: it needs Debian's qemu-system-x86 or qemu-system-arm")?;
         let (mut serial, (sender, output)) =
             (qemu.stdout.take().context("QEMU has no output")?, channel());
         std::thread::spawn(move || {

@@ -8,11 +8,20 @@ use anyhow::{Result, ensure};
 use clap::{Arg, ArgMatches, value_parser};
 
 use super::console::Console;
+use crate::arch::Arch;
 use crate::toolchain::run;
 
 pub enum System {
     Image(PathBuf),
-    Direct { kernel: PathBuf, root: PathBuf },
+    Direct {
+        kernel: PathBuf,
+        root: PathBuf,
+    },
+    /// The root becomes its initramfs.
+    Linux {
+        kernel: PathBuf,
+        root: PathBuf,
+    },
 }
 
 #[derive(Clone, Copy)]
@@ -20,8 +29,12 @@ pub enum Cpus {
     Two,
     /// Two that say they are Intel's, for which the kernel keeps user mode's page tables apart.
     TwoIsolated,
-    /// One CPU, whose TSC counts instructions and so repeats from run to run.
+    /// One CPU, whose clock counts instructions and so repeats from run to run.
     OneCountingInstructions,
+    /// The same, as a Cortex-A57, whose counters have 32 bits.
+    OneWithNarrowCounters,
+    /// The same with virtualisation, for which an arm64 kernel runs at EL2.
+    OneAtEl2,
 }
 
 fn drive(path: &Path) -> Result<String> {
@@ -35,7 +48,7 @@ fn drive(path: &Path) -> Result<String> {
 }
 
 impl System {
-    pub fn arguments() -> [Arg; 3] {
+    pub fn arguments() -> [Arg; 4] {
         let path = |name: &'static str, help| {
             Arg::new(name)
                 .long(name)
@@ -44,6 +57,7 @@ impl System {
                 .help(help)
         };
         [
+            Arch::argument("The guest's architecture"),
             path("image", "A bootable disk image, raw or qcow2. It is not changed")
                 .conflicts_with("kernel"),
             path("kernel", "A kernel that QEMU can boot directly").requires("root"),
@@ -59,13 +73,23 @@ impl System {
         };
         let direct =
             path("kernel")?.zip(path("root")?).map(|(kernel, root)| Self::Direct { kernel, root });
+        ensure!(
+            path("image")?.is_none() || Arch::from_matches(matches) == Arch::Amd64,
+            "an arm64 guest boots without firmware: give --kernel and --root"
+        );
         Ok(path("image")?.map(Self::Image).or(direct))
     }
 
     /// The disk to boot from, made from the root directory if need be.
-    pub fn disk(&self, work: &Path) -> Result<PathBuf> {
+    pub fn disk(&self, work: &Path, payload: &Path) -> Result<PathBuf> {
         match self {
             Self::Image(image) => Ok(image.clone()),
+            Self::Linux { root, .. } => {
+                let (disk, mut bsdtar) = (work.join("initramfs"), Command::new("bsdtar"));
+                bsdtar.args(["--format", "newc", "-cf"]).arg(&disk).arg("-C").arg(root).arg(".");
+                bsdtar.arg("-C").arg(work).arg(payload.file_name().unwrap_or_default());
+                run(&mut bsdtar, "it needs Debian's libarchive-tools").map(|_| disk)
+            }
             Self::Direct { root, .. } => {
                 let disk = work.join("root.img");
                 let mut makefs = Command::new("makefs");
@@ -77,25 +101,43 @@ impl System {
 
     pub fn boot(
         &self,
+        arch: Arch,
         disk: &Path,
         payload: &Path,
         cpus: Cpus,
         la57: bool,
         echo: bool,
     ) -> Result<Console> {
-        let mut qemu = Command::new("qemu-system-x86_64");
+        let mut qemu = Command::new(format!("qemu-system-{}", arch.cpu()));
         qemu.args("-accel tcg -m 2G -nic none -no-reboot -nographic -monitor none".split(' '));
         qemu.args(match cpus {
             Cpus::Two | Cpus::TwoIsolated => ["-smp", "2"],
-            Cpus::OneCountingInstructions => ["-icount", "shift=0,sleep=off"],
+            _ => ["-icount", "shift=0,sleep=off"],
         });
         let vendor = if matches!(cpus, Cpus::TwoIsolated) { ",vendor=GenuineIntel" } else { "" };
-        qemu.args(["-cpu", &format!("qemu64{vendor}{}", if la57 { ",la57=on" } else { "" })]);
+        // QEMU's own algorithm for pointer authentication is far quicker than the standard one.
+        let machine = match (arch, cpus) {
+            (Arch::Amd64, _) => {
+                &format!("-cpu qemu64{vendor}{}", if la57 { ",la57=on" } else { "" })
+            }
+            (_, Cpus::OneWithNarrowCounters) => "-M virt,gic-version=3 -cpu cortex-a57",
+            (_, Cpus::OneAtEl2) => {
+                "-M virt,gic-version=3,virtualization=on -cpu max,pauth-impdef=on"
+            }
+            _ => "-M virt,gic-version=3 -cpu max,pauth-impdef=on",
+        };
+        qemu.args(machine.split(' '));
+        if let Self::Linux { kernel, .. } = self {
+            qemu.arg("-kernel").arg(kernel).arg("-initrd").arg(disk);
+            qemu.args(["-append", "console=ttyAMA0 quiet norandmaps rdinit=/bin/sh"]);
+            let mut console = Console::start(&mut qemu, echo)?;
+            return console.expect("# ").map(|_| console);
+        }
         qemu.args(["-drive", &drive(disk)?, "-drive", &drive(payload)?]);
         if let Self::Direct { kernel, .. } = self {
-            qemu.arg("-kernel")
-                .arg(kernel)
-                .args(["-append", "-s vfs.root.mountfrom=cd9660:/dev/vtbd0"]);
+            let prefix = if arch == Arch::Arm64 { "FreeBSD: " } else { "" };
+            let options = format!("{prefix}-s vfs.root.mountfrom=cd9660:/dev/vtbd0");
+            qemu.arg("-kernel").arg(kernel).args(["-append", &options]);
         }
 
         let mut console = Console::start(&mut qemu, echo)?;

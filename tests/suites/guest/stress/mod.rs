@@ -19,7 +19,11 @@ pub use self::storm::storm_if_asked;
 use crate::fixtures::{Setting, install_privileged, sysctl};
 use crate::module::{Loaded, allocations, allocations_of};
 
-pub const TESTS: Tests = named![the_release_module_survives, the_modelled_module_survives];
+pub const TESTS: Tests = named![
+    the_release_module_survives,
+    #[cfg(target_arch = "x86_64")]
+    the_modelled_module_survives
+];
 
 const UNLOADS: u32 = 20;
 /// The driver keeps its table of pids and its lists' room, and the kernel has other things to do.
@@ -32,6 +36,11 @@ fn load(module: &'static str) -> (Loaded, Pmc) {
         set_sysctl(name, value).unwrap();
     }
     (driver, Pmc::open().unwrap())
+}
+
+/// Whether a program can cause the events of one of its hardware classes.
+fn has_hardware(module: &str) -> bool {
+    module != "hwpmc" || cfg!(target_arch = "aarch64")
 }
 
 /// How many there are of the things in the kernel that the driver allocates or holds.
@@ -47,7 +56,7 @@ fn kernel_objects() -> Vec<u64> {
 
 /// Keeps three storms going on one load of the module, and replaces one of them twice a second.
 fn endure(module: &'static str, seconds: u32) {
-    let ((_driver, pmc), has_model) = (load(module), module != "hwpmc");
+    let ((_driver, pmc), has_model) = (load(module), has_hardware(module));
     let (before, began) = (kernel_objects(), Instant::now());
     let mut control = Control::start(&pmc, has_model);
     let bystander = control.pid();
@@ -86,7 +95,7 @@ fn endure(module: &'static str, seconds: u32) {
 fn unload_in_a_storm(module: &'static str, round: u32) {
     let (driver, pmc) = load(module);
     let mut storms =
-        [0, 1, 2].map(|it| Storm::start(1 << 20 | (3 * round + it), 1, module != "hwpmc"));
+        [0, 1, 2].map(|it| Storm::start(1 << 20 | (3 * round + it), 1, has_hardware(module)));
     eventually("the storms rage", || pmc.statistics().unwrap().syscalls > 2000);
     storms.iter_mut().for_each(Storm::assert_raging);
     std::mem::forget(driver);
@@ -110,6 +119,7 @@ fn the_release_module_survives() -> Outcome {
     survive("hwpmc")
 }
 
+#[cfg(target_arch = "x86_64")]
 fn the_modelled_module_survives() -> Outcome {
     survive("hwpmc-model")
 }

@@ -23,6 +23,8 @@ use zerocopy::IntoBytes;
 /// Has a storm's seed, the pid of a process that it may count too, and whether the module is the model.
 const VARIABLE: &str = "PMC_TEST_STORM";
 
+const ARM_CYCLES: u64 = 0x11;
+
 /// The counters that this process has allocated or inherited the ids of. Some are gone.
 static IDS: [AtomicU32; 8] = [const { AtomicU32::new(0) }; 8];
 
@@ -53,11 +55,16 @@ impl Caller {
         let (class, event, selector) = match random.u32(..if self.has_model { 7 } else { 4 }) {
             0 => (Class::TSC, EVENT_TSC, 0),
             1..4 => (Class::SOFT, EVENT_SOFT_FIRST + random.u32(..14), 0),
+            // Cycles and software increments.
+            4 if cfg!(target_arch = "aarch64") => (Class::ARMV8, 0, ARM_CYCLES),
+            _ if cfg!(target_arch = "aarch64") => (Class::ARMV8, 0, 0),
             4 => (Class::IAF, 0, 0x100),
             _ => (Class::IAP, 0, *random.choice(&[0xC0, 0x1C0, 0xC4]).unwrap()),
         };
         let flags = Flags::all().iter().filter(|_| random.u32(..9) == 0).collect::<Flags>();
         let turn = if random.u32(..8) == 0 { random.u32(1..4) } else { 0 };
+        // An emulated cycle is a nanosecond of the host's, and an interrupt takes very many.
+        let period = if selector == ARM_CYCLES { 5_000_000 } else { 1000 };
         op::Allocate {
             caps: if random.u32(..8) == 0 { Caps::PRECISE.bits() } else { 0 },
             cpu: if mode < 2 { random.u32(..2) } else { CPU_ANY },
@@ -65,7 +72,7 @@ impl Caller {
             event,
             flags: flags.bits() | Flags::EV_PMU.bits() | turn << op::TURN_SHIFT,
             mode,
-            count: if matches!(mode, 0 | 2) { 1000 } else { 0 },
+            count: if matches!(mode, 0 | 2) { period } else { 0 },
             md: MdFields::of(selector),
             ..op::Allocate::default()
         }

@@ -89,7 +89,9 @@ impl<M: Kernel + Registers> Armv8<M> {
         let (counter, unused) = (Counter(self.number(row)), 64 - self.width(row));
         Register {
             width: 64,
-            read: move || ((M::mrs(cpu, counter) << unused).cast_signed() >> unused).cast_unsigned(),
+            read: move || {
+                ((M::mrs(cpu, counter) << unused).cast_signed() >> unused).cast_unsigned()
+            },
             write: move |value| M::msr(cpu, counter, value << unused >> unused),
         }
     }
@@ -100,7 +102,9 @@ impl<M: Kernel + Registers> Armv8<M> {
     }
 
     fn set_armed(&self, irq: &IrqOff, change: impl FnOnce(u64) -> u64) {
-        self.overflows.get(irq).inspect(|it| it.armed.store(change(it.armed.load(Relaxed)), Relaxed));
+        self.overflows
+            .get(irq)
+            .inspect(|it| it.armed.store(change(it.armed.load(Relaxed)), Relaxed));
     }
 }
 

@@ -53,7 +53,8 @@ impl<K: Kernel + Registers> Features<K> {
             let own = if own == VERSION_OF_ANOTHER_DESIGN { 0 } else { own };
             version.fetch_min(own, Relaxed);
             if let (1.., Some(kind)) = (own, kinds.get(topology.site(irq.cpu()).kind())) {
-                counters.fetch_min(K::mrs(irq, SystemRegister::Control) as u32 >> 11 & 0x1F, Relaxed);
+                counters
+                    .fetch_min(K::mrs(irq, SystemRegister::Control) as u32 >> 11 & 0x1F, Relaxed);
                 kind.midr.store(Arm64::midr::<K>(irq).model().0, Relaxed);
                 kind.events[0].fetch_and(K::mrs(irq, SystemRegister::CommonEvents0), Relaxed);
                 kind.events[1].fetch_and(K::mrs(irq, SystemRegister::CommonEvents1), Relaxed);
@@ -61,7 +62,12 @@ impl<K: Kernel + Registers> Features<K> {
         });
         let level = K::irq_off(cx, |irq| K::mrs(irq, SystemRegister::ExceptionLevel) >> 2 & 0x3);
         let (version, counters) = (version.into_inner(), counters.into_inner());
-        Ok((version != 0).then_some(Self { version, counters, kernel_is_at_el2: level == 2, kinds }))
+        Ok((version != 0).then_some(Self {
+            version,
+            counters,
+            kernel_is_at_el2: level == 2,
+            kinds,
+        }))
     }
 
     /// The bits in a programmable counter.

@@ -31,8 +31,12 @@ impl<K: Kernel> Encodings<K> {
         rows: u64,
     ) -> Result<(u32, Self)> {
         let [first, others] = match efficient {
-            Some(&efficient) => [request.md, efficient].map(|it| (it != MdFields::NONE).then_some(it)),
-            None if classes.topology.kinds > 1 && class.ops.knows_each_kind() => [Some(request.md); 2],
+            Some(&efficient) => {
+                [request.md, efficient].map(|it| (it != MdFields::NONE).then_some(it))
+            }
+            None if classes.topology.kinds > 1 && class.ops.knows_each_kind() => {
+                [Some(request.md); 2]
+            }
             None => {
                 let (row, common) = class.ops.allocate(cx, request, rows)?;
                 return Ok((row, Self { common, by_kind: List::new(), is_partial: false }));

@@ -1,18 +1,35 @@
 //! The measured loops. Each includes its own few instructions, on both sides of a comparison.
 
-use std::arch::x86_64::_rdtsc;
 use std::ffi::CStr;
 use std::hint::black_box;
 use std::io::{Read, Write, pipe};
 
 use crate::stock::Stock;
 
-const FAULTS: &CStr = c"PAGE_FAULT.ALL";
+#[cfg(target_arch = "x86_64")]
+const EVENTS: [&CStr; 4] =
+    [c"PAGE_FAULT.ALL", c"PAGE_FAULT.READ", c"PAGE_FAULT.WRITE", c"LOCK.FAILED"];
+#[cfg(target_arch = "aarch64")]
+const EVENTS: [&CStr; 4] = [c"INST_RETIRED", c"CPU_CYCLES", c"INST_RETIRED,usr", c"CPU_CYCLES,usr"];
+
+#[cfg(target_arch = "x86_64")]
+fn now() -> u64 {
+    // SAFETY: every amd64 CPU has the instruction.
+    unsafe { std::arch::x86_64::_rdtsc() }
+}
+
+#[cfg(target_arch = "aarch64")]
+fn now() -> u64 {
+    let (count, rate): (u64, u64);
+    // SAFETY: FreeBSD lets programs read the generic timer.
+    unsafe {
+        std::arch::asm!("mrs {}, cntvct_el0", "mrs {}, cntfrq_el0", out(reg) count, out(reg) rate)
+    };
+    (u128::from(count) * 1_000_000_000 / u128::from(rate)) as u64
+}
 
 /// The ticks of one call of `work`, in the median of nine batches.
 fn ticks(calls: u32, mut work: impl FnMut()) -> f64 {
-    // SAFETY: every amd64 CPU has the instruction.
-    let now = || unsafe { _rdtsc() };
     let mut batches = [0; 9].map(|_| {
         let began = now();
         (0..calls).for_each(|_| work());
@@ -24,7 +41,7 @@ fn ticks(calls: u32, mut work: impl FnMut()) -> f64 {
 
 fn read(cpu: Option<i32>, calls: u32) -> f64 {
     let stock = Stock::load();
-    let (id, mut value) = (stock.count(FAULTS, cpu), 0);
+    let (id, mut value) = (stock.count(EVENTS[0], cpu), 0);
     ticks(calls, || assert!((stock.read)(id, &mut value) == 0))
 }
 
@@ -45,27 +62,48 @@ fn round_trip() -> impl FnMut() {
     move || to_child.write_all(&[0]).and_then(|()| from_child.read_exact(&mut [0])).unwrap()
 }
 
+/// What sampling adds to a loop, for each sample that reaches the log.
+fn sample() -> f64 {
+    let time = || {
+        let began = now();
+        (0..20_000_000).for_each(|round: u64| _ = black_box(round));
+        now() - began
+    };
+    let (stock, alone, path) = (Stock::load(), time(), "/tmp/sample.log");
+    let id = stock.sample(c"CPU_CYCLES,usr", 20_011, &std::fs::File::create(path).unwrap());
+    let sampled = time();
+    stock.finish(id);
+    let (mut reader, mut samples) = (pmclog::Reader::new(std::fs::File::open(path).unwrap()), 0);
+    while let Ok(Some((_, _, record))) = reader.next_record() {
+        samples += u32::from(matches!(record, pmclog::Record::CallChain { .. }));
+    }
+    assert!(samples > 1000, "only {samples} samples");
+    (sampled - alone) as f64 / f64::from(samples)
+}
+
 pub fn measure(name: &str) -> Result<f64, String> {
     Ok(match name {
         // SAFETY: the call takes nothing.
         "getppid" => ticks(1000, || _ = unsafe { libc::getppid() }),
         "restart" => {
             let stock = Stock::load();
-            let id = stock.count(FAULTS, None);
+            let id = stock.count(EVENTS[0], None);
             ticks(5, || assert!((stock.stop)(id) == 0 && (stock.start)(id) == 0))
         }
         "read" => read(None, 1000),
         "remote" => read(Some(1), 100),
         "thread" => {
-            let counter = libpmc::Pmc::open().and_then(|pmc| pmc.thread_counter("PAGE_FAULT.ALL"));
+            let counter = libpmc::Pmc::open()
+                .and_then(|pmc| pmc.thread_counter(&EVENTS[0].to_string_lossy()));
             let counter = counter.map_err(|error| error.to_string())?;
             ticks(1000, || _ = black_box(counter.read().unwrap()))
         }
+        "sample" => sample(),
         "pipe" => ticks(100, round_trip()),
         "added" => {
             let (stock, mut trip) = (Stock::load(), round_trip());
             let before = ticks(100, &mut trip);
-            for event in [FAULTS, c"PAGE_FAULT.READ", c"PAGE_FAULT.WRITE", c"LOCK.FAILED"] {
+            for event in EVENTS {
                 stock.count(event, None);
             }
             ticks(100, trip) - before

@@ -1,14 +1,15 @@
-//! `guest NAME`: one operation's cost in ticks of the TSC, on whichever `hwpmc` is loaded.
+//! `guest NAME`: one operation's cost in ticks of the TSC, or on arm64 in nanoseconds, on
+//! whichever `hwpmc` is loaded.
 
-#[cfg(all(target_os = "freebsd", target_arch = "x86_64"))]
+#[cfg(target_os = "freebsd")]
 mod loops;
-#[cfg(all(target_os = "freebsd", target_arch = "x86_64"))]
+#[cfg(target_os = "freebsd")]
 mod stock;
 
 fn main() -> Result<(), String> {
-    #[cfg(all(target_os = "freebsd", target_arch = "x86_64"))]
+    #[cfg(target_os = "freebsd")]
     return loops::measure(&std::env::args().nth(1).unwrap_or_default())
         .map(|ticks| println!("ticks: {ticks:.2}"));
-    #[cfg(not(all(target_os = "freebsd", target_arch = "x86_64")))]
+    #[cfg(not(target_os = "freebsd"))]
     Err("it runs in a FreeBSD guest: use `cargo xtask bench`".into())
 }

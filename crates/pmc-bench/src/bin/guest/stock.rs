@@ -2,8 +2,11 @@
 //! has no copy to link with.
 
 use std::ffi::{CStr, c_char, c_int};
+use std::fs::File;
+use std::os::fd::AsRawFd;
+use std::time::Duration;
 
-use libpmc::Mode;
+use libpmc::{Flags, Mode};
 
 pub struct Stock {
     allocate: unsafe extern "C" fn(*const c_char, c_int, u32, c_int, &mut u32, u64) -> c_int,
@@ -42,14 +45,42 @@ impl Stock {
     /// Starts a counter of this process, or of a CPU.
     pub fn count(&self, event: &CStr, cpu: Option<c_int>) -> u32 {
         let mode = if cpu.is_some() { Mode::SystemCounting } else { Mode::ProcessCounting };
-        let mut id = 0;
+        self.start_new(event, mode, Flags::empty(), cpu, 0)
+    }
+
+    /// Starts sampling this process, with call chains.
+    pub fn sample(&self, event: &CStr, period: u64, log: &File) -> u32 {
+        // SAFETY: the type is that of <pmc.h>.
+        let configure =
+            unsafe { function::<extern "C" fn(c_int) -> c_int>(c"pmc_configure_logfile") };
+        assert_eq!(configure(log.as_raw_fd()), 0);
+        self.start_new(event, Mode::ProcessSampling, Flags::CALLCHAIN, None, period)
+    }
+
+    /// Stops that, and waits for its log.
+    pub fn finish(&self, id: u32) {
+        // SAFETY: the type is that of <pmc.h>.
+        let flush = unsafe { function::<extern "C" fn() -> c_int>(c"pmc_flush_logfile") };
+        assert!((self.stop)(id) == 0 && flush() == 0);
+        std::thread::sleep(Duration::from_millis(500));
+    }
+
+    fn start_new(
+        &self,
+        event: &CStr,
+        mode: Mode,
+        flags: Flags,
+        cpu: Option<c_int>,
+        count: u64,
+    ) -> u32 {
+        let (mut id, cpu) = (0, cpu.unwrap_or(-1));
         // SAFETY: the event is a C string.
         let result = unsafe {
-            (self.allocate)(event.as_ptr(), mode as c_int, 0, cpu.unwrap_or(-1), &mut id, 0)
+            (self.allocate)(event.as_ptr(), mode as c_int, flags.bits(), cpu, &mut id, count)
         };
         assert!(result == 0 && (self.start)(id) == 0, "{}", std::io::Error::last_os_error());
         // Stock's module counts a process from its next turn on a CPU.
-        std::thread::sleep(std::time::Duration::from_millis(1));
+        std::thread::sleep(Duration::from_millis(1));
         id
     }
 }

@@ -5,25 +5,13 @@ use core::arch::x86_64::{__cpuid_count, _rdtsc};
 use core::ffi::c_int;
 
 use hwpmc::arch::x86::Registers;
-use hwpmc::{IrqOff, Pinned, Sleepable};
+use hwpmc::{IrqOff, Pinned};
 
 use crate::FreeBsd;
 
 unsafe extern "C" {
     fn rdmsr_safe(msr: u32, value: *mut u64) -> c_int;
     fn wrmsr_safe(msr: u32, value: u64) -> c_int;
-    fn hwpmc_interrupt_enable(wanted: bool) -> bool;
-    fn hwpmc_interrupt_unmask();
-}
-
-pub fn enable_overflow_interrupts(_: &mut Sleepable, enabled: bool) -> bool {
-    // SAFETY: interrupts are on, as its rendezvous needs.
-    unsafe { hwpmc_interrupt_enable(enabled) }
-}
-
-pub fn unmask_overflow_interrupt(_: &Pinned) {
-    // SAFETY: it takes no lock, and changes only this CPU's local APIC.
-    unsafe { hwpmc_interrupt_unmask() }
 }
 
 fn join(high: u32, low: u32) -> u64 {

@@ -1,0 +1,81 @@
+//! Samples that real overflow interrupts take.
+
+use std::fs::{self, File};
+
+use pmc_tests::harness::Tests;
+use pmc_tests::tool::run;
+use pmc_tests::world::Outcome;
+use pmc_tests::{named, split};
+use pmclog::{Reader, Record, Summary};
+
+use crate::Driver;
+
+pub const TESTS: Tests = named![
+    instructions_give_the_flame_graph,
+    cycles_give_the_flame_graph,
+    a_period_passes_2_to_the_32,
+    samples_in_the_kernel_have_its_call_chain,
+];
+
+/// The events, logged samples and lost samples of the one sampling counter in `./log`.
+fn figures() -> [u64; 3] {
+    let (mut reader, mut summary) = (Reader::new(File::open("log").unwrap()), Summary::default());
+    let mut sampler = None;
+    while let Some((_, _, record)) = reader.next_record().unwrap() {
+        summary.add(&record);
+        if let Record::CallChain { id, .. } = record {
+            sampler = Some(id);
+        }
+    }
+    let counter = summary.counter(sampler.expect("a sample")).unwrap();
+    let totals = counter.totals.unwrap();
+    [totals.events, counter.samples_logged, totals.samples_lost]
+}
+
+fn profile(event: &str) -> Outcome {
+    const PERIOD: u64 = 100_003;
+    let _driver = Driver::ours();
+    split::fetch();
+    run(&format!("pmcstat -n {PERIOD} -P {event} -O log ./split spin 200")).ok();
+    let [events, logged, lost] = figures();
+    let shares = split::shares(&run("pmcstat -R log --folded - --flamegraph svg").ok().out);
+    eprint!("[{events} events, {logged} samples, {lost} lost, {shares:?}] ");
+    assert!((logged + lost).abs_diff(events / PERIOD) <= 1);
+    let sum: u64 = shares.iter().sum();
+    assert!(logged >= 100 && sum >= logged * 9 / 10);
+    for (share, sixths) in shares.into_iter().zip([3, 2, 1]) {
+        assert!(share.abs_diff(sum * sixths / 6) <= sum / 25);
+    }
+    let graph = fs::read_to_string("svg").unwrap();
+    assert!(["three", "two", "one"].iter().all(|name| graph.contains(&format!("<title>{name} "))));
+    Ok(())
+}
+
+fn instructions_give_the_flame_graph() -> Outcome {
+    profile("instructions,usr")
+}
+
+fn cycles_give_the_flame_graph() -> Outcome {
+    profile("cycles")
+}
+
+fn a_period_passes_2_to_the_32() -> Outcome {
+    let _driver = Driver::ours();
+    run("pmcstat -n 4400000000 -P instructions,usr -O log workload loop 5000000000").ok();
+    assert_eq!(figures()[1..], [1, 0]);
+    Ok(())
+}
+
+fn samples_in_the_kernel_have_its_call_chain() -> Outcome {
+    let _driver = Driver::ours();
+    let line = "pmcstat -n 100003 -U -P cycles -O log dd if=/dev/zero of=/dev/null count=20000";
+    run(line).ok();
+    let folded = run("pmcstat -R log --folded -").ok().out;
+    let call = if cfg!(target_os = "linux") { "vfs_read" } else { "dofileread" };
+    let is_whole = |line: &str| {
+        line.split_once("el0")
+            .is_some_and(|(user, kernel)| user.contains("read") && kernel.contains(call))
+    };
+    assert!(folded.lines().any(is_whole), "{folded}");
+    Ok(())
+}
