@@ -2,6 +2,8 @@
 
 #include "shim.h"
 
+#include <machine/stack.h>
+
 bool
 hwpmc_user_frame(struct hwpmc_frame *frame)
 {

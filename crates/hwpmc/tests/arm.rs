@@ -35,8 +35,9 @@ fn each_machine_offers_what_all_its_cores_have() {
     ] {
         let Sampled { pmc, sim, .. } = &Sampled::boot(&shape(model));
         let machine = pmc.machine();
-        assert_eq!(machine.class(Class::ARMV8).map(|it| (it.rows, it.width)), class);
-        assert!(machine.cpu_type == cpu_type && machine.class(Class::TSC).is_none());
+        let find = |class| machine.classes.iter().find(|it| it.class == class);
+        assert_eq!(find(Class::ARMV8).map(|it| (it.rows, it.width)), class);
+        assert!(machine.cpu_type == cpu_type && find(Class::TSC).is_none());
         assert_eq!(sim.in_kernel(|driver, _| driver.identity.name).text(), id.as_bytes());
     }
 }

@@ -8,7 +8,6 @@
 
 #include <machine/cpu.h>
 #include <machine/md_var.h>
-#include <machine/stack.h>
 
 struct hwpmc_frame
 hwpmc_frame(struct trapframe *trap)

@@ -132,7 +132,8 @@ fn a_count_passes_2_to_the_32() -> Outcome {
     let _driver = Driver::ours();
     let pmc = Pmc::open().unwrap();
     if let Ok(width) = std::env::var("PMC_TEST_WIDTH") {
-        assert_eq!(pmc.machine().class(Class::ARMV8).unwrap().width.to_string(), width);
+        let class = pmc.machine().classes.iter().find(|it| it.class == Class::ARMV8).unwrap();
+        assert_eq!(class.width.to_string(), width);
     }
     let counter = pmc.allocate(&Request::process(INSTRUCTIONS)).unwrap();
     let sizes = std::hint::black_box([1000, 1000, 1000 + MANY]);
