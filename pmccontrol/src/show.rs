@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use libpmc::{Mode, Pmc, Row};
-use pmc_cli::{Context, Result, as_text};
+use pmc_cli::{Context, Result, as_text, json_line};
 use serde_json::{Value, json};
 
 pub fn rows(pmc: &Pmc, as_json: bool, out: &mut impl Write) -> Result<()> {
@@ -15,7 +15,8 @@ pub fn rows(pmc: &Pmc, as_json: bool, out: &mut impl Write) -> Result<()> {
             Ok(json!({ "cpu": cpu, "rows": rows }))
         };
         let cpus: Value = machine.active_cpus.iter().map(cpu).collect::<Result<_>>()?;
-        return Ok(writeln!(out, "{}", json!({ "cpu_type": machine.cpu_type, "cpus": cpus }))?);
+        let object = json!({ "cpu_type": machine.cpu_type, "cpus": cpus });
+        return Ok(write!(out, "{}", json_line(&object))?);
     }
     let (cpus, rows) = (machine.cpu_count, machine.row_count());
     writeln!(out, "{cpus} {} CPUs present, with {rows} PMCs per CPU", machine.cpu_type)?;

@@ -5,11 +5,14 @@
 
 mod cli;
 mod command;
+mod inherited;
 mod message;
 mod output;
 mod plan;
 mod record;
 mod report;
+mod signals;
+mod stream;
 
 /// Runs the tool on this process's arguments. It is public for the tests, and not a stable API.
 pub fn main() -> std::process::ExitCode {

@@ -5,7 +5,8 @@ use std::io::Write;
 use libpmc::{Class, CpuEvents, EventInfo, Pmc};
 use serde_json::{Value, json};
 
-use crate::failure::{Context, Failure, Result, Status, as_text, warn};
+use crate::failure::{Context, Failure, Result, Status};
+use crate::text::{as_text, json_line, warn};
 
 /// Opens the machine's counters, if it has any.
 pub fn open() -> Result<Pmc> {
@@ -71,7 +72,7 @@ impl Events {
                 json!({ "class": class.to_string(), "events": events })
             };
             let classes: Value = all.iter().map(class).collect();
-            return Ok(writeln!(out, "{}", json!({ "classes": classes }))?);
+            return Ok(write!(out, "{}", json_line(&json!({ "classes": classes })))?);
         }
         for (class, events) in all {
             writeln!(out, "{class}")?;

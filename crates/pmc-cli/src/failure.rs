@@ -1,13 +1,16 @@
 //! How a tool fails: one line on standard error, and a status from sysexits(3).
 
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitCode;
 
 use libpmc::ErrorKind;
+use nix::sys::signal::{SigSet, Signal};
 use pmc_measure::Error;
 use pmc_measure::usage::End;
+
+use crate::text::warn;
 
 /// An exit status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,6 +71,15 @@ impl Failure {
     pub fn quiet(status: Status) -> Self {
         Self::new(status, "")
     }
+
+    /// Gives its message to `warn`, if it has one, and leaves a quiet failure.
+    #[must_use]
+    pub fn say(self, warn: impl FnOnce(String)) -> Self {
+        if !self.message.is_empty() {
+            warn(self.message);
+        }
+        Self::quiet(self.status)
+    }
 }
 
 /// An error that is given no context comes from writing the output.
@@ -100,7 +112,7 @@ impl From<Error> for Failure {
 #[must_use]
 pub fn reason(error: &Error) -> String {
     let option = "; with --multiplex, up to 64 events that log nothing take turns";
-    error.reason() + if error.kind == ErrorKind::NoFreeRow { option } else { "" }
+    error.reason() + if error.could_multiplex { option } else { "" }
 }
 
 /// Says what was being done when an error came.
@@ -129,20 +141,6 @@ impl<T> Context<T> for libpmc::Result<T> {
     }
 }
 
-/// `text` with its control characters spelled out, so that a terminal shows them.
-#[must_use]
-pub fn as_text(text: &str) -> String {
-    text.chars()
-        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() })
-        .collect()
-}
-
-/// Prints `tool: message` on standard error, as one line.
-pub fn warn(tool: &str, message: impl Display) {
-    let _ =
-        io::stderr().write_all(format!("{tool}: {}\n", as_text(&message.to_string())).as_bytes());
-}
-
 /// The measured command's status as a shell would give it, if the command has exited.
 #[must_use]
 pub fn exit_status(end: &End) -> Option<u8> {
@@ -152,10 +150,7 @@ pub fn exit_status(end: &End) -> Option<u8> {
 
 /// Runs a tool's `main`, and reports its failure.
 pub fn run(tool: &str, main: impl FnOnce() -> Result<ExitCode>) -> ExitCode {
-    main().unwrap_or_else(|failure| {
-        if !failure.message.is_empty() {
-            warn(tool, failure.message);
-        }
-        ExitCode::from(failure.status as u8)
-    })
+    // A write past the limit on a file's size then fails as on a full disk, in place of killing us.
+    let _ = SigSet::from(Signal::SIGXFSZ).thread_block();
+    main().unwrap_or_else(|failure| ExitCode::from(failure.say(|it| warn(tool, it)).status as u8))
 }

@@ -6,8 +6,10 @@ mod arguments;
 mod events;
 mod failure;
 mod grammar;
+mod text;
 
 pub use arguments::{in_order, number, parse};
 pub use events::{Events, event_json, open, warn_of_table};
-pub use failure::{Context, Failure, Result, Status, as_text, exit_status, reason, run, warn};
+pub use failure::{Context, Failure, Result, Status, exit_status, reason, run};
 pub use grammar::{Grammar, Task, flag, path, repeated, valued};
+pub use text::{as_text, json_line, message, warn};

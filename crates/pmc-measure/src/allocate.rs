@@ -38,10 +38,12 @@ impl Allocator<'_> {
         let manner = if per_thread { " per thread" } else { "" };
         let what = format!("cannot {verb} \"{}\"{manner}", wanted.typed);
         let request = self.request(wanted, &what)?;
-        let (counters, lacks_cpus) = match &wanted.scope {
-            Scope::Process => (vec![self.attached(&request, &what)?], false),
-            Scope::System(cpus) => self.on_cpus(&request, cpus, &what)?,
+        let allocated = match &wanted.scope {
+            Scope::Process => self.attached(&request, &what).map(|counter| (vec![counter], false)),
+            Scope::System(cpus) => self.on_cpus(&request, cpus, &what),
         };
+        let (counters, lacks_cpus) =
+            allocated.map_err(|error| self.explain_no_row(error, wanted))?;
         let is_time = || pmc.event(&wanted.event).is_ok_and(|event| event.name == "CPU_TIME");
         let column = |(place, counter): (usize, Counter)| Column {
             unit: match counter.id().class() {
@@ -52,6 +54,7 @@ impl Allocator<'_> {
             wanted: wanted.clone(),
             counter,
             lacks_cpus,
+            had_children: false,
             per_thread,
             continues: place > 0,
             first: None,
@@ -104,6 +107,41 @@ impl Allocator<'_> {
             return Ok(request.multiplex(false).log_threads());
         };
         Err(Error::unavailable(what, cause, remedy))
+    }
+
+    /// If `error` says that no row is free, gives it the remedies that can help.
+    fn explain_no_row(&self, error: Error, wanted: &Wanted) -> Error {
+        let (ErrorKind::NoFreeRow, Ok(event)) = (error.kind, self.pmc.event(&wanted.event)) else {
+            return error;
+        };
+        let (machine, class) = (self.pmc.machine(), event.class);
+        let (mut all, mut disabled) = (BTreeSet::new(), BTreeSet::new());
+        let is_wanted = |cpu: &&u32| match &wanted.scope {
+            Scope::System(Some(ranges)) => ranges.iter().any(|range| range.contains(*cpu)),
+            _ => true,
+        };
+        for rows in machine.active_cpus.iter().filter(is_wanted).flat_map(|&cpu| self.pmc.rows(cpu))
+        {
+            for (number, row) in rows.iter().enumerate().filter(|(_, row)| row.class == class) {
+                all.insert(number);
+                disabled.extend((!row.enabled).then_some(number));
+            }
+        }
+        let logs = Flags::LOG_PROCEXIT | Flags::LOG_PROCCSW | Flags::SAMPLE_COUNTS;
+        let could_multiplex = disabled.len() < all.len()
+            && !(self.multiplex
+                || self.per_thread
+                || wanted.period.is_some()
+                || wanted.flags.intersects(logs))
+            && machine.can(Abilities::USE_GROUPS);
+        if disabled.is_empty() {
+            return Error { could_multiplex, ..error };
+        }
+        let (disabled, all) = (disabled.len(), all.len());
+        let cause =
+            format!("no row is free, and {disabled} of the {all} {class} rows are disabled");
+        let remedy = Some("enable them with `pmccontrol -e '*'`".to_owned());
+        Error { cause, remedy, could_multiplex, ..error }
     }
 
     /// A counter on each of `cpus`, and whether some of them lack the event. An event of a whole

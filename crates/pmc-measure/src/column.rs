@@ -53,6 +53,8 @@ pub struct Column {
     pub counter: Counter,
     /// Whether some of the selected CPUs have no such column, as their kind of core lacks the event.
     pub lacks_cpus: bool,
+    /// Whether its targets have had children, as [`Children`](crate::Children) finds out.
+    pub had_children: bool,
     /// Whether it logs each thread's share.
     pub(crate) per_thread: bool,
     /// Whether the column before it is of the same event, on another CPU.
@@ -76,6 +78,11 @@ impl Column {
     pub fn misses_kernel(&self) -> bool {
         !pmc_events::names_user_mode(&self.wanted.event)
             && self.counter.read().is_ok_and(|reading| reading.source == Source::UserModeOnly)
+    }
+
+    /// Whether it measures processes, and not their descendants.
+    pub fn leaves_out_children(&self) -> bool {
+        self.wanted.scope == Scope::Process && !self.wanted.flags.contains(Flags::DESCENDANTS)
     }
 
     /// Notes where the TSC stands. In system mode it counts from the boot, not from the start.
@@ -107,7 +114,15 @@ impl Column {
             (base.map_or(reading, |base| reading.since(&base)), self.counter.id().cpu());
         let figure = Figure::of(&self.wanted.typed, &reading, self.unit, time);
         let gap = figure.gap.or(self.lacks_cpus.then_some(Gap::OtherCores));
-        Figure { heading: self.heading(), is_system: cpu.is_some(), cpu, gap, ..figure }
+        let lacks_children = self.had_children && self.leaves_out_children();
+        Figure {
+            heading: self.heading(),
+            is_system: cpu.is_some(),
+            cpu,
+            gap,
+            lacks_children,
+            ..figure
+        }
     }
 
     fn read(&self) -> Result<Reading> {

@@ -19,11 +19,19 @@ pub struct Error {
     pub cause: String,
     /// What the user can do about it, where that is known.
     pub remedy: Option<String>,
+    /// Whether the event lacks a row, and could get one by multiplexing.
+    pub could_multiplex: bool,
 }
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, what: impl Display, cause: impl Display) -> Self {
-        Self { kind, what: what.to_string(), cause: cause.to_string(), remedy: None }
+        Self {
+            kind,
+            what: what.to_string(),
+            cause: cause.to_string(),
+            remedy: None,
+            could_multiplex: false,
+        }
     }
 
     pub(crate) fn unavailable(what: &str, cause: &str, remedy: &str) -> Self {

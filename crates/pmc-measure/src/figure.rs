@@ -64,6 +64,8 @@ pub struct Figure {
     pub method: Method,
     /// What it lacks.
     pub gap: Option<Gap>,
+    /// Whether the targets had children, which the counter was not asked to follow.
+    pub lacks_children: bool,
     /// How long it was meant to be measured.
     pub enabled_ns: u64,
     /// How long it was measured.
@@ -86,6 +88,7 @@ impl Figure {
             unit,
             method,
             gap: None,
+            lacks_children: false,
             enabled_ns: time,
             running_ns: time,
             is_partial: false,
@@ -118,6 +121,7 @@ impl Figure {
         self.enabled_ns += other.enabled_ns;
         self.running_ns += other.running_ns;
         self.gap = self.gap.or(other.gap);
+        self.lacks_children |= other.lacks_children;
     }
 
     /// The share of its time that was measured.

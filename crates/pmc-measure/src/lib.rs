@@ -4,6 +4,7 @@
 //! each CPU. Reading a column gives a [`Figure`]: a value that says how exact it is.
 
 mod allocate;
+mod children;
 mod column;
 mod derived;
 mod error;
@@ -17,6 +18,7 @@ mod threads;
 pub mod usage;
 
 pub use allocate::{Allocator, means_tsc};
+pub use children::Children;
 pub use column::{Column, Cpus, Scope, Wanted, figures};
 pub use derived::{Derived, derive};
 pub use error::{Error, Result};

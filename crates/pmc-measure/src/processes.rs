@@ -6,20 +6,33 @@ use std::os::fd::{AsFd, FromRawFd, OwnedFd};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
-/// Each process's pid and name.
+/// A running process.
+pub struct Process {
+    /// Its id.
+    pub pid: i32,
+    /// Its name.
+    pub name: String,
+    #[cfg(target_os = "freebsd")]
+    parent: i32,
+}
+
+/// Every process.
 #[cfg(target_os = "linux")]
-pub fn all() -> io::Result<Vec<(i32, String)>> {
+pub fn all() -> io::Result<Vec<Process>> {
     let process = |entry: std::fs::DirEntry| {
         let pid = entry.file_name().to_str()?.parse().ok()?;
         let name = std::fs::read(entry.path().join("comm")).ok()?;
-        Some((pid, String::from_utf8_lossy(&name).trim_end_matches('\n').to_owned()))
+        Some(Process {
+            pid,
+            name: String::from_utf8_lossy(&name).trim_end_matches('\n').to_owned(),
+        })
     };
     Ok(std::fs::read_dir("/proc")?.flatten().filter_map(process).collect())
 }
 
-/// Each process's pid and name.
+/// Every process.
 #[cfg(target_os = "freebsd")]
-pub fn all() -> io::Result<Vec<(i32, String)>> {
+pub fn all() -> io::Result<Vec<Process>> {
     const SIZE: usize = size_of::<libc::kinfo_proc>();
     let query = |to: *mut libc::kinfo_proc, mut bytes: usize| {
         let name = [libc::CTL_KERN, libc::KERN_PROC, libc::KERN_PROC_PROC];
@@ -41,11 +54,35 @@ pub fn all() -> io::Result<Vec<(i32, String)>> {
     };
     // To the driver, the kernel's pid 0 would mean the caller.
     list.retain(|process| process.ki_pid > 0);
-    Ok(list.iter().map(|process| (process.ki_pid, name(process))).collect())
+    Ok(list
+        .iter()
+        .map(|it| Process { pid: it.ki_pid, name: name(it), parent: it.ki_ppid })
+        .collect())
 }
 
-/// Calls `then` on another thread, once all of `pids` have exited.
-pub fn when_gone(pids: &[i32], then: fn()) -> io::Result<()> {
+/// The children that process `pid` has now.
+#[cfg(target_os = "linux")]
+pub(crate) fn children(pid: i32) -> Vec<i32> {
+    let threads = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    let lists: String =
+        threads.flat_map(|it| std::fs::read_to_string(it.path().join("children"))).collect();
+    lists.split_whitespace().flat_map(str::parse).collect()
+}
+
+/// The children that process `pid` has now.
+#[cfg(target_os = "freebsd")]
+pub(crate) fn children(pid: i32) -> Vec<i32> {
+    all().into_iter().flatten().filter(|it| it.parent == pid).map(|it| it.pid).collect()
+}
+
+/// Calls `then` on another thread, once all of `pids` have exited, and on Linux with `descendants`
+/// those too. FreeBSD's driver tells of their exits itself.
+pub fn when_gone(pids: &[i32], descendants: bool, then: fn()) -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    let family =
+        descendants.then(|| libpmc::Lifetime::of(pids)).transpose().map_err(io::Error::other)?;
+    #[cfg(not(target_os = "linux"))]
+    let _ = descendants;
     let mut exits = Vec::new();
     for &pid in pids {
         match exit_of(pid) {
@@ -60,6 +97,8 @@ pub fn when_gone(pids: &[i32], then: fn()) -> io::Result<()> {
                 == Err(Errno::EINTR)
             {}
         }
+        #[cfg(target_os = "linux")]
+        family.iter().for_each(libpmc::Lifetime::wait);
         then();
     };
     std::thread::Builder::new().spawn(watch).map(drop)

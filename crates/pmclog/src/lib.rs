@@ -38,4 +38,6 @@ pub use reader::{Ending, Reader};
 pub use summary::{Counter, Summary, Totals};
 pub use writer::Writer;
 #[doc(hidden)]
-pub use {decode::Lists, decode::decode_body, summary::grow, text::Escaped, text::hex};
+pub use {
+    decode::Lists, decode::decode_body, summary::grow, text::Escaped, text::hex, text::is_control,
+};

@@ -24,7 +24,7 @@ impl fmt::Display for Escaped<'_> {
 }
 
 /// C0 and C1, and Unicode's characters that break a line or reorder it.
-fn is_control(c: char) -> bool {
+pub fn is_control(c: char) -> bool {
     c.is_control()
         || matches!(c, '\u{61C}' | '\u{200E}' | '\u{200F}')
         || matches!(c, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}')

@@ -6,7 +6,7 @@ use libpmc::Flags;
 use pmc_cli::{Failure, Result, Status, in_order, number};
 use pmc_measure::{Cpus, Scope, Wanted};
 
-use super::line::{Line, REPORTS, bad};
+use super::line::{Line, OUR_REPORTS, REPORTS, bad};
 use crate::plan::Choice;
 
 #[derive(Default)]
@@ -20,14 +20,17 @@ pub struct Events {
 
 pub fn read(line: &Line) -> Result<Events> {
     let (mut flags, mut period, mut cumulative) = (Flags::CALLCHAIN, 0, false);
-    let mut events = Events::default();
+    let (mut events, mut has_toggled) = (Events::default(), false);
     let letters = ["p", "s", "P", "S", "c", "n", "d", "C", "N", "U", "E", "W", "events"];
     for (letter, value) in in_order(&line.0, &letters) {
         match letter {
             "c" => events.cpus = cpu_list(value)?,
             "n" => period = sampling_period(value)?,
             "C" => cumulative = !cumulative,
-            "d" => flags.toggle(Flags::DESCENDANTS),
+            "d" => {
+                flags.toggle(Flags::DESCENDANTS);
+                has_toggled = true;
+            }
             "N" => flags.toggle(Flags::CALLCHAIN),
             "U" => flags.toggle(Flags::USERCALLCHAIN),
             "E" => flags.toggle(Flags::LOG_PROCEXIT),
@@ -36,7 +39,11 @@ pub fn read(line: &Line) -> Result<Events> {
                 let period = matches!(letter, "P" | "S").then_some(period);
                 let is_list = letter == "events";
                 let in_process = matches!(letter, "p" | "P") || (is_list && !line.has("system"));
-                let flags = if is_list { flags | Flags::DESCENDANTS } else { flags };
+                let is_reported =
+                    line.has("sample-counts") || (letter == "P" && line.has(OUR_REPORTS));
+                // A first -d still means "on", so it takes two to leave the descendants out.
+                let follows = is_list || (is_reported && !has_toggled);
+                let flags = if follows { flags | Flags::DESCENDANTS } else { flags };
                 let model = Wanted { cumulative, ..events.next(in_process, period, flags) };
                 let named = match is_list {
                     true => pmc_events::split_list(value)

@@ -73,7 +73,7 @@ pub fn grammar() -> Grammar {
             flag("timestamps", "Print the time at each interval"),
             flag("json", "Print JSON, one object per line"),
             flag("csv", "Print the counts as CSV").conflicts_with_all(["json", "L", "u"]),
-            path("o", "FILE", "Write the counts and other text to FILE, not standard error"),
+            path("o", "FILE", "Write counts and other text to FILE or -, not standard error"),
             flag("q", "Leave out hints and warnings"),
             flag("v", "Say which event and row each column has"),
         ], &[("Print the system's page faults every second", "pmcstat -s page-faults --total -w 1")]),

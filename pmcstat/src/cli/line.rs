@@ -12,6 +12,10 @@ pub const REPORTS: &str =
 /// Those of them that need only the samples' stacks.
 pub const OF_STACKS: &str = "G F g m a T folded flamegraph pprof";
 
+/// Those that stock lacks. Their events follow descendants.
+pub const OUR_REPORTS: &str =
+    "folded flamegraph pprof branches sample-counts energy overflows-only";
+
 pub struct Line(pub ArgMatches);
 
 impl Line {

@@ -7,7 +7,7 @@ use pmc_cli::Result;
 use pmc_profile::{Leaf, TopView, View};
 
 use super::line::{Line, OF_STACKS, REPORTS, bad, refuse};
-use crate::plan::report::{Kind, Request, Table, is_dash};
+use crate::plan::report::{Kind, Request, Table};
 
 const FILES: [(Kind, &str); 8] = [
     (Kind::Flamegraph, "flamegraph"),
@@ -76,13 +76,6 @@ pub fn read(line: &Line, interval: Option<Duration>) -> Result<Option<Request>> 
         },
         replaces_text: has(REPORTS),
     };
-    let on_stdout =
-        |(kind, path): &(Kind, PathBuf)| is_dash(path) && !(kind.follows_text() && has("o"));
-    let prints = request.files.iter().any(on_stdout) || (has("T") && !has("o"));
-    refuse(
-        prints && path("O").is_some_and(|log| is_dash(&log)),
-        "the log and a report would both go to standard output; name a file for one",
-    )?;
     Ok((has(OF_STACKS) || has("M") || !request.tables.is_empty()).then_some(request))
 }
 

@@ -1,65 +1,65 @@
 //! A run, from allocation to the last line.
 
+use std::cell::OnceCell;
+use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use libpmc::{Counter, Flags, Group};
+use libpmc::{Flags, Group};
 use pmc_cli::{Context, Result, exit_status};
-use pmc_measure::{Allocator, Column, processes};
+use pmc_measure::{Allocator, Column};
 
 use crate::message::warn;
-use crate::output::file::Output;
-use crate::output::losses;
+use crate::output::file::{Output, is_same, text_is_log};
 use crate::output::printer::Printer;
+use crate::output::{losses, marks};
 use crate::plan::{Count, Records};
+use crate::record::counters;
 use crate::record::follow::{self, Run};
 use crate::record::logging::Logging;
-use crate::record::signals::{Signals, wake};
 use crate::record::sink::Sink;
-use crate::record::{counters, targets};
+use crate::record::targets::{self, Exits};
 use crate::report::{Input, Reports};
+use crate::signals::Signals;
 
 pub fn run(plan: &Count) -> Result<ExitCode> {
     let (pmc, quiet) = (pmc_cli::open()?, plan.text.quiet);
     let pids = targets::find(&plan.targets)?;
     // A FIFO or a host can keep us waiting, and Ctrl-C must work meanwhile.
-    let text = Output::text(plan.text.file.as_deref(), io::stderr())?;
-    let log_file = plan.log().map(Output::log).transpose()?;
-    if let Some(log_file) = &log_file {
-        text.check_apart_from(log_file.file())?;
+    let (text, log_file, mut reports) = open_outputs(plan)?;
+    let mut command = follow::command(&plan.command);
+    let logs_to_stdout = log_file.as_ref().is_some_and(|log| is_same(log.file(), io::stdout()));
+    if logs_to_stdout || reports.as_ref().is_some_and(Reports::need_stdout) {
+        command.as_mut().map(|command| command.stdout(io::stderr()));
     }
-    let others: Vec<_> = log_file.iter().chain([&text]).map(Output::file).collect();
-    let open = |request| Reports::open(request, Input::Run, &plan.text, &others);
-    let mut reports = plan.report().map(open).transpose()?;
     let signals = Signals::block().context("cannot block signals")?;
     // Stock's module logs an allocation only if the log is there first.
     let logging = plan.records.as_ref().map(|_| Logging::open(&pmc)).transpose()?;
     let per_thread = matches!(plan.records, Some(Records::PerThread));
     let allocator =
         Allocator { pmc: &pmc, pids: &pids, multiplex: plan.counting.multiplex, per_thread };
-    let (overview, all) = counters::allocate(allocator, &plan.counting, quiet)?;
+    let (overview, mut all) = counters::allocate(allocator, &plan.counting, quiet)?;
+    let ends_with_targets = !pids.is_empty() && command.is_none();
+    let exits = ends_with_targets.then(|| Exits::watch(allocator, &all)).transpose()?;
     if !quiet {
         counters::advise_on_plan(&pmc, &plan.counting);
         say_how_to_stop(plan);
         counters::advise_on_columns(&pmc, &all, plan.text.verbose);
     }
     let names = all.iter().map(counters::name_in_log).collect();
-    let (samplers, mut columns): (Vec<_>, Vec<_>) =
-        all.into_iter().partition(|column| column.counter.id().mode().is_sampling());
-    // FreeBSD's driver sends SIGIO when a counter's last target exits. Otherwise we must watch for that.
-    let is_told = cfg!(target_os = "freebsd") && !(samplers.is_empty() && columns.is_empty());
-    if !pids.is_empty() && plan.command.is_empty() && !is_told {
-        processes::when_gone(&pids, wake).context("cannot watch the processes")?;
-    }
+    let is_sampler = |column: &Column| column.counter.id().mode().is_sampling();
+    all.sort_by_key(|column| !is_sampler(column));
 
-    columns.iter_mut().try_for_each(Column::zero)?;
-    let command = follow::command(&plan.command, &signals);
-    let run = Run::start(&pmc, command, &counters(&samplers, &columns))?;
+    all.iter_mut().filter(|column| !is_sampler(column)).try_for_each(Column::zero)?;
+    let mut run = Run::start(&pmc, command, &pids, &all)?;
+    run.exits = exits;
+    let mut columns = all.split_off(all.partition_point(is_sampler));
+    let samplers = all;
     let text = text.begin()?;
     let threads = per_thread.then(Arc::<Mutex<_>>::default);
     let log = match (log_file, plan.log()) {
-        (Some(file), Some(path)) => Some(Sink::log(file.begin()?, path)),
+        (Some(file), Some(path)) => Some(Sink::log(file.begin_log()?, path)),
         _ => None,
     };
     let sink = match (&threads, &mut reports, log) {
@@ -70,32 +70,55 @@ pub fn run(plan: &Count) -> Result<ExitCode> {
     };
     let running = logging.map(|logging| logging.begin(sink, names)).transpose()?;
     let mut printer = Printer::new(text, plan, run.began);
-    let has_failed = || running.as_ref().is_some_and(|running| running.has_ended());
-    let (end, _) = run.follow(Some(plan), &signals, has_failed, || {
+    // If the counts cannot be printed the run ends, but its log and its reports are still finished.
+    let unprinted = OnceCell::new();
+    let has_log_failed = || running.as_ref().is_some_and(|running| running.has_ended());
+    let has_failed = || has_log_failed() || unprinted.get().is_some();
+    let (end, interrupt) = run.follow(Some(plan), &signals, has_failed, |had_children| {
         running.iter().for_each(|running| running.flush());
-        printer.interval(&mut columns)
+        columns.iter_mut().for_each(|column| column.had_children = had_children);
+        if let Err(failure) = printer.interval(&mut columns) {
+            unprinted.get_or_init(|| failure);
+        }
     })?;
-    let why = if has_failed() { "the log has failed" } else { "the time is up" };
-    Group::stop_each(&counters(&samplers, &columns)).context("cannot stop counting")?;
+    let why = if has_log_failed() { "the log has failed" } else { "the time is up" };
+    Group::stop_each(&follow::counters(samplers.iter().chain(&columns)))
+        .context("cannot stop counting")?;
+    columns.iter_mut().for_each(|column| column.had_children = end.had_children);
     reports.iter_mut().for_each(Reports::end_view);
     // Without -O the records go to standard error, where a warning would wait for the same slow reader.
     let is_silent = quiet || plan.log().is_none();
     let summary = running.map(|running| running.finish(&signals, is_silent)).transpose();
     let threads =
         threads.as_ref().map(|threads| threads.lock().unwrap_or_else(PoisonError::into_inner));
-    printer.finish(&mut columns, &end, overview, threads.as_deref())?;
+    if interrupt.is_some() {
+        printer.hurry();
+    }
+    let printed = match unprinted.into_inner() {
+        Some(failure) => Err(failure),
+        None => printer.finish(&mut columns, &end, overview, threads.as_deref()),
+    };
 
-    if let (Some(pid), None, false) = (end.pid, end.exit, quiet) {
+    if let (Some(pid), None, false, Ok(())) = (end.pid, end.exit, quiet, &printed) {
         warn(format_args!("{why}; the command goes on as process {pid}"));
     }
     signals.allow_interrupts();
     let reported = reports.map_or(Ok(()), Reports::finish);
-    summary?.iter().for_each(|log| account_for_samples(plan, &samplers, log));
-    reported.map(|()| ExitCode::from(exit_status(&end).unwrap_or(0)))
+    summary?.iter().for_each(|log| account_for_samples(plan, &samplers, log, end.had_children));
+    reported.and(printed).map(|()| ExitCode::from(exit_status(&end).unwrap_or(0)))
 }
 
-fn counters<'a>(samplers: &'a [Column], columns: &'a [Column]) -> Vec<&'a Counter> {
-    samplers.iter().chain(columns).map(|column| &column.counter).collect()
+/// Where the counts, the log and the reports go. None of them may damage another.
+fn open_outputs(plan: &Count) -> Result<(Output, Option<Output>, Option<Reports<'_>>)> {
+    let text = Output::text(plan.text.file.as_deref(), io::stderr())?;
+    let log = plan.log().map(Output::log).transpose()?;
+    let is_log = |file: &File| log.as_ref().is_some_and(|log| is_same(file, log.file()));
+    if is_log(text.file()) {
+        return Err(text_is_log());
+    }
+    let open = |request| Reports::open(request, Input::Run, &plan.text, &text, is_log);
+    let reports = plan.report().map(open).transpose()?;
+    Ok((text, log, reports))
 }
 
 /// Says how to end a run that would otherwise wait in silence.
@@ -109,8 +132,17 @@ fn say_how_to_stop(plan: &Count) {
 }
 
 /// Says what the samples lack, and how many there were.
-fn account_for_samples(plan: &Count, samplers: &[Column], log: &pmclog::Summary) {
+fn account_for_samples(
+    plan: &Count,
+    samplers: &[Column],
+    log: &pmclog::Summary,
+    had_children: bool,
+) {
     let quiet = plan.text.quiet;
+    let mut sampled = samplers.iter().filter(|it| !it.wanted.flags.contains(Flags::ROTATES));
+    if had_children && sampled.any(Column::leaves_out_children) {
+        warn(marks::UNMEASURED);
+    }
     let readings =
         Vec::from_iter(samplers.iter().filter_map(|it| Some((it, it.counter.read().ok()?))));
     if !quiet && samplers.iter().any(Column::misses_kernel) {

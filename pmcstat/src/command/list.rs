@@ -3,7 +3,7 @@
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
-use pmc_cli::{Context, Events, Result, as_text, event_json};
+use pmc_cli::{Context, Events, Result, as_text, event_json, json_line};
 use pmc_events::Catalog;
 
 use crate::message::TOOL;
@@ -31,7 +31,7 @@ fn describe(events: &Events, text: &str, as_json: bool, out: &mut impl Write) ->
     }
     for event in found {
         if as_json {
-            writeln!(out, "{}", event_json(&event))?;
+            write!(out, "{}", json_line(&event_json(&event)))?;
         } else {
             writeln!(out, "{}:\t{}", as_text(&event.name), as_text(&event.description))?;
         }

@@ -17,7 +17,7 @@ use crate::output::statistics;
 use crate::plan::Repeat;
 use crate::record::counters;
 use crate::record::follow::{self, Run};
-use crate::record::signals::Signals;
+use crate::signals::{INTERRUPTS, Signals};
 
 /// Without `--repeat`, a comparison has as many rounds as fit in this time, within these bounds.
 const TIME: Duration = Duration::from_secs(2);
@@ -88,7 +88,7 @@ fn progress_bar(plan: &Repeat) -> ProgressBar {
 fn pending_interrupt(signals: &Signals) -> Option<Signal> {
     std::iter::from_fn(|| signals.wait(Instant::now()))
         .map(|received| received.signal)
-        .find(|signal| matches!(signal, Signal::SIGINT | Signal::SIGTERM))
+        .find(|signal| INTERRUPTS.contains(signal))
 }
 
 type Ran = ((End, Option<Signal>), Vec<Figure>, Option<Summary>);
@@ -99,14 +99,14 @@ fn once(pmc: &Pmc, plan: &Repeat, index: usize, signals: &Signals) -> Result<Ran
         Allocator { pmc, pids: &[], multiplex: plan.counting.multiplex, per_thread: false };
     let (summary, mut columns) = counters::allocate(allocator, &plan.counting, plan.text.quiet)?;
     columns.iter_mut().try_for_each(Column::zero)?;
-    let mut command = follow::command(&plan.commands[index].1, signals);
+    let mut command = follow::command(&plan.commands[index].1);
     if io::stdout().is_terminal() {
         command.as_mut().map(|command| command.stdout(Stdio::null()));
     }
-    let counters: Vec<_> = columns.iter().map(|column| &column.counter).collect();
-    let run = Run::start(pmc, command, &counters)?;
-    let (end, interrupt) = run.follow(None, signals, || false, || Ok(()))?;
-    Group::stop_each(&counters).context("cannot stop counting")?;
+    let run = Run::start(pmc, command, &[], &columns)?;
+    let (end, interrupt) = run.follow(None, signals, || false, |_| ())?;
+    Group::stop_each(&follow::counters(&columns)).context("cannot stop counting")?;
+    columns.iter_mut().for_each(|column| column.had_children = end.had_children);
     let mut figures = pmc_measure::figures(&mut columns, plan.counting.total, |column| {
         column.total(end.elapsed)
     })?;

@@ -11,7 +11,7 @@ use pmc_cli::{Failure, Result, Status};
 use pmclog::{Ending, Problem, Reader, Record, Summary};
 
 use crate::message::warn;
-use crate::output::file::{Output, address, is_address};
+use crate::output::file::{Output, address, feeds_back, is_address, text_is_log};
 use crate::output::losses;
 use crate::plan::Replay;
 use crate::record::sink::Sink;
@@ -35,12 +35,18 @@ pub fn run(plan: &Replay) -> Result<ExitCode> {
     };
     let file = opened.map_err(unreadable)?;
     let output = Output::text(plan.text.file.as_deref(), io::stdout())?;
-    output.check_apart_from(&file)?;
+    let prints = plan.report.as_ref().is_none_or(|report| !report.replaces_text);
+    if feeds_back(io::stderr(), &file) {
+        // The message would damage the log too.
+        return Err(Failure::quiet(Status::Usage));
+    } else if (prints || plan.text.file.is_some()) && feeds_back(output.file(), &file) {
+        return Err(text_is_log());
+    }
 
     let input = if plan.cpus.is_some() { Input::PartOfLog } else { Input::Log };
-    let open = |request| Reports::open(request, input, &plan.text, &[&file, output.file()]);
+    let is_log = |output: &File| feeds_back(output, &file);
+    let open = |request| Reports::open(request, input, &plan.text, &output, is_log);
     let mut reports = plan.report.as_ref().map(open).transpose()?;
-    let prints = plan.report.as_ref().is_none_or(|report| !report.replaces_text);
     let done = if prints { "printed" } else { "used" };
 
     let (mut reader, mut summary) = (Reader::new(&file), Summary::default());

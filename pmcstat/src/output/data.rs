@@ -1,12 +1,13 @@
 //! Counts for programs: JSON lines and CSV, which have the same fields.
 
-use std::fs::File;
 use std::io::{self, Write};
 
-use pmc_cli::{Result, as_text};
+use pmc_cli::{Result, as_text, json_line};
 use pmc_measure::{Figure, Unit};
 use serde_json::{Value, json};
 
+use super::marks::UNMEASURED;
+use crate::message::warn;
 use crate::plan::Format;
 
 /// The first columns of every CSV. They are the fields of a counter.
@@ -21,6 +22,8 @@ const COUNTER_FIELDS: [&str; 9] = [
     "incomplete",
     "unit",
 ];
+
+const LACKS_CHILDREN: &str = "children_unmeasured";
 
 pub fn counter(figure: &Figure) -> Value {
     let mut counter = json!({
@@ -42,6 +45,9 @@ pub fn counter(figure: &Figure) -> Value {
     if figure.unit == Unit::Microjoules {
         counter["joules"] = json!(figure.value as f64 / 1e6);
     }
+    if figure.lacks_children {
+        counter[LACKS_CHILDREN] = json!(true);
+    }
     counter
 }
 
@@ -58,18 +64,19 @@ pub struct Data {
     /// CSV's columns after the counter's.
     columns: &'static [&'static str],
     has_heading: bool,
+    has_warned: bool,
 }
 
 impl Data {
     pub fn new(format: Format, columns: &'static [&'static str]) -> Self {
-        Self { format, columns, has_heading: false }
+        Self { format, columns, has_heading: false, has_warned: false }
     }
 
     /// Writes `object` as a line of JSON, or each of its `counters` as a row. A field that the
     /// counter lacks is the object's.
-    pub fn write(&mut self, mut out: &File, object: &Value) -> Result<()> {
+    pub fn write(&mut self, out: &mut impl Write, object: &Value) -> Result<()> {
         if self.format == Format::Json {
-            return Ok(out.write_all(format!("{object}\n").as_bytes())?);
+            return Ok(out.write_all(json_line(object).as_bytes())?);
         }
         let (mut csv, names) =
             (csv::Writer::from_writer(out), COUNTER_FIELDS.iter().chain(self.columns));
@@ -78,6 +85,10 @@ impl Data {
             rows.push(names.clone().map(|&name| name.to_owned()).collect());
         }
         for counter in object["counters"].as_array().into_iter().flatten() {
+            // CSV has no column for this.
+            if counter[LACKS_CHILDREN] == true && !std::mem::replace(&mut self.has_warned, true) {
+                warn(UNMEASURED);
+            }
             let field = |&name: &&str| cell(counter.get(name).unwrap_or(&object[name]));
             rows.push(names.clone().map(field).collect());
         }

@@ -3,10 +3,12 @@
 use pmc_cli::as_text;
 use pmc_measure::{Figure, Gap, Method};
 
+pub const UNMEASURED: &str = "children ran unmeasured; to include them, put -d before the event";
+
 type Mark = (fn(&Figure) -> bool, &'static str);
 
 #[rustfmt::skip]
-const MARKS: [Mark; 7] = [
+const MARKS: &[Mark] = &[
     (|figure| figure.method == Method::UserMode,
         "user mode only; to count the kernel too, run as root or set kernel.perf_event_paranoid=1"),
     (|figure| figure.method == Method::Denied && !figure.is_system,
@@ -19,6 +21,7 @@ const MARKS: [Mark; 7] = [
         "incomplete: a set-user-ID or set-group-ID program, or another user's process, was not counted"),
     (|figure| figure.gap == Some(Gap::OtherCores),
         "incomplete: some CPUs are left out, as their kind of core lacks the event"),
+    (|figure| figure.lacks_children, UNMEASURED),
     (|figure| figure.gap == Some(Gap::Polled),
         "incomplete: resource usage of a running process can lack its descendants and its last 0.1 s"),
 ];

@@ -3,7 +3,7 @@
 mod data;
 pub mod file;
 pub mod losses;
-mod marks;
+pub mod marks;
 pub mod printer;
 pub mod statistics;
 mod style;

@@ -14,12 +14,13 @@ use super::marks::marks;
 use super::summary;
 use super::table::{self, Table};
 use crate::plan::{Count, Format, command_line};
+use crate::stream::Stream;
 
 const CSV_COLUMNS: &[&str] =
     &["kind", "elapsed_ns", "timestamp", "pid", "tid", "command", "exit_status"];
 
 pub struct Printer<'a> {
-    out: File,
+    out: Stream<File>,
     plan: &'a Count,
     table: Table,
     data: Data,
@@ -30,12 +31,19 @@ pub struct Printer<'a> {
 
 impl<'a> Printer<'a> {
     pub fn new(out: File, plan: &'a Count, began: Instant) -> Self {
+        let mut out = Stream::new(out);
+        out.deadline = plan.duration.map(|duration| began + duration);
         let data = Data::new(plan.counting.format, CSV_COLUMNS);
         Self { out, plan, table: Table::default(), data, began, last_line: None }
     }
 
     pub fn interval(&mut self, columns: &mut [Column]) -> Result<()> {
         self.line(columns, self.began.elapsed(), false)
+    }
+
+    /// From now on, a reader that has stalled is given up.
+    pub fn hurry(&mut self) {
+        self.out.deadline = Some(self.began);
     }
 
     fn line(&mut self, columns: &mut [Column], elapsed: Duration, is_last: bool) -> Result<()> {
@@ -45,9 +53,10 @@ impl<'a> Printer<'a> {
         })?;
         if self.plan.counting.format == Format::Text {
             let time = self.plan.timestamps.then_some(elapsed);
-            return self.table.print(&self.out, &figures, time, is_last);
+            return self.table.print(&mut self.out, &figures, time, is_last);
         }
-        self.data.write(&self.out, &self.object("interval", &figures, elapsed))
+        let object = self.object("interval", &figures, elapsed);
+        self.data.write(&mut self.out, &object)
     }
 
     fn object(&self, kind: &str, figures: &[Figure], elapsed: Duration) -> Value {
@@ -90,7 +99,7 @@ impl<'a> Printer<'a> {
             let mut text =
                 threads.map(|(each, all)| table::of_threads(&each, &all)).unwrap_or_default();
             text += &match &summary {
-                Some(summary) => summary::text(summary, &figures, end, plan, &self.out),
+                Some(summary) => summary::text(summary, &figures, end, plan, &self.out.file),
                 None => marks(&figures).concat(),
             };
             return Ok(self.out.write_all(text.as_bytes())?);
@@ -98,13 +107,14 @@ impl<'a> Printer<'a> {
         for thread in threads.iter().flat_map(|(each, _)| each) {
             let more = json!({ "pid": thread.pid, "tid": thread.tid, "command": thread.program });
             let object = data::with(self.object("thread", &thread.figures, end.elapsed), more);
-            self.data.write(&self.out, &object)?;
+            self.data.write(&mut self.out, &object)?;
         }
         let more = json!({
             "command": command_line(&plan.command),
             "exit_status": exit_status(end),
             "not_counted": summary::not_counted(summary.as_ref()),
         });
-        self.data.write(&self.out, &data::with(self.object("total", &figures, end.elapsed), more))
+        let object = data::with(self.object("total", &figures, end.elapsed), more);
+        self.data.write(&mut self.out, &object)
     }
 }

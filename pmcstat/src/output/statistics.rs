@@ -12,6 +12,7 @@ use super::marks::marks;
 use super::style::{Cell, Look, Style};
 use super::summary;
 use crate::plan::{Format, Repeat};
+use crate::stream::Stream;
 
 #[rustfmt::skip]
 const CSV_COLUMNS: &[&str] = &[
@@ -26,15 +27,16 @@ pub fn print(
     all: &[Series],
     summary: Option<&Summary>,
     status: u8,
-    mut out: &File,
+    file: &File,
 ) -> Result<()> {
+    let mut out = Stream::new(file);
     let results = pmc_measure::compare(all);
     if plan.counting.format != Format::Text {
         let object = object(&results, status, summary);
-        return Data::new(plan.counting.format, CSV_COLUMNS).write(out, &object);
+        return Data::new(plan.counting.format, CSV_COLUMNS).write(&mut out, &object);
     }
     let absence = summary.and_then(summary::absence).filter(|_| !plan.text.quiet);
-    Ok(out.write_all(text(&results, absence, out).as_bytes())?)
+    Ok(out.write_all(text(&results, absence, file).as_bytes())?)
 }
 
 fn text(results: &Results<'_>, absence: Option<String>, out: &File) -> String {

@@ -49,9 +49,10 @@ pub fn absence(summary: &Summary) -> Option<String> {
         format!("{} ({})", events.join(", "), as_text(&group[0].1.cause))
     });
     // Each cause's own remedy would make the line too long, and `pmccontrol --check` gives them.
-    let remedy = match absent.iter().any(|(_, why)| why.kind == ErrorKind::NoFreeRow) {
-        true => "add --multiplex",
-        false => "see `pmccontrol --check`",
+    let no_row = absent.iter().map(|it| &it.1).find(|why| why.kind == ErrorKind::NoFreeRow);
+    let remedy = match no_row {
+        Some(why) if why.could_multiplex => "add --multiplex",
+        _ => no_row.and_then(|why| why.remedy.as_deref()).unwrap_or("see `pmccontrol --check`"),
     };
     let groups: Vec<_> = groups.collect();
     (!groups.is_empty()).then(|| format!("# cannot count {}; {remedy}\n", groups.join(", ")))

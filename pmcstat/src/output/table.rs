@@ -9,6 +9,7 @@ use pmc_cli::{Result, as_text};
 use pmc_measure::{Figure, Thread, Unit};
 
 use super::marks::marks;
+use crate::stream::Stream;
 
 /// The digits of the largest count.
 const WIDTH_MIN: usize = 20;
@@ -29,7 +30,7 @@ impl Table {
     /// and follow the last line.
     pub fn print(
         &mut self,
-        mut out: &File,
+        out: &mut Stream<File>,
         figures: &[Figure],
         time: Option<Duration>,
         is_last: bool,
@@ -38,7 +39,7 @@ impl Table {
             return Ok(());
         }
         let mut text = String::new();
-        let is_full = |lines| height(out).is_some_and(|height| lines >= height - 2);
+        let is_full = |lines| height(&out.file).is_some_and(|height| lines >= height - 2);
         if self.lines_since_heading.is_none_or(is_full) {
             text += if time.is_some() { "#     time-ms" } else { "#" };
             text.extend(figures.iter().map(|figure| cell(figure, as_text(&figure.heading))));

@@ -23,6 +23,16 @@ impl Kind {
     pub fn follows_text(self) -> bool {
         !matches!(self, Self::Folded | Self::Flamegraph | Self::Pprof)
     }
+
+    /// Whether any other text in its file would make it unreadable.
+    pub fn is_whole_file(self) -> bool {
+        matches!(self, Self::Flamegraph | Self::Pprof)
+    }
+
+    /// Whether people read it, so that tables can follow it.
+    pub fn is_for_people(self) -> bool {
+        matches!(self, Self::Callgraph | Self::Map)
+    }
 }
 
 /// An option, and its report for a threshold, if the samples have what that needs.

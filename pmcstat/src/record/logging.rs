@@ -5,22 +5,20 @@ use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use libpmc::{Log, Pmc};
 use nix::poll::{PollFd, PollFlags, poll};
-use nix::sys::signal::Signal;
 use pmc_cli::{Context, Failure, Result, Status};
 use pmclog::Summary;
 
-use super::signals::{Signals, wake};
 use super::sink::{Names, Sink, copy_log};
 use crate::message::warn;
+use crate::signals::{self, INTERRUPTS, Signals, wake};
+use crate::stream::PATIENCE;
 
-/// The milliseconds of silence that end a closed log. Stock's module can lose the closing record.
-const SILENCE_MS: u16 = 5000;
-/// How long the end of the log may take before the user is told why.
-const PATIENCE: Duration = Duration::from_secs(2);
+/// This much silence ends a closed log. Stock's module can lose the closing record.
+const SILENCE_SECONDS: u32 = 5;
 
 /// A log that nothing reads yet.
 pub struct Logging {
@@ -40,6 +38,8 @@ pub struct Running {
 struct State {
     is_closed: AtomicBool,
     has_ended: AtomicBool,
+    /// Set whenever the thread comes back for more, which shows that its sink still takes records.
+    has_moved: AtomicBool,
 }
 
 impl Logging {
@@ -75,22 +75,30 @@ impl Running {
         let _ = self.log.flush();
     }
 
-    /// Closes the log, and waits for its last record to be written or for an interrupt.
+    /// Closes the log, and waits for its last record to be written. After an interrupt, it gives up
+    /// on a reader that has stalled.
     pub fn finish(self, signals: &Signals, mut quiet: bool) -> Result<Summary> {
         let closed = self.log.close();
         self.state.is_closed.store(true, Ordering::SeqCst);
+        let mut next_look = Instant::now() + PATIENCE;
+        self.state.has_moved.store(false, Ordering::SeqCst);
         while !self.has_ended() {
-            match signals.wait(Instant::now() + PATIENCE).map(|received| received.signal) {
-                Some(Signal::SIGINT | Signal::SIGTERM) if !self.has_ended() => {
-                    return Err(Failure::new(
-                        Status::System,
-                        "cannot finish the log: interrupted before its reader took the rest; the log is cut short",
-                    ));
-                }
-                None if !std::mem::replace(&mut quiet, true) => {
-                    warn("waiting for the log's reader to take the rest; Ctrl-C gives up");
-                }
-                _ => {}
+            if signals.wait(next_look).is_some_and(|it| INTERRUPTS.contains(&it.signal)) {
+                signals::hurry();
+            }
+            if Instant::now() < next_look || self.has_ended() {
+                continue;
+            }
+            next_look = Instant::now() + PATIENCE;
+            if self.state.has_moved.swap(false, Ordering::SeqCst) {
+                continue;
+            } else if signals::must_hurry() {
+                return Err(Failure::new(
+                    Status::System,
+                    "cannot finish the log: interrupted before its reader took the rest; the log is cut short",
+                ));
+            } else if !std::mem::replace(&mut quiet, true) {
+                warn("waiting for the log's reader to take the rest; Ctrl-C gives up");
             }
         }
         let summary =
@@ -107,11 +115,15 @@ struct Input<'a> {
 
 impl Read for Input<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut silent_seconds = 0;
         loop {
+            self.state.has_moved.store(true, Ordering::SeqCst);
             let was_closed = self.state.is_closed.load(Ordering::SeqCst);
-            if poll(&mut [PollFd::new(self.pipe.as_fd(), PollFlags::POLLIN)], SILENCE_MS)? > 0 {
+            if poll(&mut [PollFd::new(self.pipe.as_fd(), PollFlags::POLLIN)], 1000u16)? > 0 {
                 return self.pipe.read(buffer);
-            } else if was_closed {
+            }
+            silent_seconds += u32::from(was_closed);
+            if silent_seconds == SILENCE_SECONDS {
                 return Ok(0);
             }
         }

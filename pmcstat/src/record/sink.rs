@@ -76,6 +76,7 @@ fn in_log(result: io::Result<()>, path: &Path) -> Result<()> {
         io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset => {
             "its reader must stay until the run ends"
         }
+        io::ErrorKind::FileTooLarge => "raise `ulimit -f`",
         _ => "make room, or send it elsewhere with -O",
     };
     Err(io::Error::new(error.kind(), format!("{error}; the log is cut short; {remedy}")))

@@ -11,6 +11,7 @@ use pmc_cli::{Context, Result};
 use pmc_profile::Profile;
 
 use crate::message::warn;
+use crate::output::file::check_not_program;
 
 pub fn check(directory: &Path) -> Result<()> {
     (access(directory, AccessFlags::W_OK).map_err(io::Error::from))
@@ -21,6 +22,7 @@ pub fn write(profile: &Profile<'_>, directory: &Path, is_wide: bool, quiet: bool
     for gmon in profile.gmons() {
         let home = directory.join(&gmon.directory);
         let path = home.join(&gmon.name);
+        check_not_program(&path)?;
         let write = || {
             fs::create_dir_all(&home)?;
             // The log chose this name, and the user did not.

@@ -15,9 +15,10 @@ use pmc_profile::{Profile, Symbols, Timeline};
 pub use self::feed::Feed;
 use self::top::Live;
 use crate::message::warn;
-use crate::output::file::Output;
+use crate::output::file::{Output, is_same};
 use crate::plan::Text;
 use crate::plan::report::{Kind, Request, is_dash};
+use crate::stream::Stream;
 
 /// Where the samples come from.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,39 +43,61 @@ pub struct Reports<'a> {
 }
 
 impl<'a> Reports<'a> {
-    /// Opens the files, so that a run does not begin if one cannot be written. None may be one of
-    /// `others`, which the run or the log needs.
+    /// Opens the files, so that a run does not begin if one cannot be written, or would be mixed with
+    /// another output. `text` is where counts or records go, and `is_log` recognises the log.
     pub fn open(
         request: &'a Request,
         input: Input,
         options: &'a Text,
-        others: &[&File],
+        text: &Output,
+        is_log: impl Fn(&File) -> bool,
     ) -> Result<Self> {
+        let stdout = Output::text(None, io::stdout())?;
+        let shared = if options.file.is_some() { text.file() } else { stdout.file() };
+        let has_tables = request.top.is_some() || !request.tables.is_empty();
+        let clash = |place: &str| {
+            let why = "it is the log, or another output; name another";
+            Err(Failure::usage(format!("cannot write a report to {place}: {why}")))
+        };
+        if has_tables && is_log(shared) {
+            return clash("standard output");
+        }
         let mut files: Vec<(Kind, &Path, Option<Output>)> = Vec::new();
         for (kind, path) in &request.files {
-            if is_dash(path) && kind.follows_text() {
-                files.push((*kind, path, None));
-                continue;
-            }
-            let output = Output::text(Some(&**path).filter(|path| !is_dash(path)), io::stdout())?;
-            let earlier = files.iter().filter_map(|(.., output)| output.as_ref().map(Output::file));
-            if others.iter().copied().chain(earlier).any(|other| output.would_replace(other)) {
-                return Err(Failure::usage(format!(
-                    "cannot write a report to \"{}\": it is the log, or another output; name another",
-                    path.display()
-                )));
-            } else if *kind == Kind::Pprof && output.file().is_terminal() {
+            let is_shared = is_dash(path) && kind.follows_text();
+            let output =
+                (!is_shared).then(|| Output::text(Some(path), io::stdout())).transpose()?;
+            let file = output.as_ref().map_or(shared, Output::file);
+            let mut earlier = files.iter().map(|(.., it)| it.as_ref().map_or(shared, Output::file));
+            let has_company = (has_tables && !kind.is_for_people())
+                || (options.file.is_some() && kind.is_whole_file());
+            if is_log(file)
+                || earlier.any(|other| is_same(file, other))
+                || (has_company && is_same(file, shared))
+                || output.as_ref().is_some_and(|output| output.would_replace(text))
+            {
+                return clash(&match is_dash(path) && is_same(file, io::stdout()) {
+                    true => "standard output".to_owned(),
+                    false => format!("\"{}\"", path.display()),
+                });
+            } else if *kind == Kind::Pprof && file.is_terminal() {
                 return Err(Failure::usage(
                     "cannot write a pprof profile to a terminal: it is binary; name a file",
                 ));
             }
-            files.push((*kind, path, Some(output)));
+            files.push((*kind, path, output));
         }
         request.gprof.as_deref().map(gprof::check).transpose()?;
         let keeps_order =
             files.iter().any(|(kind, ..)| matches!(kind, Kind::Sampled | Kind::Chains));
         let feed = Feed::new(request.thread, keeps_order)?;
         Ok(Self { input, options, request, files, feed, text: None, live: None })
+    }
+
+    /// Whether standard output takes a report that the command's output would damage.
+    pub fn need_stdout(&self) -> bool {
+        let whole = self.files.iter().filter(|(kind, ..)| kind.is_whole_file());
+        whole.flat_map(|(.., output)| output).any(|it| is_same(it.file(), io::stdout()))
     }
 
     /// Starts `-T`, and returns where the records go. `text` is the file of `-o`, if there is one.
@@ -136,7 +159,7 @@ fn write_tables(
     profile: &Profile<'_>,
     options: &Text,
     request: &Request,
-    mut out: &File,
+    out: &File,
 ) -> Result<()> {
     let mut tables = Vec::new();
     for (option, table) in &request.tables {
@@ -150,7 +173,7 @@ fn write_tables(
             )),
         }
     }
-    Ok(out.write_all(tables.join("\n").as_bytes())?)
+    Ok(Stream::new(out).write_all(tables.join("\n").as_bytes())?)
 }
 
 fn needs_samples(request: &Request) -> bool {
@@ -163,7 +186,7 @@ fn write(
     timeline: Option<&mut Timeline>,
     file: File,
 ) -> io::Result<()> {
-    let out = &mut BufWriter::with_capacity(1 << 16, file);
+    let out = &mut BufWriter::with_capacity(1 << 16, Stream::new(file));
     let mut timeline = timeline.into_iter();
     match kind {
         Kind::Callgraph => profile.write_callgraph(out),

@@ -6,11 +6,13 @@ mod counting;
 #[cfg(target_os = "linux")]
 mod damage;
 mod data;
+mod descendants;
 mod events;
 mod fields;
 #[cfg(target_os = "linux")]
 mod linux;
 mod logs;
+mod outputs;
 mod payloads;
 #[cfg(target_os = "linux")]
 mod privilege;
@@ -24,6 +26,7 @@ mod running;
 #[cfg(target_os = "linux")]
 mod runtime;
 mod sampling;
+mod signals;
 mod summary;
 
 use pmc_tests::cases::{NO_GROUPS, NO_OWNER, THREADS};
@@ -49,6 +52,10 @@ const STOCK_FAULTS: &[(&str, &str)] = &[
     ("no_samples_is_a_warning", NO_TOTALS),
     ("an_ordinary_user_samples_and_sees_no_kernel_address", PANICS),
     ("a_killed_run_leaves_a_log_that_is_cut_short", "does not mark a log's end"),
+    ("our_reports_follow_descendants", "misses a child's first run"),
+    ("t_waits_for_the_descendants_that_it_counts", "misses a child's first run"),
+    ("no_row_gets_only_the_remedies_that_can_help", NO_GROUPS),
+    ("a_closed_terminal_or_quit_still_gives_the_report", PANICS),
     ("e_reports_every_exit", "logs wrong values at exits"),
 ];
 
@@ -60,6 +67,9 @@ fn main() {
     let groups = [
         ("counting", counting::TESTS),
         ("running", running::TESTS),
+        ("descendants", descendants::TESTS),
+        ("outputs", outputs::TESTS),
+        ("signals", signals::TESTS),
         ("summary", summary::TESTS),
         ("data", data::TESTS),
         ("fields", fields::TESTS),

@@ -240,7 +240,7 @@ fn options_that_clash_are_refused() -> Outcome {
         ("--overflows-only --folded - true", "takes no samples"),
         ("--sample-counts --multiplex -p page-faults true", "cannot take turns"),
         ("--sample-counts -P page-faults -s page-faults true", "-p with -P"),
-        ("--sample-counts -P page-faults -d -p page-faults true", "-d before"),
+        ("--sample-counts -P page-faults -d -d -p page-faults true", "-d before"),
         ("--rotate-on page-faults true", "there is none"),
         ("--rotate-on page-faults -p page-faults --repeat 2 true", "one run"),
         ("--rotate-on page-faults -R log", "measures nothing"),

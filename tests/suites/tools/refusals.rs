@@ -12,6 +12,7 @@ pub const TESTS: Tests = named![
     a_command_that_cannot_run,
     a_denied_permission,
     no_arguments_bring_the_usage,
+    no_row_gets_only_the_remedies_that_can_help,
     a_users_text_stays_text,
     a_toggle_that_comes_too_late_is_pointed_out,
 ];
@@ -105,6 +106,24 @@ fn no_arguments_bring_the_usage() -> Outcome {
         let help = run(&format!("{tool} --help")).ok().out;
         assert!(help.matches(&format!(":\n    {tool} ")).count() > 3, "no examples: {help}");
     }
+    Ok(())
+}
+
+fn no_row_gets_only_the_remedies_that_can_help() -> Outcome {
+    if cfg!(target_os = "freebsd") {
+        need_root()?;
+    }
+    let remedies = |options: &str| {
+        let err = run(&format!("pmcstat {options} true")).err;
+        assert!(err.contains("no row is free"), "{options}: {err}");
+        (err.contains("--multiplex"), err.contains("pmccontrol -e"))
+    };
+    assert_eq!(remedies(&"-p page-faults ".repeat(17)), (true, false));
+    assert_eq!(remedies(&"-P page-faults ".repeat(17)), (false, false));
+    run("pmccontrol -d *").ok();
+    let disabled = std::panic::catch_unwind(|| remedies("-p page-faults"));
+    run("pmccontrol -e *").ok();
+    assert_eq!(disabled.unwrap(), (false, true));
     Ok(())
 }
 

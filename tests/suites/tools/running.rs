@@ -24,24 +24,24 @@ pub const TESTS: Tests = named![
     twenty_runs_work_at_once,
 ];
 
-fn spawn_paced(line: &str) -> Child {
+pub fn spawn_paced(line: &str) -> Child {
     command(line).stdin(Stdio::piped()).spawn().unwrap()
 }
 
 /// Has a paced workload do one round, and waits for that.
-fn round(paced: &mut Child) {
+pub fn round(paced: &mut Child) {
     paced.stdin.as_mut().unwrap().write_all(b"go\n").unwrap();
     let mut echo = String::new();
     BufReader::with_capacity(1, paced.stdout.as_mut().unwrap()).read_line(&mut echo).unwrap();
     assert_eq!(echo, "go\n");
 }
 
-fn table(file: &str) -> Ran {
+pub fn table(file: &str) -> Ran {
     Ran { status: None, out: String::new(), err: fs::read_to_string(file).unwrap_or_default() }
 }
 
 /// Waits until a whole interval has begun and ended.
-fn await_interval(file: &str) {
+pub fn await_interval(file: &str) {
     let before = table(file).counts().len();
     eventually("pmcstat prints an interval", || table(file).counts().len() >= before + 2);
 }

@@ -31,6 +31,7 @@ use self::rows::numbering::describe_rows;
 pub(crate) use self::sys::fork::during_fork;
 pub use self::sys::host::{Host, OpenCall, present};
 pub use self::target::stat::ProcessStat;
+pub use self::watch::lifetime::Lifetime;
 use crate::backend::{Backend, ThreadSource};
 use crate::error::{IntoError, OrRefuse};
 use crate::{Machine, Reading, Result, Statistics};

@@ -37,6 +37,11 @@ pub fn system() -> io::Result<Usage> {
     })
 }
 
+/// The page faults of the children that process `pid` has waited for.
+pub fn children_faults(pid: i32) -> u64 {
+    Process::new(pid).record(0).map_or(0, |info| Usage::of(&info.ki_rusage_ch).faults)
+}
+
 pub struct Process {
     pid: i32,
     /// When it started, which tells it from a later one with its pid.

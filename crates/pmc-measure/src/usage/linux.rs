@@ -51,6 +51,11 @@ pub fn system() -> io::Result<Usage> {
     })
 }
 
+/// The page faults of the children that process `pid` has waited for.
+pub fn children_faults(pid: i32) -> u64 {
+    ProcessStat::read(pid).map_or(0, |stat| stat.minor_faults[1] + stat.major_faults[1])
+}
+
 pub struct Process {
     pid: i32,
     /// When it started, which tells it from a later one with its pid.

@@ -9,7 +9,7 @@ use std::process::ExitStatus;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-pub(crate) use os::{Process, system};
+pub(crate) use os::{Process, children_faults, system};
 
 /// How often the usage of a process that is not our child is read. It cannot be read after the exit.
 const POLL: Duration = Duration::from_millis(100);
@@ -58,6 +58,8 @@ pub struct End {
     pub exit: Option<(ExitStatus, Usage)>,
     /// How long the measurement took.
     pub elapsed: Duration,
+    /// Whether children ran that some counter left out.
+    pub had_children: bool,
 }
 
 impl End {

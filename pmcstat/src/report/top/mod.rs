@@ -18,13 +18,14 @@ use self::screen::Screen;
 use self::state::{Key, State};
 use super::feed::Feed;
 use crate::plan::report::Request;
+use crate::stream::Stream;
 
 /// How soon the view notices that the records have ended, or that the terminal has a new size.
 const POLL: Duration = Duration::from_millis(50);
 
-pub fn print(tables: &[Top], title: &str, mut out: &File) -> io::Result<()> {
+pub fn print(tables: &[Top], title: &str, out: &File) -> io::Result<()> {
     let tables: String = tables.iter().map(|table| format!("{title}{table}\n")).collect();
-    out.write_all(tables.as_bytes())
+    Stream::new(out).write_all(tables.as_bytes())
 }
 
 /// The thread. Dropping this ends it, and gives the terminal back.

@@ -4,6 +4,7 @@
 //! it. The records do: the exec is followed by an exit, with no mapping of a program in between.
 
 mod family;
+pub(crate) mod lifetime;
 mod single;
 
 use std::io;

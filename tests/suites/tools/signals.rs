@@ -1,0 +1,125 @@
+//! Every way of ending a run gives its results, and the command gets the signals that it would have had.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::process::Child;
+
+use nix::sys::signal::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, Signal, kill};
+use nix::sys::stat::Mode;
+use nix::unistd::{Pid, mkfifo};
+use pmc_tests::harness::{Tests, eventually};
+use pmc_tests::named;
+use pmc_tests::split::samples_in;
+use pmc_tests::tool::{Ran, command, path};
+use pmc_tests::world::Outcome;
+
+use crate::running::{round, spawn_paced};
+
+pub const TESTS: Tests = named![
+    a_closed_terminal_or_quit_still_gives_the_report,
+    an_ignored_hangup_ends_nothing,
+    a_file_size_limit_is_as_a_full_disk,
+    a_reader_that_never_reads_is_given_up,
+    the_command_inherits_what_pmcstat_did,
+];
+
+fn send(child: &Child, signal: Signal) {
+    kill(Pid::from_raw(child.id().cast_signed()), signal).unwrap();
+}
+
+fn shell(script: &str) -> Ran {
+    Ran::of(command("sh -c").arg(script).env("PMCSTAT", path("pmcstat")))
+}
+
+/// Gives this process and its children that action, whatever the tests were started with.
+fn set_action(signal: Signal, action: libc::sighandler_t) {
+    // SAFETY: each caller's action is the default or to ignore.
+    unsafe { libc::signal(signal as i32, action) };
+}
+
+fn a_closed_terminal_or_quit_still_gives_the_report() -> Outcome {
+    nix::sys::resource::setrlimit(nix::sys::resource::Resource::RLIMIT_CORE, 0, 0).unwrap();
+    // Once a terminal has closed, the counts cannot be printed.
+    for (signal, counts, status) in
+        [(SIGHUP, "counts", 129), (SIGQUIT, "counts", 131), (SIGHUP, "/dev/full", 71)]
+    {
+        set_action(signal, libc::SIG_DFL);
+        let events = "-p page-faults -n 1000 -P page-faults";
+        let mut pmcstat =
+            spawn_paced(&format!("pmcstat {events} -o {counts} --folded out workload paced 20000"));
+        round(&mut pmcstat);
+        let _input = pmcstat.stdin.take();
+        send(&pmcstat, signal);
+        let ran = Ran::wait(pmcstat);
+        assert_eq!(ran.status, Some(status), "{ran:?}");
+        assert!(samples_in(&fs::read_to_string("out").unwrap(), "") >= 18, "{ran:?}");
+        fs::remove_file("out").unwrap();
+    }
+    Ok(())
+}
+
+fn an_ignored_hangup_ends_nothing() -> Outcome {
+    set_action(SIGHUP, libc::SIG_IGN);
+    let mut pmcstat = spawn_paced("pmcstat -p page-faults workload paced 1000");
+    round(&mut pmcstat);
+    send(&pmcstat, SIGHUP);
+    round(&mut pmcstat);
+    assert!(Ran::wait(pmcstat).ok().total(0) > 2000);
+    Ok(())
+}
+
+fn a_file_size_limit_is_as_a_full_disk() -> Outcome {
+    shell("$PMCSTAT -P page-faults -O log true").ok();
+    for options in
+        ["-P page-faults -O new true", "-o new true", "--flamegraph new true", "-R log -o new"]
+    {
+        let ran = shell(&format!("ulimit -f 0; exec $PMCSTAT {options}"));
+        assert!(ran.status == Some(71) && ran.err.contains("File too large"), "{options}: {ran:?}");
+    }
+    Ok(())
+}
+
+fn a_reader_that_never_reads_is_given_up() -> Outcome {
+    mkfifo("fifo", Mode::S_IRWXU).unwrap();
+    let mut fifo =
+        File::options().read(true).write(true).custom_flags(libc::O_NONBLOCK).open("fifo").unwrap();
+    while fifo.write(&[0; 512]).is_ok() {}
+    let runs = [
+        ("-w 0.001 -p page-faults -o fifo", Some(SIGTERM)),
+        ("-w 0.001 -p page-faults -o fifo", Some(SIGINT)),
+        ("-w 0.001 -p page-faults -o fifo -l 0.5", None),
+        ("--json -o fifo", Some(SIGINT)),
+        ("-P page-faults --flamegraph fifo", Some(SIGTERM)),
+        ("-P page-faults -O fifo", Some(SIGTERM)),
+    ];
+    let runs = runs.map(|(options, signal)| {
+        let mut pmcstat = spawn_paced(&format!("pmcstat {options} workload paced 1"));
+        round(&mut pmcstat);
+        signal.into_iter().for_each(|signal| send(&pmcstat, signal));
+        (options, pmcstat)
+    });
+    for (options, mut pmcstat) in runs {
+        eventually(options, || pmcstat.try_wait().unwrap().is_some());
+        let ran = Ran::wait(pmcstat);
+        assert!(ran.status == Some(71) && ran.err.contains("cut short"), "{options}: {ran:?}");
+    }
+    Ok(())
+}
+
+fn the_command_inherits_what_pmcstat_did() -> Outcome {
+    nix::sys::resource::setrlimit(nix::sys::resource::Resource::RLIMIT_CORE, 0, 0).unwrap();
+    for signal in [Signal::SIGPIPE, SIGHUP, SIGINT, SIGQUIT, SIGTERM, Signal::SIGXFSZ] {
+        set_action(signal, libc::SIG_DFL);
+        for (trap, status) in [("''", 0), ("-", 128 + signal as i32)] {
+            let number = signal as i32;
+            let ran = shell(&format!(
+                "trap {trap} {number}; exec $PMCSTAT -p page-faults sh -c 'kill -{number} $$'"
+            ));
+            assert_eq!(ran.status, Some(status), "{signal}: {ran:?}");
+        }
+    }
+    let ran = shell("$PMCSTAT -p page-faults cat <&-");
+    assert!(ran.status != Some(0) && ran.err.contains("Bad file descriptor"), "{ran:?}");
+    Ok(())
+}
