@@ -126,11 +126,25 @@ impl Profile<'_> {
             ((share, file), _) if share >= BROKEN_NOTICED => Some(format!(
                 "{share:.0}% of the stacks are cut short for want of frame pointers, most in \"{file}\"; build it with -fno-omit-frame-pointer (Rust: -C force-frame-pointers=yes)"
             )),
+            (_, (share, function)) if share >= BROKEN_NOTICED && self.is_systems(&function) => {
+                Some(format!(
+                    "{share:.0}% of the stacks skip the caller of a function that sets up no frame, most often {function}; the C library's system calls and assembly never have one, so read it as shown under its caller's caller"
+                ))
+            }
             (_, (share, function)) if share >= BROKEN_NOTICED => Some(format!(
-                "{share:.0}% of the stacks skip the caller of a function that sets up no frame, most often {function}; build it with -fno-omit-frame-pointer -mno-omit-leaf-frame-pointer; GCC leaves a function that needs no stack without a frame even so, unless at -O0"
+                "{share:.0}% of the stacks skip the caller of a function that sets up no frame, most often {function}; unless it is assembly, build it with -fno-omit-frame-pointer -mno-omit-leaf-frame-pointer; GCC leaves a function that needs no stack without a frame even so, unless at -O0"
             )),
             _ => None,
         }
+    }
+
+    /// Whether `function` is in the system's own libraries, which its user does not build.
+    fn is_systems(&self, function: &str) -> bool {
+        let mut files =
+            self.functions.iter().filter(|it| *it.name == *function).flat_map(|it| self.binary(it));
+        files.any(|file| {
+            STARTERS.iter().chain(&["libsys.so"]).any(|name| file.name.starts_with(name))
+        })
     }
 
     /// Where the user-mode part of a stack first goes wrong.

@@ -1,7 +1,7 @@
 //! `--sample-counts`: each function's share of every counter of a group, and its IPC.
 
 use super::table::{ByFunction, share};
-use crate::{Map, Profile, Set};
+use crate::{Map, Profile, Set, percent};
 
 /// The vendors' names for the instructions retired, and for the core's cycles. The TSC is neither.
 const INSTRUCTIONS: &[&str] = &[
@@ -83,12 +83,27 @@ impl Profile<'_> {
             });
             figures.chain(ipc).collect()
         };
+        let names: Set<_> = counters.iter().map(|&counter| self.name(counter)).collect();
         format!(
             "Counts with {} samples of {name}\n\
-             An estimate by function: each sample is given all that was counted since the last.\n\n{}",
+             An estimate by function: each sample is given all that was counted since the last.\n\n{}{}",
             table.totals[0],
-            table.text(self, threshold, headings, cells)
+            table.text(self, threshold, headings, cells),
+            String::from_iter(names.into_iter().filter_map(|name| self.mark(name)))
         )
+    }
+
+    /// The line that marks the event `name`, if its counters ran for only part of their time.
+    fn mark(&self, name: &str) -> Option<String> {
+        let shares =
+            self.samples.counters.iter().filter(|it| it.name == name).flat_map(|it| it.share);
+        let least = shares
+            .filter(|(all, running)| running < all)
+            .map(|(all, running)| percent(running, all));
+        let least = least.reduce(f64::min)?.min(99.9);
+        Some(format!(
+            "# {name}: counted for as little as {least:.1}% of the time; its figures are too low, and are not scaled\n"
+        ))
     }
 
     /// The indices in `counters` of instructions and of cycles that count in the same rings. A

@@ -18,6 +18,7 @@ pub const TESTS: Tests = named![
     a_stripped_function_does_not_get_its_neighbours_name,
     without_a_build_id_a_newer_file_gets_a_warning,
     stacks_without_frame_pointers_get_a_warning,
+    the_c_librarys_assembly_gets_no_advice_to_rebuild_it,
 ];
 
 /// Rewrites our log as stock's kernel would have written it: with no additions, and with no
@@ -137,5 +138,16 @@ fn stacks_without_frame_pointers_get_a_warning() -> Outcome {
             .err
             .contains("stacks")
     );
+    Ok(())
+}
+
+fn the_c_librarys_assembly_gets_no_advice_to_rebuild_it() -> Outcome {
+    let source = "#include <stdlib.h>\n#include <string.h>\n\
+        void fill(void) { for (int i = 0; i < 20; i++) memset(malloc(1 << 20), 1, 1 << 20); }\n\
+        int main(void) { fill(); }";
+    fs::write("fill.c", source).unwrap();
+    run("cc -O0 -fno-builtin fill.c -o fill").ok();
+    let ran = run("pmcstat -n 1 -P page-faults -G graph ./fill").ok();
+    assert!(ran.err.contains("skip the caller") && !ran.err.contains("build it with"), "{ran:?}");
     Ok(())
 }

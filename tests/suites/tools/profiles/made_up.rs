@@ -13,6 +13,7 @@ pub const TESTS: Tests = named![
     the_callgraph_is_in_stocks_format_and_its_modifiers_apply,
     linuxs_kernel_is_named_after_it_has_moved,
     a_freebsd_module_has_its_sections_one_after_another,
+    a_member_that_ran_part_of_the_time_is_marked,
 ];
 
 const KERNEL: u64 = 0xffff_ffff_8100_0000;
@@ -124,5 +125,23 @@ fn a_freebsd_module_has_its_sections_one_after_another() -> Outcome {
     let expected = "0xffffffffc0000100 second /module.c:2\n0xffffffffc0000080 disk.ko+0x80 ??:0\n\
         0xffffffffc0000002 first /module.c:1\n--\n";
     assert_eq!(chains.replace(home.to_str().unwrap(), ""), expected);
+    Ok(())
+}
+
+fn a_member_that_ran_part_of_the_time_is_marked() -> Outcome {
+    let (sampler, member) = (CounterId(1), CounterId(3));
+    let counts = [pmc_abi::log::Count::new(member, 70)];
+    for running_ns in [100, 400] {
+        let records = [
+            Record::allocation(member, 2, Flags::SAMPLE_COUNTS, 0, b"MEMBER"),
+            Record::CallChain { pid: 9, tid: 9, id: sampler, cpu: 0, user: true, addresses: &[5] },
+            Record::Counts { id: sampler, counts: &counts },
+            Record::Share { id: member, enabled_ns: 400, running_ns },
+        ];
+        write_log(&records, &[]);
+        let table = run("pmcstat -q -R log --sample-counts").ok().out;
+        let is_marked = table.contains("\n# MEMBER: counted for as little as 25.0% of the time");
+        assert!(table.contains(" 70 ") && is_marked == (running_ns == 100), "{table}");
+    }
     Ok(())
 }
