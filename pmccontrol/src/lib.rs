@@ -17,10 +17,10 @@ Lists, checks, enables and disables performance counters.
 
 Usage: pmccontrol [--json] -L [--cpuid ID] | -l | -s
        pmccontrol [-c CPU | -d ROW | -e ROW]...
-       pmccontrol --check";
+       pmccontrol [--json] --check";
 
 const OVERVIEW: &str = "\
--L lists the events, -l the rows and their users, and -s the driver's statistics.
+-L lists the events, -l the rows and their users, -s the driver's statistics.
 -d and -e disable and enable a row. --check verifies the counters.
 --help gives examples, and pmccontrol(8) is the manual.";
 
@@ -45,8 +45,8 @@ fn grammar() -> Grammar {
         ]),
         Task("Verify the counters", vec![
             flag("check", "Test each class on known counts, and say why any is missing")
-                .conflicts_with_all(["cpuid", "json"]),
-        ], &[("Keep the results for a bug report", "pmccontrol --check > check.txt")]),
+                .conflicts_with("cpuid"),
+        ], &[("Keep the results for a bug report", "pmccontrol --check --json > check.json")]),
     ];
     let change = ArgGroup::new("change").args(admin::OPTIONS).multiple(true);
     let show = ArgGroup::new("show").args(["L", "l", "s", "check"]).conflicts_with("change");
@@ -61,7 +61,9 @@ fn control() -> Result<ExitCode> {
         (Some("L"), as_json) => {
             Events::open(matches.get_one("cpuid"))?.list(TOOL, as_json, &mut out)?
         }
-        (Some("check"), _) => check::check(&pmc_cli::open()?, &check::Host, &mut out)?,
+        (Some("check"), as_json) => {
+            check::check(&pmc_cli::open()?, &check::Host, as_json, &mut out)?
+        }
         (Some("l"), as_json) => show::rows(&pmc_cli::open()?, as_json, &mut out)?,
         (Some(_), as_json) => show::statistics(&pmc_cli::open()?, as_json, &mut out)?,
         (None, _) if matches.contains_id("change") => {

@@ -1,7 +1,9 @@
 //! `--check`: workloads whose counts are known, on every class that the machine has.
 
 mod counting;
+mod energy;
 mod host;
+mod missing;
 mod probes;
 mod report;
 mod sampling;
@@ -10,6 +12,7 @@ mod tests;
 mod work;
 
 use std::io::{self, Write};
+use std::time::Duration;
 
 use libpmc::{Caps, Class, ClassInfo, Counter, ErrorKind, Pmc, Request};
 use pmc_cli::{Failure, Result, Status};
@@ -23,6 +26,8 @@ pub trait Subject {
     fn pin(&self, cpu: u32) -> bool;
     /// Does this many rounds of `work`, or a few more, and returns how many.
     fn run(&self, work: Work, rounds: u64) -> io::Result<u64>;
+    /// Keeps its CPU busy for about a tenth of a second, and returns for how long.
+    fn burn(&self) -> Duration;
     /// How often it has left a CPU.
     fn switches(&self) -> u64;
     /// Leaves the CPU for a moment.
@@ -35,6 +40,8 @@ enum Verdict {
     Passed(String),
     Failed(String),
     Skipped(String),
+    /// The machine has the class, but not this event of it.
+    Absent(String),
     /// An operation that should work did not.
     Error(String),
 }
@@ -60,6 +67,13 @@ impl From<io::Error> for Verdict {
     }
 }
 
+/// The verdict on the event of `request`, if this machine lacks it.
+fn absence(pmc: &Pmc, request: &Request) -> Option<Verdict> {
+    let error = pmc.allocate(request).err()?;
+    let is_absent = matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::UnknownEvent);
+    is_absent.then(|| Verdict::Absent(error.cause().to_owned()))
+}
+
 /// What the checks of one event have in common.
 struct Bench<'a> {
     pmc: &'a Pmc,
@@ -76,15 +90,15 @@ impl Bench<'_> {
     }
 }
 
-/// Runs every check, and writes each result as it comes.
-pub fn check(pmc: &Pmc, subject: &dyn Subject, out: &mut dyn Write) -> Result<()> {
+/// Runs every check. As text, each result is written as it comes.
+pub fn check(pmc: &Pmc, subject: &dyn Subject, as_json: bool, out: &mut dyn Write) -> Result<()> {
     let mut cpus = pmc.machine().active_cpus.clone();
     cpus.retain(|&cpu| subject.pin(cpu));
     if cpus.is_empty() {
         let message = "cannot check: this process may not bind itself to a CPU";
         return Err(Failure::new(Status::System, message));
     }
-    let mut report = report::Report::begin(pmc, &cpus, out)?;
+    let mut report = report::Report::begin(pmc, &cpus, as_json, out)?;
     for class in &pmc.machine().classes {
         report.class(class)?;
         if let Some(why) =
@@ -93,7 +107,23 @@ pub fn check(pmc: &Pmc, subject: &dyn Subject, out: &mut dyn Write) -> Result<()
             report.line("every event", "every check", &Verdict::Skipped(why.reason()))?;
             continue;
         }
+        if class.class == Class::ENERGY {
+            for event in energy::EVENTS {
+                report.line(
+                    event,
+                    "system counting",
+                    &energy::check(pmc, subject, event, &cpus),
+                )?;
+            }
+        } else if probes::of(class.class).is_empty() {
+            let why = "no workload has a known count in this class";
+            report.line("", "", &Verdict::Skipped(why.into()))?;
+        }
         for probe in probes::of(class.class) {
+            if let Some(verdict) = absence(pmc, &Request::process(probe.specifier(class))) {
+                report.line(probe.event, "every check", &verdict)?;
+                continue;
+            }
             let bench = Bench { pmc, subject, class, probe, cpus: &cpus };
             let mut line = |name, result: Checked<String>| {
                 report.line(probe.event, name, &result.map_or_else(|early| early, Verdict::Passed))
@@ -109,5 +139,5 @@ pub fn check(pmc: &Pmc, subject: &dyn Subject, out: &mut dyn Write) -> Result<()
             }
         }
     }
-    report.finish(pmc)
+    report.finish(&missing::list(pmc))
 }

@@ -67,7 +67,7 @@ pub fn of(class: Class) -> &'static [Probe] {
     match class {
         Class::SOFT => &[FAULTS],
         Class::TSC => &[TICKS],
-        Class::IAP | Class::K8 => &[INSTRUCTIONS, BRANCHES, CYCLES],
+        Class::IAP | Class::K8 | Class::ARMV8 => &[INSTRUCTIONS, BRANCHES, CYCLES],
         Class::IAF => &[INSTRUCTIONS, CYCLES],
         Class::BERI => &[INSTRUCTIONS, Probe { event: "cycle", ..CYCLES }],
         _ => &[],

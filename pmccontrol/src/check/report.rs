@@ -1,29 +1,30 @@
-//! The report of `--check`: plain text that names the machine, and no host, user or path.
+//! The report of `--check`, as text or as one JSON object. It names the machine, and no host, user or path.
 
 use std::io::{self, Write};
 
-use libpmc::{Class, ClassInfo, NoPmu, Pmc, Request};
-use pmc_cli::{Failure, Result, Status, as_text};
+use libpmc::{ClassInfo, Pmc};
+use pmc_cli::{Failure, Result, Status, as_text, json_line};
+use serde_json::{Value, json};
 
 use super::Verdict;
-use super::host::{Processor, processor};
-
-/// The events of `pmcstat`'s summary that a machine or a user may lack, though their class is there.
-const OPTIONAL: &[(&str, bool)] = &[
-    #[cfg(target_os = "linux")]
-    ("cpu-migrations", false),
-    ("branch-misses", true),
-    ("cache-misses", true),
-];
+use super::host::{kernel_pmus, processor};
 
 pub struct Report<'a> {
     out: &'a mut dyn Write,
-    /// How many checks have passed, failed, been skipped and met an error.
-    tally: [u32; 4],
+    as_json: bool,
+    machine: Value,
+    classes: Vec<(ClassInfo, Vec<Value>)>,
+    /// How many checks have passed, failed, been skipped and met an error, and how many events are absent.
+    tally: [u32; 5],
 }
 
 impl<'a> Report<'a> {
-    pub fn begin(pmc: &Pmc, cpus: &[u32], out: &'a mut dyn Write) -> io::Result<Self> {
+    pub fn begin(
+        pmc: &Pmc,
+        cpus: &[u32],
+        as_json: bool,
+        out: &'a mut dyn Write,
+    ) -> io::Result<Self> {
         let (machine, processor, system) =
             (pmc.machine(), processor(), nix::sys::utsname::uname()?);
         let driver = match std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid") {
@@ -36,29 +37,53 @@ impl<'a> Report<'a> {
         };
         let names =
             [system.sysname(), system.release(), system.machine()].map(|it| it.to_string_lossy());
-        let user = if nix::unistd::geteuid().is_root() { "root" } else { "an ordinary user" };
+        let (version, is_root) = (env!("CARGO_PKG_VERSION"), nix::unistd::geteuid().is_root());
+        let object = json!({
+            "version": version,
+            "system": names[0],
+            "release": names[1],
+            "architecture": names[2],
+            "root": is_root,
+            "driver": driver,
+            "kernel_pmus": kernel_pmus(),
+            "processor": processor.description,
+            "microcode": processor.microcode,
+            "cpuid": processor.cpuid,
+            "cpu_type": machine.cpu_type,
+            "hypervisor": processor.hypervisor,
+            "cpus_online": machine.active_cpus.len(),
+            "cpus_checked": cpus.len(),
+        });
+        let mut report = Self { out, as_json, machine: object, classes: Vec::new(), tally: [0; 5] };
+        let user = if is_root { "root" } else { "an ordinary user" };
+        let no_hypervisor = if cfg!(target_arch = "x86_64") { "none" } else { "unknown" };
         for (name, value) in [
-            ("version", format!("{} {}", crate::TOOL, env!("CARGO_PKG_VERSION"))),
+            ("version", format!("{} {version}", crate::TOOL)),
             ("system", format!("{}, as {user}", names.join(" "))),
             ("driver", driver),
             ("processor", format!("{} ({})", processor.description, machine.cpu_type)),
-            ("hypervisor", processor.hypervisor.unwrap_or_else(|| "none".to_owned())),
+            ("hypervisor", processor.hypervisor.unwrap_or(no_hypervisor.to_owned())),
             ("CPUs", format!("{} online, {} checked", machine.active_cpus.len(), cpus.len())),
         ] {
-            writeln!(out, "{name:<12}{}", as_text(&value))?;
+            report.print(&format!("{name:<12}{}", as_text(&value)))?;
         }
-        Ok(Self { out, tally: [0; 4] })
+        Ok(report)
+    }
+
+    /// Writes a line of the text at once. If the next check hangs the machine, that shows which it was.
+    fn print(&mut self, line: &str) -> io::Result<()> {
+        if self.as_json {
+            Ok(())
+        } else {
+            writeln!(self.out, "{line}").and_then(|()| self.out.flush())
+        }
     }
 
     pub fn class(&mut self, info: &ClassInfo) -> io::Result<()> {
+        self.classes.push((*info, Vec::new()));
         let ClassInfo { class, rows, width, .. } = info;
         let plural = if *rows == 1 { "" } else { "s" };
-        writeln!(self.out, "\n{class}: {rows} row{plural} of {width} bits")?;
-        if super::probes::of(*class).is_empty() {
-            let why = "no workload has a known count in this class";
-            self.line("", "", &Verdict::Skipped(why.into()))?;
-        }
-        Ok(())
+        self.print(&format!("\n{class}: {rows} row{plural} of {width} bits"))
     }
 
     pub fn line(&mut self, event: &str, check: &str, verdict: &Verdict) -> io::Result<()> {
@@ -67,32 +92,21 @@ impl<'a> Report<'a> {
             Verdict::Failed(text) => (1, "FAILED", text),
             Verdict::Skipped(text) => (2, "skipped", text),
             Verdict::Error(text) => (3, "ERROR", text),
+            Verdict::Absent(text) => (4, "absent", text),
         };
         self.tally[place] += 1;
-        writeln!(self.out, "  {word:<8} {event:<13} {check:<17} {}", as_text(text))?;
-        // If the next check hangs the machine, the report shows which it was.
-        self.out.flush()
+        if let Some((_, checks)) = self.classes.last_mut() {
+            let result = word.to_lowercase();
+            checks
+                .push(json!({ "event": event, "check": check, "result": result, "detail": text }));
+        }
+        self.print(&format!("  {word:<8} {event:<13} {check:<17} {}", as_text(text)))
     }
 
-    pub fn finish(self, pmc: &Pmc) -> Result<()> {
-        let Self { out, tally: [passed, failed, skipped, errors] } = self;
-        let has = |class| pmc.machine().classes.iter().any(|info| info.class == class);
-        let known = [Class::TSC, Class::IAP, Class::IAF, Class::K8, Class::BERI];
-        let refusal = |event| pmc.allocate(&Request::process(event)).err();
-        let no_pmu = refusal("instructions").zip(pmc.machine().no_pmu());
-
-        writeln!(out, "\nMissing")?;
-        for class in known.into_iter().filter(|&class| !has(class)) {
-            let why = why_missing(class, &processor(), no_pmu.as_ref());
-            writeln!(out, "  {:<15} {why}", class.to_string())?;
-        }
-        for (event, _) in OPTIONAL.iter().filter(|(_, needs_pmu)| no_pmu.is_none() || !needs_pmu) {
-            refusal(*event).map(|why| writeln!(out, "  {event:<15} {why}")).transpose()?;
-        }
-        writeln!(out, "\n{passed} passed, {} failed, {skipped} skipped", failed + errors)?;
-        out.flush()?;
-
-        let (status, why) = match (failed, errors, passed) {
+    /// Ends with what is `missing`, each with the reason, and with the tally.
+    pub fn finish(mut self, missing: &[(String, String)]) -> Result<()> {
+        let [passed, miscounts, skipped, errors, absent] = self.tally;
+        let (status, why) = match (miscounts, errors, passed) {
             (1.., ..) => (
                 Status::Miscount,
                 "a class miscounts; do not trust it, and put this output in a bug report",
@@ -103,39 +117,37 @@ impl<'a> Report<'a> {
             (.., 0) => {
                 (Status::Unavailable, "nothing could be counted; each skipped line says why")
             }
-            _ => return Ok(()),
+            _ => (Status::Ok, ""),
         };
-        Err(Failure::new(status, format!("the check has failed: {why}")))
+        let failed = miscounts + errors;
+        self.print("\nMissing")?;
+        missing
+            .iter()
+            .try_for_each(|(name, why)| self.print(&format!("  {name:<15} {}", as_text(why))))?;
+        let more = if absent > 0 { format!(", {absent} absent") } else { String::new() };
+        self.print(&format!("\n{passed} passed, {failed} failed, {skipped} skipped{more}"))?;
+        if self.as_json {
+            let class = |(info, checks): &(ClassInfo, Vec<Value>)| {
+                let ClassInfo { class, rows, width, caps, .. } = info;
+                let caps = Value::from_iter(caps.iter_names().map(|(name, _)| name));
+                json!({ "class": class.to_string(), "rows": rows, "width": width, "caps": caps, "checks": checks })
+            };
+            let object = json!({
+                "machine": self.machine,
+                "classes": self.classes.iter().map(class).collect::<Value>(),
+                "missing": missing.iter().map(|(name, why)| json!({ "name": name, "reason": why })).collect::<Value>(),
+                "passed": passed,
+                "failed": failed,
+                "skipped": skipped,
+                "absent": absent,
+                "exit_status": status as u8,
+            });
+            self.out.write_all(json_line(&object).as_bytes()).and_then(|()| self.out.flush())?;
+        }
+        if status == Status::Ok {
+            Ok(())
+        } else {
+            Err(Failure::new(status, format!("the check has failed: {why}")))
+        }
     }
-}
-
-/// The reason, then the remedy. `no_pmu` is the library's refusal and its kind, if no hardware class is there.
-fn why_missing(
-    class: Class,
-    processor: &Processor,
-    no_pmu: Option<&(libpmc::Error, NoPmu)>,
-) -> String {
-    let vendor = processor.vendor.as_str();
-    let (is_its, owners) = match class {
-        Class::TSC => (!vendor.is_empty(), "x86-64"),
-        Class::K8 => (["AuthenticAMD", "HygonGenuine"].contains(&vendor), "AMD's"),
-        Class::BERI => (false, "BERI and CHERI MIPS"),
-        _ => (vendor == "GenuineIntel", "Intel's"),
-    };
-    if !is_its {
-        return format!("only {owners} processors have it; there is nothing to do");
-    }
-    let why = no_pmu.map_or("the processor does not offer it", |(error, _)| error.cause());
-    let remedy = match processor.hypervisor {
-        Some(_) => {
-            "turn on the virtual PMU (KVM: -cpu host,pmu=on; VMware: virtualized performance counters), or use bare metal"
-        }
-        None if matches!(no_pmu, Some((_, NoPmu::Hybrid))) => {
-            "use software events, such as CLOCK.PROF"
-        }
-        None => {
-            "see whether the firmware turns the counters off, and what dmesg says; else report this output"
-        }
-    };
-    format!("{why}; {remedy}")
 }

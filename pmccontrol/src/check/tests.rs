@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::io;
+use std::time::Duration;
 
 use libpmc::Pmc;
 use pmc_cli::Status;
@@ -19,6 +20,8 @@ enum Flaw {
     Registers(fn(&mut Pmu)),
     /// Another process takes the CPU and runs a loop, in every attempt.
     Company,
+    /// The package, its cores and its memory use this many microjoules in a tenth of a second.
+    Energy([u64; 3]),
 }
 
 struct Simulated<'a> {
@@ -72,6 +75,13 @@ impl Subject for Simulated<'_> {
         Ok(rounds)
     }
 
+    fn burn(&self) -> Duration {
+        let used =
+            if let Flaw::Energy(used) = self.flaw { used } else { [4_000_000, 3_000_000, 500_000] };
+        self.sim.use_energy(0, used);
+        Duration::from_millis(100)
+    }
+
     fn switches(&self) -> u64 {
         self.switches.get()
     }
@@ -87,7 +97,7 @@ fn check_on(model: Model, flaw: Flaw, credentials: Credentials) -> (Status, Stri
     let threads = [sim.spawn(credentials), sim.spawn(credentials)];
     let subject = Simulated { sim: &sim, model, flaw, threads, switches: Cell::new(0) };
     let mut out = Vec::new();
-    let result = check(&Pmc::with_syscall(threads[0]).unwrap(), &subject, &mut out);
+    let result = check(&Pmc::with_syscall(threads[0]).unwrap(), &subject, false, &mut out);
     let words: Vec<_> =
         str::from_utf8(&out).unwrap().split(' ').filter(|word| !word.is_empty()).collect();
     (result.map_or_else(|failure| failure.status(), |()| Status::Ok), words.join(" "))
@@ -97,10 +107,8 @@ fn check_on(model: Model, flaw: Flaw, credentials: Credentials) -> (Status, Stri
 fn honest_models_pass_every_check() {
     for model in Model::ALL {
         let (status, report) = check_on(model, Flaw::None, Credentials::ROOT);
-        // No workload uses a known amount of energy.
-        let skipped = report.matches("ENERGY: ").count();
         assert!(
-            status == Status::Ok && report.ends_with(&format!(" 0 failed, {skipped} skipped\n")),
+            status == Status::Ok && report.contains(" 0 failed, 0 skipped"),
             "{model:?}: {report}"
         );
         let has_pmu = !model.name().ends_with("-pmu");
@@ -113,6 +121,10 @@ fn honest_models_pass_every_check() {
     let (_, report) = check_on(Model::SkylakeNoHt, Flaw::None, Credentials::ROOT);
     assert!(
         report.contains("ok branches process counting 2000000 for 2000000, the worst of 8 rows"),
+        "{report}"
+    );
+    assert!(
+        report.contains("ok ENERGY.CORES system counting 30.00 W with CPU 0 busy\n"),
         "{report}"
     );
     assert_eq!(report.matches("sampling 10 samples for 10 periods").count(), 6, "{report}");
@@ -134,6 +146,13 @@ fn a_model_that_miscounts_fails() {
             Model::Core2,
             Flaw::Scale(Work::Loop, 999),
             "instructions across CPUs 2 CPUs: 15992000 for 16000000",
+        ),
+        (Model::Skylake, Flaw::Energy([0; 3]), "ENERGY.PKG system counting 0.00 W"),
+        (Model::Skylake, Flaw::Energy([1 << 30; 3]), "ENERGY.PKG system counting 10737.4"),
+        (
+            Model::Skylake,
+            Flaw::Energy([1_000_000, 2_000_000, 500_000]),
+            "ENERGY.CORES system counting 20.00 W with CPU 0 busy, more than the package's 10.00 W",
         ),
         (Model::Beri, Flaw::Scale(Work::Loop, 0), "cycle system counting CPU 1: 0 for 400000 to"),
         (

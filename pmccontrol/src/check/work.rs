@@ -33,14 +33,26 @@ pub fn spin(ticks: u64) -> io::Result<u64> {
     }
 }
 
+#[cfg(not(target_arch = "x86_64"))]
+pub fn spin(_: u64) -> io::Result<u64> {
+    Err(io::Error::other("only x86-64 has a time-stamp counter"))
+}
+
 /// Goes round a loop of four instructions, the last of which is its branch.
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 pub fn go_round(rounds: u64) -> io::Result<u64> {
     if rounds > 0 {
         // SAFETY: it changes one register, which it is given, and ends because that is not 0.
         unsafe {
+            #[cfg(target_arch = "x86_64")]
             std::arch::asm!(
                 "2:", "nop", "nop", "dec {left}", "jnz 2b",
+                left = inout(reg) rounds => _,
+                options(nomem, nostack),
+            );
+            #[cfg(target_arch = "aarch64")]
+            std::arch::asm!(
+                "2:", "nop", "nop", "subs {left}, {left}, #1", "b.ne 2b",
                 left = inout(reg) rounds => _,
                 options(nomem, nostack),
             );
@@ -49,15 +61,12 @@ pub fn go_round(rounds: u64) -> io::Result<u64> {
     Ok(rounds)
 }
 
-#[cfg(not(target_arch = "x86_64"))]
-pub fn spin(_: u64) -> io::Result<u64> {
-    Err(io::Error::other("this workload is written for x86-64 only"))
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+pub fn go_round(_: u64) -> io::Result<u64> {
+    Err(io::Error::other("this workload is written for x86-64 and arm64 only"))
 }
 
-#[cfg(not(target_arch = "x86_64"))]
-pub use spin as go_round;
-
-#[cfg(all(test, target_os = "linux", target_arch = "x86_64"))]
+#[cfg(all(test, target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod tests {
     use nix::sys::ptrace;
     use nix::sys::signal::{SIGSTOP, raise};
@@ -77,7 +86,10 @@ mod tests {
         };
         let mut addresses = Vec::new();
         while let WaitStatus::Stopped(..) = waitpid(child, None).unwrap() {
+            #[cfg(target_arch = "x86_64")]
             addresses.push(ptrace::getregs(child).unwrap().rip);
+            #[cfg(target_arch = "aarch64")]
+            addresses.push(ptrace::getregs(child).unwrap().pc);
             ptrace::step(child, None).unwrap();
         }
         let jumps = addresses.windows(2).filter(|pair| pair[1] < pair[0]).count();

@@ -10,6 +10,7 @@ use crate::need_root;
 pub const TESTS: Tests = named![
     the_check_passes_and_accounts_for_every_class,
     an_ordinary_user_checks_what_is_allowed,
+    the_json_has_the_machine_and_every_result,
     #[cfg(target_os = "linux")]
     without_perf_event_open_the_check_says_what_to_allow,
 ];
@@ -37,7 +38,7 @@ fn the_check_passes_and_accounts_for_every_class() -> Outcome {
         assert_has(&report, "ok page-faults process sampling", "10 samples for 10 periods");
     }
     assert_has(&report, "ok page-faults system sampling", "samples");
-    for class in ["SOFT", "TSC", "IAP", "IAF", "K8", "BERI"] {
+    for class in ["SOFT", "TSC", "IAP", "IAF", "K8", "ARMV8", "BERI", "ENERGY"] {
         let is_present = report.iter().any(|line| line.starts_with(&format!("{class}: ")));
         let has_remedy =
             |line: &String| line.starts_with(&format!("{class} ")) && line.contains("; ");
@@ -50,6 +51,24 @@ fn an_ordinary_user_checks_what_is_allowed() -> Outcome {
     let report = report(Ran::of(&mut command_as_nobody("./pmccontrol --check")));
     assert_has(&report, "system", "as an ordinary user");
     assert_has(&report, "ok page-faults process counting", "500 for 500");
+    Ok(())
+}
+
+fn the_json_has_the_machine_and_every_result() -> Outcome {
+    let ran = run("pmccontrol --check --json").ok();
+    let report: serde_json::Value = serde_json::from_str(&ran.out).unwrap();
+    let system = nix::sys::utsname::uname().unwrap();
+    assert_eq!(report["machine"]["release"], system.release().to_str().unwrap());
+    assert!(!ran.out.contains(&format!("{:?}", system.nodename())), "{ran:?}");
+    let classes = report["classes"].as_array().unwrap();
+    let checks: Vec<_> = classes.iter().flat_map(|it| it["checks"].as_array().unwrap()).collect();
+    assert!(
+        checks.iter().any(|it| it["event"] == "page-faults" && it["result"] == "ok"),
+        "{ran:?}"
+    );
+    assert_eq!(report["passed"], checks.iter().filter(|it| it["result"] == "ok").count());
+    assert!(report["missing"].as_array().unwrap().iter().any(|it| it["name"] == "BERI"), "{ran:?}");
+    assert!(report["failed"] == 0 && report["exit_status"] == 0, "{ran:?}");
     Ok(())
 }
 
