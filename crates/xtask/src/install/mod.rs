@@ -1,5 +1,6 @@
 //! `cargo xtask install`: builds the tools and the C library for this machine, and installs them.
 
+mod events;
 mod manual;
 
 use std::fs::{self, Permissions};
@@ -42,6 +43,8 @@ impl Products {
 pub fn command() -> Command {
     let prefix = Arg::new("prefix").long("prefix").value_name("DIR").required(true);
     let debug = Arg::new("debug").long("debug").action(ArgAction::SetTrue);
+    let events = Arg::new("events").long("events").value_name("DIR");
+    let events = events.action(ArgAction::Append).value_parser(value_parser!(PathBuf));
     Command::new("install")
         .about("Install the tools, the C library, the manual pages and shell completions")
         .arg(
@@ -50,6 +53,7 @@ pub fn command() -> Command {
                 .help("Where to, under $DESTDIR if that is set"),
         )
         .arg(debug.help("Install an unoptimised build"))
+        .arg(events.help("Also install the vendors' event tables in DIR; it may be repeated"))
 }
 
 /// The directory that the files go to.
@@ -130,6 +134,9 @@ pub fn run_with(matches: &ArgMatches) -> Result<()> {
     let tree = Tree(Path::new(&staging).join(prefix.strip_prefix("/")?));
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
 
+    for (name, from) in events::files(matches.get_many("events").unwrap_or_default())? {
+        tree.copy(&name, 0o644, &from)?;
+    }
     // The headers need no build, so a prefix that cannot be written is refused at once.
     tree.copy_headers(&root)?;
     let built = build(&root, matches.get_flag("debug"))?;
