@@ -2,6 +2,7 @@
 
 mod admin;
 mod check;
+mod fetch;
 mod show;
 
 use std::io::{self, BufWriter, Write};
@@ -16,12 +17,14 @@ const SYNOPSIS: &str = "\
 Lists, checks, enables and disables performance counters.
 
 Usage: pmccontrol [--json] -L [--cpuid ID] | -l | -s
+       pmccontrol --fetch-events [--cpuid ID] [--from URL]
        pmccontrol [-c CPU | -d ROW | -e ROW]...
        pmccontrol [--json] --check";
 
 const OVERVIEW: &str = "\
 -L lists the events, -l the rows and their users, -s the driver's statistics.
 -d and -e disable and enable a row. --check verifies the counters.
+--fetch-events downloads the vendor's names for this CPU's events.
 --help gives examples, and pmccontrol(8) is the manual.";
 
 #[rustfmt::skip]
@@ -31,10 +34,16 @@ fn grammar() -> Grammar {
             flag("L", "List each class and its events"),
             flag("l", "List each CPU's rows, their state and their users"),
             flag("s", "Show the driver's statistics"),
-            valued("cpuid", "ID", "With -L, another CPU: GenuineIntel-6-5E, AuthenticAMD-25-11, beri")
+            valued("cpuid", "ID", "Another CPU: GenuineIntel-6-5E, AuthenticAMD-25-11, 0x410fd0c0")
                 .conflicts_with_all(["l", "s", "change"]),
             flag("json", "Print JSON, one object per line").conflicts_with("change"),
         ], &[("List a Skylake's events, on any machine", "pmccontrol -L --cpuid GenuineIntel-6-5E")]),
+        Task("Get the vendor's event names", vec![
+            flag("fetch-events", "Download this CPU's event table, check it, and store it")
+                .conflicts_with("json"),
+            valued("from", "URL", "Fetch from this copy of the publisher's directory")
+                .conflicts_with_all(["L", "l", "s", "check", "change"]),
+        ], &[("Get this CPU's table for every user", "sudo pmccontrol --fetch-events")]),
         Task("Enable and disable rows", vec![
             repeated("c", "CPU", "Select the CPU for the -d and -e that follow (default: *, all)"),
             repeated("d", "ROW", "Disable a row (* for all)"),
@@ -49,7 +58,8 @@ fn grammar() -> Grammar {
         ], &[("Keep the results for a bug report", "pmccontrol --check --json > check.json")]),
     ];
     let change = ArgGroup::new("change").args(admin::OPTIONS).multiple(true);
-    let show = ArgGroup::new("show").args(["L", "l", "s", "check"]).conflicts_with("change");
+    let show = ArgGroup::new("show").args(["L", "l", "s", "check", "fetch-events"]);
+    let show = show.conflicts_with("change");
     Grammar { name: TOOL, synopsis: SYNOPSIS, overview: OVERVIEW, tasks, groups: vec![change, show] }
 }
 
@@ -58,6 +68,9 @@ fn control() -> Result<ExitCode> {
     let mut out = BufWriter::new(io::stdout().lock());
     let shown = matches.get_one::<clap::Id>("show").map(clap::Id::as_str);
     match (shown, matches.get_flag("json")) {
+        (Some("fetch-events"), _) => {
+            fetch::fetch(matches.get_one("cpuid"), matches.get_one("from"), &mut out)?
+        }
         (Some("L"), as_json) => {
             Events::open(matches.get_one("cpuid"))?.list(TOOL, as_json, &mut out)?
         }
@@ -69,7 +82,11 @@ fn control() -> Result<ExitCode> {
         (None, _) if matches.contains_id("change") => {
             admin::change_rows(&pmc_cli::in_order(&matches, &admin::OPTIONS))?
         }
-        (None, _) => return Err(Failure::usage("nothing to do: give -L, -l, -s or --check")),
+        (None, _) => {
+            return Err(Failure::usage(
+                "nothing to do: give -L, -l, -s, --check or --fetch-events",
+            ));
+        }
     }
     out.flush()?;
     Ok(ExitCode::SUCCESS)

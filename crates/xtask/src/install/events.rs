@@ -11,7 +11,9 @@ const PLACE: &str = "share/pmc/events";
 const MAPS: [&str; 3] = ["mapfile.csv", "arch/x86/mapfile.csv", "arch/arm64/mapfile.csv"];
 
 /// The tables, map files and licences of `directories`, by their paths under the prefix.
-pub fn files<'a>(directories: impl Iterator<Item = &'a PathBuf>) -> Result<BTreeMap<String, PathBuf>> {
+pub fn files<'a>(
+    directories: impl Iterator<Item = &'a PathBuf>,
+) -> Result<BTreeMap<String, PathBuf>> {
     let mut files = BTreeMap::new();
     for directory in directories {
         ensure!(
