@@ -85,10 +85,10 @@ fn a_threads_counts_follow_it_and_never_go_to_anothers_sample() {
         (machine.start(&carried("tsc")), machine.start(&carrier("instructions")));
     for (thread, cpu, ticks, events) in [
         (first, 1, 5, 600),
-        (second, 1, 70, 999),
+        (second, 1, 70, 998),
         (first, 2, 1 << 37, 0),
         (first, 1, 800, 400),
-        (second, 2, 9000, 1),
+        (second, 2, 9000, 2),
     ] {
         thread.pin(cpu);
         thread.spin(ticks);

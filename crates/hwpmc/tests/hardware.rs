@@ -184,9 +184,14 @@ fn a_constrained_event_gets_its_counter_after_an_unconstrained_one() {
 /// The models report a counter that is started on an event which it cannot count.
 #[test]
 fn no_event_that_stocks_library_sends_lands_on_the_wrong_counter() {
-    for model in
-        [Model::Core2, Model::Nehalem, Model::SkylakeNoHt, Model::IceLake, Model::AlderLake]
-    {
+    for model in [
+        Model::Core2,
+        Model::Nehalem,
+        Model::SkylakeNoHt,
+        Model::IceLake,
+        Model::AlderLake,
+        Model::ArrowLake,
+    ] {
         // Alder Lake's first CPU is a performance core.
         let (_sim, thread, _) = boot(Shape { model, ..Shape::quiet(1) });
         let mut counted = 0;
@@ -262,7 +267,7 @@ fn what_would_fault_or_count_something_else_is_refused() {
         (Model::Nehalem, encoded(Class::IAP, [0xC5, 0]), "an architectural event that is absent"),
         (Model::Zen, encoded(Class::K8, [0x04, 1]), "the L3 cache's sub-class"),
         (Model::Zen, encoded(Class::K8, [1 << 21 | 0xC0, 0]), "a reserved bit"),
-        (Model::Zen, encoded(Class::K8, [0xFF03, 0]), "an event that needs merged counters"),
+        (Model::Zen, encoded(Class::K8, [0xF_0000_00FF, 0]), "the event that merges counters"),
         (Model::Zen, unflagged, "an event with no encoding"),
     ] {
         let (_sim, thread, _) = boot(shape(model));

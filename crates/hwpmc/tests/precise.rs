@@ -9,13 +9,14 @@ use libpmc::{Flags, Mode, Request};
 use pmc_sim::{Credentials, Event, Model, Segment, Shape, Thread};
 use pmclog::Record;
 
-const MODELS: [Model; 6] = [
+const MODELS: [Model; 7] = [
     Model::Nehalem,
     Model::Haswell,
     Model::Skylake,
     Model::SkylakeNoHt,
     Model::IceLake,
     Model::AlderLake,
+    Model::ArrowLake,
 ];
 /// Where the event is, where the thread has got to by the NMI, and who called it.
 const CAUSE: u64 = 0x20_1000;

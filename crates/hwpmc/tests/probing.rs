@@ -16,12 +16,14 @@ use pmc_sim::Access::{Read, Write};
 use pmc_sim::requests::{self, INSTRUCTIONS, PAGE_FAULTS};
 use pmc_sim::{Access, Branch, Credentials, Fault, Model, Shape, Sim, Thread};
 
-const WITH_MSRS: [Model; 8] = [
+const WITH_MSRS: [Model; 10] = [
     Model::Core2,
     Model::Nehalem,
     Model::Haswell,
+    Model::SkylakeServer,
     Model::IceLake,
     Model::AlderLake,
+    Model::ArrowLake,
     Model::AmdLegacy,
     Model::Zen,
     Model::Zen4,

@@ -95,6 +95,8 @@ pub const INCOMPLETE: u32 = 0x1;
 /// In [`Reading::status`]: one kind of core lacks the event. The times say for how long it was
 /// counted, and the value must not be scaled by them.
 pub const PARTIAL: u32 = 0x2;
+/// In [`Reading::status`]: on this CPU, the event's counts can stray to or from another CPU's.
+pub const DISTURBED: u32 = 0x4;
 
 macro_rules! layouts {
     ($($item:item)*) => {$(

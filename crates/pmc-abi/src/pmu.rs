@@ -48,6 +48,8 @@ pub struct IntelPmu {
     pub is_hybrid: bool,
     /// Whether transactional memory overwrites programmable counter 3.
     pub tsx_takes_counter_3: bool,
+    /// Whether a selector's bits 47:40 extend its unit mask. Kinds of core can differ in this.
+    pub has_extended_unit_mask: bool,
 }
 
 impl IntelPmu {
@@ -103,6 +105,8 @@ impl X86 {
                     // RTM is there, its microcode has the force-abort register, and it does not always abort.
                     tsx_takes_counter_3: structured_ebx >> 11 & 1 != 0
                         && structured_edx >> 11 & 0b101 == 0b100,
+                    has_extended_unit_mask: last_leaf >= 0x23
+                        && cpuid(7, 1)[0] >> 8 & cpuid(0x23, 0)[1] & 1 != 0,
                 }
             });
 

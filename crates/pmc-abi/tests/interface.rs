@@ -31,7 +31,7 @@ fn our_operations_keep_their_numbers() {
         op::ALLOCATENAMED => 0x104, op::ALLOCATETHREAD => 0x105, op::GETFEATURES => 0x110,
         op::ALLOCATEHYBRID => 0x111, op::READOVERFLOWS => 0x112, op::EXTENSION_LEVEL => 2,
         op::GROUP_READ => 0, op::GROUP_START => 1, op::GROUP_STOP => 2,
-        op::INCOMPLETE => 1, op::PARTIAL => 2, op::TURN_SHIFT => 28,
+        op::INCOMPLETE => 1, op::PARTIAL => 2, op::DISTURBED => 4, op::TURN_SHIFT => 28,
         pmc_abi::VERSION => 0x0A00_0000, pmc_abi::GROUP_MAX => 32, pmc_abi::TURN_MAX => 15,
         pmc_abi::EVENT_BERI_FIRST => 0x11600, pmc_abi::EVENT_ENERGY_FIRST => 0x30000,
         Features::CORE_UNIFORM => 0, Features::CORE_PERFORMANCE => 1, Features::CORE_EFFICIENCY => 2,

@@ -20,8 +20,12 @@ const DTES64: u32 = 1 << 2;
 const DEBUG_STORE: u32 = 1 << 21;
 /// Leaf 7, EDX: the cores are of two kinds, and the branch records are architectural.
 const HYBRID_AND_ARCHITECTURAL_LBR: u32 = 1 << 15 | 1 << 19;
+/// Leaf 7, EBX: transactions. EDX: the MSR that makes them abort.
+const RTM: u32 = 1 << 11;
+const TSX_FORCE_ABORT: u32 = 1 << 13;
 /// The bits of an APIC id that number a CPU within its package.
 const PACKAGE_SHIFT: u32 = 10;
+const DIE_SHIFT: u32 = 9;
 /// Leaf 1, ECX.
 const HYPERVISOR: u32 = 1 << 31;
 /// Leaf `0x80000001`, EDX.
@@ -30,7 +34,13 @@ const LONG_MODE: u32 = 1 << 29;
 const CORE_COUNTER_EXTENSION: u32 = 1 << 23;
 
 /// The answer to CPUID on `cpu`, if the model has that instruction.
-pub(crate) fn query(model: Model, cpu: u32, package: u32, leaf: u32, subleaf: u32) -> Option<Leaf> {
+pub(crate) fn query(
+    model: Model,
+    cpu: u32,
+    (package, die): (u32, Option<u32>),
+    leaf: u32,
+    subleaf: u32,
+) -> Option<Leaf> {
     let part = match model {
         Model::Beri => return None,
         Model::CortexA57 | Model::NeoverseN2 | Model::BigLittle | Model::HiddenArmPmu => {
@@ -41,9 +51,12 @@ pub(crate) fn query(model: Model, cpu: u32, package: u32, leaf: u32, subleaf: u3
         Model::Haswell => Part::Intel(HASWELL),
         Model::Skylake => Part::Intel(SKYLAKE),
         Model::SkylakeNoHt => Part::Intel(Intel { pmu: [0x0730_0804, 0, 0, 0x603], ..SKYLAKE }),
+        Model::SkylakeServer => Part::Intel(SKYLAKE_SERVER),
         Model::IceLake => Part::Intel(ICE_LAKE),
         Model::AlderLake if cpu & 1 == 0 => Part::Intel(GOLDEN_COVE),
         Model::AlderLake => Part::Intel(GRACEMONT),
+        Model::ArrowLake if cpu & 1 == 0 => Part::Intel(LION_COVE),
+        Model::ArrowLake => Part::Intel(SKYMONT),
         Model::HiddenPmu => Part::Intel(Intel { features: HYPERVISOR, pmu: [0; 4], ..SKYLAKE }),
         Model::FaultingPmu | Model::FakeIntelPmu => {
             Part::Intel(Intel { features: PDCM | HYPERVISOR, ..SKYLAKE })
@@ -56,7 +69,18 @@ pub(crate) fn query(model: Model, cpu: u32, package: u32, leaf: u32, subleaf: u3
         Model::FrozenAmdPmu => Part::Amd(Amd { features: HYPERVISOR, ..ZEN3 }),
     };
     Some(match part {
-        Part::Intel(part) => part.query(package << PACKAGE_SHIFT | cpu, leaf, subleaf),
+        Part::Intel(part) => {
+            let apic_id = package << PACKAGE_SHIFT | die.unwrap_or(0) << DIE_SHIFT | cpu;
+            match (die, leaf, subleaf) {
+                (Some(_), 0, _) => Intel { last_basic: 0x1F, ..part }.query(apic_id, 0, 0),
+                // Threads, cores and dies.
+                (Some(_), 0x1F, 0) => [1, 2, 0x100, apic_id],
+                (Some(_), 0x1F, 1) => [DIE_SHIFT, 4, 0x201, apic_id],
+                (Some(_), 0x1F, 2) => [PACKAGE_SHIFT, 8, 0x502, apic_id],
+                (Some(_), 0x17..=0x1F, _) => [0; 4],
+                _ => part.query(apic_id, leaf, subleaf),
+            }
+        }
         Part::Amd(part) => part.query(cpu, leaf),
     })
 }
@@ -91,6 +115,7 @@ const HASWELL: Intel =
     Intel { signature: 0x3_06C3, last_basic: 0xD, pmu: [0x0730_0403, 0, 0, 0x603], ..CORE2 };
 const SKYLAKE: Intel =
     Intel { signature: 0x5_06E3, last_basic: 0x16, pmu: [0x0730_0404, 0, 0, 0x603], ..CORE2 };
+const SKYLAKE_SERVER: Intel = Intel { signature: 0x5_0654, ..SKYLAKE };
 /// EDX bit 15 deprecates any-thread counting.
 const ICE_LAKE: Intel =
     Intel { signature: 0x6_06A6, last_basic: 0x1B, pmu: [0x0830_0805, 0, 0xF, 0x8604], ..CORE2 };
@@ -98,6 +123,14 @@ const GOLDEN_COVE: Intel =
     Intel { signature: 0x9_0672, last_basic: 0x20, kind: 0x4000_0001, ..ICE_LAKE };
 const GRACEMONT: Intel =
     Intel { pmu: [0x0730_0605, 0, 0x7, 0x8603], kind: 0x2000_0001, ..GOLDEN_COVE };
+const LION_COVE: Intel = Intel {
+    signature: 0xC_0662,
+    last_basic: 0x23,
+    pmu: [0x0D30_0806, 0, 0x7, 0x8603],
+    kind: 0x4000_0003,
+    ..CORE2
+};
+const SKYMONT: Intel = Intel { kind: 0x2000_0003, ..LION_COVE };
 
 impl Intel {
     const LAST_EXTENDED: u32 = 0x8000_0008;
@@ -113,7 +146,12 @@ impl Intel {
                 let store = if self.features & DTES64 != 0 { DEBUG_STORE } else { 0 };
                 [self.signature, apic_id << 24, self.features, TSC_MSR_APIC | store]
             }
-            (7, 0) if self.kind != 0 => [0, 0, 0, HYBRID_AND_ARCHITECTURAL_LBR],
+            (7, 0) if self.kind != 0 => [1, 0, 0, HYBRID_AND_ARCHITECTURAL_LBR],
+            (7, 0) if self.signature == SKYLAKE_SERVER.signature => [0, RTM, 0, TSX_FORCE_ABORT],
+            // Leaf 0x23 is valid. Its EBX says that selectors have the extended unit mask, which the
+            // model gives to one kind of core only.
+            (7, 1) if self.last_basic >= 0x23 => [1 << 8, 0, 0, 0],
+            (0x23, 0) => [1, u32::from(self.kind == LION_COVE.kind), 0, 0],
             (0x1A, 0) => [self.kind, 0, 0, 0],
             // A depth of 32; filters by ring and by type; misses, cycles and types.
             (0x1C, 0) => [0x8, 0x3, 0x7, 0],

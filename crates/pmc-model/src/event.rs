@@ -13,7 +13,7 @@ pub enum Ring {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Event {
     /// On x86, the bits of a selector that name an event: the code (with AMD's bits 35:32), unit
-    /// mask, edge, invert and counter mask. All must match; other bits are ignored.
+    /// mask, edge, invert, counter mask and Intel's bits 47:40. All must match; other bits are ignored.
     ///
     /// On Intel, `0x00C0` and `0x003C` also count in fixed counters 0 and 1, and `0x0300`
     /// (reference cycles) and `0x0400` (slots) count only in fixed counters 2 and 3. The two

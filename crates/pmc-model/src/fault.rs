@@ -80,7 +80,8 @@ pub enum Violation {
     /// Two reloads are allowed: on Intel, of a counter frozen by status bit 59, and on AMD, of one
     /// that has its interrupt bit set and has wrapped since it was last written.
     WrittenWhileRunning(Counter),
-    /// A counter began to run with an event that it cannot count. It counts nothing.
+    /// A counter ran with an event that it cannot count, or Skylake's counter 3 did while
+    /// transactions were allowed, or a Zen counter was wrongly merged or not merged with the next.
     CannotCount {
         /// The counter.
         counter: Counter,
@@ -100,6 +101,9 @@ pub enum Violation {
     /// A running counter's precise sampling was turned on or off, or the debug store or the
     /// records' groups were changed under a precise one.
     PrecisionChangedWhileRunning(Counter),
+    /// An efficiency core's handler restarted a sampling counter before it unmasked the interrupt.
+    /// Silicon can then hand a stale record to the next handler.
+    RestartedWhileMasked(Counter),
     /// A record was due, and the debug store was not mapped in the ring that the CPU was in.
     DebugStoreUnreachable(Ring),
     /// A record was due, and the debug store had no room for it.

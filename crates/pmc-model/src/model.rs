@@ -13,11 +13,16 @@ pub enum Model {
     Skylake,
     /// Client Skylake with Hyper-Threading off: eight programmable counters.
     SkylakeNoHt,
+    /// Skylake server, with the microcode that lets transactions overwrite counter 3.
+    SkylakeServer,
     /// Ice Lake server: version 5, with eight programmable and four fixed counters.
     IceLake,
     /// Alder Lake: version 5. Even CPUs are performance cores, with eight programmable and four
     /// fixed counters, and odd ones efficiency cores, with six and three.
     AlderLake,
+    /// Arrow Lake: version 6. Even CPUs are Lion Cove and odd ones Skymont. It has only the counters
+    /// that the older MSRs reach: eight programmable ones, and four or three fixed ones.
+    ArrowLake,
     /// Zen 3 (Milan): six selector and counter pairs from `0xC0010200`.
     Zen,
     /// Zen 4 (Genoa): adds leaf `0x80000022` and global control and status registers.
@@ -54,14 +59,16 @@ impl Model {
         [Model::CortexA57, Model::NeoverseN2, Model::BigLittle, Model::HiddenArmPmu];
 
     /// Every other model.
-    pub const ALL: [Model; 17] = [
+    pub const ALL: [Model; 19] = [
         Model::Core2,
         Model::Nehalem,
         Model::Haswell,
         Model::Skylake,
         Model::SkylakeNoHt,
+        Model::SkylakeServer,
         Model::IceLake,
         Model::AlderLake,
+        Model::ArrowLake,
         Model::Zen,
         Model::Zen4,
         Model::AmdLegacy,
@@ -82,8 +89,10 @@ impl Model {
             Model::Haswell => "haswell",
             Model::Skylake => "skylake",
             Model::SkylakeNoHt => "skylake-no-ht",
+            Model::SkylakeServer => "skylake-server",
             Model::IceLake => "icelake",
             Model::AlderLake => "alderlake",
+            Model::ArrowLake => "arrowlake",
             Model::Zen => "zen",
             Model::Zen4 => "zen4",
             Model::AmdLegacy => "amd-legacy",

@@ -17,6 +17,7 @@ pub struct Pmu {
     model: Model,
     cpu: u32,
     package: u32,
+    die: Option<u32>,
     /// A leaf of CPUID, and what it gives in EAX instead.
     disguise: Option<(u32, u32)>,
     accesses: u64,
@@ -60,9 +61,12 @@ impl Unit {
             Model::Haswell => x86(&Design::HASWELL),
             Model::Skylake => x86(&Design::SKYLAKE),
             Model::SkylakeNoHt => x86(&Design::SKYLAKE_NO_HT),
+            Model::SkylakeServer => x86(&Design::SKYLAKE_SERVER),
             Model::IceLake => x86(&Design::ICE_LAKE),
             Model::AlderLake if cpu & 1 == 0 => x86(&Design::GOLDEN_COVE),
             Model::AlderLake => x86(&Design::GRACEMONT),
+            Model::ArrowLake if cpu & 1 == 0 => x86(&Design::LION_COVE),
+            Model::ArrowLake => x86(&Design::SKYMONT),
             Model::Zen => x86(&Design::ZEN3),
             Model::Zen4 => x86(&Design::ZEN4),
             Model::AmdLegacy => x86(&Design::FAMILY_10),
@@ -86,6 +90,7 @@ impl Pmu {
             model,
             cpu,
             package: 0,
+            die: None,
             disguise: None,
             accesses: 0,
             masked: true,
@@ -100,6 +105,12 @@ impl Pmu {
         self.package = package;
     }
 
+    /// Puts an Intel CPU on die 0 or 1 of its package, as on Cascade Lake-AP. Each die counts its own
+    /// energy.
+    pub fn set_die(&mut self, die: u32) {
+        self.die = Some(die);
+    }
+
     /// Has one leaf of CPUID give `eax`, as a related part or a hypervisor would. Nothing else changes.
     pub fn disguise(&mut self, leaf: u32, eax: u32) {
         self.disguise = Some((leaf, eax));
@@ -109,7 +120,8 @@ impl Pmu {
     ///
     /// A leaf out of range repeats the last basic leaf on Intel, and is zero on AMD.
     pub fn cpuid(&self, leaf: u32, subleaf: u32) -> Option<[u32; 4]> {
-        let [eax, ebx, ecx, edx] = cpuid::query(self.model, self.cpu, self.package, leaf, subleaf)?;
+        let [eax, ebx, ecx, edx] =
+            cpuid::query(self.model, self.cpu, (self.package, self.die), leaf, subleaf)?;
         Some([self.disguise.filter(|it| it.0 == leaf).map_or(eax, |it| it.1), ebx, ecx, edx])
     }
 
@@ -122,13 +134,18 @@ impl Pmu {
         })
     }
 
-    /// Executes WRMSR.
+    /// Executes WRMSR. A counter that begins to sample with its overflow bit still set interrupts at
+    /// once.
     pub fn wrmsr(&mut self, msr: u32, value: u64) -> Result<(), Fault> {
-        self.access(Register::Msr(msr), |unit| match unit {
+        let interrupts = self.access(Register::Msr(msr), |unit| match unit {
             Unit::X86(x86) => x86.wrmsr(msr, value),
-            Unit::Fake => Ok(()),
+            Unit::Fake => Ok(false),
             Unit::Beri(_) | Unit::Arm(_) | Unit::Absent => Err(Reason::Unknown),
-        })
+        })?;
+        if interrupts {
+            self.raise_interrupt();
+        }
+        Ok(())
     }
 
     /// Executes RDPMC. Bit 30 of `index` selects Intel's fixed counters.
@@ -175,16 +192,21 @@ impl Pmu {
     /// it, and neither does masking. Arm's interrupt is a level, which stays until the driver has
     /// removed its cause.
     pub fn take_interrupt(&mut self) -> bool {
-        match &self.unit {
-            Unit::Arm(arm) => arm.asks_for_interrupt() && !self.masked,
-            _ => core::mem::take(&mut self.latched),
+        match &mut self.unit {
+            Unit::Arm(arm) => return arm.asks_for_interrupt() && !self.masked,
+            Unit::X86(x86) => x86.is_handling |= self.latched && self.masked,
+            _ => {}
         }
+        core::mem::take(&mut self.latched)
     }
 
     /// Masks or unmasks the local APIC's performance-counter entry. The interrupt of an overflow
     /// that finds it masked is lost. This does not add to [`Pmu::accesses`].
     pub fn set_interrupt_masked(&mut self, masked: bool) {
         self.masked = masked;
+        if let Unit::X86(x86) = &mut self.unit {
+            x86.is_handling = false;
+        }
     }
 
     /// Whether the local APIC's performance-counter entry is masked. Reset masks it, and on Intel

@@ -33,6 +33,8 @@ pub struct ControlState {
     pub interrupt_enable: u64,
     /// The branch records' select register, or their architectural control.
     pub branch_control: u64,
+    /// Whether every transaction aborts, which frees counter 3.
+    pub tsx_force_abort: u64,
 }
 
 /// The value of every counter. One that the model lacks is zero.

@@ -57,6 +57,15 @@ impl Pmu {
         }
     }
 
+    /// Takes `n` events that have happened on `sibling`, the core's other hyperthread. On Haswell,
+    /// if a counter there has one of the events 0xD0 to 0xD3, they go into the counter with the same
+    /// number here, whatever that is counting.
+    pub fn leak_from(&mut self, sibling: &Pmu, event: Event, ring: Ring, n: u64) {
+        if let (Unit::X86(x86), Unit::X86(sibling)) = (&mut self.unit, &sibling.unit) {
+            x86.leak_from(sibling, event, ring, n);
+        }
+    }
+
     /// Lets time pass in the kernel: `cycles` core cycles, and on Intel as many of the reference
     /// cycles that fixed counter 2 counts. Both count in full before any freeze.
     pub fn run(&mut self, cycles: u64) {

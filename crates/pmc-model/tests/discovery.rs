@@ -18,6 +18,8 @@ fn each_model_is_the_part_it_claims_to_be() {
         (Model::IceLake, "GenuineIntel", 6, 0x6A, false),
         (Model::Haswell, "GenuineIntel", 6, 0x3C, false),
         (Model::AlderLake, "GenuineIntel", 6, 0x97, false),
+        (Model::SkylakeServer, "GenuineIntel", 6, 0x55, false),
+        (Model::ArrowLake, "GenuineIntel", 6, 0xC6, false),
         (Model::Zen, "AuthenticAMD", 0x19, 0x01, false),
         (Model::Zen4, "AuthenticAMD", 0x19, 0x11, false),
         (Model::AmdLegacy, "AuthenticAMD", 0x10, 0x04, false),
@@ -36,7 +38,7 @@ fn each_model_is_the_part_it_claims_to_be() {
         assert_eq!((ecx >> 31 == 1, edx >> 4 & 1), (guest, 1), "{model:?}");
     }
     assert_eq!(Pmu::new(Model::Beri, 0).cpuid(0, 0), None);
-    assert_eq!(HashSet::from(Model::ALL.map(Model::name)).len(), 17);
+    assert_eq!(HashSet::from(Model::ALL.map(Model::name)).len(), Model::ALL.len());
 }
 
 #[test]

@@ -34,7 +34,7 @@ pub enum RowName {
     Numbered(&'static str),
 }
 
-/// An event as its class encodes it. The engine stores it, and reads only `width` and `is_clock`.
+/// An event as its class encodes it. Only the class reads `selector` and `extra`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Config {
     /// What to count.
@@ -47,6 +47,10 @@ pub struct Config {
     pub is_clock: bool,
     /// Whether its samples are precise.
     pub is_precise: bool,
+    /// Whether it takes the next row too.
+    pub is_pair: bool,
+    /// Whether the hardware lets some of its events stray to or from another CPU's counter.
+    pub is_disturbed: bool,
 }
 
 /// An event on one kind of core.
@@ -163,7 +167,7 @@ pub trait ClassOps: Send + Sync {
         None
     }
     /// Undoes `allocate`. No CPU has the event configured any more.
-    fn release(&self, _cx: &mut Sleepable, _config: &Config) {}
+    fn release(&self, _cx: &mut Sleepable, _row: u32, _config: &Config) {}
 
     /// Programs a stopped row with an event, or clears it.
     fn configure(&self, irq: &IrqOff, row: u32, config: Option<&Config>);

@@ -75,12 +75,12 @@ impl<K: Kernel> ClassOps for Soft<K> {
             extra: Caps::from_bits_retain(request.caps).rings().bits().into(),
             width: 64,
             is_clock: name.starts_with(b"CLOCK."),
-            is_precise: false,
+            ..Config::default()
         };
         Ok((row, config))
     }
 
-    fn release(&self, cx: &mut Sleepable, config: &Config) {
+    fn release(&self, cx: &mut Sleepable, _: u32, config: &Config) {
         K::soft_event_close(cx, config.selector as u32);
     }
 
@@ -103,7 +103,7 @@ impl<K: Kernel> ClassOps for Soft<K> {
                 extra,
                 width: 64,
                 is_clock,
-                is_precise: false,
+                ..Config::default()
             })
         })
     }

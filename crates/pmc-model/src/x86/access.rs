@@ -18,6 +18,7 @@ pub(super) enum Role {
     StatusReset,
     InUse,
     DebugControl,
+    TsxForceAbort,
     Extra(Extra),
     PebsEnable,
     PebsGroups,
@@ -74,6 +75,7 @@ impl X86 {
             Role::StatusReset => 0,
             Role::InUse => self.in_use(),
             Role::DebugControl => self.control.debug_control,
+            Role::TsxForceAbort => self.control.tsx_force_abort,
             Role::Extra(extra) => self.control.extra(extra),
             Role::PebsEnable => self.control.pebs_enable,
             Role::PebsGroups => self.control.pebs_groups,
@@ -86,13 +88,15 @@ impl X86 {
         })
     }
 
-    pub(crate) fn wrmsr(&mut self, msr: u32, value: u64) -> Result<(), Reason> {
+    /// Returns whether the write asks for an interrupt.
+    pub(crate) fn wrmsr(&mut self, msr: u32, value: u64) -> Result<bool, Reason> {
         let Msr { role, writable } = self.look_up(msr)?;
         let reserved = value & !writable.ok_or(Reason::ReadOnly)?;
         if reserved != 0 {
             return Err(Reason::ReservedBits(reserved));
         }
         let before = self.control.clone();
+        self.is_handling &= !matches!(role, Role::Selector(_) | Role::FixedControl);
         match role {
             Role::Selector(index) => self.control.set_selector(index, value),
             Role::Value(counter) => self.set_value(counter, value),
@@ -103,6 +107,7 @@ impl X86 {
             Role::GlobalControl => self.control.global_control = value,
             Role::StatusReset => self.control.global_status &= !value,
             Role::DebugControl => self.control.debug_control = value,
+            Role::TsxForceAbort => self.control.tsx_force_abort = value,
             Role::Extra(extra) => self.control.set_extra(extra, value),
             Role::PebsEnable => self.control.pebs_enable = value,
             Role::PebsGroups => self.control.pebs_groups = value,
@@ -123,7 +128,12 @@ impl X86 {
         }
         self.armed &= self.control.pebs_enable;
         self.follow_priming(&before, role, value);
-        Ok(())
+        let samples = |control, it| self.design.is_running(control, it) && control.interrupts(it);
+        Ok(self.design.counters().any(|counter| {
+            self.control.global_status & counter.global_bit() != 0
+                && samples(&self.control, counter)
+                && !samples(&before, counter)
+        }))
     }
 
     pub(crate) fn rdpmc(&self, index: u32) -> Result<u64, Reason> {
@@ -131,7 +141,8 @@ impl X86 {
             Some(index) => Counter::Fixed(index),
             None => Counter::Programmable(index),
         };
-        if self.design.has(counter) { Ok(self.value(counter)) } else { Err(Reason::Unknown) }
+        let high = self.upper_half(counter).map_or(0, |upper| self.value(upper) << 48);
+        if self.design.has(counter) { Ok(high | self.value(counter)) } else { Err(Reason::Unknown) }
     }
 
     fn look_up(&self, msr: u32) -> Result<Msr, Reason> {

@@ -1,6 +1,7 @@
 //! Finds the mistakes that silicon would answer with a wrong count and no fault.
 
 use super::access::Role;
+use super::design::Generation;
 use super::fields::{fixed, selector};
 use super::{X86, constraints, intel};
 use crate::{ControlState, Counter, Violation};
@@ -13,7 +14,17 @@ impl X86 {
             self.audit_firmware(before, counter, written)
                 .or_else(|| self.audit_running(before, counter, written))
                 .or_else(|| self.audit_configuration(counter))
+                .or_else(|| self.audit_restart(before, counter))
         })
+    }
+
+    fn audit_restart(&self, before: &ControlState, counter: Counter) -> Option<Violation> {
+        (self.is_handling
+            && self.design.generation == Generation::Gracemont
+            && (self.control.interrupts(counter) || self.is_precise(counter))
+            && self.design.is_running(&self.control, counter)
+            && !self.design.is_running(before, counter))
+        .then_some(Violation::RestartedWhileMasked(counter))
     }
 
     fn audit_firmware(
@@ -65,6 +76,8 @@ impl X86 {
     fn may_reload(&self, counter: Counter) -> bool {
         if self.design.is_intel() {
             self.control.is_frozen()
+        } else if self.design.event_of(self.control.local(counter)) == selector::MERGE {
+            true
         } else {
             self.control.interrupts(counter) && self.wrapped & counter.global_bit() != 0
         }
@@ -87,7 +100,14 @@ impl X86 {
         if running && self.is_precise(counter) && !self.can_be_precise(counter) {
             return Some(Violation::CannotBePrecise(counter));
         }
-        (running && !constraints::allows(generation, index, event))
-            .then_some(Violation::CannotCount { counter, event })
+        let is_taken =
+            index == 3 && self.design.has_tsx_erratum && self.control.tsx_force_abort == 0;
+        // Floating-point operations can be more than the 15 a cycle that one counter takes.
+        let needs_merge = matches!(generation, Generation::Zen3 | Generation::Zen4)
+            && event & selector::MERGE == 0x003;
+        let is_able = constraints::allows(self.design, index, event)
+            && !is_taken
+            && needs_merge == self.design.is_merged(&self.control, index);
+        (running && !is_able).then_some(Violation::CannotCount { counter, event })
     }
 }

@@ -3,7 +3,7 @@
 //! The rules from Skylake on follow the `Counter` and `CounterHTOff` fields of Intel's
 //! published event lists.
 
-use super::design::Generation;
+use super::design::{Design, Generation};
 use super::fields::selector;
 use crate::bits::bit;
 
@@ -12,9 +12,9 @@ const FIRST_FOUR: u64 = 0xF;
 const ANY: u64 = 0xFF;
 
 /// Whether programmable counter `index` can count `event`.
-pub(super) fn allows(generation: Generation, index: u32, event: u64) -> bool {
+pub(super) fn allows(design: &Design, index: u32, event: u64) -> bool {
     let [code, unit_mask, ..] = event.to_le_bytes();
-    let counters = match generation {
+    let counters = match design.generation {
         Generation::Family10 | Generation::Zen3 | Generation::Zen4 => ANY,
         Generation::Family15 => family_15(code),
         // Event lists name the fixed counters by code 0, which no selector understands.
@@ -25,6 +25,7 @@ pub(super) fn allows(generation: Generation, index: u32, event: u64) -> bool {
             skylake(code, unit_mask, event & selector::INVERT != 0)
         }
         Generation::IceLake => ice_lake(code, unit_mask),
+        Generation::GoldenCove if design.has_version_6 => lion_cove(code, unit_mask),
         Generation::GoldenCove => golden_cove(code, unit_mask),
         // Load latency.
         Generation::Gracemont if (code, unit_mask) == (0xD0, 0x05) => 0b11,
@@ -55,7 +56,7 @@ fn core2(code: u8) -> u64 {
 fn nehalem(code: u8, unit_mask: u8) -> u64 {
     match (code, unit_mask) {
         // Events of the first-level data cache, and CACHE_LOCK_CYCLES.
-        (0x40..=0x43 | 0x48 | 0x4E | 0x51 | 0x63, _) => 0b11,
+        (0x40..=0x43 | 0x48 | 0x4C | 0x4E | 0x51..=0x53 | 0x63, _) => 0b11,
         // The second offcore event came with Westmere.
         (0xBB, 0x01) => NONE,
         // CPUID disowns architectural branch misses. It disowns `0x013C` too, but that encoding
@@ -100,6 +101,19 @@ fn golden_cove(code: u8, unit_mask: u8) -> u64 {
         (0xA3, 0x01 | 0x05 | 0x06 | 0x08 | 0x0C) => FIRST_FOUR,
         (0x2E | 0x3C, _) => ANY,
         (..0x90 | 0xD0..=0xD4, _) => FIRST_FOUR,
+        _ => ANY,
+    }
+}
+
+fn lion_cove(code: u8, unit_mask: u8) -> u64 {
+    match (code, unit_mask) {
+        (0x48 | 0x75, 0x01) | (0xA3, 0x08 | 0x0C) => 0b100,
+        (0xB1, 0x01) | (0xA4, 0x10) => 0b1000,
+        (0xA4, 0x04 | 0x08) => 0b1,
+        (0xCD, 0x01) => 0xFC,
+        (0xCD, 0x02) => 0b11,
+        (0xD0, 0x87) => ANY,
+        (0x20 | 0xD0..=0xD4, _) | (0x2A | 0x2B, 0x01) | (0xE0, 0x00) => FIRST_FOUR,
         _ => ANY,
     }
 }

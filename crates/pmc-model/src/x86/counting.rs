@@ -1,5 +1,6 @@
 //! How events advance the counters, and what an overflow then does.
 
+use super::design::Generation;
 use super::fields::{debug, fixed, selector, status};
 use super::{X86, constraints, intel};
 use crate::bits::low;
@@ -16,6 +17,23 @@ impl X86 {
         let events: &[Event] =
             if self.design.is_intel() { &[core, Event::plain(REFERENCE_CYCLES)] } else { &[core] };
         self.advance(events, Ring::Kernel, cycles, &Instruction::default(), memory)
+    }
+
+    pub(crate) fn leak_from(&mut self, sibling: &X86, event: Event, ring: Ring, n: u64) {
+        let leaks = self.design.generation == Generation::Haswell
+            && matches!(event.selector & selector::CODE, 0xD0..=0xD3);
+        for counter in self.design.counters().filter(|&it| leaks && sibling.counts(it, event, ring))
+        {
+            if self.design.is_running(&self.control, counter) {
+                self.add(counter, n);
+            }
+        }
+    }
+
+    /// The counter that is merged into `counter` as its bits 63:48.
+    pub(super) fn upper_half(&self, counter: Counter) -> Option<Counter> {
+        let Counter::Programmable(index) = counter else { return None };
+        self.design.is_merged(&self.control, index).then_some(Counter::Programmable(index | 1))
     }
 
     pub(crate) fn until_interrupt(&self, event: Event, ring: Ring) -> Option<u64> {
@@ -40,7 +58,7 @@ impl X86 {
     /// Whether `counter`, if it runs, advances on `event` in `ring`.
     fn selects(&self, counter: Counter, event: Event, ring: Ring) -> bool {
         let control = self.control.local(counter);
-        let wanted = event.selector & selector::EVENT;
+        let wanted = event.selector & (selector::EVENT | selector::EXTENDED_UNIT_MASK);
         match counter {
             Counter::Fixed(index) => {
                 control & fixed::ring(ring) != 0
@@ -61,10 +79,11 @@ impl X86 {
                     }
                 };
                 // No guest ever runs.
-                let in_host = control & selector::HOST_AND_GUEST != selector::GUEST;
+                let in_host =
+                    self.design.is_intel() || control & selector::HOST_AND_GUEST != selector::GUEST;
                 same && in_host
                     && control & selector::ring(ring) != 0
-                    && constraints::allows(generation, index, selected)
+                    && constraints::allows(self.design, index, selected)
             }
         }
     }
@@ -134,7 +153,12 @@ impl X86 {
     pub(super) fn add(&mut self, counter: Counter, n: u64) -> bool {
         let (sum, carried) = self.value(counter).overflowing_add(n);
         self.set_value(counter, sum);
-        let wrapped = carried || sum > low(self.design.width);
+        let mut wrapped = carried || sum > low(self.design.width);
+        if let Some(upper) = self.upper_half(counter).filter(|_| wrapped) {
+            let high = self.value(upper).wrapping_add(1) & low(16);
+            self.set_value(upper, high);
+            wrapped = high == 0;
+        }
         if wrapped {
             self.wrapped |= counter.global_bit();
             let missed = self.misses_status && matches!(counter, Counter::Programmable(_));

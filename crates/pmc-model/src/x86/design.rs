@@ -13,9 +13,9 @@ pub(super) enum Generation {
     Haswell,
     Skylake,
     IceLake,
-    /// Alder Lake's performance core.
+    /// Alder Lake's performance core, and with version 6 Arrow Lake's.
     GoldenCove,
-    /// Its efficiency core.
+    /// Their efficiency cores.
     Gracemont,
     Family10,
     Family15,
@@ -32,6 +32,9 @@ pub(crate) struct Design {
     pub(super) width: u32,
     /// False if a hypervisor only stores the registers.
     pub(super) counts: bool,
+    pub(super) has_version_6: bool,
+    /// Whether transactions use counter 3.
+    pub(super) has_tsx_erratum: bool,
 }
 
 impl Design {
@@ -40,9 +43,13 @@ impl Design {
     pub(crate) const HASWELL: Design = Design::new(Generation::Haswell, 4, 3);
     pub(crate) const SKYLAKE: Design = Design::new(Generation::Skylake, 4, 3);
     pub(crate) const SKYLAKE_NO_HT: Design = Design::new(Generation::Skylake, 8, 3);
+    pub(crate) const SKYLAKE_SERVER: Design = Design { has_tsx_erratum: true, ..Design::SKYLAKE };
     pub(crate) const ICE_LAKE: Design = Design::new(Generation::IceLake, 8, 4);
     pub(crate) const GOLDEN_COVE: Design = Design::new(Generation::GoldenCove, 8, 4);
     pub(crate) const GRACEMONT: Design = Design::new(Generation::Gracemont, 6, 3);
+    pub(crate) const LION_COVE: Design = Design { has_version_6: true, ..Design::GOLDEN_COVE };
+    pub(crate) const SKYMONT: Design =
+        Design { generation: Generation::Gracemont, fixed: 3, ..Design::LION_COVE };
     pub(crate) const FAMILY_10: Design = Design::new(Generation::Family10, 4, 0);
     pub(crate) const FAMILY_15: Design = Design::new(Generation::Family15, 6, 0);
     pub(crate) const ZEN3: Design = Design::new(Generation::Zen3, 6, 0);
@@ -50,7 +57,15 @@ impl Design {
     pub(crate) const FROZEN_ZEN3: Design = Design { counts: false, ..Design::ZEN3 };
 
     const fn new(generation: Generation, programmable: u32, fixed: u32) -> Design {
-        Design { generation, programmable, fixed, width: 48, counts: true }
+        Design {
+            generation,
+            programmable,
+            fixed,
+            width: 48,
+            counts: true,
+            has_version_6: false,
+            has_tsx_erratum: false,
+        }
     }
 
     pub(super) fn is_intel(&self) -> bool {
@@ -102,7 +117,13 @@ impl Design {
 
     /// The fields of a selector that say what is counted.
     pub(super) fn event_of(&self, selector: u64) -> u64 {
-        selector & selector::EVENT & if self.is_intel() { low(32) } else { u64::MAX }
+        selector & if self.is_intel() { selector::INTEL_EVENT } else { selector::EVENT }
+    }
+
+    /// Whether the selector of the counter after `index` is Zen's merge event.
+    pub(super) fn is_merged(&self, control: &ControlState, index: u32) -> bool {
+        let next = control.local(Counter::Programmable(index | 1));
+        index & 1 == 0 && self.event_of(next) == selector::MERGE
     }
 
     pub(super) fn has(&self, counter: Counter) -> bool {

@@ -20,6 +20,8 @@ pub(super) mod selector {
     pub const COUNTER_MASK: u64 = 0xFF << 24;
     /// Intel only: a precise record has the groups that are asked for.
     pub const ADAPTIVE: u64 = 1 << 34;
+    /// Intel only, from version 6.
+    pub const EXTENDED_UNIT_MASK: u64 = 0xFF << 40;
     /// AMD only: bits 11:8 of the code.
     pub const HIGH_CODE: u64 = 0xF << 32;
     /// AMD only: either bit alone confines counting to that side of a virtual machine.
@@ -28,6 +30,9 @@ pub(super) mod selector {
 
     /// The fields that say what is counted.
     pub const EVENT: u64 = CODE_AND_UNIT_MASK | EDGE | INVERT | COUNTER_MASK | HIGH_CODE;
+    pub const INTEL_EVENT: u64 = EVENT & !HIGH_CODE | EXTENDED_UNIT_MASK;
+    /// Zen's event for an odd counter, whose low 16 bits then extend the counter before it.
+    pub const MERGE: u64 = HIGH_CODE | CODE;
 
     pub fn ring(ring: Ring) -> u64 {
         if ring == Ring::User { USER } else { KERNEL }

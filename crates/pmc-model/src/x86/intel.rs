@@ -10,6 +10,7 @@ use crate::bits::low;
 const IA32_BIOS_SIGN_ID: u32 = 0x8B;
 const IA32_PMC0: u32 = 0xC1;
 const MSR_PLATFORM_INFO: u32 = 0xCE;
+const MSR_TSX_FORCE_ABORT: u32 = 0x10F;
 const IA32_PERFEVTSEL0: u32 = 0x186;
 const IA32_MISC_ENABLE: u32 = 0x1A0;
 const MSR_OFFCORE_RSP_0: u32 = 0x1A6;
@@ -49,7 +50,9 @@ pub(super) fn look_up(design: &Design, msr: u32) -> Option<Msr> {
     if let Some(index) = index_in(msr, IA32_PERFEVTSEL0, design.programmable) {
         let reserved = if version_3 { 0 } else { selector::ANY_THREAD };
         let adaptive = if version_5 { selector::ADAPTIVE } else { 0 };
-        return Some(Msr::writable(Role::Selector(index), low(32) & !reserved | adaptive));
+        let is_wide = design.has_version_6 && generation == Generation::GoldenCove;
+        let wide = if is_wide { selector::EXTENDED_UNIT_MASK } else { 0 };
+        return Some(Msr::writable(Role::Selector(index), low(32) & !reserved | adaptive | wide));
     }
     if let Some(index) = index_in(msr, IA32_PMC0, design.programmable) {
         let role = Role::SignExtendedValue(Counter::Programmable(index));
@@ -71,6 +74,7 @@ pub(super) fn look_up(design: &Design, msr: u32) -> Option<Msr> {
         }
         // The revision of its microcode.
         IA32_BIOS_SIGN_ID => Msr::read_only(Role::Constant(0x28 << 32)),
+        MSR_TSX_FORCE_ABORT if design.has_tsx_erratum => Msr::writable(Role::TsxForceAbort, 1),
         IA32_PERF_GLOBAL_CTRL => Msr::writable(Role::GlobalControl, design.global_bits()),
         IA32_PERF_GLOBAL_STATUS => Msr::read_only(Role::GlobalStatus),
         IA32_PERF_GLOBAL_STATUS_RESET => {
@@ -80,7 +84,7 @@ pub(super) fn look_up(design: &Design, msr: u32) -> Option<Msr> {
             Msr::writable(Role::StatusReset, common | uncore | frozen)
         }
         IA32_PERF_GLOBAL_INUSE if version_4 => Msr::read_only(Role::InUse),
-        IA32_PERF_CAPABILITIES => Msr::read_only(Role::Constant(capabilities(generation))),
+        IA32_PERF_CAPABILITIES => Msr::read_only(Role::Constant(capabilities(design))),
         IA32_MISC_ENABLE => {
             Msr::read_only(Role::Constant(0x81 | if version_3 { 0 } else { PEBS_UNAVAILABLE }))
         }
@@ -98,8 +102,8 @@ pub(super) fn look_up(design: &Design, msr: u32) -> Option<Msr> {
         // Bits 5:2 are reserved. Bit 13 admits the uncore's interrupts.
         IA32_DEBUGCTL => Msr::writable(Role::DebugControl, if version_3 { 0x3FC3 } else { 0x1FC3 }),
         MSR_PLATFORM_INFO => Msr::read_only(Role::Constant(platform_info(generation)?)),
-        MSR_OFFCORE_RSP_0 if version_3 => extra(Extra::Offcore0, offcore_bits(generation)),
-        MSR_OFFCORE_RSP_1 if since_haswell => extra(Extra::Offcore1, offcore_bits(generation)),
+        MSR_OFFCORE_RSP_0 if version_3 => extra(Extra::Offcore0, offcore_bits(design)),
+        MSR_OFFCORE_RSP_1 if since_haswell => extra(Extra::Offcore1, offcore_bits(design)),
         MSR_PEBS_LD_LAT if version_3 => extra(Extra::LoadLatency, 0xFFFF),
         MSR_PEBS_FRONTEND if generation == Generation::Gracemont => return None,
         MSR_PEBS_FRONTEND if generation == Generation::GoldenCove => {
@@ -111,8 +115,9 @@ pub(super) fn look_up(design: &Design, msr: u32) -> Option<Msr> {
 }
 
 /// The branch records' format in bits 5:0, and the precise records' in bits 11:8.
-fn capabilities(generation: Generation) -> u64 {
-    match generation {
+fn capabilities(design: &Design) -> u64 {
+    match design.generation {
+        _ if design.has_version_6 => 0x6FF | FULL_WIDTH_WRITES | PEBS_BASELINE,
         Generation::Nehalem => 0x1C3,
         Generation::Haswell => 0x2C4 | FULL_WIDTH_WRITES,
         Generation::Skylake => 0x3C5 | FULL_WIDTH_WRITES,
@@ -136,8 +141,10 @@ fn platform_info(generation: Generation) -> Option<u64> {
     Some(lowest << 40 | base << 8)
 }
 
-fn offcore_bits(generation: Generation) -> u64 {
-    match generation {
+fn offcore_bits(design: &Design) -> u64 {
+    match design.generation {
+        Generation::GoldenCove if design.has_version_6 => low(44),
+        Generation::Gracemont if design.has_version_6 => 0xF_F3FF_FFFF_FFFF,
         Generation::IceLake => 0x3F_FFFF_BFFF,
         Generation::GoldenCove | Generation::Gracemont => 0x3F_FFFF_FFFF,
         Generation::Haswell | Generation::Skylake => 0x3F_FFFF_8FFF,
@@ -169,7 +176,7 @@ pub(super) fn extra_of(generation: Generation, selector: u64) -> Option<Extra> {
 /// for an architectural event where that has no precise records.
 pub(super) fn meaning(generation: Generation, selector: u64) -> u64 {
     use Generation::{GoldenCove, Gracemont, Haswell, IceLake, Nehalem, Skylake};
-    let event = selector & selector::EVENT & low(32);
+    let event = selector & selector::INTEL_EVENT;
     let with = |first| event & !selector::CODE_AND_UNIT_MASK | first;
     match (generation, event, event & selector::CODE_AND_UNIT_MASK) {
         (Haswell | Skylake | IceLake, _, OFFCORE_1) | (Gracemont, _, 0x02B7) => with(OFFCORE_0),

@@ -41,6 +41,8 @@ pub(crate) struct X86 {
     pub(crate) energy_used: [u64; 3],
     /// Whether a programmable counter wraps without setting its status bit.
     pub(crate) misses_status: bool,
+    /// Whether an NMI has been taken, and since then nothing has been unmasked or reprogrammed.
+    pub(crate) is_handling: bool,
     /// Present on the generation with the erratum.
     priming: Option<Priming>,
     pub(crate) violation: Option<Violation>,
@@ -63,6 +65,7 @@ impl X86 {
             records: lbr::Records::new(design),
             energy_used: [0; 3],
             misses_status: false,
+            is_handling: false,
             priming: (design.generation == Generation::Nehalem).then(Priming::default),
             violation: None,
         };

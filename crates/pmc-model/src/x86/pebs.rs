@@ -75,7 +75,9 @@ impl X86 {
         let mut field = |offset| memory.read(area.wrapping_add(offset), ring);
         let reset_index = match counter {
             Counter::Programmable(index) => index,
-            Counter::Fixed(index) => index.saturating_add(8),
+            Counter::Fixed(index) => {
+                index.saturating_add(if self.design.has_version_6 { 32 } else { 8 })
+            }
         };
         let reset = field(RESET_VALUES.wrapping_add(u64::from(reset_index) << 3))?;
         let (index, maximum, threshold) = (field(INDEX)?, field(MAXIMUM)?, field(THRESHOLD)?);
@@ -156,6 +158,8 @@ impl X86 {
         let has_latency = self.control.pebs_enable & bit(index) << 32 != 0;
         match (self.design.generation, code, unit_mask) {
             (Generation::GoldenCove, 0xC0, _) => index != 0,
+            (Generation::GoldenCove, 0x2A | 0x2B, 0x01) if self.design.has_version_6 => index == 0,
+            (Generation::IceLake, 0xC0, 0x01) => false,
             _ if self.design.has_version_5() => true,
             _ if !is_plain => is_cycles,
             (Generation::Nehalem, 0x0B, 0x10) | (_, 0xCD, 0x01) => has_latency,

@@ -9,6 +9,9 @@ use crate::support::Name;
 use crate::{Frame, IrqOff, Kernel, Pinned, Ring};
 
 const TOPOLOGY_LEAF: u32 = 0xB;
+const EXTENDED_TOPOLOGY_LEAF: u32 = 0x1F;
+/// In those leaves, the type of the level whose members are dies.
+const DIE: u32 = 5;
 const HYBRID_LEAF: u32 = 0x1A;
 const ATOM: u32 = 0x20;
 
@@ -25,10 +28,14 @@ impl<M: Machine> Arch<M> for Amd64 {
         Identity { cpu_type: id.cpu_type(), name }
     }
 
-    /// What is left of the APIC id without the bits that number the CPUs of a package.
+    /// What is left of the APIC id without the bits that number the CPUs of a die. A package with
+    /// several dies counts as several packages, since each die has its own energy counters.
     fn package_id(irq: &IrqOff) -> u32 {
-        let levels = (0..8).map_while(|level| leaf::<M>(irq, TOPOLOGY_LEAF, level));
-        let outermost = levels.take_while(|[_, _, ecx, _]| ecx >> 8 & 0xFF != 0).last();
+        let outermost = |number| {
+            let levels = (0..8).map_while(|level| leaf::<M>(irq, number, level));
+            levels.take_while(|[_, _, ecx, _]| (1..DIE).contains(&(ecx >> 8 & 0xFF))).last()
+        };
+        let outermost = outermost(EXTENDED_TOPOLOGY_LEAF).or_else(|| outermost(TOPOLOGY_LEAF));
         outermost.map_or(0, |[shift, _, _, apic_id]| apic_id >> (shift & 0x1F))
     }
 
@@ -51,8 +58,12 @@ fn leaf<M: Machine>(irq: &IrqOff, leaf: u32, subleaf: u32) -> Option<[u32; 4]> {
     (M::cpuid(irq, 0, 0)[0] >= leaf).then(|| M::cpuid(irq, leaf, subleaf))
 }
 
+pub(crate) fn is_efficient<M: Machine>(irq: &IrqOff) -> bool {
+    core_kind::<M>(irq) == Features::CORE_EFFICIENCY
+}
+
 /// This CPU's [`Features::core`].
-pub(crate) fn core_kind<M: Machine>(irq: &IrqOff) -> u32 {
+fn core_kind<M: Machine>(irq: &IrqOff) -> u32 {
     let is_hybrid = M::x86(irq).intel.is_some_and(|pmu| pmu.is_hybrid);
     match leaf::<M>(irq, HYBRID_LEAF, 0).filter(|_| is_hybrid) {
         None => Features::CORE_UNIFORM,

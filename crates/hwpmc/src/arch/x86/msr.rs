@@ -46,13 +46,12 @@ pub const STATUS_RESET: Msr = array(0x390, 1);
 pub const PEBS_GROUPS: Msr = array(0x3F2, 1);
 pub const FULL_WIDTH_COUNTERS: Msr = array(0x4C1, 8);
 
+pub const TSX_FORCE_ABORT: Msr = array(0x10F, 1);
+
 pub const OFFCORE: Msr = array(0x1A6, 1);
+pub const SECOND_OFFCORE: Msr = array(0x1A7, 1);
 pub const LOAD_LATENCY: Msr = array(0x3F6, 1);
 pub const FRONT_END: Msr = array(0x3F7, 1);
-/// The MSRs that qualify certain events: two for offcore responses, one for the front end and one
-/// for load latency. Each belongs to the row with its index here, so two events that count at the
-/// same time can never want different values in one.
-pub const EXTRA: [Msr; 4] = [OFFCORE, FRONT_END, array(0x1A7, 1), LOAD_LATENCY];
 
 pub const LBR_SELECT: Msr = array(0x1C8, 1);
 pub const LBR_TOP: Msr = array(0x1C9, 1);

@@ -3,6 +3,8 @@
 mod constraints;
 
 use core::cell::Cell;
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
 
 use pmc_abi::op::Allocate;
 use pmc_abi::pmu::AmdPmu;
@@ -10,7 +12,7 @@ use pmc_abi::rules::{Refusal, members, row_bit};
 use pmc_abi::{Class, Flags, Live};
 
 use super::selector;
-use super::selector::{CAPS, COMMON, ENABLE, INTERRUPT, Idle, PIN_CONTROL, writable_bits};
+use super::selector::{CAPS, COMMON, ENABLE, INTERRUPT, Idle, PIN_CONTROL, STRIDES, writable_bits};
 use crate::arch::x86::{Machine, Msr, msr};
 use crate::class::{
     ClassInfo, ClassOps, Config, Exposure, Pace, Register, RowName, Sampler, Unfinished, first_row,
@@ -19,6 +21,8 @@ use crate::support::PerCpu;
 use crate::{IrqOff, Pinned, Pmi, Result, Sleepable};
 
 const EVENT_HIGH_BITS: u64 = 0xF << 32;
+/// The event that makes an odd counter bits 63:48 of the counter before it.
+const MERGE: u64 = EVENT_HIGH_BITS | 0xFF;
 const CYCLES: u64 = 0x76;
 const WIDTH: u32 = 48;
 const ROWS_MAX: usize = 6;
@@ -38,12 +42,19 @@ struct Unit {
     saved_global: Cell<u64>,
 }
 
+/// What a row shares with its CPU's NMI handler.
+#[derive(Default)]
+struct Overflow {
+    sampler: Sampler,
+    is_pair: AtomicBool,
+}
+
 pub(super) struct Amd<M: Machine> {
     pmu: AmdPmu,
     family: u32,
     selector_bits: u64,
     units: PerCpu<M, Unit>,
-    samplers: PerCpu<M, [Sampler; ROWS_MAX]>,
+    overflows: PerCpu<M, [Overflow; ROWS_MAX]>,
 }
 
 /// A row's selector and counter.
@@ -85,19 +96,33 @@ impl<M: Machine> Amd<M> {
             ))
         });
         let Some((pmu, family, selector_bits)) = found else { return Ok(None) };
-        let (units, samplers) = (
+        let (units, overflows) = (
             PerCpu::new(cx, |_| Ok(Unit::default()))?,
             PerCpu::new(cx, |_| Ok(Default::default()))?,
         );
-        Ok(Some(Self { pmu, family, selector_bits, units, samplers }))
+        Ok(Some(Self { pmu, family, selector_bits, units, overflows }))
     }
 
     fn row<'a>(&'a self, irq: &'a IrqOff, row: u32) -> Option<&'a Row> {
         self.units.get(irq)?.rows.get(row as usize)
     }
 
+    fn overflow(&self, cpu: &Pinned, row: u32) -> Option<&Overflow> {
+        self.overflows.of(cpu.cpu())?.get(row as usize)
+    }
+
     fn sampler(&self, cpu: &Pinned, row: u32) -> Option<&Sampler> {
-        self.samplers.of(cpu.cpu())?.get(row as usize)
+        self.overflow(cpu, row).map(|shared| &shared.sampler)
+    }
+
+    fn is_pair(&self, cpu: &Pinned, row: u32) -> bool {
+        self.overflow(cpu, row).is_some_and(|shared| shared.is_pair.load(Relaxed))
+    }
+
+    fn clear_status(&self, cpu: &Pinned, rows: u64) {
+        if rows != 0 && self.pmu.has_global_control {
+            M::write_msr(cpu, msr::AMD_STATUS_CLEAR, rows);
+        }
     }
 
     fn register(&self, cpu: &Pinned, row: u32) -> Register<impl Fn() -> u64, impl Fn(u64)> {
@@ -105,7 +130,13 @@ impl<M: Machine> Amd<M> {
         Register {
             width: WIDTH,
             read: move || M::rdpmc(cpu, row),
-            write: move |value| M::write_msr(cpu, counter, value & (row_bit(WIDTH) - 1)),
+            write: move |value| {
+                M::write_msr(cpu, counter, value & (row_bit(WIDTH) - 1));
+                // A pair overflows at 64 bits. With these set, it does so when the low 48 wrap.
+                if self.is_pair(cpu, row) {
+                    M::write_msr(cpu, msrs(&self.pmu, row + 1).1, 0xFFFF);
+                }
+            },
         }
     }
 
@@ -118,7 +149,14 @@ impl<M: Machine> Amd<M> {
                 } else {
                     0
                 };
-                M::write_msr(irq, msrs(&self.pmu, row).0, config.selector | interrupt | enable);
+                let select = |row, value| M::write_msr(irq, msrs(&self.pmu, row).0, value);
+                if config.is_pair && enable != 0 {
+                    select(row + 1, MERGE | ENABLE);
+                }
+                select(row, config.selector | interrupt | enable);
+                if config.is_pair && enable == 0 {
+                    select(row + 1, 0);
+                }
             }
         }
     }
@@ -179,14 +217,20 @@ impl<M: Machine> ClassOps for Amd<M> {
         }
         let selector = selector::requested(request, self.selector_bits)?;
         let able = constraints::counters(self.family, selector) & (row_bit(self.pmu.counters) - 1);
-        if able == 0 {
+        let is_pair = constraints::needs_pair(self.family, selector);
+        if able == 0 || (is_pair && MERGE & !self.selector_bits != 0) {
             return Err(Refusal::CannotCount);
         }
-        Ok((first_row(rows & able)?, Config { selector, width: WIDTH, ..Config::default() }))
+        let row = first_row(rows & able & if is_pair { rows >> 1 } else { rows })?;
+        // Before family 0x15, all cores of a node share the four counters behind these events.
+        let is_disturbed = self.family < 0x15 && selector & 0xFF >= 0xE0;
+        Ok((row, Config { selector, width: WIDTH, is_pair, is_disturbed, ..Config::default() }))
     }
 
     fn configure(&self, irq: &IrqOff, row: u32, config: Option<&Config>) {
         self.row(irq, row).inspect(|row| row.config.set(config.copied()));
+        let is_pair = config.is_some_and(|config| config.is_pair);
+        self.overflow(irq, row).inspect(|shared| shared.is_pair.store(is_pair, Relaxed));
     }
 
     fn configuration(&self, irq: &IrqOff, row: u32) -> Option<Config> {
@@ -202,8 +246,11 @@ impl<M: Machine> ClassOps for Amd<M> {
     }
 
     fn write(&self, irq: &IrqOff, row: u32, value: u64) {
-        self.sampler(irq, row).inspect(|sampler| sampler.rebase(0, 0));
-        (self.register(irq, row).write)(value);
+        // The second row of a pair looks idle to the engine.
+        if !self.is_pair(irq, row.wrapping_sub(1)) {
+            self.sampler(irq, row).inspect(|sampler| sampler.rebase(0, 0));
+            (self.register(irq, row).write)(value);
+        }
     }
 
     fn exposure(&self, row: u32) -> Exposure {
@@ -211,8 +258,11 @@ impl<M: Machine> ClassOps for Amd<M> {
     }
 
     fn arm(&self, irq: &IrqOff, row: u32, first: u64, period: u64) {
-        self.sampler(irq, row)
-            .inspect(|sampler| sampler.arm(&self.register(irq, row), first, period));
+        if let Some(sampler) = self.sampler(irq, row) {
+            sampler.prepare(0, STRIDES);
+            sampler.arm(&self.register(irq, row), first, period);
+        }
+        self.clear_status(irq, row_bit(row));
     }
 
     fn disarm(&self, irq: &IrqOff, row: u32) -> Unfinished {
@@ -232,9 +282,7 @@ impl<M: Machine> ClassOps for Amd<M> {
                 overflowed |= row_bit(row);
             }
         }
-        if overflowed != 0 && self.pmu.has_global_control {
-            M::write_msr(pmi, msr::AMD_STATUS_CLEAR, overflowed);
-        }
+        self.clear_status(pmi, overflowed);
         overflowed != 0
     }
 

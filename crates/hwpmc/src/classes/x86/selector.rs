@@ -6,6 +6,7 @@ use pmc_abi::op::Allocate;
 use pmc_abi::rules::{Refusal, members};
 
 use crate::arch::x86::{Machine, Msr};
+use crate::class::Strides;
 use crate::{IrqOff, Result};
 
 pub const USER: u64 = 1 << 16;
@@ -17,6 +18,9 @@ pub const ENABLE: u64 = 1 << 22;
 pub const INVERT: u64 = 1 << 23;
 /// The event, the unit mask, the rings, edge, invert and the counter mask.
 pub const COMMON: u64 = 0xFF87_FFFF;
+
+/// On some CPUs a counter misbehaves if it is loaded one event short of its overflow.
+pub const STRIDES: Strides = Strides { least: 2, low_bits: 0 };
 
 pub const CAPS: Caps = Caps::READ
     .union(Caps::WRITE)

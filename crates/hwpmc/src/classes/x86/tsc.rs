@@ -12,8 +12,10 @@ use crate::{IrqOff, Pinned, Result, Sleepable};
 
 const MSR_TSC: u32 = 0x10;
 const CPUID_1_EDX_TSC: u32 = 1 << 4;
-const CONFIG: Config =
-    Config { selector: 0, extra: 0, width: 64, is_clock: true, is_precise: false };
+
+fn config() -> Config {
+    Config { width: 64, is_clock: true, ..Config::default() }
+}
 
 pub(super) struct Tsc<M>(PhantomData<fn() -> M>);
 
@@ -37,13 +39,13 @@ impl<M: Machine> ClassOps for Tsc<M> {
         if request.event != EVENT_TSC {
             return Err(Refusal::NoSuchEvent);
         }
-        Ok((first_row(rows)?, CONFIG))
+        Ok((first_row(rows)?, config()))
     }
 
     fn configure(&self, _: &IrqOff, _: u32, _: Option<&Config>) {}
 
     fn configuration(&self, _: &IrqOff, _: u32) -> Option<Config> {
-        Some(CONFIG)
+        Some(config())
     }
 
     fn read(&self, irq: &IrqOff, _: u32) -> u64 {

@@ -154,8 +154,8 @@ impl<K: Kernel> Driver<K> {
                 }),
                 charge,
             };
-            let counter =
-                Shared::new(cx, counter).inspect_err(|_| class.ops.release(cx, &config))?;
+            let counter = Shared::new(cx, counter)
+                .inspect_err(|_| class.ops.release(cx, own_row, &config))?;
             self.register(cx, registry, &counter, &caller)
                 .inspect_err(|_| self.destroy(cx, registry, &counter, false))?;
             Ok(counter)

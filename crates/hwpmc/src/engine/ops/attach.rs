@@ -132,7 +132,9 @@ impl<K: Kernel> Driver<K> {
             let clashes = |other: &Counter<K>| {
                 let takes_turns =
                     other.owner.is(&counter.owner) && other.id.takes_turns_with(counter.id.turn());
-                other.row == counter.row && !takes_turns && !other.is_apart_from(counter.tid())
+                (other.has_row(counter.row) || counter.has_row(other.row))
+                    && !takes_turns
+                    && !other.is_apart_from(counter.tid())
             };
             match target.attachments.iter().find(|a| clashes(&a.counter)) {
                 Some(same) if same.counter.is(counter) => Err(Refusal::AlreadyAttached),

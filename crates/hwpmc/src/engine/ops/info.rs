@@ -113,7 +113,7 @@ fn row_state<K: Kernel>(
         ..RowInfo::new_zeroed()
     };
     let user = registry.counters.iter().find(|counter| {
-        counter.row == row
+        counter.has_row(row)
             && counter.id.cpu().is_none_or(|its| its == cpu)
             && K::caller_sees(cx, counter.owner.handle(registry))
     });

@@ -67,7 +67,7 @@ impl<K: Kernel> Driver<K> {
         if was_granted || counter.sampling.is_announced() {
             K::irq_off(cx, |irq| counter.owner.with_log(irq, |log| counter.sign_off(irq, log)));
         }
-        counter.class.release(cx, counter.config());
+        counter.class.release(cx, counter.own_row, counter.config());
         counter.owner.unwatch_if_idle(cx, registry);
         drop(registry.counters.take(|registered| registered.is(counter)));
     }

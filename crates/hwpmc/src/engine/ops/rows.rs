@@ -2,6 +2,7 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
+use pmc_abi::CounterId;
 use pmc_abi::op::{Admin, STATE_DISABLED, STATE_FREE};
 use pmc_abi::rules::{Refusal, Relation, Rows, row_bit};
 
@@ -33,6 +34,9 @@ impl<K: Kernel> Driver<K> {
                 _ => Relation::Stranger,
             };
             rows.add_counter(counter.id, relation);
+            if counter.config().is_pair {
+                rows.add_counter(CounterId(counter.id.0 + 1), relation);
+            }
         }
         for (cpu, withheld) in (0..).zip(class.withheld.iter()) {
             rows.add_disabled(

@@ -4,7 +4,7 @@ use core::sync::atomic::Ordering;
 use core::sync::atomic::Ordering::Relaxed;
 
 use pmc_abi::Flags;
-use pmc_abi::op::{INCOMPLETE, PARTIAL, Reading};
+use pmc_abi::op::{DISTURBED, INCOMPLETE, PARTIAL, Reading};
 
 use super::needs::Needs;
 use super::objects::{Attachment, Control, Counter, Process, Registry};
@@ -18,6 +18,10 @@ impl<K: Kernel> Counter<K> {
     /// Its encoding, as far as that is the same on every core.
     pub fn config(&self) -> &Config {
         &self.encodings.common
+    }
+
+    pub fn has_row(&self, row: u32) -> bool {
+        row.wrapping_sub(self.row) <= self.config().is_pair.into()
     }
 
     /// Has its user pay for its memory, with room for this many targets.
@@ -41,6 +45,7 @@ impl<K: Kernel> Counter<K> {
             value: self.total.load(Relaxed),
             ..Reading::default()
         };
+        reading.status |= if self.config().is_disturbed { DISTURBED } else { 0 };
         if self.needs.contains(Needs::MULTIPLEXING) {
             reading.status |= if self.encodings.is_partial { PARTIAL } else { 0 };
             let running = self.time_running.load(Relaxed);

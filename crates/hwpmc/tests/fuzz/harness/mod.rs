@@ -90,7 +90,7 @@ fn new_log() -> (File, bool) {
 
 impl<'a> World<'a> {
     fn new(input: &mut Unstructured<'_>, reach: &'a mut Reach) -> Result<Self> {
-        let (model, cpus) = (*input.choose(&Model::ALL[..12])?, input.int_in_range(1..=3)?);
+        let (model, cpus) = (*input.choose(&Model::ALL[..14])?, input.int_in_range(1..=3)?);
         let firmware: fn(&mut pmc_sim::Pmu, u32) = |pmu, cpu| pmu.hold_for_firmware(cpu % 2);
         let firmware = one_in(input, 8)?.then_some(firmware);
         let sim = Sim::boot(&Shape {

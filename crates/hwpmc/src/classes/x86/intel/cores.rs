@@ -1,21 +1,27 @@
 //! One core's counters, both kinds, numbered by their bits in the global registers.
 
 use core::cell::Cell;
+use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU64};
 
 use pmc_abi::pmu::{FIXED_MAX, PROGRAMMABLE_MAX};
 use pmc_abi::rules::{members, row_bit};
 
 use super::constraints::FIXED_SHIFT;
-use super::features::{COUNTERS_FROZEN, Features, OTHERS};
+use super::features::{COUNTERS_FROZEN, Features, Kind, OTHERS};
 use super::lbr::DEBUG_CONTROL;
 use super::pebs::STORE_OVERFLOW;
+use super::siblings::Claims;
 use super::store::Store;
-use crate::arch::x86::{Machine, msr};
+use crate::arch::x86::{Machine, is_efficient, msr};
 use crate::class::{Config, Sampler};
 use crate::classes::x86::selector::{ENABLE, INTERRUPT};
 use crate::support::{Lazy, PerCpu};
 use crate::{IrqOff, Pinned, Result, Sleepable};
+
+/// In debug control: stop every counter from an overflow until its handler has run. Counts would
+/// lack the events in between, so the driver turns this off.
+const FREEZE_ON_INTERRUPT: u64 = 1 << 12;
 
 pub const COUNTERS: usize = (PROGRAMMABLE_MAX + FIXED_MAX) as usize;
 
@@ -41,8 +47,7 @@ pub struct Unit {
     /// What the two control registers hold, so that they need not be read.
     pub global: Cell<u64>,
     pub fixed_control: Cell<u64>,
-    /// Whether debug control asks for a freeze at each overflow.
-    pub freezes: Cell<bool>,
+    pub saved_force_abort: Cell<u64>,
     saved_global: Cell<u64>,
     saved_fixed_control: Cell<u64>,
     saved_debug_control: Cell<u64>,
@@ -65,6 +70,7 @@ pub struct Core<M: Machine> {
     pub units: PerCpu<M, Unit>,
     pub overflows: PerCpu<M, Overflows>,
     pub store: Lazy<M, Store<M>>,
+    pub claims: Claims,
     /// The status bits that go with any overflow.
     aftermath: u64,
 }
@@ -75,19 +81,41 @@ impl<M: Machine> Core<M> {
         let overflows = PerCpu::new(cx, |_| Ok(Overflows::default()))?;
         let aftermath = Features::freeze_bits(&features.pmu) & COUNTERS_FROZEN
             | if features.precision.is_some() { STORE_OVERFLOW } else { 0 };
-        Ok(Self { features, units, overflows, store: Lazy::new(), aftermath })
+        Ok(Self {
+            features,
+            units,
+            overflows,
+            store: Lazy::new(),
+            claims: Claims::default(),
+            aftermath,
+        })
+    }
+
+    /// This CPU's kind of core.
+    #[inline]
+    pub fn kind(&self, cpu: &Pinned) -> &Kind {
+        let [performance, efficiency] = &self.features.kinds;
+        let is_efficient =
+            self.overflows.of(cpu.cpu()).is_some_and(|it| it.is_efficient.load(Relaxed));
+        if is_efficient { efficiency } else { performance }
     }
 
     /// Saves the registers, and stops every counter that firmware does not use.
     pub fn init(&self, irq: &IrqOff) {
         let Some(unit) = self.units.get(irq) else { return };
+        let is_efficient = is_efficient::<M>(irq);
+        self.overflows.get(irq).inspect(|shared| shared.is_efficient.store(is_efficient, Relaxed));
         unit.saved_global.set(M::read_msr(irq, msr::GLOBAL_CONTROL));
         unit.saved_fixed_control.set(M::read_msr(irq, msr::FIXED_CONTROL));
         unit.fixed_control.set(unit.saved_fixed_control.get());
         if self.features.has_debug_control {
             unit.saved_debug_control.set(M::read_msr(irq, DEBUG_CONTROL));
+            M::write_msr(irq, DEBUG_CONTROL, unit.saved_debug_control.get() & !FREEZE_ON_INTERRUPT);
         }
-        for (saved, other) in unit.saved_others.iter().zip(self.features.others::<M>(irq)) {
+        if self.features.can_abort_transactions {
+            unit.saved_force_abort.set(M::read_msr(irq, msr::TSX_FORCE_ABORT));
+        }
+        for (saved, other) in unit.saved_others.iter().zip(self.features.others(self.kind(irq))) {
             saved.set(M::read_msr(irq, other));
         }
         for (bit, counter) in unit.among(self.features.all_counters()) {
@@ -96,7 +124,9 @@ impl<M: Machine> Core<M> {
                 None => {
                     counter.saved_selector.set(M::read_msr(irq, msr::SELECTORS + bit));
                     counter.saved_selector.get() & ENABLE != 0
-                        || (bit == 3 && self.features.pmu.tsx_takes_counter_3)
+                        || (bit == 3
+                            && self.features.pmu.tsx_takes_counter_3
+                            && !self.features.can_abort_transactions)
                 }
             };
             counter.saved_value.set(self.read(irq, bit));
@@ -121,7 +151,7 @@ impl<M: Machine> Core<M> {
             }
             self.write(irq, bit, counter.saved_value.get());
         }
-        for (saved, other) in unit.saved_others.iter().zip(self.features.others::<M>(irq)) {
+        for (saved, other) in unit.saved_others.iter().zip(self.features.others(self.kind(irq))) {
             M::write_msr(irq, other, saved.get());
         }
         M::write_msr(irq, msr::FIXED_CONTROL, unit.saved_fixed_control.get());
@@ -196,6 +226,7 @@ impl<M: Machine> Core<M> {
 #[derive(Default)]
 pub struct Overflows {
     pub samplers: [Sampler; COUNTERS],
+    is_efficient: AtomicBool,
     /// Set while the erratum's priming has the programmable counters, and the handler must keep off
     /// them.
     pub is_priming: AtomicBool,

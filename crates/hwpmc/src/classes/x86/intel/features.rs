@@ -6,10 +6,9 @@ use pmc_abi::rules::row_bit;
 use super::constraints::{FIXED_SHIFT, Generation};
 use super::lbr::{FROZEN, Lbr};
 use super::pebs::Precision;
-use crate::IrqOff;
-use crate::arch::Site;
-use crate::arch::x86::{Machine, Msr, core_kind, msr};
-use crate::class::Strides;
+use crate::arch::x86::Msr;
+use crate::class::{Config, Strides};
+use crate::classes::x86::selector::STRIDES;
 
 pub const OTHERS: usize = 8;
 /// In version 4's status.
@@ -19,7 +18,9 @@ pub const COUNTERS_FROZEN: u64 = 1 << 59;
 #[derive(Clone, Copy)]
 pub struct Kind {
     pub generation: Generation,
-    /// The bits that each of [`msr::EXTRA`] takes. One that is not there has none.
+    /// The bits that a selector takes.
+    pub selector_bits: u64,
+    /// The bits that each of [`Generation::extra_msrs`] takes. One that is not there has none.
     pub extra_bits: [u64; 4],
 }
 
@@ -29,13 +30,12 @@ pub struct Features {
     pub kinds: [Kind; 2],
     pub needs_priming: bool,
     pub is_broadwell: bool,
-    /// The bits that a selector takes.
-    pub selector_bits: u64,
+    /// Whether counter 3 can be won back from transactional memory, by making transactions abort.
+    pub can_abort_transactions: bool,
     pub precision: Option<Precision>,
     pub lbr: Option<Lbr>,
     pub has_full_width_writes: bool,
     pub has_debug_control: bool,
-    pub can_freeze: bool,
     pub base_mhz: Option<u32>,
 }
 
@@ -45,31 +45,46 @@ impl Features {
         if pmu.version >= 4 { FROZEN | COUNTERS_FROZEN } else { 0 }
     }
 
-    /// Up to Broadwell, a counter misbehaves if it starts too near its overflow. For
-    /// INST_RETIRED.ALL these are the errata HSW11, BDM11 and BDM55.
-    pub fn strides(&self, selector: u64) -> Strides {
-        match (self.kinds[0].generation, selector & 0xFFFF) {
-            (Generation::SandyBridge, 0x01C0) => {
-                Strides { least: 128, low_bits: if self.is_broadwell { 0x3F } else { 0 } }
+    /// How near to its overflow the counter with `bit` may start. For INST_RETIRED.ALL up to
+    /// Broadwell, these are the errata HSW11, BDM11 and BDM55. From Golden Cove and Gracemont on, the
+    /// first counters make precise records by a mechanism (PDist) that needs 128 events to get ready.
+    pub fn strides(&self, kind: &Kind, bit: u32, config: &Config) -> Strides {
+        use Generation::{GoldenCove, Gracemont, LionCove, Nehalem, SandyBridge};
+        let least = match (kind.generation, config.selector & 0xFFFF) {
+            (SandyBridge, 0x01C0) if self.is_broadwell => {
+                return Strides { least: 128, low_bits: 0x3F };
             }
-            (Generation::Nehalem | Generation::SandyBridge, _) => {
-                Strides { least: 32, low_bits: 0 }
+            (SandyBridge, 0x01C0) => 128,
+            (Nehalem | SandyBridge, _) => 32,
+            (GoldenCove | LionCove | Gracemont, _)
+                if config.is_precise && matches!(bit, 0 | 1 | FIXED_SHIFT) =>
+            {
+                128
             }
-            _ => Strides::default(),
-        }
+            _ => return STRIDES,
+        };
+        Strides { least, low_bits: 0 }
+    }
+
+    /// Whether some of an event's counts go to the same counter of the core's other hyperthread (the
+    /// errata BJ122, BV98 and HSD29). With Hyper-Threading off, these cores have eight counters.
+    pub fn leaks(&self, selector: u64) -> bool {
+        self.kinds[0].generation == Generation::SandyBridge
+            && !self.is_broadwell
+            && self.pmu.programmable <= 4
+            && matches!(selector & 0xFF, 0xD0..=0xD3)
     }
 
     pub fn all_counters(&self) -> u64 {
         (row_bit(self.pmu.programmable) - 1) | self.pmu.fixed << FIXED_SHIFT
     }
 
-    /// This CPU's registers for extra filters, precise records and branches: at most [`OTHERS`].
-    pub fn others<M: Machine>(&self, irq: &IrqOff) -> impl Iterator<Item = Msr> {
-        let kind = self.kinds.get(Site { core: core_kind::<M>(irq), package: 0 }.kind());
-        let extras = msr::EXTRA.into_iter().zip(kind.map_or([0; 4], |kind| kind.extra_bits));
+    /// A core's registers for extra filters, precise records and branches: at most [`OTHERS`].
+    pub fn others(&self, kind: &Kind) -> impl Iterator<Item = Msr> {
+        let filters = kind.generation.extra_msrs().into_iter().zip(kind.extra_bits);
         let precise = self.precision.map(Precision::registers).unwrap_or_default();
         let branches = self.lbr.map(Lbr::registers).unwrap_or_default();
-        let extras = extras.filter(|&(_, bits)| bits != 0).map(|(extra, _)| extra);
-        extras.chain(precise.iter().chain(branches).copied())
+        let filters = filters.filter(|&(_, bits)| bits != 0).map(|(filter, _)| filter);
+        filters.chain(precise.iter().chain(branches).copied())
     }
 }

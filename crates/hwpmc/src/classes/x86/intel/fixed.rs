@@ -62,7 +62,7 @@ impl<M: Machine> ClassOps for Fixed<M> {
         let features = &self.0.features;
         let selector = selector::requested(
             request,
-            0xFFFF | USER | KERNEL | (features.selector_bits & ANY_THREAD),
+            0xFFFF | USER | KERNEL | (features.kinds[0].selector_bits & ANY_THREAD),
         )?;
         // A fixed counter is event 0, with its index plus one as the unit mask.
         let [event, unit_mask, ..] = selector.to_le_bytes();

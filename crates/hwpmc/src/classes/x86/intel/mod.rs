@@ -14,6 +14,7 @@ mod placement;
 mod precise;
 mod probe;
 mod programmable;
+mod siblings;
 mod store;
 
 pub(super) use fixed::Fixed;

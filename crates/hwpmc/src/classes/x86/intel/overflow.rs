@@ -4,14 +4,11 @@ use core::sync::atomic::Ordering::SeqCst;
 
 use pmc_abi::rules::{members, row_bit};
 
-use super::constraints::FIXED_SHIFT;
+use super::constraints::{FIXED_SHIFT, Generation};
 use super::cores::{Core, index_of};
-use super::lbr::DEBUG_CONTROL;
 use crate::arch::x86::{Machine, msr};
-use crate::class::{Config, Pace, Register, Sampler, Unfinished};
+use crate::class::{Pace, Register, Sampler, Unfinished};
 use crate::{IrqOff, Pinned, Pmi};
-
-pub const FREEZE_ON_INTERRUPT: u64 = 1 << 12;
 
 impl<M: Machine> Core<M> {
     #[inline]
@@ -41,15 +38,17 @@ impl<M: Machine> Core<M> {
 
     /// Returns whether the counter itself must interrupt.
     pub fn arm(&self, irq: &IrqOff, bit: u32, first: u64, period: u64) -> bool {
-        let Config { is_precise, selector, .. } = self.configuration(irq, bit).unwrap_or_default();
+        let config = self.configuration(irq, bit).unwrap_or_default();
+        let is_precise = config.is_precise;
         if let Some(sampler) = self.sampler(irq, bit) {
-            sampler.prepare(is_precise.into(), self.features.strides(selector));
+            sampler.prepare(is_precise.into(), self.features.strides(self.kind(irq), bit, &config));
             sampler.arm(&self.register(irq, bit), first, period);
         }
+        // The bit is set if the counter has wrapped for an earlier user. It would raise an NMI now.
+        self.clear_status(irq, row_bit(bit));
         if is_precise {
             self.set_precise(irq, bit, true);
         }
-        self.set_freezing(irq);
         !is_precise
     }
 
@@ -63,21 +62,7 @@ impl<M: Machine> Core<M> {
         } else if unfinished.owes_interrupt {
             self.clear_status(irq, row_bit(bit));
         }
-        self.set_freezing(irq);
         unfinished
-    }
-
-    /// Has version 4 freeze the counters from an overflow to its handler, while any of them
-    /// samples.
-    fn set_freezing(&self, irq: &IrqOff) {
-        let (Some(unit), Some(overflows)) = (self.units.get(irq), self.overflows.get(irq)) else {
-            return;
-        };
-        let wanted = overflows.samplers.iter().any(Sampler::is_armed);
-        if self.features.can_freeze && unit.freezes.replace(wanted) != wanted {
-            let others = M::read_msr(irq, DEBUG_CONTROL) & !FREEZE_ON_INTERRUPT;
-            M::write_msr(irq, DEBUG_CONTROL, others | if wanted { FREEZE_ON_INTERRUPT } else { 0 });
-        }
     }
 
     pub fn is_priming(&self, cpu: &Pinned) -> bool {
@@ -116,6 +101,11 @@ impl<M: Machine> Core<M> {
             store.discard(pmi, overflowed & precise, precise);
         }
         self.clear_status(pmi, overflowed);
+        // These cores can hand a stale precise record to the next NMI, if their counters restart
+        // while it is masked. The others raise spurious NMIs unless it is unmasked last.
+        if self.kind(pmi).generation == Generation::Gracemont {
+            M::unmask_overflow_interrupt(pmi);
+        }
         M::write_msr(pmi, msr::GLOBAL_CONTROL, running);
         true
     }

@@ -96,12 +96,18 @@ impl Precision {
 
     /// The selector that samples an event precisely, and the counters that can.
     pub fn encode(self, generation: Generation, selector: u64) -> Result<(u64, u64)> {
-        use Generation::{Nehalem, SandyBridge};
+        use Generation::{GoldenCove, IceLake, LionCove, Nehalem, SandyBridge};
         const FIRST_FOUR: u64 = 0xF;
         let rings = selector & (USER | KERNEL);
         if self.is_adaptive {
-            let spares_counter_0 = generation == Generation::Later && selector & 0xFF == 0xC0;
-            return Ok((selector | ADAPTIVE, if spares_counter_0 { !1 } else { u64::MAX }));
+            let counters = match (generation, selector.to_le_bytes()) {
+                // Only the fixed counter has records of this one.
+                (IceLake, [0xC0, 0x01, ..]) => return Err(Refusal::NotPrecise),
+                (GoldenCove | LionCove, [0xC0, ..]) => !1,
+                (LionCove, [0x2A | 0x2B, 0x01, ..]) => 1,
+                _ => u64::MAX,
+            };
+            return Ok((selector | ADAPTIVE, counters));
         }
         // Before, only some events of retirement have records. The architectural events have
         // stand-ins among them: for cycles, those in which fewer than 16 instructions or operations

@@ -11,7 +11,7 @@ use crate::class::{Config, KindEncoding};
 use crate::classes::x86::selector;
 
 const OFFCORE: u32 = msr::OFFCORE.number();
-/// The rows of the two offcore MSRs in [`msr::EXTRA`].
+/// The rows of the two offcore MSRs in `Generation::extra_msrs`.
 const FIRST_OFFCORE_ROW: u32 = 0;
 const SECOND_OFFCORE_ROW: u32 = 2;
 
@@ -26,7 +26,7 @@ struct Choice {
 impl Choice {
     fn of(features: &Features, kind: &Kind, request: &Allocate) -> Result<Self> {
         let MdFields { auxiliary: value, counters: listed, auxiliary_msr, .. } = request.md;
-        let asked = selector::requested(request, features.selector_bits)?;
+        let asked = selector::requested(request, kind.selector_bits)?;
         if features.pmu.lacks(asked & 0xFFFF) || asked & 0xFF == 0 {
             return Err(Refusal::CannotCount);
         }
@@ -45,8 +45,9 @@ impl Choice {
             let serves = |row, its_msr| {
                 its_msr == wanted || (wanted == OFFCORE && row == SECOND_OFFCORE_ROW)
             };
-            let extras = (0..).zip(msr::EXTRA.map(Msr::number)).zip(kind.extra_bits);
-            let able = extras.filter(|&((row, its_msr), bits)| {
+            let filters =
+                (0..).zip(kind.generation.extra_msrs().map(Msr::number)).zip(kind.extra_bits);
+            let able = filters.filter(|&((row, its_msr), bits)| {
                 serves(row, its_msr) && value != 0 && value & !bits == 0
             });
             let able = able.fold(0, |able, ((row, _), _)| able | row_bit(row));
@@ -86,11 +87,15 @@ pub fn place(
     if possible == 0 {
         return Err(Refusal::CannotCount);
     }
-    let row = (rows & possible).checked_ilog2().ok_or(Refusal::NoFreeRow)?;
+    // Using counter 3 makes transactions abort on some parts, so there it is the last resort.
+    let harmless = if features.can_abort_transactions { !row_bit(3) } else { u64::MAX };
+    let highest = |among: u64| (rows & possible & among).checked_ilog2();
+    let row = highest(harmless).or(highest(u64::MAX)).ok_or(Refusal::NoFreeRow)?;
     let is_precise = Caps::from_bits_retain(request.caps).contains(Caps::PRECISE);
     let config = |(kind, choice): (_, Choice)| {
         let (selector, extra) = choice.on(kind, row);
-        Config { selector, extra, width: features.pmu.width, is_clock: false, is_precise }
+        let (width, is_disturbed) = (features.pmu.width, features.leaks(selector));
+        Config { selector, extra, width, is_precise, is_disturbed, ..Config::default() }
     };
     kinds.iter_mut().zip(choices).for_each(|(kind, choice)| kind.config = choice.map(config));
     Ok(row)

@@ -6,6 +6,7 @@ use pmc_abi::{Caps, Class, Features, Live};
 
 use super::cores::Core;
 use super::placement::place;
+use super::siblings::key;
 use crate::arch::x86::{Machine, msr};
 use crate::class::{
     BranchRecords, ClassInfo, ClassOps, Config, Exposure, KindEncoding, Pace, PreciseRecord,
@@ -62,7 +63,19 @@ impl<M: Machine> ClassOps for Programmable<M> {
         rows: u64,
     ) -> Result<u32> {
         self.0.prepare(cx, request)?;
-        place(&self.0.features, request, kinds, rows)
+        let Core { features, claims, .. } = &*self.0;
+        let row = place(features, request, kinds, rows)?;
+        let Some(key) = kinds.iter().find_map(|kind| key(features, &kind.config?)) else {
+            return Ok(row);
+        };
+        place(features, request, kinds, rows & !claims.closed_to(key))
+            .inspect(|&row| claims.add(row, key))
+    }
+
+    fn release(&self, _: &mut Sleepable, row: u32, config: &Config) {
+        if key(&self.0.features, config).is_some() {
+            self.0.claims.remove(row);
+        }
     }
 
     fn features(&self, cx: &mut Sleepable, features: &mut Features) {
@@ -80,15 +93,16 @@ impl<M: Machine> ClassOps for Programmable<M> {
     }
 
     fn configure(&self, irq: &IrqOff, row: u32, config: Option<&Config>) {
-        self.0
-            .units
-            .get(irq)
-            .and_then(|unit| unit.counter(row))
-            .inspect(|counter| counter.config.set(config.copied()));
-        if let (Some(config), Some(&extra)) =
-            (config.filter(|config| config.extra != 0), msr::EXTRA.get(row as usize))
+        let Some(unit) = self.0.units.get(irq) else { return };
+        unit.counter(row).inspect(|counter| counter.config.set(config.copied()));
+        if let Some(config) = config.filter(|config| config.extra != 0)
+            && let Some(&extra) = self.0.kind(irq).generation.extra_msrs().get(row as usize)
         {
             M::write_msr(irq, extra, config.extra);
+        }
+        if row == 3 && self.0.features.can_abort_transactions {
+            let aborts = unit.saved_force_abort.get() | u64::from(config.is_some());
+            M::write_msr(irq, msr::TSX_FORCE_ABORT, aborts);
         }
         self.0.write_selector(irq, row, false);
     }

@@ -48,7 +48,7 @@ impl Format {
             1 => Some(Self::NEHALEM),
             2 => Some(Self::HASWELL),
             3 => Some(Self::SKYLAKE),
-            4 | 5 => Some(Self::ADAPTIVE),
+            4..=6 => Some(Self::ADAPTIVE),
             _ => None,
         }
     }
