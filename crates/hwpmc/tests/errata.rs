@@ -331,6 +331,13 @@ fn haswells_memory_events_leak_into_no_other_count_and_are_marked() {
     assert_eq!(more(), 2);
     owner.simple(op::PMCRELEASE, loads).unwrap();
     assert_eq!(more(), 1);
+    rival.exit();
+    let sampler = machine.start(&every_period("event=0xD0,umask=0x81"));
+    assert_eq!(sampler.read().unwrap().source, libpmc::Source::Disturbed);
+    let mut summary = pmclog::Summary::default();
+    machine.read(|record| summary.add(record));
+    assert!(summary.holes().concat().contains("are disturbed"));
+    drop(sampler);
     drop(machine);
 
     let broadwell = boot::<1, BROADWELL>(Model::Haswell);

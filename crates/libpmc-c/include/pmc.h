@@ -47,6 +47,7 @@ struct pmc_driverstats {
 #define PMC_Q_USER_ONLY		0x2	/* Linux lets this user see no more */
 #define PMC_Q_RESOURCE_USAGE	0x4	/* from getrusage(2), for want of a counter */
 #define PMC_Q_INCOMPLETE	0x8	/* a process could not be followed */
+#define PMC_Q_DISTURBED		0x10	/* events stray between CPUs' counters */
 
 #ifdef __cplusplus
 extern "C" {

@@ -118,6 +118,7 @@ extern "C" fn pmc_quality(id: CounterId, marks: Out<u32>) -> c_int {
             reading.source == Source::UserModeOnly,
             reading.source == Source::ResourceUsage,
             reading.incomplete,
+            reading.source == Source::Disturbed,
         ];
         given(marks)?.write((0..).zip(applies).map(|(bit, on)| u32::from(on) << bit).sum());
         Ok(())

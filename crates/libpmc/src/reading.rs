@@ -11,6 +11,9 @@ pub enum Source {
     /// The kernel's resource usage, since Linux allows this user no counter for it. For a command's
     /// context switches it includes the children that the command waited for.
     ResourceUsage,
+    /// A counter whose events the hardware lets stray to or from another CPU's, as Haswell does with
+    /// its memory events under Hyper-Threading.
+    Disturbed,
 }
 
 /// How much of its time a counter could count, when it shared its row or one kind of core lacks it.

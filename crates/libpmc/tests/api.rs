@@ -174,7 +174,7 @@ const _: fn(ErrorKind, Source, Mode, Disposition) = |kind, source, mode, disposi
         _ => {}
     }
     match source {
-        Source::Counter | Source::UserModeOnly | Source::ResourceUsage => {}
+        Source::Counter | Source::UserModeOnly | Source::ResourceUsage | Source::Disturbed => {}
         _ => {}
     }
     let (Mode::SystemSampling

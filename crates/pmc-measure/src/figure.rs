@@ -14,6 +14,8 @@ pub enum Method {
     Counter,
     /// A counter that saw user mode only.
     UserMode,
+    /// A counter whose events can stray to or from another CPU's.
+    Disturbed,
     /// Resource usage, in place of a counter that is denied.
     Denied,
     /// Resource usage, as the driver has no event for it, or miscounts it.
@@ -98,6 +100,7 @@ impl Figure {
     pub(crate) fn of(event: &str, reading: &Reading, unit: Unit, elapsed: Duration) -> Self {
         let method = match reading.source {
             Source::UserModeOnly => Method::UserMode,
+            Source::Disturbed => Method::Disturbed,
             Source::ResourceUsage => Method::Denied,
             _ => Method::Counter,
         };
@@ -140,6 +143,7 @@ impl Figure {
             Method::UserMode if self.share() < 1.0 => "user-mode-only-estimate",
             _ if self.share() < 1.0 => "estimate",
             Method::Counter => "counter",
+            Method::Disturbed => "disturbed",
             Method::UserMode => "user-mode-only",
             Method::Denied | Method::NoEvent | Method::Usage => "resource-usage",
             Method::Clock => "clock",

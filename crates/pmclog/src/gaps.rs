@@ -21,6 +21,9 @@ impl Summary {
             lines.extend(gaps.get(&Cause::PRIVILEGED).map(|_| format!(
                 "the {what} are incomplete: a set-user-ID or set-group-ID program, or another user's process, was or may have been left out"
             )));
+            lines.extend(gaps.get(&Cause::DISTURBED).map(|_| format!(
+                "the {what} of {name} are disturbed: the hardware let its counts stray between CPUs"
+            )));
             lines.extend(gaps.get(&Cause::STILL_RUNNING).map(|processes| format!(
                 "the last exit record of {name} is the count so far of the processes that were still running ({processes})"
             )));

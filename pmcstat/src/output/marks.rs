@@ -15,6 +15,8 @@ const MARKS: &[Mark] = &[
         "from resource usage, as perf_event_open is denied for it; run as root or set kernel.perf_event_paranoid=1"),
     (|figure| figure.method == Method::Denied && figure.is_system,
         "from resource usage, as this user may not count whole CPUs"),
+    (|figure| figure.method == Method::Disturbed,
+        "disturbed: this hardware lets the event's counts stray between CPUs; on Intel, turning Hyper-Threading off ends that"),
     (|figure| figure.method == Method::NoEvent,
         "from resource usage, as the driver has no exact count of it"),
     (|figure| figure.gap == Some(Gap::Privileged),

@@ -110,7 +110,8 @@ fn reading(raw: &op::Reading) -> Reading {
         partial: is_partial,
     });
     let value = turns.map_or(raw.value, |turns| turns.scaled());
-    Reading { value, source: Source::Counter, incomplete: raw.status & op::INCOMPLETE != 0, turns }
+    let source = if raw.status & op::DISTURBED != 0 { Source::Disturbed } else { Source::Counter };
+    Reading { value, source, incomplete: raw.status & op::INCOMPLETE != 0, turns }
 }
 
 /// A group operation's argument. It is on the stack, so that a read causes no page fault.

@@ -330,6 +330,8 @@ impl Cause {
     pub const CROWDED: Self = Self(4);
     /// The PROCEXIT before it is the count so far of this many processes that had not exited.
     pub const STILL_RUNNING: Self = Self(5);
+    /// The hardware lets some of its events stray to or from another CPU's counter.
+    pub const DISTURBED: Self = Self(6);
 }
 
 impl<'a> Record<'a> {

@@ -25,6 +25,10 @@ impl<K: Kernel> Counter<K> {
             let closing = if self.id.mode().is_sampling() { self.closing_bytes() } else { 0 };
             if log.append(&self.allocation(), Room::AndKeep(closing)) {
                 self.sampling.is_announced.store(true, Relaxed);
+                if self.config().is_disturbed {
+                    let cause = pmc_abi::log::Cause::DISTURBED;
+                    log.record(&Record::Gap { id: self.id, cause, figure: 0 });
+                }
                 if let Some(exact) = self.options.is_exact {
                     log.append(&Record::Precise { id: self.id, exact }, Room::Kept);
                 }
