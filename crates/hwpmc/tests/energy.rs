@@ -26,6 +26,7 @@ fn each_domain_that_a_cpu_has_is_right_across_many_wraps() {
     for (model, present) in [
         (Model::Haswell, &[0, 1, 2][..]),
         (Model::Skylake, &[0, 1, 2]),
+        (Model::SkylakeServer, &[0, 1, 2]),
         (Model::IceLake, &[0, 2]),
         (Model::AlderLake, &[0, 1]),
     ] {

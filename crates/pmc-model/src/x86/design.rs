@@ -32,6 +32,7 @@ pub(crate) struct Design {
     pub(super) width: u32,
     /// False if a hypervisor only stores the registers.
     pub(super) counts: bool,
+    pub(super) is_server: bool,
     pub(super) has_version_6: bool,
     /// Whether transactions use counter 3.
     pub(super) has_tsx_erratum: bool,
@@ -43,8 +44,10 @@ impl Design {
     pub(crate) const HASWELL: Design = Design::new(Generation::Haswell, 4, 3);
     pub(crate) const SKYLAKE: Design = Design::new(Generation::Skylake, 4, 3);
     pub(crate) const SKYLAKE_NO_HT: Design = Design::new(Generation::Skylake, 8, 3);
-    pub(crate) const SKYLAKE_SERVER: Design = Design { has_tsx_erratum: true, ..Design::SKYLAKE };
-    pub(crate) const ICE_LAKE: Design = Design::new(Generation::IceLake, 8, 4);
+    pub(crate) const SKYLAKE_SERVER: Design =
+        Design { is_server: true, has_tsx_erratum: true, ..Design::SKYLAKE };
+    pub(crate) const ICE_LAKE: Design =
+        Design { is_server: true, ..Design::new(Generation::IceLake, 8, 4) };
     pub(crate) const GOLDEN_COVE: Design = Design::new(Generation::GoldenCove, 8, 4);
     pub(crate) const GRACEMONT: Design = Design::new(Generation::Gracemont, 6, 3);
     pub(crate) const LION_COVE: Design = Design { has_version_6: true, ..Design::GOLDEN_COVE };
@@ -63,6 +66,7 @@ impl Design {
             fixed,
             width: 48,
             counts: true,
+            is_server: false,
             has_version_6: false,
             has_tsx_erratum: false,
         }

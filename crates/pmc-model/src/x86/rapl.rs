@@ -11,7 +11,7 @@ const MSR_PP0_ENERGY_STATUS: u32 = 0x639;
 
 /// A tick is 2^-14 J, which bits 12:8 of the unit register say.
 const UNIT: u32 = 14;
-/// Ice Lake's servers count the memory's energy in these, whatever that register says.
+/// The servers count the memory's energy in these, whatever that register says.
 const SERVER_DRAM_UNIT: u32 = 16;
 /// Each counter begins this many ticks short of its wrap.
 const HEADROOM: u64 = 1001;
@@ -31,7 +31,7 @@ pub(super) fn look_up(design: &Design, used: [u64; 3], msr: u32) -> Option<Msr> 
         (Generation::IceLake, MSR_PP0_ENERGY_STATUS)
         | (Generation::GoldenCove | Generation::Gracemont, MSR_DRAM_ENERGY_STATUS) => 0,
         (_, MSR_PP0_ENERGY_STATUS) => counter(cores, UNIT),
-        (Generation::IceLake, MSR_DRAM_ENERGY_STATUS) => counter(dram, SERVER_DRAM_UNIT),
+        (_, MSR_DRAM_ENERGY_STATUS) if design.is_server => counter(dram, SERVER_DRAM_UNIT),
         (_, MSR_DRAM_ENERGY_STATUS) => counter(dram, UNIT),
         _ => return None,
     };
