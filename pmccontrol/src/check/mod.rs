@@ -70,7 +70,8 @@ impl From<io::Error> for Verdict {
 /// The verdict on the event of `request`, if this machine lacks it.
 fn absence(pmc: &Pmc, request: &Request) -> Option<Verdict> {
     let error = pmc.allocate(request).err()?;
-    let is_absent = matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::UnknownEvent);
+    use ErrorKind::{Unavailable, UnknownEvent, Unsupported};
+    let is_absent = matches!(error.kind(), Unavailable | UnknownEvent | Unsupported);
     is_absent.then(|| Verdict::Absent(error.cause().to_owned()))
 }
 

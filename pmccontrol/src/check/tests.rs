@@ -131,6 +131,13 @@ fn honest_models_pass_every_check() {
 }
 
 #[test]
+fn an_event_that_the_machine_lacks_is_absent_and_no_failure() {
+    let (status, report) = check_on(Model::IceLake, Flaw::None, Credentials::ROOT);
+    assert!(status == Status::Ok && report.contains(" absent ENERGY.CORES "), "{report}");
+    assert!(report.ends_with(" 0 failed, 0 skipped, 1 absent\n"), "{report}");
+}
+
+#[test]
 fn a_model_that_miscounts_fails() {
     let third_counter_stops = |pmu: &mut Pmu| {
         let selector = pmu.rdmsr(0x188).unwrap();
