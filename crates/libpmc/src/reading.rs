@@ -67,6 +67,7 @@ pub struct Reading {
     pub source: Source,
     /// Whether a process that the counter should cover was not counted: one that gained privilege
     /// by exec or on Linux ran an unreadable program, or a descendant that the owner may not debug.
+    /// On Linux it is also set if such an exec cannot be ruled out.
     pub incomplete: bool,
     /// The times of a counter that may have to take turns: one that is multiplexed or partial, or on
     /// Linux any hardware counter, since other users of `perf_event` can crowd it.

@@ -49,6 +49,12 @@ impl AddressSpace {
         self.insert(Mapping { start, end, image, zero: start, is_implied });
     }
 
+    /// The first address above `address` at which an image has its position 0.
+    pub fn next_image_after(&self, address: u64) -> u64 {
+        let later = &self.mappings[self.mappings.partition_point(|m| m.start <= address)..];
+        later.iter().find(|m| m.start == m.zero).map_or(u64::MAX, |m| m.start)
+    }
+
     pub fn unmap(&mut self, range: Range<u64>) {
         self.replace(range, None);
     }

@@ -5,7 +5,8 @@ use std::collections::VecDeque;
 use foldhash::HashMap;
 use pmc_abi::log::KERNEL_PID;
 use pmc_abi::{CounterId, is_kernel_address};
-use pmclog::{Record, Summary};
+use pmclog::Record;
+use pmclog::linux::replaced_file;
 
 use crate::address_space::AddressSpace;
 use crate::sample::{Frame, Sample};
@@ -13,6 +14,8 @@ use crate::samples::{Base, Counter, FrameKind, Image, Samples, Site, UNMAPPED};
 
 /// A CPU's last samples can be logged after their process's exit, so this many exits are remembered.
 const EXITS_KEPT: usize = 1024;
+/// Each takes a descriptor.
+const REPLACED_KEPT: usize = 256;
 const RECENT_BITS: u32 = 14;
 
 /// All that an address's site depends on: the address, the generations of the process's and the
@@ -30,7 +33,6 @@ fn without_signature(address: u64) -> u64 {
 #[derive(Debug, Default)]
 pub struct Collector {
     samples: Samples,
-    summary: Summary,
     /// The index of the counter that each id stands for now.
     counters: HashMap<u32, u32>,
     spaces: HashMap<i32, AddressSpace>,
@@ -86,10 +88,14 @@ impl Collector {
             | Record::Totals { id, .. }
             | Record::Precise { id, .. }
             | Record::Share { id, .. }
+            | Record::Gap { id, .. }
+            | Record::Throttled { id, .. }
             | Record::Overflows { id, .. } => _ = self.describe(id, record),
             Record::Branches { id, .. } | Record::Counts { id, .. } | Record::Energy { id, .. } => {
                 self.add_to_sample(id, record);
             }
+            Record::LostRecords { .. } => self.samples.summary.add(record),
+            Record::Depth { addresses } => self.samples.depth = Some(addresses as usize),
             Record::MapIn { pid, start, path } => self.pending = Some((pid, start, path.to_vec())),
             Record::MapOut { pid, start, end } => self.change(pid).unmap(start..end),
             Record::Attach { path, .. } => _ = self.samples.programs.insert(path.to_vec()),
@@ -116,11 +122,12 @@ impl Collector {
 
     /// Updates counter `id` from `record`, and returns the counter's index.
     fn describe(&mut self, id: CounterId, record: &Record<'_>) -> Option<u32> {
-        self.summary.add(record);
-        let known = self.summary.counter(id)?;
-        let index = self.summary.counters().element_offset(known)?;
-        self.samples.counters.resize_with(self.summary.counters().len(), Counter::default);
-        let counter = &mut self.samples.counters[index];
+        let Samples { summary, counters, .. } = &mut self.samples;
+        summary.add(record);
+        let known = summary.counter(id)?;
+        let index = summary.counters().element_offset(known)?;
+        counters.resize_with(summary.counters().len(), Counter::default);
+        let counter = &mut counters[index];
         (counter.name, counter.period) = (known.name.clone(), known.period);
         counter.update(record);
         self.counters.insert(id.0, index as u32);
@@ -168,7 +175,17 @@ impl Collector {
             {
                 let image =
                     self.image(time_ns, path, build_id, in_kernel(start).unwrap_or(Base::File));
-                self.change(pid).map(start..start.saturating_add(length), image, file_offset);
+                let mut end = start.saturating_add(length);
+                let replaced = &mut self.samples.replaced;
+                if pid == KERNEL_PID {
+                    // A module's length can include its data, which is not beside its code.
+                    end = end.min(self.change(pid).next_image_after(start));
+                } else if replaced.len() < REPLACED_KEPT && !replaced.contains_key(&image) {
+                    // By the time of the report, the process may have exited.
+                    let file = replaced_file(pid, start..end, path);
+                    replaced.extend(file.map(|file| (image, file.into())));
+                }
+                self.change(pid).map(start..end, image, file_offset);
             }
             _ => {
                 let image = self.image(time_ns, path, &[], in_kernel(start).unwrap_or(Base::Code));

@@ -2,7 +2,7 @@
 //! is not a stable API. `docs/profiles.md` describes the reports.
 //!
 //! A [`Collector`] follows the address spaces, makes a [`Sample`] of each call chain, and adds
-//! samples up by their stacks. It opens no file, so it keeps up with a live log. [`Symbols`] then
+//! samples up by their stacks. It reads no file, so it keeps up with a live log. [`Symbols`] then
 //! looks up each distinct address once, and gives a [`Profile`], which writes the reports.
 //!
 //! ```

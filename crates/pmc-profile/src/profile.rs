@@ -91,11 +91,13 @@ pub struct Statistics {
 pub struct Profile<'a> {
     pub(crate) samples: &'a Samples,
     pub(crate) depth: Option<usize>,
+    /// The length of a call chain that the kernel has cut.
+    pub(crate) depth_limit: Option<usize>,
     pub(crate) binaries: Vec<Rc<Binary>>,
     /// Whether each binary was run as a program.
     pub(crate) is_program: Vec<bool>,
     pub(crate) functions: Vec<Function>,
-    /// Indexed by site.
+    /// Indexed by site. One more at the end stands for the callers that a cut chain lacks.
     pub(crate) places: Vec<Place>,
     pub(crate) nowhere: Place,
 }
@@ -114,6 +116,25 @@ impl Profile<'_> {
             }
         }
         figures
+    }
+
+    /// What its samples do not show. A report has these lines wherever its format has room.
+    #[must_use]
+    pub fn notes(&self) -> Vec<String> {
+        [self.samples.summary.holes(), self.samples.summary.shortfalls()].concat()
+    }
+
+    /// The site to put outside a chain of `length` that ends in `outermost`, if it has been cut. One
+    /// that ends in no file may only have strayed, for want of frame pointers.
+    pub(crate) fn truncation(&self, length: usize, outermost: u32) -> Option<u32> {
+        let is_cut = Some(length) == self.depth_limit && self.place(outermost).function != UNKNOWN;
+        is_cut.then_some(self.places.len() as u32 - 1)
+    }
+
+    /// A stack's sites, and then the mark of a cut.
+    fn sites(&self, stack: &Stack<'_>) -> impl Iterator<Item = u32> {
+        let cut = self.truncation(stack.sites.len(), stack.sites[stack.sites.len() - 1]);
+        stack.sites.iter().copied().chain(cut)
     }
 
     pub(crate) fn place(&self, site: u32) -> &Place {
@@ -135,8 +156,8 @@ impl Profile<'_> {
     /// A stack's sites, innermost first, as stock has them: without callers that are in no file.
     pub(crate) fn stock_chain(&self, stack: &Stack<'_>) -> impl Iterator<Item = u32> {
         const STOCK_DEPTH: usize = 16;
-        let callers = stack.sites.iter().take(self.depth.unwrap_or(STOCK_DEPTH)).skip(1);
-        let known = callers.copied().filter(|&site| self.place(site).function != UNKNOWN);
+        let callers = self.sites(stack).take(self.depth.unwrap_or(STOCK_DEPTH)).skip(1);
+        let known = callers.filter(|&site| self.place(site).function != UNKNOWN);
         std::iter::once(stack.sites[0]).chain(known)
     }
 
@@ -144,8 +165,9 @@ impl Profile<'_> {
     /// outer end are dropped: a walk through code without frame pointers ends in arbitrary words.
     pub(crate) fn chain(&self, stack: &Stack<'_>) -> Vec<u32> {
         let is_known = |site: &u32| self.place(*site).function != UNKNOWN;
-        let sites = &stack.sites[..stack.sites.len().min(self.depth.unwrap_or(usize::MAX).max(1))];
-        let mut chain = sites[..=sites.iter().rposition(is_known).unwrap_or(0)].to_vec();
+        let mut chain =
+            Vec::from_iter(self.sites(stack).take(self.depth.unwrap_or(usize::MAX).max(1)));
+        chain.truncate(1 + chain.iter().rposition(is_known).unwrap_or(0));
         chain.dedup_by(|outer, inner| !is_known(outer) && !is_known(inner));
         chain
     }

@@ -1,9 +1,11 @@
 //! Samples in a form that no longer depends on any process: stacks of positions in files.
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::sync::Arc;
 
 use pmc_abi::Flags;
-use pmclog::{Record, grow};
+use pmclog::{Record, Summary, grow};
 
 use crate::payloads::Payloads;
 use crate::{Map, Set, text};
@@ -102,6 +104,12 @@ pub(crate) struct Stack<'a> {
 #[derive(Clone, Debug, Default)]
 pub struct Samples {
     pub(crate) counters: Vec<Counter>,
+    /// The same counters, without their samples.
+    pub(crate) summary: Summary,
+    /// The most addresses in a call chain, if the log says.
+    pub(crate) depth: Option<usize>,
+    /// The deleted files that were still to be had from their processes, by the index of their image.
+    pub(crate) replaced: Map<u32, Arc<File>>,
     /// With the time of the first mapping, in seconds since 1970, if the log says.
     pub(crate) images: Map<Image, Option<i64>>,
     /// The paths that were run as programs.
@@ -133,6 +141,14 @@ impl Samples {
             *now = now.saturating_sub(*then);
         }
         later
+    }
+
+    /// The length of a call chain that the kernel has cut. If the log does not say, that is the
+    /// longest one's, if it is the default limit of Linux or of some FreeBSD.
+    pub(crate) fn depth_limit(&self) -> Option<usize> {
+        let longest = || self.stacks().map(|stack| stack.sites.len()).max();
+        let limit = self.depth.or_else(|| longest().filter(|it| [127, 128, 512].contains(it)));
+        limit.filter(|&limit| limit > 1)
     }
 
     pub(crate) fn stacks(&self) -> impl Iterator<Item = Stack<'_>> {

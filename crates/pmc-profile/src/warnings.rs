@@ -45,6 +45,7 @@ impl Profile<'_> {
             ));
         }
         warnings.extend((self.depth != Some(1)).then(|| self.about_stacks()).flatten());
+        warnings.extend(self.about_depth());
         warnings.extend(self.about_counters());
         warnings
     }
@@ -56,6 +57,18 @@ impl Profile<'_> {
         paths.iter().map(|path| format!(
             "the debug information of \"{path}\" lacks the names of inlined functions: their samples are shown in their callers; install the file that it shares with others, usually under /usr/lib/debug/.dwz"
         )).collect()
+    }
+
+    fn about_depth(&self) -> Option<String> {
+        let limit = self.depth_limit.filter(|&limit| self.depth.is_none_or(|used| used > limit))?;
+        let is_cut = |it: &Stack<'_>| {
+            self.truncation(it.sites.len(), it.sites[it.sites.len() - 1]).is_some()
+        };
+        let cut = self.samples.stacks().filter(is_cut).map(|stack| stack.count).sum();
+        let share = percent(cut, self.samples.total());
+        (share >= 1.0).then(|| format!(
+            "{share:.0}% of the stacks reach the limit of {limit} frames, and have [truncated] for their outer callers; raise kernel.perf_event_max_stack on Linux, or kern.hwpmc.callchaindepth on FreeBSD"
+        ))
     }
 
     fn about_counters(&self) -> Set<String> {

@@ -73,7 +73,7 @@ fn shortfall(name: &str, counters: &[&Counter]) -> Option<String> {
         gap(Cause::CROWDED).map(|_| "it had to wait for a counter".to_owned()),
         gap(Cause::KERNEL_TIME).map(|_| "this user may not sample time in the kernel".to_owned()),
         gap(Cause::UNFINISHED).map(|threads| format!(
-            "{threads} threads each ended within a period, so short ones have too few samples (lower -n, or sample with -d as root)"
+            "{threads} threads each ended within a period, so short ones or their parents have too few samples (lower -n, or sample with -d as root)"
         )),
     ];
     let mut causes = Vec::from_iter(causes.into_iter().flatten());

@@ -150,11 +150,6 @@ fn account_for_samples(
             "samples are of user mode only; to sample the kernel too, run as root or set kernel.perf_event_paranoid=1",
         );
     }
-    if readings.iter().any(|(_, reading)| reading.incomplete) {
-        warn(
-            "the samples are incomplete: a set-user-ID or set-group-ID program, or another user's process, was not sampled",
-        );
-    }
     // A report gives this warning itself.
     for (column, reading) in readings.iter().filter(|_| !quiet && plan.report().is_none()) {
         if reading.turns.is_some_and(|turns| turns.partial) {

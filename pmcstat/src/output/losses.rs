@@ -10,7 +10,7 @@ use crate::message::warn;
 
 /// Says what became of the samples of the counters `ids`. `-q` silences it unless samples were lost.
 pub fn of_run(summary: &Summary, ids: &[CounterId], quiet: bool) {
-    warn_of_lost_records(summary);
+    say_what_is_missing(summary, quiet);
     let (samplers, others): (Vec<_>, Vec<_>) =
         summary.counters().iter().partition(|counter| ids.contains(&counter.id));
     for counter in others.iter().filter(|counter| counter.throttled > 0) {
@@ -58,20 +58,19 @@ pub fn of_run(summary: &Summary, ids: &[CounterId], quiet: bool) {
 
 /// Says what a log that has been printed lacks.
 pub fn of_log(summary: &Summary) {
-    warn_of_lost_records(summary);
+    say_what_is_missing(summary, false);
     let lost = sum(&summary.counters().iter().collect::<Vec<_>>(), |c| c.samples_lost);
     if lost > 0 {
         warn(format_args!("the log lacks {lost} samples, which were lost as it was written"));
     }
 }
 
-fn warn_of_lost_records(summary: &Summary) {
-    let lost = summary.records_lost();
-    if lost > 0 {
-        warn(format_args!(
-            "the log lacks {lost} records other than samples: its buffer was full; {ENLARGE_LOG}"
-        ));
+fn say_what_is_missing(summary: &Summary, quiet: bool) {
+    summary.holes().iter().for_each(warn);
+    if summary.records_lost() > 0 {
+        warn(format_args!("to lose fewer records, {ENLARGE_LOG}"));
     }
+    summary.shortfalls().iter().filter(|_| !quiet).for_each(warn);
 }
 
 fn sum(counters: &[&Counter], figure: impl Fn(&Counter) -> u64) -> u64 {

@@ -20,7 +20,7 @@ const MARKS: &[Mark] = &[
     (|figure| figure.method == Method::NoEvent,
         "from resource usage, as the driver has no exact count of it"),
     (|figure| figure.gap == Some(Gap::Privileged),
-        "incomplete: a set-user-ID or set-group-ID program, or another user's process, was not counted"),
+        "incomplete: a set-user-ID or set-group-ID program, or another user's process, was not counted or may not have been"),
     (|figure| figure.gap == Some(Gap::OtherCores),
         "incomplete: some CPUs are left out, as their kind of core lacks the event"),
     (|figure| figure.lacks_children, UNMEASURED),

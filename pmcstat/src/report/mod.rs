@@ -173,7 +173,9 @@ fn write_tables(
             )),
         }
     }
-    Ok(Stream::new(out).write_all(tables.join("\n").as_bytes())?)
+    let notes = profile.notes().into_iter().filter(|_| !tables.is_empty());
+    let text = String::from_iter(notes.map(|note| format!("# {note}\n"))) + &tables.join("\n");
+    Ok(Stream::new(out).write_all(text.as_bytes())?)
 }
 
 fn needs_samples(request: &Request) -> bool {

@@ -32,6 +32,11 @@ impl Profile<'_> {
                 writeln!(out, "{address:#x} {name} {source}:{}", line.number)?;
             }
         }
+        let (length, outermost) = (sample.frames.len(), sample.frames.last().map(|it| it.site));
+        let cut = outermost.and_then(|site| self.truncation(length, site));
+        if cut.is_some() && self.depth.is_none_or(|depth| depth > length) {
+            writeln!(out, "0x0 [truncated] ??:0")?;
+        }
         writeln!(out, "--")
     }
 }

@@ -13,6 +13,7 @@ const NO_PARENT: u32 = u32::MAX;
 impl Profile<'_> {
     /// Writes stock's call graph: a section for each counter, the last allocated first.
     pub fn write_callgraph(&self, out: &mut dyn Write) -> io::Result<()> {
+        self.notes().iter().try_for_each(|note| writeln!(out, "# {note}"))?;
         let counters = &self.samples.counters;
         let mut nodes: Nodes = (0..counters.len() as u32).map(|at| ((NO_PARENT, at), 0)).collect();
         for stack in self.samples.stacks() {

@@ -38,7 +38,9 @@ impl Profile<'_> {
         let columns = |cost: &Cost| -> String {
             (0..counters.len()).map(|at| format!(" {}", cost.get(&at).unwrap_or(&0))).collect()
         };
-        write!(out, "version: 1\ncreator: pmcstat\npositions: instr line\nevents:")?;
+        writeln!(out, "version: 1\ncreator: pmcstat")?;
+        self.notes().iter().try_for_each(|note| writeln!(out, "desc: Note: {note}"))?;
+        write!(out, "positions: instr line\nevents:")?;
         for (index, counter) in counters.iter().enumerate() {
             write!(
                 out,

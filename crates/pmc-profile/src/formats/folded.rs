@@ -77,6 +77,8 @@ impl Profile<'_> {
         let mut options = flamegraph::Options::default();
         let events: Vec<_> = self.samples.events().into_iter().map(frame).collect();
         options.title = events.join(", ");
+        let notes = self.notes().join(". ");
+        options.subtitle = (!notes.is_empty()).then_some(notes);
         options.hash = true;
         options.text_truncate_direction = flamegraph::TextTruncateDirection::Right;
         // This keeps our order, and reads the lines from the last.

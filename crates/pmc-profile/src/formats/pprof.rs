@@ -24,6 +24,7 @@ messages! {
         4 locations: Vec<Location> = [message, repeated],
         5 functions: Vec<Function> = [message, repeated],
         6 strings: Vec<String> = [string, repeated],
+        13 comments: Vec<u64> = [uint64, repeated],
         14 default_type: u64 = [uint64]
     }
     ValueType { 1 name: u64 = [uint64], 2 unit: u64 = [uint64] }
@@ -56,6 +57,7 @@ impl Profile<'_> {
         for name in ["samples"].iter().chain(&events) {
             whole.types.push(ValueType { name: string(name), unit: string("count") });
         }
+        whole.comments = self.notes().iter().map(|note| string(note)).collect();
         // Samples of different events do not add up.
         whole.default_type = whole.types[usize::from(events.len() > 1)].name;
 

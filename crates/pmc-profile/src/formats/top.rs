@@ -43,6 +43,8 @@ pub struct Row {
 pub struct Top {
     /// The event and its number of samples.
     pub heading: String,
+    /// What the samples do not show. Only the first table has these.
+    pub notes: Vec<String>,
     /// The largest first.
     pub rows: Vec<Row>,
 }
@@ -77,6 +79,7 @@ impl Profile<'_> {
         }
         let (all, sampled) =
             (self.samples.total(), tables.iter().filter(|(_, counts)| !counts.is_empty()));
+        let mut notes = self.notes();
         let table = |(&(name, index), counts): (&(&str, Option<usize>), &Counts)| {
             let total = counts.values().sum();
             let unresolved: u64 =
@@ -85,7 +88,7 @@ impl Profile<'_> {
             let share = percent(total, all);
             let heading =
                 format!("PMC: {name} Samples: {total} ({share:.1}%) , {unresolved} unresolved");
-            Top { heading, rows: self.rows(counts, total, view) }
+            Top { heading, notes: std::mem::take(&mut notes), rows: self.rows(counts, total, view) }
         };
         sampled.map(table).collect()
     }
@@ -139,6 +142,7 @@ impl fmt::Display for Top {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let width =
             self.rows.iter().map(|row| row.image.chars().count()).fold(10, usize::max).min(40);
+        self.notes.iter().try_for_each(|note| writeln!(f, "Note: {note}"))?;
         writeln!(f, "{}\n\n%SAMP {:width$} {:30} CALLERS", self.heading, "IMAGE", "FUNCTION")?;
         self.rows.iter().try_for_each(|Row { share, image, function, callers }| {
             writeln!(

@@ -1,11 +1,15 @@
 //! Finds a sampled file, checks that it is the build that was sampled, and reads its symbols.
 
+use std::fs::File;
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use object::Object;
 use pmclog::hex;
+use pmclog::linux::DELETED;
 
 use super::elf::{self, Layout};
 use super::kallsyms;
@@ -26,6 +30,8 @@ pub(crate) struct Binary {
     pub in_kernel: bool,
     /// The file, and its layout, if it is the one that was sampled.
     pub found: Option<(PathBuf, Layout)>,
+    /// The file, if it has been deleted. `found` then names this descriptor.
+    replaced: Option<Arc<File>>,
     pub debug_file: Option<PathBuf>,
     pub table: SymbolTable,
     pub is_stripped: bool,
@@ -40,11 +46,11 @@ impl Binary {
         path: &[u8],
         build_id: &[u8],
         in_kernel: bool,
-        mapped: Option<i64>,
+        (mapped, replaced): (Option<i64>, Option<&Arc<File>>),
     ) -> Self {
-        // Linux adds this once a file has been replaced, perhaps by the same build.
-        let path =
-            path.strip_suffix(b" (deleted)").filter(|_| !build_id.is_empty()).unwrap_or(path);
+        // The file that has its name now may be the same build.
+        let is_identified = !build_id.is_empty() || replaced.is_some();
+        let path = path.strip_suffix(DELETED).filter(|_| is_identified).unwrap_or(path);
         let is_file = !path.starts_with(b"[");
         let place = match (is_file, in_kernel) {
             (false, _) => path_of(path).to_owned(),
@@ -56,12 +62,13 @@ impl Binary {
             name: text(place.file_name().map_or(b"[unknown]", OsStrExt::as_bytes)),
             build_id: hex(build_id),
             in_kernel,
+            replaced: replaced.cloned(),
             ..Self::default()
         };
         if is_file {
             binary.problem = binary.read(root, &place, build_id, mapped).err();
         } else if in_kernel {
-            match kallsyms::read(root, &binary.path, build_id) {
+            match kallsyms::read(root, path, build_id) {
                 Ok(table) => binary.table = table,
                 Err(why) => binary.problem = Some(format!("no symbols for {}: {why}", binary.path)),
             }
@@ -82,7 +89,9 @@ impl Binary {
                 "cannot read \"{path}\": {why}; {AS_OFFSETS}; -r names the root of a copy of the sampled files"
             )
         };
-        let bytes = elf::map(place).map_err(|error| unreadable(&error))?;
+        let held = self.replaced.as_ref().map(|file| format!("/proc/self/fd/{}", file.as_raw_fd()));
+        let source = held.map_or(place.to_owned(), PathBuf::from);
+        let bytes = elf::map(&source).map_err(|error| unreadable(&error))?;
         let file =
             object::File::parse(&*bytes).map_err(|_| unreadable(&"it is not a whole ELF file"))?;
         if !build_id.is_empty() && file.build_id() != Ok(Some(build_id)) {
@@ -101,8 +110,8 @@ impl Binary {
             self.is_stripped &= debug.symbols().next().is_none();
         }
         self.table = table.sorted();
-        self.found = Some((place.to_owned(), Layout::of(&file)));
-        match (build_id, mapped, place.metadata()) {
+        self.found = Some((source.clone(), Layout::of(&file)));
+        match (build_id, mapped, source.metadata()) {
             ([], Some(mapped), Ok(file)) if file.mtime() > mapped.saturating_add(SLACK_SECONDS) => {
                 Err(format!(
                     "\"{path}\" is newer than its samples, and the log has no build ID for it: if it has been rebuilt, its names are wrong; sample it again"

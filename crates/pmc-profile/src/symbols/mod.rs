@@ -54,7 +54,9 @@ impl Symbols {
                 self.place(site, binary, base, view.leaf, &mut functions).unwrap_or_default(),
             );
         }
-        let functions: Vec<_> = functions.into_values().collect();
+        let mut functions: Vec<_> = functions.into_values().collect();
+        places.push(Place { function: functions.len(), ..Place::default() });
+        functions.push(Function { name: "[truncated]".into(), ..Function::default() });
 
         let mut of_binary: Vec<Vec<&mut Place>> =
             self.binaries.iter().map(|_| Vec::new()).collect();
@@ -75,6 +77,7 @@ impl Symbols {
         Profile {
             samples,
             depth: view.depth,
+            depth_limit: samples.depth_limit(),
             is_program: is_program.collect(),
             binaries: self.binaries.values().cloned().collect(),
             functions,
@@ -85,6 +88,7 @@ impl Symbols {
 
     /// The index of an image's binary, and what the image's positions count from.
     fn load(&mut self, samples: &Samples, image: usize) -> (usize, Base) {
+        let replaced = samples.replaced.get(&(image as u32)).filter(|_| self.root.0.is_none());
         let (image, &mapped) = samples.images.get_index(image).expect("a site's image exists");
         let path = match image.base {
             Base::Interpreter => {
@@ -95,7 +99,7 @@ impl Symbols {
         let entry = self.binaries.entry((path, image.build_id.clone()));
         let (index, in_kernel) = (entry.index(), matches!(image.base, Base::Kernel(_)));
         entry.or_insert_with_key(|(path, id)| {
-            Rc::new(Binary::load(&self.root, path, id, in_kernel, mapped))
+            Rc::new(Binary::load(&self.root, path, id, in_kernel, (mapped, replaced)))
         });
         (index, image.base)
     }

@@ -75,8 +75,14 @@ impl PerfCounter {
         }
         self.fold()?;
         let targets = &self.pids()[..];
-        for target in self.targets.iter_mut().filter(|t| t.hooked.is_none() && t.is_alive()) {
-            let subject = Subject { pid: target.pid(), awaits_exec: target.awaits_exec, targets };
+        for target in self.targets.iter_mut().filter(|target| target.hooked.is_none()) {
+            let mut roots = target.watch.as_ref().map_or(Vec::new(), |watch| watch.processes());
+            roots.extend(target.pid().filter(|pid| target.is_alive() && !roots.contains(pid)));
+            if roots.is_empty() && target.pid().is_some() {
+                continue;
+            }
+            let (pid, awaits_exec) = (target.pid(), target.awaits_exec);
+            let subject = Subject { pid, awaits_exec, targets, roots: &roots };
             let events = recorder.hook(self.id, subject)?;
             if !events.is_empty() {
                 if target.awaits_exec {
@@ -117,6 +123,10 @@ impl PerfCounter {
     pub fn leave_log(&mut self, recorder: &mut Recorder, with_totals: bool) -> Result<()> {
         let result = self.unhook(recorder);
         recorder.unhook(self.id, |_| true);
+        self.incomplete |= recorder.was_cut(self.id);
+        if with_totals && let Ok(reading) = self.read() {
+            recorder.mark(self.id, &reading);
+        }
         let events = self.meter.in_ticks(self.events_before + self.sum.events);
         recorder.retire(self.id, with_totals.then_some(events));
         result

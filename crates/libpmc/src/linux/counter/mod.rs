@@ -121,7 +121,7 @@ impl PerfCounter {
     }
 
     pub fn check_start(&self, has_log: bool) -> Result<Start> {
-        let has_targets = self.targets.iter().any(Target::is_alive);
+        let has_targets = self.targets.iter().any(Target::has_processes);
         if self.counts_overflows() && !has_log {
             let why = "Linux tells of overflows only through the rings of a log";
             return Err(Error::new(ErrorKind::NoLog, why).with_remedy("open one first"));

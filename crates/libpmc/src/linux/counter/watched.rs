@@ -4,35 +4,38 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{PerfCounter, Target};
-use crate::linux::target::threads;
-use crate::linux::watch::Watch;
+use crate::linux::watch::{Reach, Watch};
 
-/// Watches that have missed nothing yet, by their process and whether they cover its descendants.
-pub(crate) type Watches = BTreeMap<Key, Arc<Watch>>;
-type Key = (i32, bool);
+/// Watches that have missed nothing yet, by their process and what they cover.
+pub(crate) type Watches = BTreeMap<(i32, Reach), Arc<Watch>>;
+
+impl Target {
+    /// Whether it lives, or any descendant that it covers.
+    pub(super) fn has_processes(&self) -> bool {
+        self.is_alive() || self.watch.as_ref().is_some_and(|watch| !watch.processes().is_empty())
+    }
+}
 
 impl PerfCounter {
+    fn reach(&self) -> Reach {
+        // A sampling counter's log sees the execs of every thread.
+        Reach { descendants: self.has_descendants(), every_thread: !self.id.mode().is_sampling() }
+    }
+
     /// Those of its watches that another counter can use too.
-    pub fn watches(&self) -> impl Iterator<Item = (Key, Arc<Watch>)> {
+    pub fn watches(&self) -> impl Iterator<Item = ((i32, Reach), Arc<Watch>)> {
         self.targets.iter().filter_map(|target| {
             let watch = target.watch.as_ref().filter(|it| target.is_alive() && !it.has_missed())?;
-            Some(((target.pid()?, matches!(**watch, Watch::Family(_))), Arc::clone(watch)))
+            Some(((target.pid()?, self.reach()), Arc::clone(watch)))
         })
     }
 
-    /// Gives watches to new targets: a process, and then any descendants that it has already.
+    /// Gives the first of some new targets a watch over them all. The others are its descendants.
     pub(crate) fn watch(&self, targets: &mut [Target], shared: &Watches) {
-        let get = |key: Key, open: &dyn Fn() -> Watch| {
-            shared.get(&key).cloned().unwrap_or_else(|| Arc::new(open()))
-        };
         let pids: Vec<i32> = targets.iter().filter_map(Target::pid).collect();
-        let others = |&pid: &i32| threads(pid).filter(move |&tid| tid != pid);
-        let family = || Watch::family(pids.iter().copied().chain(pids.iter().flat_map(others)));
-        for (target, &pid) in targets.iter_mut().zip(&pids) {
-            target.watch = Some(match self.has_descendants() && pid == pids[0] {
-                true => get((pid, true), &family),
-                false => get((pid, false), &|| Watch::process(pid)),
-            });
+        if let (Some(target), Some(&pid)) = (targets.first_mut(), pids.first()) {
+            let shared = shared.get(&(pid, self.reach())).cloned();
+            target.watch = shared.or_else(|| Some(Arc::new(Watch::open(&pids, self.reach()))));
         }
     }
 }

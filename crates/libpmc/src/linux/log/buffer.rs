@@ -53,6 +53,10 @@ impl Buffer {
         self.bytes.len() < self.limit
     }
 
+    pub fn takes_records(&self) -> bool {
+        self.bytes.len() < 2 * self.limit
+    }
+
     pub fn put_at(&mut self, time: u64, record: &Record<'_>) {
         record.write(time, &mut |piece| self.bytes.extend_from_slice(piece));
     }
@@ -62,13 +66,14 @@ impl Buffer {
         self.put_at(now(), record);
     }
 
-    /// Adds a record, or counts it as lost.
-    pub fn offer(&mut self, time: u64, record: &Record<'_>) {
-        if self.bytes.len() < 2 * self.limit {
-            self.put_at(time, record);
-        } else {
-            self.lost_records += 1;
+    /// Adds a record, or counts it as lost and returns false.
+    pub fn offer(&mut self, time: u64, record: &Record<'_>) -> bool {
+        let fits = self.takes_records();
+        match fits {
+            true => self.put_at(time, record),
+            false => self.lost_records += 1,
         }
+        fits
     }
 
     pub fn report_losses(&mut self) {

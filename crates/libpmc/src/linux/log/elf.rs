@@ -30,7 +30,10 @@ impl Elf {
         let path = std::path::Path::new(OsStr::from_bytes(path));
         // Opening a device that someone has mapped could have effects.
         path.metadata().ok().filter(|file| path.is_absolute() && file.is_file())?;
-        let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok()?;
+        Self::of(File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok()?)
+    }
+
+    pub fn of(file: File) -> Option<Self> {
         let header = &read(&file, (0, 64))?[..];
         match FileHeader64::parse(header) {
             Ok(wide) => Self::with_header(file, wide),

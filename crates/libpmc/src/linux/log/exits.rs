@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::io;
 
 use perf_event_open_sys::bindings as sys;
-use pmc_abi::log::Record;
+use pmc_abi::log::{Cause, Record};
 
 use super::buffer::Buffer;
 use super::plan::Plan;
@@ -127,18 +127,20 @@ impl ExitCounts {
     }
 
     /// Logs the processes that have parent events, once every thread has exited. With `is_end`, logs
-    /// whichever processes have exited.
+    /// whichever processes have exited, and then the rest of the count in one record.
     pub fn settle(&mut self, is_end: bool, plan: &Plan, out: &mut Buffer) {
         let are_all_gone = self.shares.values().all(|process| process.live == 0);
-        if !are_all_gone && !is_end {
+        if self.shares.is_empty() || (!are_all_gone && !is_end) {
             return;
         }
         let count_of = |event: &Perf| event.read().map_or(0, |figures| figures.events);
+        let unshared =
+            |event: &ParentEvent| count_of(&event.ring.anchor).saturating_sub(event.shared_out);
         let share = |event: &ParentEvent| match are_all_gone {
-            true => count_of(&event.ring.anchor).saturating_sub(event.shared_out),
+            true => unshared(event),
             false => event.own.as_ref().map_or(0, count_of),
         };
-        if plan.flags.contains(LOG_THREADS) && !self.shares.is_empty() {
+        if plan.flags.contains(LOG_THREADS) {
             for event in &self.parents {
                 *self.threads.entry((event.pid, event.tid)).or_default() += share(event);
             }
@@ -147,13 +149,28 @@ impl ExitCounts {
                 out.offer(now(), &Record::ProcCsw { id: plan.id, pid, tid, value });
             }
         }
+        let mut rest: u64 = match are_all_gone {
+            true => 0,
+            false => self.parents.iter().map(unshared).sum(),
+        };
+        let mut running = Vec::new();
         for (pid, process) in std::mem::take(&mut self.shares) {
-            let has_count = process.has_parent_event || process.count != 0;
-            if has_count && (process.live == 0 || Process::open(pid).is_err()) {
+            if process.live != 0 && Process::open(pid).is_ok() {
+                rest += process.count;
+                running.push(pid);
+            } else if process.has_parent_event || process.count != 0 {
                 let own: u64 = self.parents.iter().filter(|it| it.pid == pid).map(share).sum();
+                rest = rest.saturating_sub(own);
                 let value = plan.meter.in_ticks(process.count + own);
                 out.offer(now(), &Record::ProcExit { id: plan.id, pid, value });
             }
+        }
+        let is_owner_alone = running == [std::process::id().cast_signed()];
+        if !running.is_empty() && !is_owner_alone && !plan.flags.contains(LOG_THREADS) {
+            // Linux gives only the sum of the events that are still inherited.
+            let (id, pid) = (plan.id, if let [only] = running[..] { only } else { 0 });
+            out.put(&Record::ProcExit { id, pid, value: plan.meter.in_ticks(rest) });
+            out.put(&Record::Gap { id, cause: Cause::STILL_RUNNING, figure: running.len() as u64 });
         }
     }
 }

@@ -1,18 +1,25 @@
 //! A hook: the perf events that write one target's records, or one CPU's, to a counter's rings.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::sync::Arc;
 
+use perf_event_open_sys::bindings::PERF_RECORD_FORK;
 use pmc_abi::CounterId;
 
 use super::exits::ExitCounts;
+use crate::linux::record::PerfRecord;
 use crate::linux::sys::perf::Perf;
 
 #[derive(Default)]
 pub(super) struct Hook {
     pub pid: Option<i32>,
-    /// It and the descendants that it had when it was hooked.
-    pub processes: Vec<i32>,
+    /// The live processes that it covers, as far as the log has got.
+    pub processes: BTreeSet<i32>,
+    /// Whether the log has yet to get to the exec from which it samples.
+    pub is_before_exec: bool,
+    /// How many threads it has covered.
+    pub threads: u64,
     pub exits: ExitCounts,
     /// The first start is left to the kernel.
     pub awaits_exec: bool,
@@ -26,6 +33,19 @@ pub(super) struct Hook {
 }
 
 impl Hook {
+    /// Follows forks and execs.
+    pub fn observe(&mut self, raw: PerfRecord<'_>, has_descendants: bool) {
+        let (pid, parent) = (raw.pid(8), raw.pid(12));
+        self.is_before_exec &= !(raw.is_exec() && self.pid == Some(pid));
+        if raw.kind() != PERF_RECORD_FORK {
+            return;
+        }
+        if self.processes.contains(&parent) && (has_descendants || pid == parent) {
+            self.processes.insert(pid);
+            self.threads += 1;
+        }
+    }
+
     pub fn set_running(&mut self, on: bool) -> io::Result<()> {
         if std::mem::take(&mut self.awaits_exec) && on {
             return Ok(());

@@ -4,9 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use perf_event_open_sys::bindings as sys;
-use pmc_abi::log::NO_COUNTER;
 
-use super::processes::Processes;
 use super::recorder::Recorder;
 use crate::linux::record::now;
 use crate::linux::record::ring_buffer::RingBuffer;
@@ -49,12 +47,15 @@ impl Recorder {
         let mut oldest = BinaryHeap::new();
         for place in self.buffer_ids() {
             oldest.extend(self.ring(place).refresh().map(|time| Reverse((time, place))));
+            self.check_for_gap(place);
         }
         while let Some(Reverse((mut time, place))) = oldest.pop() {
             let next_oldest = oldest.peek().map_or(horizon, |next| next.0.0.min(horizon));
             while time <= horizon {
                 self.handle(place, time);
-                let Some(next) = self.ring(place).advance() else { break };
+                let next = self.ring(place).advance();
+                self.check_for_gap(place);
+                let Some(next) = next else { break };
                 time = next;
                 if time > next_oldest {
                     oldest.push(Reverse((time, place)));
@@ -94,46 +95,30 @@ impl Recorder {
 
     fn handle(&mut self, place: BufferId, time: u64) {
         match place {
-            BufferId::SideBand(cpu) => self.handle_side_band(cpu),
+            BufferId::SideBand(cpu) => self.handle_side_band(place, cpu),
             BufferId::Samples(s, buffer) => {
-                let raw = self.streams[s].buffers[buffer].ring.record();
-                if raw.is_user() {
-                    self.processes.finish_exec(raw.pid(16), time, &mut self.out);
+                let (stream, has_room) = (&mut self.streams[s], self.out.has_room());
+                let raw = stream.buffers[buffer].ring.record();
+                let (pid, is_user, is_writer) =
+                    (raw.pid(16), raw.is_user(), raw.pid(20) == self.writer_tid);
+                match raw.kind() {
+                    sys::PERF_RECORD_SAMPLE => {
+                        if (is_writer && stream.pace.is_by_cpu) || !stream.keeps(buffer, pid) {
+                            return;
+                        } else if has_room {
+                            self.processes.before_sample(pid, is_user, time, &mut self.out);
+                        }
+                    }
+                    // A process-mode counter has a buffer for each CPU.
+                    _ if stream.pace.is_own_tracker => self.handle_side_band(place, buffer),
+                    _ => {}
                 }
-                self.streams[s].handle_sample(buffer, time, &mut self.out);
+                self.streams[s].handle_sample(buffer, time, has_room, &mut self.out);
             }
             BufferId::Switches(s, cpu) => self.streams[s].handle_switch(cpu, time, &mut self.out),
             BufferId::Exits(s, h, event) => {
                 let stream = &mut self.streams[s];
                 stream.hooks[h].exits.handle(event, &stream.plan, &mut self.out);
-            }
-        }
-    }
-
-    fn handle_side_band(&mut self, cpu: usize) {
-        let cpus = self.side_band.len();
-        let (ring, previous) = &mut self.side_band[cpu];
-        let raw = ring.record();
-        // Every tracker of a thread writes the same record, one straight after another.
-        if raw.kind() == sys::PERF_RECORD_LOST || raw.without_times() == &previous[..] {
-            return;
-        }
-        raw.without_times().clone_into(previous);
-
-        let is_system_wide = !self.system_trackers.is_empty();
-        let hooked = || self.streams.iter().filter(|stream| !stream.hooks.is_empty());
-        let has_it = |pid| hooked().find(|s| s.hooks.iter().any(|h| h.processes.contains(&pid)));
-        let follower = || hooked().find(|stream| stream.plan.has_descendants());
-        let id = has_it(raw.pid(8)).or_else(follower).map_or(NO_COUNTER, |stream| stream.plan.id);
-        self.processes.handle(raw, id, &mut self.out);
-        if Processes::is_fork(raw) && !is_system_wide && follower().is_none() {
-            self.processes.disown(raw.pid(8));
-        }
-        for stream in &mut self.streams {
-            stream.hooks.iter_mut().for_each(|hook| hook.exits.observe(raw, &stream.plan, cpus));
-            if raw.kind() == sys::PERF_RECORD_EXIT {
-                stream.switches.iter_mut().for_each(|(_, counts)| _ = counts.remove(&raw.word(16)));
-                stream.members.forget(raw.word(16));
             }
         }
     }

@@ -11,10 +11,12 @@ mod maps;
 mod members;
 mod merge;
 mod open;
+mod pace;
 mod plan;
 mod processes;
 mod recorder;
 mod sample;
+mod side_band;
 mod stream;
 mod writer;
 
@@ -26,14 +28,14 @@ use std::time::{Duration, SystemTime};
 
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::sys::eventfd::{EfdFlags, EventFd};
-use pmc_abi::log::{FORMAT_VERSION, Record};
+use pmc_abi::log::{CALLCHAIN_DEPTH_MAX, FORMAT_VERSION, Record};
 
 pub(crate) use self::open::Subject;
 pub(crate) use self::plan::{Plan, check_flags, check_sampler};
 pub(crate) use self::recorder::Recorder;
 use crate::linux::pmu::machine::identity;
 use crate::linux::record;
-use crate::linux::sys::NANOSECONDS;
+use crate::linux::sys::{NANOSECONDS, sysfs};
 use crate::{Error, Machine, Result};
 
 /// How long to wait for a file that takes nothing.
@@ -135,6 +137,9 @@ impl LogFile {
             cpuid: cpuid.as_bytes(),
         });
         recorder.out.put(&Record::Format { version: FORMAT_VERSION });
+        if let Ok(depth) = sysfs::number::<u32>("/proc/sys/kernel/perf_event_max_stack") {
+            recorder.out.put(&Record::Depth { addresses: depth.min(CALLCHAIN_DEPTH_MAX as u32) });
+        }
 
         let state = State { recorder, ..State::default() };
         let wakeup = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)

@@ -19,13 +19,15 @@ use crate::linux::target::on_each_thread;
 use crate::{Error, ErrorKind, Result};
 
 /// Whom to hook.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Subject<'a> {
     /// A process, or none for the counter's CPU.
     pub pid: Option<i32>,
     pub awaits_exec: bool,
     /// The counter's targets, each of which gets a hook of its own.
     pub targets: &'a [i32],
+    /// Where to look for its processes: `pid` if it lives, and descendants that may have no parent.
+    pub roots: &'a [i32],
 }
 
 /// One thread's part of a hook.
@@ -51,15 +53,19 @@ impl Hook {
         side_band: &[&RingBuffer],
         size: usize,
     ) -> Result<Self> {
-        let Subject { pid, awaits_exec, targets } = subject;
-        let mut hook = Self { pid, awaits_exec, ..Self::default() };
+        let Subject { pid, awaits_exec, targets, roots } = subject;
+        let mut hook = Self { pid, awaits_exec, is_before_exec: awaits_exec, ..Self::default() };
         let Some(first) = pid else {
             hook.open_samplers(stream, Scope::Cpu(0)).map_err(explain)?;
             return Ok(hook);
         };
         let descendants = stream.plan.has_descendants();
-        let mut waiting = vec![first];
+        let mut waiting = roots.to_vec();
         while let Some(pid) = waiting.pop() {
+            let is_anothers = pid != first && (targets.contains(&pid) || stream.covers(pid));
+            if is_anothers || hook.processes.contains(&pid) {
+                continue;
+            }
             let open = |tid| {
                 let scope = Scope::Thread { tid, descendants, from_exec: awaits_exec };
                 // Most exits are reported to the first thread's ring.
@@ -75,6 +81,7 @@ impl Hook {
                 Err(error) if error.kind() == ErrorKind::Denied && pid != first => continue,
                 result => result?,
             };
+            hook.threads += parts.len() as u64;
             for (mut part, parents) in parts {
                 hook.samplers.append(&mut part.samplers);
                 hook.copies.append(&mut part.copies);
@@ -82,8 +89,8 @@ impl Hook {
                 hook.passive.append(&mut part.passive);
                 parents.into_iter().for_each(|event| hook.exits.add(event));
             }
-            hook.processes.push(pid);
-            waiting.extend(children.into_iter().filter(|child| !targets.contains(child)));
+            hook.processes.insert(pid);
+            waiting.extend(children);
         }
         Ok(hook)
     }
@@ -96,7 +103,10 @@ impl Hook {
         size: usize,
     ) -> io::Result<Part> {
         let (mut part, plan) = (Self::default(), &stream.plan);
-        for ring in side_band {
+        if stream.pace.is_by_cpu {
+            return Ok((part, Vec::new()));
+        }
+        for ring in side_band.iter().filter(|_| !stream.pace.is_own_tracker) {
             let tracker = open_tracker(scope, ring.cpu.unwrap_or(0))?;
             tracker.send_to(&ring.anchor)?;
             part.passive.push(tracker);
@@ -123,7 +133,7 @@ impl Hook {
             stream.members.all.iter().any(|member| member.plan.id.class().is_hardware());
         for (index, buffer) in stream.buffers.iter().enumerate() {
             let cpu = buffer.ring.cpu.unwrap_or(0);
-            let events = stream.plan.open_samplers(scope, cpu, is_pinned)?;
+            let events = stream.plan.open_samplers((scope, cpu), stream.pace, is_pinned)?;
             for Member { plan, is_running, .. } in &stream.members.all {
                 let copies = plan.open_copies((scope, cpu), events.first(), *is_running);
                 let copies = copies.map_err(|cause| match cause.raw_os_error() {

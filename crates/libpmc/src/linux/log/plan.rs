@@ -7,6 +7,7 @@ use pmc_abi::log::Record;
 use pmc_abi::rules::Refusal;
 use pmc_abi::{CounterId, Features, Flags, Mode};
 
+use super::pace::{Pace, for_cpu};
 use super::sample::Layout;
 use crate::error::IntoError;
 use crate::linux::pmu::meter::{Feed, Meter};
@@ -35,15 +36,20 @@ fn open_in(
     config.open_as(attributes, tid, Some(cpu), leader)
 }
 
-/// Opens an event that reports mappings, forks, execs and exits.
-pub(super) fn open_tracker(scope: Scope, cpu: u32) -> io::Result<Perf> {
-    let mut attributes = attributes(&dummy(), Some(scope));
+/// Makes an event report mappings, forks, execs and exits.
+fn track(attributes: &mut sys::perf_event_attr) {
     attributes.set_mmap(1);
     attributes.set_mmap2(1);
     attributes.set_build_id(1);
     attributes.set_comm(1);
     attributes.set_comm_exec(1);
     attributes.set_task(1);
+}
+
+/// Opens an event that does only that.
+pub(super) fn open_tracker(scope: Scope, cpu: u32) -> io::Result<Perf> {
+    let mut attributes = attributes(&dummy(), Some(scope));
+    track(&mut attributes);
     open_in(&dummy(), attributes, scope, cpu, None)
 }
 
@@ -153,14 +159,20 @@ impl Plan {
     /// counts, which `is_pinned` keeps from taking turns with the members' own events.
     pub(super) fn open_samplers(
         &self,
-        scope: Scope,
-        cpu: u32,
+        (scope, cpu): (Scope, u32),
+        pace: Pace,
         is_pinned: bool,
     ) -> io::Result<Vec<Perf>> {
         let mut events: Vec<Perf> = Vec::new();
         for config in self.meter.configs() {
-            let mut asked =
-                sampler(config, self.layout(), self.meter.feed_period(self.period), scope);
+            let config = &if pace.is_by_cpu { for_cpu(config) } else { config.clone() };
+            let mut asked = sampler(config, self.layout(), pace.step, scope);
+            // Some PMUs refuse this, but only a clock has events in an idle CPU.
+            asked
+                .set_exclude_idle((pace.is_by_cpu && config.pmu == sys::PERF_TYPE_SOFTWARE).into());
+            if pace.is_own_tracker && events.is_empty() {
+                track(&mut asked);
+            }
             events.push(if self.flags.contains(Flags::SAMPLE_COUNTS) {
                 asked.set_pinned((is_pinned && events.is_empty()).into());
                 open_in(config, asked, scope, cpu, events.first())?.in_group(events.len())

@@ -4,20 +4,23 @@ use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
-use pmc_abi::log::Record;
+use pmc_abi::log::{Cause, Record};
+use pmc_abi::rules::writes_to_log;
 use pmc_abi::{CounterId, Flags};
 
 use super::buffer::Buffer;
 use super::hook::Hook;
 use super::members::Members;
 use super::open::Subject;
+use super::pace::Pace;
 use super::plan::{Plan, open_tracker};
 use super::processes::Processes;
 use super::stream::{SampleBuffer, Stream};
 use crate::linux::record::ring_buffer::RingBuffer;
 use crate::linux::sys::mapping::page_size;
 use crate::linux::sys::perf::{Perf, Scope};
-use crate::{Error, Result};
+use crate::linux::target::threads;
+use crate::{Error, Reading, Result, Turns};
 
 #[derive(Default)]
 pub(crate) struct Recorder {
@@ -25,11 +28,14 @@ pub(crate) struct Recorder {
     pub(super) streams: Vec<Stream>,
     /// For each CPU, the ring for mappings, forks, execs and exits, and the last record from it.
     pub(super) side_band: Vec<(RingBuffer, Vec<u8>)>,
+    pub(super) cpu_of_last_mapping: usize,
     /// A process can map a file on one CPU and be sampled on another, so these cover them all.
     pub(super) system_trackers: Vec<Perf>,
     pub(super) processes: Processes,
     /// The thread that the rings are tied to.
     pub(super) writer_tid: i32,
+    /// How many hardware counters the owner has.
+    pub hardware_counters: usize,
     cpus: Vec<u32>,
     ring_size: usize,
 }
@@ -53,7 +59,8 @@ impl Recorder {
     }
 
     pub fn log_attach(&mut self, id: CounterId, pid: i32) {
-        let program = std::fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default();
+        let program =
+            std::fs::read_link(pmclog::linux::directory(pid) + "/exe").unwrap_or_default();
         self.out.put(&Record::Attach { id, pid, path: program.as_os_str().as_bytes() });
     }
 
@@ -97,8 +104,15 @@ impl Recorder {
             let members =
                 self.streams.iter().filter_map(|it| it.member_of(&self.streams[index].plan));
             self.streams[index].members = Members::new(members.collect());
+            let stream = &mut self.streams[index];
+            let threads = subject.roots.iter().flat_map(|&pid| threads(pid)).count();
+            // Nearly every CPU has four counters or more.
+            let can_double = self.hardware_counters <= 2;
+            stream.pace = Pace::choose(&stream.plan, threads, &self.cpus, can_double);
+            stream.buffers.iter_mut().for_each(|buffer| buffer.credit = 0);
         }
-        if subject.pid.is_none() && self.system_trackers.is_empty() {
+        let is_by_cpu = self.streams[index].pace.is_by_cpu;
+        if (subject.pid.is_none() || is_by_cpu) && self.system_trackers.is_empty() {
             let open = |(ring, _): &(RingBuffer, _)| {
                 let cpu = ring.cpu.unwrap_or(0);
                 let tracker = open_tracker(Scope::Cpu(cpu), cpu)?;
@@ -107,7 +121,13 @@ impl Recorder {
             let trackers = self.side_band.iter().map(open).collect::<std::io::Result<_>>();
             self.system_trackers =
                 trackers.map_err(|cause| Error::system("cannot log it", cause))?;
+        }
+        if subject.pid.is_none() && !self.is_system_wide() {
             self.processes.introduce_all(&mut self.out);
+        }
+        if is_by_cpu && self.streams[index].hooks.is_empty() {
+            let on_cpus = Hook::open(&self.streams[index], Subject::default(), &[], 0)?;
+            self.streams[index].hooks.push(on_cpus);
         }
         let plan = &self.streams[index].plan;
         if plan.id.mode().is_sampling()
@@ -126,8 +146,19 @@ impl Recorder {
     }
 
     pub fn set_running(&mut self, id: CounterId, on: bool) -> Result<()> {
+        // A stopped event reports nothing, so the log would lack what has changed meanwhile.
+        let resumed = self.index(id).filter(|&at| on && self.streams[at].pace.is_own_tracker);
+        if resumed.is_some() {
+            self.drain();
+        }
         (self.streams.iter_mut().try_for_each(|stream| stream.set_running(id, on)))
-            .map_err(|cause| Error::system("cannot start or stop the counter", cause))
+            .map_err(|cause| Error::system("cannot start or stop the counter", cause))?;
+        if let Some(index) = resumed {
+            for &pid in self.streams[index].hooks.iter().flat_map(|hook| &hook.processes) {
+                self.processes.introduce_again(pid, &mut self.out);
+            }
+        }
+        Ok(())
     }
 
     /// A counter's overflows on `cpu` up to now.
@@ -140,6 +171,10 @@ impl Recorder {
     /// Logs what is left of the hooks for which `goes` holds, and closes them.
     pub fn unhook(&mut self, id: CounterId, goes: impl Fn(Option<i32>) -> bool) {
         let Some(index) = self.index(id) else { return };
+        // The events on whole CPUs stay as long as any target does.
+        let has_targets =
+            (self.streams[index].hooks.iter()).any(|it| it.pid.is_some() && !goes(it.pid));
+        let goes = |pid: Option<i32>| goes(pid) && (pid.is_some() || !has_targets);
         let leaving = self.streams[index].hooks.iter_mut().filter(|hook| goes(hook.pid));
         if leaving.map(|hook| hook.set_running(false)).count() == 0 {
             return;
@@ -148,6 +183,14 @@ impl Recorder {
         let stream = &mut self.streams[index];
         for mut hook in stream.hooks.extract_if(.., |hook| goes(hook.pid)) {
             hook.exits.settle(true, &stream.plan, &mut self.out);
+            if !stream.pace.is_by_cpu {
+                stream.threads += hook.threads;
+            } else if let Ok(times) =
+                Perf::read_all(&Vec::from_iter(hook.samplers.iter().map(|it| &*it.1)))
+                && times.waiting_ns != 0
+            {
+                self.out.put(&Record::Gap { id, cause: Cause::CROWDED, figure: times.waiting_ns });
+            }
             for (index, buffer) in stream.buffers.iter_mut().enumerate() {
                 buffer.lost_before += hook.lost_in(index);
             }
@@ -157,7 +200,35 @@ impl Recorder {
         }
         if self.streams.iter().flat_map(|stream| &stream.hooks).all(|hook| hook.pid.is_some()) {
             self.system_trackers.clear();
-            self.processes.forget();
+        }
+        if !self.is_system_wide() {
+            self.processes.retain(|pid| self.streams.iter().any(|stream| stream.covers(pid)));
+        }
+    }
+
+    /// Whether the log has shown that Linux ended the events of one of a counter's processes.
+    pub fn was_cut(&self, id: CounterId) -> bool {
+        self.index(id).is_some_and(|index| self.streams[index].was_cut)
+    }
+
+    /// Logs why a counter's records fall short, if its last reading does.
+    pub fn mark(&mut self, id: CounterId, reading: &Reading) {
+        if reading.incomplete {
+            self.out.put(&Record::Gap { id, cause: Cause::PRIVILEGED, figure: 0 });
+        }
+        // The counts that go with samples are pinned, whatever becomes of the member's own.
+        let is_member = self
+            .index(id)
+            .is_some_and(|index| !writes_to_log(id.mode(), self.streams[index].plan.flags));
+        match reading.turns.filter(|_| reading.share() < 1.0) {
+            Some(Turns { partial: true, enabled_ns, running_ns, .. }) => {
+                self.out.put(&Record::Share { id, enabled_ns, running_ns });
+            }
+            Some(turns) if !is_member => {
+                let figure = turns.enabled_ns - turns.running_ns;
+                self.out.put(&Record::Gap { id, cause: Cause::CROWDED, figure });
+            }
+            _ => {}
         }
     }
 

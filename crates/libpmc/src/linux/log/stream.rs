@@ -1,21 +1,23 @@
 //! One counter's rings, and the records that come from them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
 use perf_event_open_sys::bindings as sys;
-use pmc_abi::log::Record;
+use pmc_abi::log::{Cause, Record};
 use pmc_abi::{CounterId, Flags};
 
 use super::buffer::Buffer;
 use super::hook::Hook;
 use super::members::{Member, Members};
+use super::pace::Pace;
 use super::plan::Plan;
 use super::sample::{Layout, Sample};
 use crate::linux::record::SAMPLE_BODY;
 use crate::linux::record::ring_buffer::RingBuffer;
+use crate::linux::target::ancestors;
 
-/// A counter's samples on one CPU. Nothing else shares the ring, so what it loses is samples.
+/// A counter's samples on one CPU. What the ring loses is taken for samples.
 pub(super) struct SampleBuffer {
     pub ring: RingBuffer,
     /// Samples lost that the log does not tell of yet.
@@ -24,11 +26,13 @@ pub(super) struct SampleBuffer {
     pub lost_before: u64,
     /// For a counter that logs no samples, how many the kernel took, whether they fitted or not.
     pub overflows: u64,
+    /// The events of the kernel's samples since the last one that was kept.
+    pub credit: u64,
 }
 
 impl SampleBuffer {
     pub fn new(ring: RingBuffer) -> Self {
-        Self { ring, lost: 0, lost_before: 0, overflows: 0 }
+        Self { ring, lost: 0, lost_before: 0, overflows: 0, credit: 0 }
     }
 }
 
@@ -39,6 +43,13 @@ pub(super) struct Stream {
     pub switches: Vec<(RingBuffer, BTreeMap<u32, u64>)>,
     pub hooks: Vec<Hook>,
     pub members: Members,
+    pub pace: Pace,
+    /// How many threads have had periods of their own, in the hooks that are closed.
+    pub threads: u64,
+    /// Whether Linux has ended the events of one of its processes at an exec.
+    pub was_cut: bool,
+    /// Once a fork may have been lost, the sampled processes that are known not to be its own.
+    pub strangers: Option<BTreeSet<i32>>,
     is_running: bool,
     logged: u64,
     lost: u64,
@@ -53,6 +64,10 @@ impl Stream {
             layout: plan.layout(),
             plan,
             members: Members::default(),
+            pace: Pace::default(),
+            threads: 0,
+            was_cut: false,
+            strangers: None,
             is_running: false,
             buffers: Vec::new(),
             switches: Vec::new(),
@@ -83,15 +98,39 @@ impl Stream {
         }
     }
 
+    pub fn covers(&self, pid: i32) -> bool {
+        self.hooks.iter().any(|hook| hook.processes.contains(&pid))
+    }
+
+    /// Whether a sample of `pid` that an event on a whole CPU has taken is one of this counter's.
+    fn claims(&mut self, pid: i32) -> bool {
+        let may_be_child = !self.covers(pid) && self.plan.has_descendants();
+        if may_be_child && self.strangers.as_mut().is_some_and(|known| known.insert(pid)) {
+            let hook_of = |pid| self.hooks.iter().position(|hook| hook.processes.contains(&pid));
+            if let Some(hook) = ancestors(pid).find_map(hook_of) {
+                self.hooks[hook].processes.insert(pid);
+            }
+        }
+        self.hooks.iter().any(|hook| !hook.is_before_exec && hook.processes.contains(&pid))
+    }
+
+    /// Whether the oldest record in a buffer, which is a sample of `pid`, ends one of its periods.
+    pub fn keeps(&mut self, index: usize, pid: i32) -> bool {
+        match self.pace.is_by_cpu {
+            true => self.claims(pid),
+            false => self.pace.periods(1, &mut self.buffers[index].credit) != 0,
+        }
+    }
+
     /// Handles the oldest record in a buffer of samples.
-    pub fn handle_sample(&mut self, index: usize, time: u64, out: &mut Buffer) {
+    pub fn handle_sample(&mut self, index: usize, time: u64, has_room: bool, out: &mut Buffer) {
         let buffer = &mut self.buffers[index];
         let (raw, flags) = (buffer.ring.record(), self.plan.flags);
         match raw.kind() {
             sys::PERF_RECORD_SAMPLE if flags.contains(Flags::OVERFLOWS_ONLY) => {
                 buffer.overflows += 1
             }
-            sys::PERF_RECORD_SAMPLE if out.has_room() && self.layout.accepts(raw) => {
+            sys::PERF_RECORD_SAMPLE if has_room && self.layout.accepts(raw) => {
                 self.layout.read(raw, &mut self.sample);
                 let Sample { counts, addresses, branches } = &self.sample;
                 let (id, pid, tid) = (self.plan.id, raw.pid(16), raw.word(20));
@@ -110,7 +149,9 @@ impl Stream {
             }
             sys::PERF_RECORD_SAMPLE => buffer.lost += 1,
             // These are precise samples that the CPU itself has run together.
-            sys::PERF_RECORD_LOST_SAMPLES => buffer.lost += raw.long(8),
+            sys::PERF_RECORD_LOST_SAMPLES => {
+                buffer.lost += self.pace.periods(raw.long(8), &mut buffer.credit);
+            }
             sys::PERF_RECORD_THROTTLE => self.throttled += 1,
             _ => {}
         }
@@ -138,14 +179,16 @@ impl Stream {
         }
         for (index, buffer) in self.buffers.iter_mut().enumerate() {
             let by_events: u64 = self.hooks.iter().map(|hook| hook.lost_in(index)).sum();
-            buffer.lost += buffer.ring.take_lost(buffer.lost_before + by_events);
+            let steps = buffer.ring.take_lost(buffer.lost_before + by_events);
+            buffer.lost += self.pace.periods(steps, &mut buffer.credit);
         }
     }
 
     pub fn report_losses(&mut self, out: &mut Buffer) {
         let id = self.plan.id;
         for buffer in &mut self.buffers {
-            let samples = std::mem::take(&mut buffer.lost) + buffer.ring.take_lost(0);
+            let samples = std::mem::take(&mut buffer.lost)
+                + self.pace.periods(buffer.ring.take_lost(0), &mut buffer.credit);
             if self.plan.flags.contains(Flags::OVERFLOWS_ONLY) {
                 buffer.overflows += samples;
             } else if samples != 0 {
@@ -169,6 +212,16 @@ impl Stream {
         for buffer in self.buffers.iter().filter(|it| it.overflows != 0) {
             let (cpu, overflows) = (buffer.ring.cpu.unwrap_or(0), buffer.overflows);
             out.put(&Record::Overflows { id, cpu, overflows });
+        }
+        // Each thread can have left a period unfinished on each CPU.
+        let periods = self.threads.saturating_mul(self.buffers.len() as u64);
+        let unfinished =
+            self.plan.meter.in_ticks(periods.saturating_mul(self.pace.step.saturating_sub(1)));
+        if self.threads > 1 && unfinished > events / 100 {
+            out.put(&Record::Gap { id, cause: Cause::UNFINISHED, figure: self.threads });
+        }
+        if self.plan.meter.is_clock() && self.plan.meter.source == crate::Source::UserModeOnly {
+            out.put(&Record::Gap { id, cause: Cause::KERNEL_TIME, figure: 0 });
         }
         let (samples_taken, samples_lost) = (self.logged + self.lost, self.lost);
         out.put(&Record::Totals { id, events, samples_taken, samples_lost });

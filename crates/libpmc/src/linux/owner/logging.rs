@@ -28,8 +28,13 @@ impl Owner {
         change: impl FnOnce(&mut PerfCounter, &mut Recorder) -> Result<()>,
     ) -> Result<()> {
         let Some(log) = self.log.as_ref().filter(|log| !log.is_closed) else { return Ok(()) };
+        let hardware = self.counters.iter().filter(|it| it.id.class().is_hardware()).count();
         let counter = self.counters.iter_mut().find(|c| c.id == id && c.writes_to_log());
-        counter.map_or(Ok(()), |counter| log.change(|recorder| change(counter, recorder)))
+        let Some(counter) = counter else { return Ok(()) };
+        log.change(|recorder| {
+            recorder.hardware_counters = hardware;
+            change(counter, recorder)
+        })
     }
 
     fn ids(&self) -> Vec<CounterId> {

@@ -57,6 +57,10 @@ impl Meter {
         self.ticks_per_second.map_or(count, scale)
     }
 
+    pub fn is_clock(&self) -> bool {
+        self.ticks_per_second.is_some()
+    }
+
     /// A period in the feed's own unit.
     pub fn feed_period(&self, period: u64) -> u64 {
         self.ticks_per_second.map_or(period, |rate| {

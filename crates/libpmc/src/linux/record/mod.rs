@@ -86,6 +86,15 @@ impl<'a> PerfRecord<'a> {
         self.misc() & sys::PERF_RECORD_MISC_CPUMODE_MASK == sys::PERF_RECORD_MISC_USER
     }
 
+    pub fn is_exec(self) -> bool {
+        self.kind() == sys::PERF_RECORD_COMM && self.misc() & sys::PERF_RECORD_MISC_COMM_EXEC != 0
+    }
+
+    /// Whether it is the birth of a process, and not of a thread.
+    pub fn is_fork(self) -> bool {
+        self.kind() == sys::PERF_RECORD_FORK && self.pid(8) != self.pid(12)
+    }
+
     pub fn time(self) -> u64 {
         self.long(if self.kind() == sys::PERF_RECORD_SAMPLE { 24 } else { self.0.len() - 8 })
     }

@@ -10,13 +10,15 @@ use nix::sys::prctl;
 use nix::unistd::Pid;
 use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
 
-use crate::linux::record::{PerfRecord, attributes, dummy};
+use crate::linux::record::{PerfRecord, attributes, dummy, now};
 use crate::linux::sys::mapping::{Mapping, page_size};
 use crate::linux::sys::perf::{Config, Perf};
 use crate::{Error, ErrorKind, Result};
 
 /// No record of ours is longer.
 const RECORD_MAX: u64 = 8192;
+/// The length of a mapping's record with the longest path.
+const MAPPING_MAX: u64 = 4192;
 
 pub(crate) struct RingBuffer {
     /// The event that owns the ring. Others can send their records to it.
@@ -38,6 +40,10 @@ pub(crate) struct RingBuffer {
     reported: u64,
     /// Whether it has been nearly full, so that there can be a loss that no record tells of.
     has_filled: bool,
+    /// Where the head was when the ring was last seen too full for a mapping's record.
+    full_at: Option<u64>,
+    /// The place of the last gap that has been passed on.
+    gap_at: Option<u64>,
 }
 
 impl RingBuffer {
@@ -71,6 +77,8 @@ impl RingBuffer {
                         announced: 0,
                         reported: 0,
                         has_filled: false,
+                        full_at: None,
+                        gap_at: None,
                     });
                 }
                 Err(nix::Error::EPERM | nix::Error::ENOMEM) if size > page => size /= 2,
@@ -123,8 +131,12 @@ impl RingBuffer {
         }
         let ((head, tail), next) = (self.ends(), self.tail + self.record.len() as u64);
         tail.store(next, Ordering::Release);
-        let used = head.load(Ordering::Acquire) - self.tail;
-        self.has_filled |= used + RECORD_MAX >= self.size as u64;
+        let head = head.load(Ordering::Acquire);
+        let room = (self.size as u64).saturating_sub(head - self.tail);
+        self.has_filled |= room <= RECORD_MAX;
+        if room <= MAPPING_MAX.min(self.size as u64 / 8) {
+            self.full_at = Some(head);
+        }
         self.tail = next;
         self.load()
     }
@@ -156,15 +168,19 @@ impl RingBuffer {
         new
     }
 
-    /// Whether it has been nearly full since the last call.
-    pub fn take_filled(&mut self) -> bool {
-        std::mem::take(&mut self.has_filled)
+    /// If records can be missing after the last one that was read, the time up to which they can.
+    /// The kernel's own notice can come too late for that, since it waits for another record.
+    pub fn take_gap(&mut self) -> Option<u64> {
+        let next = Some(self.record()).filter(|_| self.tail < self.head);
+        let notice = next.filter(|it| it.kind() == sys::PERF_RECORD_LOST).map(PerfRecord::time);
+        let until = notice.or_else(|| (self.full_at == Some(self.tail)).then(now))?;
+        (self.gap_at.replace(self.tail) != Some(self.tail)).then_some(until)
     }
 
     /// The kernel tells of a loss only ahead of the next record that fits. This makes one in a ring
     /// that has been drained, by giving the calling thread its own name again on the ring's CPU.
     pub fn force_lost_record(&mut self) -> io::Result<()> {
-        let (Some(cpu), true) = (self.cpu, self.take_filled()) else {
+        let (Some(cpu), true) = (self.cpu, std::mem::take(&mut self.has_filled)) else {
             return Ok(());
         };
         let mut attributes = attributes(&dummy(), None);

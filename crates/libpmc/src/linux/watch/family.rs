@@ -8,19 +8,17 @@ use std::thread::JoinHandle;
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::eventfd::{EfdFlags, EventFd};
-use perf_event_open_sys::bindings::{PERF_RECORD_EXIT, PERF_RECORD_MMAP};
+use perf_event_open_sys::bindings::{PERF_RECORD_EXIT, PERF_RECORD_FORK, PERF_RECORD_MMAP};
 
-use super::{is_exec, is_gone, reporter};
+use super::{open_on, reporter};
 use crate::linux::record::ring_buffer::RingBuffer;
 use crate::linux::record::{dummy, now};
 use crate::linux::sys::background;
-use crate::linux::sys::perf::{Perf, Scope};
-use crate::linux::sys::sysfs::cpu_list;
+use crate::linux::sys::perf::Perf;
+use crate::linux::target::Process;
 
-/// Room for about a hundred execs.
-const RING_SIZE: usize = 64 << 10;
-/// Each thread takes one for each CPU. The first gets them even past this.
-const DESCRIPTORS_MAX: usize = 256;
+/// Room for about two hundred execs.
+const RING_SIZE: usize = 128 << 10;
 
 pub(crate) struct Family {
     shared: Arc<Shared>,
@@ -37,28 +35,25 @@ struct State {
     rings: Vec<RingBuffer>,
     /// The processes that have begun an exec, and have mapped nothing since.
     in_exec: BTreeSet<i32>,
+    /// Each live thread, after its process.
+    threads: BTreeSet<(i32, i32)>,
     was_cut: bool,
 }
 
 impl Family {
-    pub fn open(threads: impl Iterator<Item = i32>) -> io::Result<Self> {
-        let cpus = cpu_list("online").map_err(io::Error::other)?;
+    pub fn open(threads: &[(i32, i32)], cpus: &[u32]) -> io::Result<Self> {
         let (mut rings, mut events) = (Vec::<RingBuffer>::new(), Vec::new());
-        for tid in threads.take((DESCRIPTORS_MAX / cpus.len().max(1)).max(1)) {
-            let asked = reporter(Some(Scope::Thread { tid, descendants: true, from_exec: false }));
-            let opened = cpus.iter().enumerate().try_for_each(|(index, &cpu)| {
-                if let Some(ring) = rings.get(index) {
-                    let event = dummy().open_as(asked, tid, Some(cpu), None)?;
-                    event.send_to(&ring.anchor).map(|()| events.push(Arc::new(event)))
-                } else {
-                    rings.push(RingBuffer::open(&dummy(), asked, tid, Some(cpu), RING_SIZE)?);
-                    events.push(Arc::clone(&rings[index].anchor));
-                    Ok(())
-                }
-            });
-            opened.or_else(|cause| if is_gone(&cause) { Ok(()) } else { Err(cause) })?;
+        let asked = |tid| reporter(tid, true);
+        for &cpu in cpus {
+            let first = |tid| {
+                let ring = RingBuffer::open(&dummy(), asked(tid), tid, Some(cpu), RING_SIZE)?;
+                Ok((Arc::clone(&ring.anchor), ring))
+            };
+            rings.extend(open_on(threads, cpu, asked, first, &mut events)?);
         }
-        let state = Mutex::new(State { rings, in_exec: BTreeSet::new(), was_cut: false });
+        events.extend(rings.iter().map(|ring| Arc::clone(&ring.anchor)));
+        let (in_exec, threads) = (BTreeSet::new(), threads.iter().copied().collect());
+        let state = Mutex::new(State { rings, in_exec, threads, was_cut: false });
         let shared =
             Arc::new(Shared { state, wakeup: EventFd::from_flags(EfdFlags::EFD_CLOEXEC)? });
         let theirs = Arc::clone(&shared);
@@ -68,6 +63,11 @@ impl Family {
 
     pub fn was_cut(&self) -> bool {
         self.shared.drain().was_cut
+    }
+
+    pub fn processes(&self) -> Vec<i32> {
+        let pids = BTreeSet::from_iter(self.shared.drain().threads.iter().map(|&(pid, _)| pid));
+        pids.into_iter().filter(|&pid| Process::open(pid).is_ok()).collect()
     }
 }
 
@@ -80,16 +80,17 @@ impl Drop for Family {
 }
 
 impl Shared {
-    /// Drains the rings as they fill, until the family is gone or the answer is known.
+    /// Drains the rings as they fill, until the family is gone.
     fn follow(&self, events: &[Arc<Perf>]) {
         let fds = [self.wakeup.as_fd()].into_iter().chain(events.iter().map(|event| event.as_fd()));
         let mut fds: Vec<_> = fds.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
         let has = |fd: &PollFd<'_>, flag| fd.revents().is_some_and(|flags| flags.contains(flag));
         while fds.len() > 1 {
             let _ = poll(&mut fds, PollTimeout::NONE);
-            if has(&fds[0], PollFlags::POLLIN) || self.drain().was_cut {
+            if has(&fds[0], PollFlags::POLLIN) {
                 return;
             }
+            drop(self.drain());
             fds.retain(|fd| !has(fd, PollFlags::POLLHUP));
         }
     }
@@ -102,28 +103,33 @@ impl Shared {
             let mut next = ring.refresh();
             while let Some(time) = next.filter(|&time| time <= horizon) {
                 let raw = ring.record();
-                if is_exec(raw) || [PERF_RECORD_MMAP, PERF_RECORD_EXIT].contains(&raw.kind()) {
-                    steps.push((time, raw.pid(8), raw.kind()));
+                let kinds = [PERF_RECORD_MMAP, PERF_RECORD_FORK, PERF_RECORD_EXIT];
+                if raw.is_exec() || kinds.contains(&raw.kind()) {
+                    steps.push((time, raw.pid(8), raw.pid(16), raw.kind()));
                 }
                 next = ring.advance();
+                may_have_lost |= ring.take_gap().is_some();
             }
-            may_have_lost |= ring.take_filled();
         }
         steps.sort_by_key(|&(time, ..)| time);
-        let mut was_cut = false;
-        for (_, pid, kind) in steps {
+        for (_, pid, tid, kind) in steps {
             match kind {
                 PERF_RECORD_MMAP => _ = state.in_exec.remove(&pid),
-                PERF_RECORD_EXIT => was_cut |= state.in_exec.remove(&pid),
-                _ => _ = state.in_exec.insert(pid),
+                PERF_RECORD_FORK => _ = state.threads.insert((pid, tid)),
+                PERF_RECORD_EXIT => {
+                    state.threads.remove(&(pid, tid));
+                    state.was_cut |= state.in_exec.remove(&pid);
+                }
+                // The thread that execs takes its process's id, and no other is left.
+                _ => {
+                    state.threads.extract_if((pid, 0)..=(pid, i32::MAX), |_| true).for_each(drop);
+                    state.threads.insert((pid, pid));
+                    state.in_exec.insert(pid);
+                }
             }
         }
-        // The mappings of an ordinary program can be among what was lost.
-        if may_have_lost {
-            state.in_exec.clear();
-        } else {
-            state.was_cut |= was_cut;
-        }
+        // Such an exec can be among what was lost.
+        state.was_cut |= may_have_lost;
         state
     }
 }

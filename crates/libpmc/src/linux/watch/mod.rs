@@ -8,47 +8,104 @@ pub(crate) mod lifetime;
 mod single;
 
 use std::io;
+use std::sync::Arc;
 
-use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
+use nix::sys::resource::{Resource, getrlimit};
+use perf_event_open_sys::bindings::perf_event_attr;
 
 use self::family::Family;
 use self::single::Single;
-use crate::linux::record::{PerfRecord, attributes, dummy};
-use crate::linux::sys::perf::Scope;
+use crate::linux::record::{attributes, dummy};
+use crate::linux::sys::perf::{Perf, Scope};
+use crate::linux::sys::sysfs::cpu_list;
+use crate::linux::target::threads;
 
-pub(crate) enum Watch {
-    Single(Single),
-    Family(Family),
-    /// There is nothing left to watch.
-    Gone,
-    /// It could not be opened, so no count can be vouched for.
-    Blind,
+/// A thread takes an event on each CPU. Past this many, or a sixteenth of the limit on descriptors,
+/// the other threads get only a tripwire.
+const EVENTS_MAX: u64 = 4096;
+
+/// What a watch covers, besides its processes and the threads that they will create.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Reach {
+    pub descendants: bool,
+    /// Whether to cover the present threads for which there is no room in the rings.
+    pub every_thread: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Watch {
+    single: Option<Single>,
+    family: Option<Family>,
+    /// Events that any exec starts. They cannot tell of what program, so it is taken for a set-ID one.
+    tripwires: Vec<Perf>,
+    /// Some thread has neither, so no count can be vouched for.
+    is_blind: bool,
 }
 
 impl Watch {
-    /// Watches the first thread of `pid`.
-    pub fn process(pid: i32) -> Self {
-        Single::open(pid).map_or_else(Self::failed, Self::Single)
-    }
+    /// Watches a process, or with descendants several.
+    pub fn open(pids: &[i32], Reach { descendants, every_thread }: Reach) -> Self {
+        let mut all =
+            Vec::from_iter(pids.iter().flat_map(|&pid| threads(pid).map(move |tid| (pid, tid))));
+        all.sort_by_key(|&(pid, tid)| pid != tid);
+        let cpus = cpu_list("online").unwrap_or_default();
+        let limit = getrlimit(Resource::RLIMIT_NOFILE).map_or(0, |(_, hard)| hard);
+        let room = ((limit / 16).min(EVENTS_MAX) as usize / cpus.len().max(1)).max(1);
+        let mut covered = room.min(all.len());
 
-    /// Watches these threads, and all that descend from them. The last ones may be left out.
-    pub fn family(threads: impl Iterator<Item = i32>) -> Self {
-        Family::open(threads).map_or_else(Self::failed, Self::Family)
-    }
-
-    fn failed(cause: io::Error) -> Self {
-        if is_gone(&cause) { Self::Gone } else { Self::Blind }
+        let mut this = Self::default();
+        let opened = match descendants {
+            _ if cpus.is_empty() => Err(io::ErrorKind::NotFound.into()),
+            true => Family::open(&all[..covered], &cpus).map(|it| this.family = Some(it)),
+            false => Single::open(&all[..covered], &cpus).map(|it| this.single = Some(it)),
+        };
+        if opened.is_err() {
+            covered = 0;
+        }
+        for &(_, tid) in all[covered..].iter().filter(|_| every_thread) {
+            match dummy().open(Scope::Thread { tid, descendants, from_exec: true }) {
+                Ok(event) => this.tripwires.push(event),
+                Err(cause) => this.is_blind |= !is_gone(&cause),
+            }
+        }
+        this
     }
 
     /// Whether some process may have gone on uncounted.
     pub fn has_missed(&self) -> bool {
-        match self {
-            Self::Single(single) => single.was_cut(),
-            Self::Family(family) => family.was_cut(),
-            Self::Gone => false,
-            Self::Blind => true,
-        }
+        let is_tripped = |wire: &Perf| !wire.read().is_ok_and(|it| it.running_ns == 0);
+        self.is_blind
+            || self.single.as_ref().is_some_and(Single::was_cut)
+            || self.family.as_ref().is_some_and(Family::was_cut)
+            || self.tripwires.iter().any(is_tripped)
     }
+
+    /// With descendants, the live processes that it knows of. `/proc` loses one whose parent exits.
+    pub fn processes(&self) -> Vec<i32> {
+        self.family.as_ref().map_or(Vec::new(), Family::processes)
+    }
+}
+
+/// Opens a reporter for each of `threads` on `cpu`. `first` opens the one that has the ring, and
+/// returns that. The others are added to `events`.
+fn open_on<R>(
+    threads: &[(i32, i32)],
+    cpu: u32,
+    reporter: impl Fn(i32) -> perf_event_attr,
+    first: impl Fn(i32) -> io::Result<(Arc<Perf>, R)>,
+    events: &mut Vec<Arc<Perf>>,
+) -> io::Result<Option<R>> {
+    let mut ring: Option<(Arc<Perf>, R)> = None;
+    for &(_, tid) in threads {
+        let opened = match &ring {
+            Some((anchor, _)) => dummy()
+                .open_as(reporter(tid), tid, Some(cpu), None)
+                .and_then(|event| event.send_to(anchor).map(|()| events.push(Arc::new(event)))),
+            None => first(tid).map(|it| ring = Some(it)),
+        };
+        opened.or_else(|cause| if is_gone(&cause) { Ok(()) } else { Err(cause) })?;
+    }
+    Ok(ring.map(|(_, ring)| ring))
 }
 
 fn is_gone(cause: &io::Error) -> bool {
@@ -56,15 +113,12 @@ fn is_gone(cause: &io::Error) -> bool {
 }
 
 /// The attributes of an event that reports execs, mappings of code and exits.
-fn reporter(scope: Option<Scope>) -> perf_event_attr {
-    let mut attributes = attributes(&dummy(), scope);
+fn reporter(tid: i32, descendants: bool) -> perf_event_attr {
+    let scope = Scope::Thread { tid, descendants, from_exec: false };
+    let mut attributes = attributes(&dummy(), Some(scope));
     attributes.set_comm(1);
     attributes.set_comm_exec(1);
     attributes.set_mmap(1);
     attributes.set_task(1);
     attributes
-}
-
-fn is_exec(raw: PerfRecord<'_>) -> bool {
-    raw.kind() == sys::PERF_RECORD_COMM && raw.misc() & sys::PERF_RECORD_MISC_COMM_EXEC != 0
 }
