@@ -10,6 +10,8 @@ mod descendants;
 mod events;
 mod fields;
 #[cfg(target_os = "linux")]
+mod gaps;
+#[cfg(target_os = "linux")]
 mod linux;
 mod logs;
 mod outputs;
@@ -78,6 +80,8 @@ fn main() {
         ("logs", logs::TESTS),
         #[cfg(target_os = "linux")]
         ("damage", damage::TESTS),
+        #[cfg(target_os = "linux")]
+        ("gaps", gaps::TESTS),
         ("payloads", payloads::TESTS),
         ("profiles", profiles::runs::TESTS),
         ("profiles", profiles::top::TESTS),

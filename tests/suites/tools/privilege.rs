@@ -29,7 +29,7 @@ pub const TESTS: Tests = named![
 ];
 
 /// Needs root, to become a user who may count their own processes in user mode and no more.
-fn need_confined_user() -> Outcome {
+pub fn need_confined_user() -> Outcome {
     need_root()?;
     if fs::read_to_string("/proc/sys/fs/suid_dumpable").unwrap().trim() == "1" {
         return skip("with fs.suid_dumpable at 1, no exec ends a count");

@@ -12,6 +12,7 @@ use pmclog::{Record, Writer};
 pub const TESTS: Tests = named![
     the_callgraph_is_in_stocks_format_and_its_modifiers_apply,
     linuxs_kernel_is_named_after_it_has_moved,
+    a_modules_size_does_not_reach_over_other_code,
     a_freebsd_module_has_its_sections_one_after_another,
     a_member_that_ran_part_of_the_time_is_marked,
 ];
@@ -109,6 +110,27 @@ fn linuxs_kernel_is_named_after_it_has_moved() -> Outcome {
         ran.out.contains("[kernel]+0x200;probe 1") && ran.err.contains("another build"),
         "{ran:?}"
     );
+    Ok(())
+}
+
+/// From Linux 6.4 on, the size includes data that is elsewhere. Earlier releases logged it as it is.
+fn a_modules_size_does_not_reach_over_other_code() -> Outcome {
+    write_linux(&[]);
+    let symbols = b"ffffffffc0002000 t send\t[n\xe9t]\nffffffffc0000000 t probe\t[disk]\n\
+        ffffffffc0001000 t bpf_prog_1\t[bpf]\n";
+    let list = b"n\xe9t 4096 0 - Live 0xffffffffc0002000\ndisk 65536 0 - Live 0xffffffffc0000000\n";
+    fs::write("root/proc/kallsyms", symbols).and(fs::write("root/proc/modules", list)).unwrap();
+    let (net, pid, file_offset, build_id) = (MODULE + 0x2000, -1, 0, &b""[..]);
+    assert_eq!(pmclog::linux::modules(list)[0].1, MODULE..net);
+    let mappings = [
+        Record::MapIn { pid, start: net, path: b"[n\xe9t]" },
+        Record::MappingDetail { pid, start: net, length: 4096, file_offset, build_id },
+        Record::MapIn { pid, start: MODULE, path: b"[disk]" },
+        Record::MappingDetail { pid, start: MODULE, length: 65536, file_offset, build_id },
+    ];
+    write_log(&mappings, &[(1, &[net + 8]), (1, &[MODULE + 8]), (1, &[MODULE + 0x1008])]);
+    let ran = run("pmcstat -R log -r root --folded -").ok();
+    assert_eq!(ran.out, "[disk]+0x1008 1\nprobe 1\nsend 1\n");
     Ok(())
 }
 
