@@ -86,7 +86,7 @@ impl Pmc {
                 stock_cannot("measure energy")
             }
             Class::ENERGY => Refusal::NoEnergy.into_error(),
-            _ => self.no_class(),
+            _ => self.machine().no_class(),
         })?;
         let allocate = Allocate {
             caps: (event.caps | Caps::READ).bits(),

@@ -3,9 +3,9 @@
 use std::ffi::CStr;
 use std::os::fd::BorrowedFd;
 
-use pmc_abi::CounterId;
 use pmc_abi::op::{Allocate, RowInfo};
-use pmc_events::Event;
+use pmc_abi::{Class, CounterId};
+use pmc_events::{Catalog, Event};
 
 use crate::{Machine, Reading, Result, Statistics};
 
@@ -16,6 +16,19 @@ pub(crate) trait Backend: Send + Sync {
     fn soft_events(&self) -> Result<Vec<(String, u32)>>;
     /// Whether this user could count `event` in a process, if the machine has its class.
     fn can_count(&self, event: &Event) -> bool;
+    /// The event that the kernel calls `specifier`, unless the catalog's answer, `known`, stands.
+    fn kernel_event(
+        &self,
+        _specifier: &str,
+        _catalog: &Catalog,
+        _known: std::result::Result<&Event, &pmc_events::Error>,
+    ) -> Option<Result<Event>> {
+        None
+    }
+    /// The events of `class` that the kernel names.
+    fn kernel_events(&self, _class: Class) -> Vec<Event> {
+        Vec::new()
+    }
     fn rows(&self, cpu: u32) -> Result<Vec<RowInfo>>;
     fn set_row_enabled(&self, cpu: u32, row: u32, enabled: bool) -> Result<()>;
     fn statistics(&self) -> Result<Statistics>;

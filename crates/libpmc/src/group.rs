@@ -11,9 +11,8 @@ use crate::{Counter, Reading, Result, Source};
 /// Up to 32 counters that start and stop together, so that they cover the same interval. If one
 /// cannot start or stop, none does.
 ///
-/// On Linux the library takes their values one after another, a microsecond or so apart. That makes
-/// no difference to a spawned command, or to the software events of the calling thread. Stock's
-/// module has no groups.
+/// On Linux they become perf's groups when they are started: one for the software events, and one
+/// or more for the hardware's. `docs/linux.md` has the exceptions. Stock's module has no groups.
 ///
 /// ```
 /// use libpmc::{Group, Pmc, Request};

@@ -6,6 +6,8 @@ use pmc_abi::rules::Cpus;
 use pmc_abi::{Caps, Class, Disposition, Mode};
 use pmc_events::Cpu;
 
+use crate::{Error, ErrorKind};
+
 /// A machine's CPUs and classes of counters.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -57,6 +59,17 @@ impl Machine {
         self.classes.iter().find(|info| info.class == class)
     }
 
+    /// The error for an event whose class it lacks.
+    pub(crate) fn no_class(&self) -> Error {
+        let why = self.no_pmu().map(|why| why.to_string());
+        let why = why.as_deref().unwrap_or("this machine has no counter of its class");
+        let classes = self.classes.iter().filter(|info| info.class != Class::PMU);
+        let classes = Vec::from_iter(classes.map(|info| info.class.to_string())).join(" and ");
+        Error::new(ErrorKind::Unavailable, why).with_remedy(format!(
+            "it can count {classes} events, such as page-faults; `pmccontrol -L` lists them"
+        ))
+    }
+
     pub(crate) fn has_pmu(&self) -> bool {
         self.classes.iter().any(|info| info.class.is_hardware())
     }
@@ -102,9 +115,9 @@ pub enum NoPmu {
     Kernel,
     /// The hypervisor hides the PMU.
     Hypervisor,
-    /// Linux has a PMU for each kind of core, and the library uses neither.
+    /// Unused.
     Hybrid,
-    /// The library knows no hardware class of this architecture.
+    /// Linux has a PMU for the cores, and the library knows no class for it.
     Architecture,
 }
 
@@ -118,8 +131,7 @@ impl fmt::Display for NoPmu {
             Self::Hypervisor => {
                 "this is a virtual machine, and its hypervisor passes no hardware counter through"
             }
-            Self::Hybrid => "the hardware counters of a hybrid CPU are not supported on Linux yet",
-            Self::Architecture => "hardware counters are supported only on x86-64",
+            Self::Hybrid | Self::Architecture => "this CPU's counters take only perf's names for events",
         })
     }
 }

@@ -9,7 +9,7 @@ use pmc_events::{Catalog, Event};
 use crate::backend::{Backend, text_of};
 use crate::error::IntoError;
 use crate::freebsd::{FreeBsd, Syscall};
-use crate::{Counter, Error, ErrorKind, EventInfo, Machine, Result, Row, RowUser, Statistics};
+use crate::{Counter, EventInfo, Machine, Result, Row, RowUser, Statistics};
 
 /// This machine's counters.
 ///
@@ -62,7 +62,14 @@ impl Pmc {
     /// The events of `class` that this user can count here.
     pub fn events(&self, class: Class) -> Result<Vec<EventInfo>> {
         let catalog = self.catalog()?;
-        let events = self.machine().class(class).into_iter().flat_map(|_| listed(&catalog, class));
+        if self.machine().class(class).is_none() {
+            return Ok(Vec::new());
+        }
+        // A generic name that the catalog has too is an alias of an event that is listed already.
+        let is_new =
+            |it: &Event| it.name.contains(['/', ':']) || catalog.resolve(&it.name).is_err();
+        let of_kernel = self.backend.kernel_events(class).into_iter().filter(is_new);
+        let events = listed(&catalog, class).chain(of_kernel);
         Ok(events.filter(|event| self.backend.can_count(event)).map(describe).collect())
     }
 
@@ -78,28 +85,22 @@ impl Pmc {
     }
 
     pub(crate) fn resolve(&self, specifier: &str) -> Result<Event> {
-        self.catalog()?.resolve(specifier).map_err(|error| match error {
+        let catalog = self.catalog()?;
+        let known = catalog.resolve(specifier);
+        if let Some(event) = self.backend.kernel_event(specifier, &catalog, known.as_ref()) {
+            return event;
+        }
+        known.map_err(|error| match error {
             _ if self.machine().has_pmu() => error.into_error(),
             // No table would help here.
             pmc_events::Error::NoTable { nearest, .. } => {
                 pmc_events::Error::Unknown { nearest }.into_error()
             }
-            pmc_events::Error::NotOnThisCpu | pmc_events::Error::AliasNeedsTable => self.no_class(),
+            pmc_events::Error::NotOnThisCpu | pmc_events::Error::AliasNeedsTable => {
+                self.machine().no_class()
+            }
             _ => error.into_error(),
         })
-    }
-
-    /// The error for an event whose class the machine lacks.
-    pub(crate) fn no_class(&self) -> Error {
-        let machine = self.machine();
-        let why = machine
-            .no_pmu()
-            .map_or("this machine has no counter of its class".into(), |why| why.to_string());
-        let classes: Vec<_> = machine.classes.iter().map(|info| info.class.to_string()).collect();
-        let classes = classes.join(" and ");
-        Error::new(ErrorKind::Unavailable, why).with_remedy(format!(
-            "it can count {classes} events, such as page-faults; `pmccontrol -L` lists them"
-        ))
     }
 
     /// The counter with this id, from [`Counter::into_id`]. If there is none, each use fails.
@@ -119,7 +120,12 @@ impl Pmc {
     /// ```
     pub fn rows(&self, cpu: u32) -> Result<Vec<Row>> {
         let catalog = self.catalog()?;
-        Ok(self.backend.rows(cpu)?.iter().map(|info| row(info, &catalog)).collect())
+        let name_of = |class, code| {
+            let of_kernel =
+                || self.backend.kernel_events(class).into_iter().find(|it| it.code == code);
+            catalog.name_of(class, code).or_else(|| Some(of_kernel()?.name))
+        };
+        Ok(self.backend.rows(cpu)?.iter().map(|info| row(info, name_of)).collect())
     }
 
     /// Lets `row` be allocated on `cpu`, or keeps it from that. On FreeBSD this needs privilege.
@@ -140,14 +146,12 @@ impl Pmc {
     }
 }
 
-fn row(info: &RowInfo, catalog: &Catalog) -> Row {
+fn row(info: &RowInfo, name_of: impl Fn(Class, u32) -> Option<String>) -> Row {
     let class = Class(info.class);
     let user = Mode::from_raw(info.mode).filter(|_| info.owner != -1).map(|mode| RowUser {
         pid: info.owner,
         mode,
-        event: catalog
-            .name_of(class, info.event)
-            .unwrap_or_else(|| format!("{class}-{:#x}", info.event)),
+        event: name_of(class, info.event).unwrap_or_else(|| format!("{class}-{:#x}", info.event)),
         period: info.period,
     });
     Row {

@@ -62,6 +62,8 @@ impl Pmc {
         unsafe {
             command.pre_exec(move || {
                 libc::close(our_fd);
+                #[cfg(target_os = "linux")]
+                crate::linux::restore_file_limit();
                 let mut theirs = UnixStream::from_raw_fd(their_fd);
                 theirs.write_all(&libc::getpid().to_ne_bytes())?;
                 theirs.read_exact(&mut [0]).map_err(|_| Errno::ECANCELED.into())

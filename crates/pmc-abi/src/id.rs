@@ -76,6 +76,8 @@ impl Class {
     pub const PERF: Self = Self(0x1A);
     /// The energy that a package uses, in microjoules.
     pub const ENERGY: Self = Self(0x80);
+    /// On Linux, the events of every other PMU that the kernel offers, such as `msr/tsc/`.
+    pub const PMU: Self = Self(0x81);
 
     /// FreeBSD's name for it, if it is a class that we know.
     #[must_use]
@@ -94,6 +96,7 @@ impl Class {
             Self::RAPL => "RAPL",
             Self::PERF => "PERF",
             Self::ENERGY => "ENERGY",
+            Self::PMU => "PMU",
             _ => return None,
         })
     }
@@ -128,7 +131,7 @@ impl Class {
     /// Whether the class is part of a performance-monitoring unit, which most virtual machines lack.
     #[must_use]
     pub const fn is_hardware(self) -> bool {
-        !matches!(self, Self::SOFT | Self::TSC | Self::ENERGY | Self::RAPL | Self::PERF)
+        !matches!(self, Self::SOFT | Self::TSC | Self::ENERGY | Self::RAPL | Self::PERF | Self::PMU)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use pmc_abi::{Caps, Class, Flags, MdFields};
 
-use crate::arch::arm;
+use crate::arch::{arm, code};
 use crate::arch::x86::selector;
 
 /// An event, as an allocation asks for it.
@@ -55,6 +55,18 @@ impl Event {
         }
     }
 
+    /// An event that Linux encodes by its name, which gives its code too.
+    #[must_use]
+    pub fn of_kernel(class: Class, name: &str, description: &str) -> Self {
+        Self::plain(class, name, code::of_kernel(name), description, Caps::empty())
+    }
+
+    /// Whether [`of_kernel`](Self::of_kernel) made it.
+    #[must_use]
+    pub fn is_of_kernel(&self) -> bool {
+        code::is_of_kernel(self.code)
+    }
+
     /// The value of the event-select register while it counts: enabled, without interrupt, and in
     /// both rings unless qualified. A fixed counter has the same form, with event 0 and its index
     /// plus one as the unit mask. On Arm it is `PMEVTYPER`, for a kernel at EL1. The other
@@ -64,6 +76,7 @@ impl Event {
     pub fn selector(&self) -> Option<u64> {
         let md = self.efficient.filter(|_| self.md.config == 0).unwrap_or(self.md);
         match self.class {
+            _ if self.is_of_kernel() => None,
             Class::IAP | Class::IAF | Class::K8 => Some(md.config | selector::ENABLE),
             Class::ARMV8 => Some(md.config | arm::filter(self.caps)),
             _ => None,

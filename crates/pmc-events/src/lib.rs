@@ -19,6 +19,6 @@ pub use arch::Cpu;
 pub use catalog::Catalog;
 pub use error::Error;
 pub use event::{Event, Listed};
-pub use list::{names_user_mode, split_list, typed_name};
+pub use list::{Spelling, names_user_mode, raw_number, split_list, typed_name};
 pub use spec::parse_number;
 pub use tables::directories;

@@ -2,7 +2,7 @@
 
 use pmc_abi::{Caps, Class};
 
-use crate::Error;
+use crate::{Error, Spelling};
 
 /// The most bytes in a specifier.
 pub(crate) const LENGTH_MAX: usize = 512;
@@ -64,9 +64,7 @@ pub fn parse_number(text: &str) -> Option<u64> {
 
 impl Spec {
     pub fn parse(text: &str) -> Result<Self, Error> {
-        if text.len() > LENGTH_MAX {
-            return Err(Error::Syntax(format!("a specifier has at most {LENGTH_MAX} bytes")));
-        }
+        let text = Spelling::of(text)?.in_stocks_form()?;
         let mut parts = text.split(',').map(str::trim);
         let first = parts.next().unwrap_or_default();
         let raw = raw_start(first);

@@ -1,6 +1,8 @@
 //! What depends on the processor's architecture. A new one adds a file like `x86_64.rs`.
 
 #[cfg(target_os = "linux")]
+pub(crate) mod arm_pmu;
+#[cfg(target_os = "linux")]
 pub(crate) mod x86_pmu;
 
 #[cfg(target_arch = "aarch64")]

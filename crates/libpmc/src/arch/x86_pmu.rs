@@ -3,22 +3,23 @@
 
 use pmc_abi::pmu::X86;
 use pmc_abi::rules::{members, row_bit};
-use pmc_abi::{Caps, Class};
+use pmc_abi::{Caps, Class, MdFields};
 use pmc_events::Event;
 
-use crate::{ClassInfo, Error, NoPmu, Result};
+use crate::{ClassInfo, Error, Result};
 
 /// The selector's rings, interrupt and enable, which the kernel sets for itself.
 const KERNELS_BITS: u64 = 0x53 << 16;
 const PIN_CONTROL: u64 = 1 << 19;
+/// The event, the unit mask and its extension.
+const NUMBER: u64 = 0xFF00_0000_FFFF;
 
-/// The TSC, and the classes for which the kernel has a PMU. The second value is the reason to give
-/// if there is none of those.
-pub(crate) fn classes(x86: &X86, has_pmu: &dyn Fn(&str) -> bool) -> (Vec<ClassInfo>, NoPmu) {
+/// The TSC, and if the kernel has a PMU for the cores, their classes.
+pub(crate) fn classes(x86: &X86, has_pmu: bool) -> Vec<ClassInfo> {
     let fixed = Caps::READ | Caps::WRITE | Caps::INTERRUPT | Caps::USER | Caps::SYSTEM;
     let programmable = fixed | Caps::EDGE | Caps::THRESHOLD | Caps::INVERT | Caps::QUALIFIER;
     let mut classes = vec![ClassInfo::new(Class::TSC, Caps::READ, 64, 1)];
-    if has_pmu("cpu") {
+    if has_pmu {
         if let Some(pmu) = x86.intel {
             let caps = programmable | Caps::PRECISE;
             classes.push(ClassInfo::new(Class::IAP, caps, pmu.width, pmu.programmable));
@@ -29,14 +30,7 @@ pub(crate) fn classes(x86: &X86, has_pmu: &dyn Fn(&str) -> bool) -> (Vec<ClassIn
         classes
             .extend(x86.amd.map(|pmu| ClassInfo::new(Class::K8, programmable, 48, pmu.counters)));
     }
-    let why_none = if has_pmu("cpu_core") {
-        NoPmu::Hybrid
-    } else if x86.has_hypervisor {
-        NoPmu::Hypervisor
-    } else {
-        NoPmu::Kernel
-    };
-    (classes, why_none)
+    classes
 }
 
 /// The class whose rules say which samples `class` can take. Unlike our driver, Linux records
@@ -45,8 +39,24 @@ pub(crate) fn samples_like(class: Class) -> Class {
     if class == Class::K8 { Class::IAP } else { class }
 }
 
-fn fixed_index(event: &Event) -> u32 {
-    u32::from((event.md.config >> 8) as u8).wrapping_sub(1)
+fn fixed_index(md: MdFields) -> u32 {
+    u32::from((md.config >> 8) as u8).wrapping_sub(1)
+}
+
+/// Whether every kind of core counts this event alike.
+pub(crate) fn is_architectural(class: Class, md: MdFields) -> bool {
+    const EVENTS: [u64; 7] = [0x003C, 0x00C0, 0x013C, 0x4F2E, 0x412E, 0x00C4, 0x00C5];
+    if class == Class::IAF { fixed_index(md) < 3 } else { EVENTS.contains(&(md.config & NUMBER)) }
+}
+
+/// Whether CPUID says that the raw event `config` is absent, as a hypervisor's may. Event 0 stands
+/// for a fixed counter. CPUID lists only those that all of a hybrid CPU's cores have.
+pub(crate) fn lacks(x86: &X86, config: u64) -> bool {
+    x86.intel.is_some_and(|pmu| match config & NUMBER {
+        0x0300 => pmu.fixed & 1 << 2 == 0,
+        0x0400 => pmu.fixed & 1 << 3 == 0 && !pmu.is_hybrid,
+        number => pmu.lacks(number),
+    })
 }
 
 /// The row for `event`, given its class's rows and the available ones. The kernel picks the real
@@ -54,7 +64,7 @@ fn fixed_index(event: &Event) -> u32 {
 pub(crate) fn pick_row(event: &Event, class_rows: u64, available: u64) -> Option<u32> {
     let own = |rows: u64| (rows << class_rows.trailing_zeros()) & class_rows & available;
     match (event.class, event.md.counters) {
-        (Class::IAF, _) => members(own(row_bit(fixed_index(event)))).next(),
+        (Class::IAF, _) => members(own(row_bit(fixed_index(event.md)))).next(),
         (Class::IAP, counters) => {
             own(if counters == 0 { u64::MAX } else { counters }).checked_ilog2()
         }
@@ -63,14 +73,14 @@ pub(crate) fn pick_row(event: &Event, class_rows: u64, available: u64) -> Option
 }
 
 /// The `config` and `config1` of a raw event.
-pub(crate) fn encode(event: &Event) -> Result<(u64, u64)> {
-    let (selector, extra) = (event.md.config, event.md.auxiliary);
+pub(crate) fn encode(class: Class, md: MdFields) -> Result<(u64, u64)> {
+    let (selector, extra) = (md.config, md.auxiliary);
     if selector & PIN_CONTROL != 0 {
         let why = "Linux cannot honour the qualifier \"pc\"";
         return Err(Error::unsupported(why, "leave it out"));
     }
     // Linux knows the first two fixed counters by their architectural events, and the rest as we do.
-    let code = match (event.class, fixed_index(event)) {
+    let code = match (class, fixed_index(md)) {
         (Class::IAF, 0) => 0x00C0,
         (Class::IAF, 1) => 0x003C,
         _ => selector & 0xFFFF,

@@ -18,18 +18,18 @@ use std::os::fd::BorrowedFd;
 use std::sync::OnceLock;
 
 use pmc_abi::op::{self, Allocate, RowInfo};
-use pmc_abi::rules::{Refusal, Start, check_target};
-use pmc_abi::{Caps, Class, CounterId};
-use pmc_events::Event;
+use pmc_abi::rules::{Refusal, check_target};
+use pmc_abi::{Class, CounterId};
+use pmc_events::{Catalog, Event};
 
-use self::counter::PerfCounter;
 use self::owner::Owner;
 use self::owner::current::{self, with_owner};
-use self::pmu::meter::Meter;
-use self::pmu::{features, machine, soft};
+use self::pmu::machine::Platform;
+use self::pmu::soft;
 use self::rows::numbering::describe_rows;
 pub(crate) use self::sys::fork::during_fork;
 pub use self::sys::host::{Host, OpenCall, present};
+pub(crate) use self::sys::limit::restore_file_limit;
 pub use self::target::stat::ProcessStat;
 pub use self::watch::lifetime::Lifetime;
 use crate::backend::{Backend, ThreadSource};
@@ -37,19 +37,21 @@ use crate::error::{IntoError, OrRefuse};
 use crate::{Machine, Reading, Result, Statistics};
 
 pub(crate) struct Linux {
-    machine: Machine,
-    may_use_pmu: OnceLock<bool>,
+    platform: Platform,
+    /// See [`Platform::can_count`].
+    allowed: [OnceLock<bool>; 2],
 }
 
 impl Linux {
     pub fn open() -> Result<Self> {
-        Ok(Self { machine: machine::probe()?, may_use_pmu: OnceLock::new() })
+        sys::limit::make_room(0);
+        Ok(Self { platform: Platform::probe()?, allowed: Default::default() })
     }
 }
 
 impl Backend for Linux {
     fn machine(&self) -> &Machine {
-        &self.machine
+        &self.platform.machine
     }
 
     fn soft_events(&self) -> Result<Vec<(String, u32)>> {
@@ -57,29 +59,33 @@ impl Backend for Linux {
     }
 
     fn can_count(&self, event: &Event) -> bool {
-        // A PMU's events are all allowed or denied alike, and there can be thousands.
-        if event.class == Class::ENERGY {
-            Meter::choose(event, self.machine.active_cpus.first().copied()).is_ok()
-        } else if event.caps.contains(Caps::PRECISE) && features::precision() == 0 {
-            false
-        } else if event.class.is_hardware() {
-            *self.may_use_pmu.get_or_init(|| Meter::choose(event, None).is_ok())
-        } else {
-            Meter::choose(event, None).is_ok()
-        }
+        self.platform.can_count(event, &self.allowed)
+    }
+
+    fn kernel_event(
+        &self,
+        specifier: &str,
+        catalog: &Catalog,
+        known: std::result::Result<&Event, &pmc_events::Error>,
+    ) -> Option<Result<Event>> {
+        self.platform.resolve(specifier, catalog, known)
+    }
+
+    fn kernel_events(&self, class: Class) -> Vec<Event> {
+        self.platform.list(class)
     }
 
     fn rows(&self, cpu: u32) -> Result<Vec<RowInfo>> {
         with_owner(|owner| {
-            self.machine.cpus().check(cpu).or_refuse()?;
-            Ok(describe_rows(&self.machine, &owner.row_table(), cpu))
+            self.platform.machine.cpus().check(cpu).or_refuse()?;
+            Ok(describe_rows(&self.platform.machine, &owner.row_table(), cpu))
         })
     }
 
     fn set_row_enabled(&self, cpu: u32, row: u32, enabled: bool) -> Result<()> {
         with_owner(|owner| {
-            self.machine.cpus().check(cpu).or_refuse()?;
-            if row >= self.machine.row_count() {
+            self.platform.machine.cpus().check(cpu).or_refuse()?;
+            if row >= self.platform.machine.row_count() {
                 return Err(Refusal::NoSuchRow.into_error());
             }
             owner.row_table().set_row_enabled(cpu, row, enabled)
@@ -94,11 +100,11 @@ impl Backend for Linux {
     }
 
     fn allocate(&self, event: &Event, request: &Allocate) -> Result<CounterId> {
-        with_owner(|owner| owner.allocate(&self.machine, event, request))
+        with_owner(|owner| owner.allocate(&self.platform, event, request))
     }
 
     fn thread_counter(&self, event: &Event, request: &Allocate) -> Result<Box<dyn ThreadSource>> {
-        Ok(Box::new(thread::ThreadEvents::open(&self.machine, event, request)?))
+        Ok(Box::new(thread::ThreadEvents::open(&self.platform, event, request)?))
     }
 
     fn release(&self, id: CounterId) -> Result<()> {
@@ -137,7 +143,7 @@ impl Backend for Linux {
     }
 
     fn overflows(&self, id: CounterId, cpu: u32) -> Result<u64> {
-        self.machine.cpus().check(cpu).or_refuse()?;
+        self.platform.machine.cpus().check(cpu).or_refuse()?;
         with_owner(|owner| {
             if !owner.counter(id)?.counts_overflows() {
                 return Err(Refusal::BadFlags.into_error());
@@ -149,35 +155,9 @@ impl Backend for Linux {
 
     fn group(&self, action: u32, ids: &[CounterId], readings: &mut [Reading]) -> Result<()> {
         with_owner(|owner| match action {
-            op::GROUP_START => {
-                let has_log = owner.has_open_log();
-                for &id in ids {
-                    if owner.counter(id)?.check_start(has_log)? == Start::AttachOwner {
-                        owner.attach(id, 0, false)?;
-                    }
-                }
-                owner.check_groups(ids)?;
-                ids.iter().try_for_each(|&id| owner.if_logging(id, PerfCounter::hook))?;
-                ids.iter().try_for_each(|&id| owner.counter(id)?.start())?;
-                // A group's members must be counting by its first sample.
-                let of_kind =
-                    |samples| ids.iter().filter(move |id| id.mode().is_sampling() == samples);
-                (of_kind(false).chain(of_kind(true))).try_for_each(|&id| {
-                    owner.if_logging(id, |_, recorder| recorder.set_running(id, true))
-                })
-            }
-            op::GROUP_STOP => {
-                ids.iter()
-                    .try_for_each(|&id| owner.counter(id)?.progress.check_stop().or_refuse())?;
-                ids.iter().try_for_each(|&id| {
-                    owner.if_logging(id, |_, recorder| recorder.set_running(id, false))
-                })?;
-                ids.iter().try_for_each(|&id| owner.counter(id)?.stop())
-            }
-            _ => ids
-                .iter()
-                .zip(readings)
-                .try_for_each(|(&id, to)| owner.counter(id)?.read().map(|reading| *to = reading)),
+            op::GROUP_START => owner.start(&self.platform.machine, ids),
+            op::GROUP_STOP => owner.stop(ids),
+            _ => owner.read(ids, readings),
         })
     }
 
@@ -190,7 +170,7 @@ impl Backend for Linux {
     }
 
     fn open_log(&self, file: BorrowedFd<'_>) -> Result<()> {
-        with_owner(|owner| owner.open_log(file, &self.machine))
+        with_owner(|owner| owner.open_log(file, &self.platform.machine))
     }
 
     fn flush_log(&self) -> Result<()> {

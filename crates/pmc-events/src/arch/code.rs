@@ -6,6 +6,7 @@ use crate::spec::key;
 /// The top two bits say what the rest is: a hash of the name, or a raw event's numbers. FreeBSD's
 /// own library sends a small index, which has neither.
 const KIND: u32 = 0xC000_0000;
+const OF_KERNEL: u32 = 0x4000_0000;
 const NAMED: u32 = 0x8000_0000;
 pub(super) const RAW: u32 = 0xC000_0000;
 
@@ -13,6 +14,15 @@ pub(super) const RAW: u32 = 0xC000_0000;
 pub(super) fn of(name: &str) -> u32 {
     let step = |hash: u32, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
     NAMED | key(name).bytes().fold(0x811C_9DC5, step) & !KIND
+}
+
+/// The code of an event that Linux names, and no table.
+pub(crate) fn of_kernel(name: &str) -> u32 {
+    OF_KERNEL | of(name) & !KIND
+}
+
+pub(crate) fn is_of_kernel(code: u32) -> bool {
+    code & KIND == OF_KERNEL
 }
 
 /// Whether [`of`] may have made `code`.

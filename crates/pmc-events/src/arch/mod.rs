@@ -3,7 +3,7 @@
 
 pub(crate) mod arm;
 mod beri;
-mod code;
+pub(crate) mod code;
 pub(crate) mod x86;
 
 use std::fmt::{self, Debug};

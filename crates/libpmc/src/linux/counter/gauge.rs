@@ -3,6 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
+use super::group::Member;
 use crate::linux::sys::perf::{Counts, Perf};
 use crate::linux::target::Process;
 use crate::linux::target::usage::Usage;
@@ -11,6 +12,7 @@ use crate::linux::watch::Watch;
 /// Where a target's running total comes from. A counter adds up the differences between two reads.
 pub(crate) enum Gauge {
     Perf(Vec<Perf>),
+    Member(Member),
     Usage(Usage),
     /// The last figure of a child that has been reaped.
     Final(u64),
@@ -34,8 +36,6 @@ pub(crate) struct Target {
     pub base: Counts,
     /// Set while it is being logged. If the log's events count too, they are read instead of the gauge.
     pub hooked: Option<Vec<Arc<Perf>>>,
-    /// Whether each of those covers one CPU, and so seems to wait while a thread is on another.
-    pub is_split_by_cpu: bool,
     /// Whether it is to be counted from its exec, and the counter has not been started since.
     pub awaits_exec: bool,
     pub watch: Option<Arc<Watch>>,
@@ -56,13 +56,9 @@ impl Target {
         let mut now = Counts::default();
         let stand_ins = self.hooked.as_deref().unwrap_or_default();
         match &self.gauge {
-            _ if !stand_ins.is_empty() => {
-                now = Perf::read_all(stand_ins)?;
-                if self.is_split_by_cpu {
-                    now.waiting_ns = 0;
-                }
-            }
+            _ if !stand_ins.is_empty() => now = Perf::read_all(stand_ins)?,
             Gauge::Perf(events) => now = Perf::read_all(events)?,
+            Gauge::Member(member) => now = member.read()?,
             Gauge::Usage(usage) => now.events = usage.now()?,
             Gauge::Final(figure) => now.events = *figure,
         }

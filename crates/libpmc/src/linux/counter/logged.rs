@@ -92,7 +92,6 @@ impl PerfCounter {
                 target.set_gauge_enabled(false)?;
                 target.base = Counts::default();
             }
-            target.is_split_by_cpu = !events.is_empty() && target.pid().is_some();
             target.hooked = Some(events);
         }
         Ok(())
@@ -105,7 +104,7 @@ impl PerfCounter {
         recorder.unhook(self.id, |_| true);
         for target in &mut self.targets {
             if target.hooked.take().is_some_and(|events| !events.is_empty()) {
-                (target.base, target.is_split_by_cpu) = (Counts::default(), false);
+                target.base = Counts::default();
                 target.advance().map_err(unreadable)?;
                 target.set_gauge_enabled(true)?;
             }

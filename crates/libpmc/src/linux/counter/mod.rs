@@ -1,6 +1,7 @@
 //! A counter: the sum of differences over its targets' perf events.
 
 mod gauge;
+mod group;
 mod logged;
 mod watched;
 
@@ -25,7 +26,7 @@ pub(crate) struct PerfCounter {
     pub event: u32,
     name: String,
     flags: Flags,
-    meter: Meter,
+    pub meter: Meter,
     /// Kept until there is a target: see [`Choice`].
     trial: Option<Perf>,
     targets: Vec<Target>,
@@ -145,8 +146,7 @@ impl PerfCounter {
     #[inline(always)]
     pub fn read(&mut self) -> Result<Reading> {
         self.fold()?;
-        let may_wait = self.id.turn() != 0 || self.id.class().is_hardware();
-        let reading = self.meter.reading(self.sum, may_wait);
+        let reading = self.meter.reading(self.sum, self.id.turn() != 0);
         Ok(Reading {
             value: self.offset.wrapping_add(reading.value),
             incomplete: self.incomplete,

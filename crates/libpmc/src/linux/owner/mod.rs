@@ -1,6 +1,7 @@
 //! This process's counters, which on FreeBSD the kernel would keep.
 
 pub(crate) mod current;
+mod group;
 mod logging;
 mod peers;
 
@@ -13,16 +14,17 @@ use pmc_abi::rules::{Refusal, check_allocate, check_caps, check_target, writes_t
 use pmc_abi::{COUNTERS_MAX, Caps, Class, CounterId, Flags};
 use pmc_events::Event;
 
+use crate::Result;
 use crate::arch::x86_pmu;
 use crate::error::{IntoError, OrRefuse};
 use crate::linux::counter::PerfCounter;
 use crate::linux::log::{LogFile, check_flags, check_sampler};
 use crate::linux::pmu::features;
+use crate::linux::pmu::machine::Platform;
 use crate::linux::pmu::meter::{Choice, Meter};
 use crate::linux::rows::numbering::rows_of;
 use crate::linux::rows::{Entry, RowTable};
 use crate::linux::target::Process;
-use crate::{Machine, Result};
 
 #[derive(Default)]
 pub(crate) struct Owner {
@@ -84,21 +86,22 @@ impl Owner {
     /// Checks a request, and finds it a row, which stays free for as long as the table is held.
     fn find_row(
         &self,
-        machine: &Machine,
+        platform: &Platform,
         event: &Event,
         request: &Allocate,
         thread: Option<Pid>,
     ) -> Result<(CounterId, Flags, Choice, RowTable)> {
+        let machine = &platform.machine;
         let ours = pmc_abi::Flags::from_bits_retain(request.flags) & crate::request::LOG_THREADS;
         let request = &Allocate { flags: request.flags & !ours.bits(), ..*request };
         let (mode, flags) = check_allocate(request, &machine.cpus()).or_refuse()?;
         let flags = flags | ours;
         let caps = machine.class(event.class).map_or(Caps::empty(), |class| class.caps);
-        features::check(event, request)?;
+        features::check(platform, event, request)?;
         check_caps(request.caps, mode, caps).or_refuse()?;
         let cpu = mode.is_system().then_some(request.cpu);
-        self.check_peers(event, (mode, flags), cpu)?;
-        let (mut meter, trial) = Meter::choose(event, cpu)?;
+        let (mut meter, trial) = Meter::choose(platform, event, cpu)?;
+        self.check_peers((event, &meter), (mode, flags), cpu)?;
         if writes_to_log(mode, flags) || flags.contains(Flags::SAMPLE_COUNTS) {
             meter = meter.for_log(mode.is_sampling())?;
             let any_cpu = machine.active_cpus.first().copied().unwrap_or(0);
@@ -118,11 +121,11 @@ impl Owner {
 
     pub fn allocate(
         &mut self,
-        machine: &Machine,
+        platform: &Platform,
         event: &Event,
         request: &Allocate,
     ) -> Result<CounterId> {
-        let (id, flags, meter, table) = self.find_row(machine, event, request, None)?;
+        let (id, flags, meter, table) = self.find_row(platform, event, request, None)?;
         self.counters.push(PerfCounter::new(id, event, flags, meter, request.count)?);
         self.publish(&table);
         self.if_logging(id, PerfCounter::declare)?;
@@ -141,11 +144,11 @@ impl Owner {
     /// Takes a row for a counter that a thread keeps for itself.
     pub fn reserve_for_thread(
         &mut self,
-        machine: &Machine,
+        platform: &Platform,
         event: &Event,
         request: &Allocate,
     ) -> Result<(CounterId, Choice)> {
-        let (id, _, meter, table) = self.find_row(machine, event, request, Some(gettid()))?;
+        let (id, _, meter, table) = self.find_row(platform, event, request, Some(gettid()))?;
         let (owner, targets) = (self.pid, vec![self.pid]);
         self.threads.push((gettid(), Entry { owner, id, event: event.code, period: 0, targets }));
         self.publish(&table);

@@ -2,29 +2,28 @@
 
 use pmc_abi::log::COUNTS_MAX;
 use pmc_abi::rules::Refusal;
-use pmc_abi::{Class, CounterId, Flags, Mode};
+use pmc_abi::{CounterId, Flags, Mode};
 use pmc_events::Event;
 
 use crate::error::OrRefuse;
 use crate::linux::counter::PerfCounter;
 use crate::linux::owner::Owner;
-use crate::linux::pmu::energy;
+use crate::linux::pmu::meter::Meter;
 use crate::{Error, Result};
 
 impl Owner {
     /// Checks that a new counter on `cpu`, or in process mode, can be beside the others.
     pub(crate) fn check_peers(
         &self,
-        event: &Event,
+        (event, meter): (&Event, &Meter),
         (mode, flags): (Mode, Flags),
         cpu: Option<u32>,
     ) -> Result<()> {
-        let shares = |(its, our)| its != our && energy::is_shared(its, our);
         let counts_it = |other: &PerfCounter| {
-            (other.id.class(), other.event) == (Class::ENERGY, event.code)
-                && other.id.cpu().zip(cpu).is_some_and(shares)
+            (other.event, other.meter.traits.reader) == (event.code, meter.traits.reader)
+                && other.id.cpu() != cpu
         };
-        if event.class == Class::ENERGY && self.counters.iter().any(counts_it) {
+        if meter.traits.reader.is_some() && self.counters.iter().any(counts_it) {
             return Err(Refusal::PackageCounted).or_refuse();
         }
         let group = self.counters.iter().filter(|counter| counter.is_in_group(cpu));

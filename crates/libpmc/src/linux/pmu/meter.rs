@@ -1,16 +1,19 @@
 //! How Linux counts each event, and what is left to a user whom it does not allow that.
 
-use perf_event_open_sys::bindings::PERF_TYPE_RAW;
-use pmc_abi::rules::Refusal;
+use std::io::ErrorKind::NotFound;
+use std::sync::OnceLock;
+
 use pmc_abi::{Caps, Class};
 use pmc_events::Event;
 
-use super::{energy, features};
-use crate::arch::x86_pmu;
-use crate::error::OrRefuse;
-use crate::linux::pmu::soft::{Kind, clock_rate, kind_of, soft_configs, tsc_config};
+use super::features;
+use super::machine::Platform;
+use super::route::{Route, Traits};
+use super::soft::{Kind, clock_rate, kind_of};
 use crate::linux::sys::NANOSECONDS;
-use crate::linux::sys::perf::{Config, Counts, Perf, Scope, denied, failure, is_denial};
+use crate::linux::sys::perf::{
+    Config, Counts, Perf, Scope, denied, failure, is_denial, is_rejection,
+};
 use crate::linux::target::usage::UsageField;
 use crate::{Error, ErrorKind, Reading, Result, Source, Turns};
 
@@ -29,8 +32,9 @@ pub(crate) struct Meter {
     pub source: Source,
     /// For a clock, whose feed is in nanoseconds, its ticks per second.
     ticks_per_second: Option<u64>,
-    /// Whether the feed is in fractions of a joule, and the count in microjoules.
-    is_energy: bool,
+    pub traits: Traits,
+    /// Whether other users of `perf_event` can keep it waiting for a counter.
+    pub may_wait: bool,
     /// The `precise_ip` of its samples.
     pub precision: u32,
 }
@@ -48,10 +52,10 @@ impl Meter {
         if let Feed::Perf(configs) = &self.feed { configs } else { &[] }
     }
 
-    /// A clock's nanoseconds as its ticks, and energy as microjoules. Any other count stays as it is.
+    /// A clock's nanoseconds as its ticks, energy as microjoules and traffic as bytes. Any other count stays as it is.
     pub fn in_ticks(&self, count: u64) -> u64 {
-        if self.is_energy {
-            return (u128::from(count) * 1_000_000 / u128::from(energy::UNITS_PER_JOULE)) as u64;
+        if let Some(scale) = self.traits.scale {
+            return (count as f64 * scale) as u64;
         }
         let scale = |rate| (u128::from(count) * u128::from(rate) / u128::from(NANOSECONDS)) as u64;
         self.ticks_per_second.map_or(count, scale)
@@ -69,13 +73,14 @@ impl Meter {
         })
     }
 
-    /// The reading for the feed's figures. `may_wait` says whether the counter can lose its row.
+    /// The reading for the feed's figures. `is_multiplexed` says whether it shares its row.
     #[inline]
-    pub fn reading(&self, figures: Counts, may_wait: bool) -> Reading {
+    pub fn reading(&self, figures: Counts, is_multiplexed: bool) -> Reading {
         let Counts { events, running_ns, waiting_ns } = figures;
         let counted = self.in_ticks(events);
         let enabled_ns = running_ns + waiting_ns;
-        let turns = may_wait.then_some(Turns { counted, enabled_ns, running_ns, partial: false });
+        let turns = Turns { counted, enabled_ns, running_ns, partial: self.traits.is_partial };
+        let turns = (is_multiplexed || self.may_wait).then_some(turns);
         let value = turns.map_or(counted, |turns| turns.scaled());
         Reading { value, source: self.source, incomplete: false, turns }
     }
@@ -99,24 +104,27 @@ impl Meter {
     }
 
     /// The best way to measure `event` on `cpu`, or in processes, that the kernel allows.
-    pub fn choose(event: &Event, cpu: Option<u32>) -> Result<Choice> {
+    pub fn choose(platform: &Platform, event: &Event, cpu: Option<u32>) -> Result<Choice> {
         let (kind, ticks_per_second) = (kind_of(event), clock_rate(event));
-        let is_energy = event.class == Class::ENERGY;
-        let precision = if event.caps.contains(Caps::PRECISE) { features::precision() } else { 0 };
+        let is_precise = event.caps.contains(Caps::PRECISE);
+        let precision = if is_precise { features::precision(platform) } else { 0 };
+        let Route { configs, traits } = platform.route(event, cpu)?;
+        let may_wait = traits.is_core || event.class == Class::PMU;
         let meter = |feed, source, trial| {
-            Ok((Self { feed, source, ticks_per_second, is_energy, precision }, trial))
+            Ok((Self { feed, source, ticks_per_second, traits, may_wait, precision }, trial))
         };
-        let configs = match kind {
-            Some(kind) => soft_configs(kind, event.caps, cpu)?,
-            None if event.class == Class::TSC => vec![tsc_config()?],
-            None if is_energy => {
-                vec![energy::config(event.code).ok_or(Refusal::NoEnergy).or_refuse()?]
+        let try_open = |config: &Config, scope| match config.open(scope) {
+            Ok(event) => Ok(Some(event)),
+            Err(cause) if is_denial(&cause) => Ok(None),
+            Err(cause) if traits.is_core && cause.kind() == NotFound => {
+                Err(platform.cores.absent())
             }
-            None => {
-                let (config, config1) = x86_pmu::encode(event)?;
-                let rings = event.caps.rings();
-                vec![Config { config1, rings, ..Config::new(PERF_TYPE_RAW, config) }]
+            Err(cause) if is_rejection(&cause) => {
+                let why = "it is older than Linux 5.13, or cannot count this";
+                let why = format!("the kernel rejects it ({cause}): {why}");
+                Err(Error::new(ErrorKind::Unavailable, why))
             }
+            Err(cause) => Err(failure(cause)),
         };
         let scope = cpu.map_or(Scope::TRIAL, Scope::Cpu);
         if let Some(trial) = try_open(&configs[0], scope)? {
@@ -133,7 +141,7 @@ impl Meter {
             // A clock runs in both rings, whatever it is told.
             Some(Kind::Clock(_)) => (Some(Source::Counter), Some(UsageField::CpuTime)),
             Some(Kind::Scheduler(_, figure)) => (None, figure),
-            None if !names_rings && event.class.is_hardware() => (Some(Source::UserModeOnly), None),
+            None if !names_rings && traits.is_core => (Some(Source::UserModeOnly), None),
             _ => (None, None),
         };
         if let Some(source) = user_only_gives
@@ -149,17 +157,21 @@ impl Meter {
     }
 }
 
-/// Tries the event, and returns none if it takes more privilege.
-fn try_open(config: &Config, scope: Scope) -> Result<Option<Perf>> {
-    const REJECTIONS: [i32; 3] = [libc::ENOENT, libc::EINVAL, libc::EOPNOTSUPP];
-    match config.open(scope) {
-        Ok(event) => Ok(Some(event)),
-        Err(cause) if is_denial(&cause) => Ok(None),
-        Err(cause) if REJECTIONS.contains(&cause.raw_os_error().unwrap_or(0)) => {
-            let why = "it is older than Linux 5.13, or cannot count this";
-            let why = format!("the kernel rejects it ({cause}): {why}");
-            Err(Error::new(ErrorKind::Unavailable, why))
+impl Platform {
+    /// Whether this user could count `event`, in a process or else on a CPU. There can be thousands
+    /// of events, so `allowed` keeps the answers that hold for all of the cores' and all tracepoints.
+    pub fn can_count(&self, event: &Event, allowed: &[OnceLock<bool>; 2]) -> bool {
+        let can = |cpu| Meter::choose(self, event, cpu).is_ok();
+        match event.class {
+            Class::ENERGY | Class::PMU => {
+                can(None) || can(self.machine.active_cpus.first().copied())
+            }
+            Class::SOFT if event.name.contains(':') => *allowed[0].get_or_init(|| can(None)),
+            _ if event.caps.contains(Caps::PRECISE) && features::precision(self) == 0 => false,
+            class if class.is_hardware() && !event.is_of_kernel() => {
+                self.route(event, None).is_ok() && *allowed[1].get_or_init(|| can(None))
+            }
+            _ => can(None),
         }
-        Err(cause) => Err(failure(cause)),
     }
 }

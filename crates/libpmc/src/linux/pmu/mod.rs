@@ -1,7 +1,13 @@
 //! What the machine can count, and the perf events that count it.
 
-pub(crate) mod energy;
+mod cores;
+mod directory;
+mod energy;
 pub(crate) mod features;
+mod generic;
 pub(crate) mod machine;
 pub(crate) mod meter;
+mod named;
+mod route;
 pub(crate) mod soft;
+mod tracepoint;

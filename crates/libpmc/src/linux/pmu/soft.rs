@@ -4,13 +4,12 @@ use perf_event_open_sys::bindings as sys;
 use pmc_abi::{Caps, Class, EVENT_SOFT_FIRST};
 use pmc_events::Event;
 
+use super::directory::Pmu;
+use super::tracepoint;
 use crate::linux::sys::NANOSECONDS;
-use crate::linux::sys::perf::{Config, is_denial};
-use crate::linux::sys::sysfs::{self, PMUS};
+use crate::linux::sys::perf::Config;
 use crate::linux::target::usage::UsageField;
 use crate::{Error, ErrorKind, Result};
-
-const TRACEFS: &str = "/sys/kernel/tracing";
 
 #[derive(Clone, Copy)]
 pub(crate) enum Kind {
@@ -42,12 +41,12 @@ const SOFT: &[(&str, Kind)] = &[
         Kind::Scheduler(sys::PERF_COUNT_SW_CONTEXT_SWITCHES, Some(UsageField::Switches)),
     ),
     ("CPU_MIGRATIONS", Kind::Scheduler(sys::PERF_COUNT_SW_CPU_MIGRATIONS, None)),
-    ("LOCK.FAILED", Kind::Tracepoint("lock/contention_begin", None)),
-    ("INTR.ALL", Kind::Tracepoint("irq/irq_handler_exit", None)),
+    ("LOCK.FAILED", Kind::Tracepoint("lock:contention_begin", None)),
+    ("INTR.ALL", Kind::Tracepoint("irq:irq_handler_exit", None)),
     // A handler returns IRQ_NONE, IRQ_HANDLED or IRQ_WAKE_THREAD.
-    ("INTR.ITHREAD", Kind::Tracepoint("irq/irq_handler_exit", Some("ret & 2"))),
-    ("INTR.FILTER", Kind::Tracepoint("irq/irq_handler_exit", Some("ret == 1"))),
-    ("INTR.STRAY", Kind::Tracepoint("irq/irq_handler_exit", Some("ret == 0"))),
+    ("INTR.ITHREAD", Kind::Tracepoint("irq:irq_handler_exit", Some("ret & 2"))),
+    ("INTR.FILTER", Kind::Tracepoint("irq:irq_handler_exit", Some("ret == 1"))),
+    ("INTR.STRAY", Kind::Tracepoint("irq:irq_handler_exit", Some("ret == 0"))),
 ];
 
 pub(crate) fn soft_events() -> Vec<(String, u32)> {
@@ -67,21 +66,19 @@ pub(crate) fn clock_rate(event: &Event) -> Option<u64> {
 pub(crate) fn soft_configs(kind: Kind, caps: Caps, cpu: Option<u32>) -> Result<Vec<Config>> {
     let rings = caps.rings();
     let software = |config: u32| Config::new(sys::PERF_TYPE_SOFTWARE, config.into());
+    if !matches!(kind, Kind::Faults(..) | Kind::FilteredFaults(_)) {
+        check_both_rings(caps)?;
+    }
     match kind {
         Kind::Faults(config, _) => Ok(vec![Config { rings, ..software(config) }]),
         Kind::FilteredFaults(filter) => [
-            (Caps::USER, "exceptions/page_fault_user"),
-            (Caps::SYSTEM, "exceptions/page_fault_kernel"),
+            (Caps::USER, "exceptions:page_fault_user"),
+            (Caps::SYSTEM, "exceptions:page_fault_kernel"),
         ]
         .into_iter()
         .filter(|&(ring, _)| rings.contains(ring))
         .map(|(_, name)| tracepoint(name, Some(filter)))
         .collect(),
-        _ if rings != Caps::USER | Caps::SYSTEM => {
-            let qualifier = if rings == Caps::USER { "usr" } else { "os" };
-            let why = format!("Linux cannot honour the qualifier \"{qualifier}\" for this event");
-            Err(Error::unsupported(why, "leave it out"))
-        }
         Kind::Scheduler(config, _) => Ok(vec![software(config)]),
         Kind::Clock(_) if cpu.is_some() => Ok(vec![software(sys::PERF_COUNT_SW_CPU_CLOCK)]),
         Kind::Clock(_) => Ok(vec![software(sys::PERF_COUNT_SW_TASK_CLOCK)]),
@@ -90,24 +87,22 @@ pub(crate) fn soft_configs(kind: Kind, caps: Caps, cpu: Option<u32>) -> Result<V
 }
 
 fn tracepoint(name: &str, filter: Option<&'static str>) -> Result<Config> {
-    let refuse =
-        |kind, why: &str| Error::new(kind, format!("it needs the tracepoint {name}, and {why}"));
-    let id = sysfs::number(&format!("{TRACEFS}/events/{name}/id")).map_err(|cause| {
-        if is_denial(&cause) {
-            let why = format!("this user may not read {TRACEFS}");
-            refuse(ErrorKind::Denied, &why).with_remedy("run as root")
-        } else if sysfs::exists(&format!("{TRACEFS}/events")) {
-            refuse(ErrorKind::Unavailable, "this kernel does not have it")
-        } else {
-            refuse(ErrorKind::Unavailable, "tracefs is not mounted")
-                .with_remedy(format!("as root, run `mount -t tracefs tracefs {TRACEFS}`"))
-        }
-    })?;
-    Ok(Config { filter, ..Config::new(sys::PERF_TYPE_TRACEPOINT, id) })
+    Ok(Config { filter, ..tracepoint::config(name, ErrorKind::Unavailable)? })
+}
+
+/// Refuses `usr` or `os` for an event that Linux does not count by ring.
+pub(super) fn check_both_rings(caps: Caps) -> Result<()> {
+    let qualifier = match caps.rings() {
+        Caps::USER => "usr",
+        Caps::SYSTEM => "os",
+        _ => return Ok(()),
+    };
+    let why = format!("Linux cannot honour the qualifier \"{qualifier}\" for this event");
+    Err(Error::unsupported(why, "leave it out"))
 }
 
 pub(crate) fn tsc_config() -> Result<Config> {
     let why = "this kernel has no \"msr\" PMU to read the TSC with";
-    let missing = |_| Error::new(ErrorKind::Unavailable, why).with_remedy("try CPU_TIME");
-    Ok(Config::new(sysfs::number(&format!("{PMUS}/msr/type")).map_err(missing)?, 0))
+    let missing = || Error::new(ErrorKind::Unavailable, why).with_remedy("try CPU_TIME");
+    Pmu::open("msr").map(|pmu| Config::new(pmu.number, 0)).ok_or_else(missing)
 }

@@ -9,6 +9,7 @@ use std::sync::OnceLock;
 use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, perf_event_attr};
 use pmc_abi::pmu::X86;
 
+use super::limit::make_room;
 use crate::arch;
 
 /// A machine that a test presents. For the project's tests: not a stable API.
@@ -61,8 +62,12 @@ pub(super) fn perf_event_open(mut call: OpenCall) -> io::Result<File> {
         match nix::errno::Errno::result(fd) {
             // The call waits for a target's exec to end, and a signal can come meanwhile.
             Err(nix::Error::EINTR) => {}
-            // SAFETY: the descriptor is new.
-            result => return Ok(unsafe { File::from_raw_fd(result?) }),
+            Err(nix::Error::EMFILE) if make_room(RawFd::MAX) => {}
+            result => {
+                make_room(result?);
+                // SAFETY: the descriptor is new.
+                return Ok(unsafe { File::from_raw_fd(fd) });
+            }
         }
     }
 }

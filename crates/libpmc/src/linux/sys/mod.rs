@@ -4,8 +4,10 @@
 pub(crate) mod background;
 pub(crate) mod fork;
 pub(crate) mod host;
+pub(crate) mod limit;
 pub(crate) mod mapping;
 pub(crate) mod perf;
+mod span;
 pub(crate) mod sysfs;
 
 pub(crate) const NANOSECONDS: u64 = 1_000_000_000;

@@ -5,29 +5,37 @@ use std::ffi::CString;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::sync::Arc;
 
 use perf_event_open_sys::bindings::{
-    PERF_FORMAT_TOTAL_TIME_ENABLED, PERF_FORMAT_TOTAL_TIME_RUNNING, perf_event_attr,
+    self as sys, PERF_FORMAT_TOTAL_TIME_ENABLED, PERF_FORMAT_TOTAL_TIME_RUNNING, perf_event_attr,
 };
 use perf_event_open_sys::ioctls;
-use pmc_abi::Caps;
 use pmc_abi::log::COUNTS_MAX;
+use pmc_abi::{Caps, GROUP_MAX};
 use zerocopy::IntoBytes;
 
 use super::host::{OpenCall, perf_event_open};
+pub(crate) use super::span::Counts;
+use super::span::Span;
 use super::sysfs;
 use crate::{Error, ErrorKind};
 
 /// What a perf event counts.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Config {
     pub pmu: u32,
     pub config: u64,
     /// The value of the second register that some hardware events need.
     pub config1: u64,
+    pub config2: u64,
     pub rings: Caps,
     /// A tracepoint's filter.
     pub filter: Option<&'static str>,
+    /// On a hybrid CPU, the CPUs of each kind of core that has the event, and its encoding there.
+    pub kinds: Vec<(Arc<[u32]>, Config)>,
+    /// For a counter that several CPUs share, the one to open it on.
+    pub reader: Option<u32>,
 }
 
 /// Whose events it counts.
@@ -47,21 +55,39 @@ pub(crate) enum Scope {
 impl Scope {
     /// For finding out whether an event can be opened. It would count only after an exec.
     pub const TRIAL: Self = Self::Thread { tid: 0, descendants: false, from_exec: true };
+
+    /// Its thread, or -1 for all, and its CPU.
+    pub fn place(self) -> (i32, Option<u32>) {
+        match self {
+            Self::Cpu(cpu) => (-1, Some(cpu)),
+            Self::Caller => (0, None),
+            Self::Thread { tid, .. } => (tid, None),
+        }
+    }
 }
 
 impl Config {
     pub fn new(pmu: u32, config: u64) -> Self {
-        Self { pmu, config, config1: 0, rings: Caps::USER | Caps::SYSTEM, filter: None }
+        Self { pmu, config, rings: Caps::USER | Caps::SYSTEM, ..Self::default() }
+    }
+
+    /// Its encoding on `cpu`, unless that kind of core lacks it.
+    pub fn on(&self, cpu: u32) -> Option<&Self> {
+        let kind = self.kinds.iter().find(|(cpus, _)| cpus.contains(&cpu));
+        kind.map(|(_, config)| config).or(self.kinds.is_empty().then_some(self))
+    }
+
+    /// The same attributes with this event in them.
+    fn put_in(&self, mut attributes: perf_event_attr) -> perf_event_attr {
+        (attributes.type_, attributes.config) = (self.pmu, self.config);
+        attributes.__bindgen_anon_3.config1 = self.config1;
+        attributes.__bindgen_anon_4.config2 = self.config2;
+        attributes
     }
 
     pub fn attributes(&self, scope: Scope) -> perf_event_attr {
-        let mut attributes = perf_event_attr {
-            size: size_of::<perf_event_attr>() as u32,
-            type_: self.pmu,
-            config: self.config,
-            ..perf_event_attr::default()
-        };
-        attributes.__bindgen_anon_3.config1 = self.config1;
+        let mut attributes = self.put_in(perf_event_attr::default());
+        attributes.size = size_of::<perf_event_attr>() as u32;
         attributes.read_format =
             (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING).into();
         attributes.set_exclude_user((!self.rings.contains(Caps::USER)).into());
@@ -78,24 +104,54 @@ impl Config {
     /// Opens the event. It counts from now or from the exec, and is never stopped: the library takes
     /// differences, which cannot race with a fork as a disabling ioctl can.
     pub fn open(&self, scope: Scope) -> io::Result<Perf> {
-        let (tid, cpu) = match scope {
-            Scope::Cpu(cpu) => (-1, Some(cpu)),
-            Scope::Caller => (0, None),
-            Scope::Thread { tid, .. } => (tid, None),
-        };
+        let (tid, cpu) = scope.place();
         self.open_as(self.attributes(scope), tid, cpu, None)
     }
 
     /// Opens it with these attributes, on a thread or -1 for all, and perhaps in `leader`'s group.
+    ///
+    /// On a hybrid CPU, it opens the event of `cpu`'s kind of core, or with no CPU one for each
+    /// kind. Where the kind lacks the event, a placeholder that counts nothing stands in.
     pub fn open_as(
+        &self,
+        mut attr: perf_event_attr,
+        pid: i32,
+        cpu: Option<u32>,
+        leader: Option<&Perf>,
+    ) -> io::Result<Perf> {
+        if self.kinds.is_empty() {
+            return self.open_one(attr, pid, self.reader.or(cpu), leader);
+        }
+        let open = |kind: &Self, leader| kind.open_one(kind.put_in(attr), pid, cpu, leader);
+        match cpu.map(|cpu| self.on(cpu)) {
+            Some(Some(kind)) => open(kind, leader),
+            Some(None) => {
+                let nothing = Self::new(sys::PERF_TYPE_SOFTWARE, sys::PERF_COUNT_SW_DUMMY.into());
+                attr.set_precise_ip(0);
+                attr.sample_type &= !u64::from(sys::PERF_SAMPLE_BRANCH_STACK);
+                let event = nothing.open_one(nothing.put_in(attr), pid, cpu, leader)?;
+                Ok(Perf { is_placeholder: true, ..event })
+            }
+            None => {
+                let mut leaders = leader.into_iter().flat_map(Perf::parts);
+                let parts = self.kinds.iter().map(|(_, kind)| open(kind, leaders.next()));
+                let mut other_kinds = parts.collect::<io::Result<Vec<_>>>()?;
+                let first = other_kinds.remove(0);
+                Ok(Perf { other_kinds, ..first })
+            }
+        }
+    }
+
+    fn open_one(
         &self,
         attr: perf_event_attr,
         pid: i32,
         cpu: Option<u32>,
         leader: Option<&Perf>,
     ) -> io::Result<Perf> {
+        let part_of = (pid != -1 && cpu.is_some()).then_some(pid);
         let cpu = cpu.map_or(-1, u32::cast_signed);
-        let group_fd = leader.map_or(-1, |leader| leader.0.as_raw_fd());
+        let group_fd = leader.map_or(-1, |leader| leader.file.as_raw_fd());
         let file = perf_event_open(OpenCall { attr, pid, cpu, group_fd })?;
         if let Some(filter) = self.filter {
             let filter = CString::new(filter)?;
@@ -104,49 +160,45 @@ impl Config {
                 unsafe { ioctls::SET_FILTER(file.as_raw_fd(), filter.as_ptr().cast_mut()) };
             nix::errno::Errno::result(result)?;
         }
-        Ok(Perf(file, None))
+        Ok(Perf { file, place: None, part_of, other_kinds: Vec::new(), is_placeholder: false })
     }
 }
 
-/// A count, and the time for which the kernel gave it a counter or kept it waiting for one.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Counts {
-    pub events: u64,
-    pub running_ns: u64,
-    pub waiting_ns: u64,
+/// An open perf event.
+pub(crate) struct Perf {
+    file: File,
+    /// Its place in its group, if a read gives the whole group.
+    place: Option<usize>,
+    /// The thread that it counts, if it does so on one CPU only.
+    part_of: Option<i32>,
+    /// The same event on a hybrid CPU's other kinds of core.
+    other_kinds: Vec<Perf>,
+    is_placeholder: bool,
 }
-
-impl Counts {
-    pub fn combine(self, other: Self, operation: fn(u64, u64) -> u64) -> Self {
-        Self {
-            events: operation(self.events, other.events),
-            running_ns: operation(self.running_ns, other.running_ns),
-            waiting_ns: operation(self.waiting_ns, other.waiting_ns),
-        }
-    }
-}
-
-/// An open perf event, and its place in its group if a read gives the whole group.
-pub(crate) struct Perf(File, Option<usize>);
 
 impl AsFd for Perf {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
+        self.file.as_fd()
     }
 }
 
 impl Perf {
+    /// Its event on each kind of core.
+    fn parts(&self) -> impl Iterator<Item = &Self> + Clone {
+        std::iter::once(self).chain(&self.other_kinds)
+    }
+
     /// Its count, its two times, and its lost records if it was opened to give those.
     ///
     /// The way here from a backend's `read` is all inlined. Where the kernel guards against
     /// speculation, each return after a system call is mispredicted.
     #[inline(always)]
     fn words(&self) -> io::Result<[u64; 4]> {
-        if let Some(place) = self.1 {
+        if let Some(place) = self.place {
             return self.words_in_group(place);
         }
         let mut words = [0u64; 4];
-        match nix::unistd::read(&self.0, words.as_mut_bytes())? {
+        match nix::unistd::read(&self.file, words.as_mut_bytes())? {
             ..24 => Err(io::ErrorKind::UnexpectedEof.into()),
             _ => Ok(words),
         }
@@ -154,14 +206,42 @@ impl Perf {
 
     /// Says that it was opened to give its group's two times, and each event's count and losses.
     pub fn in_group(self, place: usize) -> Self {
-        Self(self.0, Some(place))
+        Self { place: Some(place), ..self }
     }
 
     #[cold]
     fn words_in_group(&self, place: usize) -> io::Result<[u64; 4]> {
         // A counter has up to two events.
         let mut words = [0u64; 3 + 2 * 2 * (1 + COUNTS_MAX)];
-        let mut read = || nix::unistd::read(&self.0, words.as_mut_bytes());
+        self.read_group(&mut words)?;
+        Ok([words[3 + 2 * place], words[1], words[2], words[4 + 2 * place]])
+    }
+
+    /// Adds the figures of each event in the group that it leads to `sums`.
+    pub fn add_group(&self, sums: &mut [Counts]) -> io::Result<()> {
+        let mut events = [0u64; GROUP_MAX];
+        let times = Span::settle(|| {
+            let (mut span, mut words) = (Span::default(), [0; 3 + GROUP_MAX]);
+            events.fill(0);
+            for part in self.parts() {
+                part.read_group(&mut words)?;
+                span.add(0, words[1], words[2]);
+                events
+                    .iter_mut()
+                    .zip(&words[3..])
+                    .for_each(|(sum, it)| *sum = sum.wrapping_add(*it));
+            }
+            Ok(span)
+        })?;
+        for (sum, events) in sums.iter_mut().zip(events) {
+            *sum = sum.combine(Counts { events, ..times }, u64::wrapping_add);
+        }
+        Ok(())
+    }
+
+    /// Reads the group's size, its two times, and then each event's figures.
+    fn read_group(&self, words: &mut [u64]) -> io::Result<()> {
+        let mut read = || nix::unistd::read(&self.file, words.as_mut_bytes());
         let mut result = read();
         // The kernel refuses while a thread that is exiting has only a part of the group.
         for _ in 0..1000 {
@@ -172,7 +252,7 @@ impl Perf {
         }
         match result? {
             0 => Err(io::Error::other("other users of perf_event have taken its group's counters")),
-            _ => Ok([words[3 + 2 * place], words[1], words[2], words[4 + 2 * place]]),
+            _ => Ok(()),
         }
     }
 
@@ -183,7 +263,8 @@ impl Perf {
 
     /// Starts or stops it, and its copies in the threads that have inherited it.
     pub fn set_enabled(&self, on: bool) -> io::Result<()> {
-        let fd = self.0.as_raw_fd();
+        self.other_kinds.iter().try_for_each(|other| other.set_enabled(on))?;
+        let fd = self.file.as_raw_fd();
         // SAFETY: both requests take only a number.
         let result = unsafe { if on { ioctls::ENABLE(fd, 0) } else { ioctls::DISABLE(fd, 0) } };
         Ok(nix::errno::Errno::result(result).map(drop)?)
@@ -192,31 +273,60 @@ impl Perf {
     /// Makes it write its records to the ring buffer of `anchor`.
     pub fn send_to(&self, anchor: &Self) -> io::Result<()> {
         // SAFETY: the request takes only a descriptor, which is open.
-        let result = unsafe { ioctls::SET_OUTPUT(self.0.as_raw_fd(), anchor.0.as_raw_fd()) };
+        let result = unsafe { ioctls::SET_OUTPUT(self.file.as_raw_fd(), anchor.file.as_raw_fd()) };
         Ok(nix::errno::Errno::result(result).map(drop)?)
     }
 
     /// Its figures, with those of every thread that has inherited it.
     #[inline(always)]
     pub fn read(&self) -> io::Result<Counts> {
+        if !self.other_kinds.is_empty() {
+            return Self::read_parts(self.parts());
+        }
         let [events, enabled_ns, running_ns, _] = self.words()?;
         Ok(Counts { events, running_ns, waiting_ns: enabled_ns.saturating_sub(running_ns) })
     }
 
     /// The sum of several events' figures.
     #[inline(always)]
-    pub fn read_all(events: &[impl Borrow<Self>]) -> io::Result<Counts> {
+    pub fn read_all<E: Borrow<Self>>(events: &[E]) -> io::Result<Counts> {
         let mut sum = Counts::default();
-        for event in events {
-            sum = sum.combine(event.borrow().read()?, u64::wrapping_add);
+        let thread = |event: &E| event.borrow().part_of;
+        for same in
+            events.chunk_by(|one, next| thread(one).is_some() && thread(one) == thread(next))
+        {
+            let counts = match same {
+                [whole] if thread(whole).is_none() => whole.borrow().read()?,
+                parts => Self::read_parts(parts.iter().map(Borrow::borrow))?,
+            };
+            sum = sum.combine(counts, u64::wrapping_add);
         }
         Ok(sum)
+    }
+
+    /// The figures of events that each count the same threads on some of the CPUs. Each is enabled
+    /// all the time, so the threads have waited only for as long as none of them was running.
+    fn read_parts<'a>(parts: impl Iterator<Item = &'a Self> + Clone) -> io::Result<Counts> {
+        let read = || {
+            let mut span = Span::default();
+            for part in parts.clone() {
+                let [events, enabled_ns, running_ns, _] = part.words()?;
+                span.add(events, enabled_ns, if part.is_placeholder { 0 } else { running_ns });
+            }
+            io::Result::Ok(span)
+        };
+        Span::settle(read)
     }
 }
 
 /// Whether the kernel, or a container's filter, has refused for want of privilege.
 pub(crate) fn is_denial(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::EACCES | libc::EPERM | libc::ENOSYS))
+}
+
+/// Whether the kernel has refused because it cannot count the event.
+pub(crate) fn is_rejection(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::ENOENT | libc::EINVAL | libc::EOPNOTSUPP))
 }
 
 /// The error for a failure of `perf_event_open` that means the same whatever was asked.

@@ -1,11 +1,13 @@
 //! Opening a counter's events on a process, all its threads and its descendants.
 
+mod creating;
 pub(crate) mod stat;
 pub(crate) mod usage;
 
 use std::collections::BTreeSet;
 use std::os::fd::{AsFd, FromRawFd, OwnedFd};
 use std::sync::atomic::{AtomicI32, Ordering};
+use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -17,6 +19,8 @@ use crate::{Error, ErrorKind, Result};
 
 /// How often to try a process that keeps creating threads or children.
 const ATTEMPTS: u32 = 1000;
+/// How long to wait before that for threads that may be in the middle of creating one.
+const PATIENCE: Duration = Duration::from_millis(250);
 
 /// The log's thread, whose work is not the owner's.
 pub(crate) static UNCOUNTED_THREAD: AtomicI32 = AtomicI32::new(0);
@@ -108,14 +112,20 @@ pub(crate) fn on_each_thread<T>(
         let threads: BTreeSet<i32> = threads(pid).collect();
         (if descendants { children(pid, &threads) } else { BTreeSet::new() }, threads)
     };
-    for _ in 0..ATTEMPTS {
+    let (until, mut attempts) = (Instant::now() + PATIENCE, 0);
+    while attempts < ATTEMPTS {
         let (children, threads) = look();
         let mut events = Vec::new();
         for &tid in &threads {
             events.append(&mut open(tid)?);
         }
-        let (children_now, threads_now) = look();
-        if threads_now.is_subset(&threads) && children_now.is_subset(&children) {
+        let has_grown = || {
+            let (children_now, threads_now) = look();
+            !threads_now.is_subset(&threads) || !children_now.is_subset(&children)
+        };
+        let is_late = Instant::now() >= until;
+        attempts += u32::from(is_late);
+        if (is_late || creating::wait_out(pid, &threads, until, has_grown)) && !has_grown() {
             let opened = (!events.is_empty()).then_some((events, children));
             return opened.ok_or_else(|| Refusal::NoSuchProcess.into_error());
         }

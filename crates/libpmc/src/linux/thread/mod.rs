@@ -11,12 +11,13 @@ use pmc_events::Event;
 
 use crate::backend::ThreadSource;
 use crate::linux::owner::current::{Identity, with_owner};
+use crate::linux::pmu::machine::Platform;
 use crate::linux::pmu::meter::{Feed, Meter};
 use crate::linux::sys::mapping::{Mapping, page_size};
 use crate::linux::sys::perf::{Counts, Perf, Scope, unreadable};
 use crate::linux::target::open_thread;
 use crate::linux::target::usage::UsageField;
-use crate::{Error, Machine, Reading, Result, arch};
+use crate::{Error, Reading, Result, arch};
 
 pub(crate) struct ThreadEvents {
     id: CounterId,
@@ -30,9 +31,9 @@ pub(crate) struct ThreadEvents {
 }
 
 impl ThreadEvents {
-    pub fn open(machine: &Machine, event: &Event, request: &Allocate) -> Result<Self> {
+    pub fn open(platform: &Platform, event: &Event, request: &Allocate) -> Result<Self> {
         let (id, (meter, _trial)) =
-            with_owner(|owner| owner.reserve_for_thread(machine, event, request))?;
+            with_owner(|owner| owner.reserve_for_thread(platform, event, request))?;
         // From here on, a failure gives the row back.
         let owner = Identity::now();
         let mut this = Self { id, owner, meter, events: Vec::new(), base: 0, page: None };
@@ -40,8 +41,12 @@ impl ThreadEvents {
             Feed::Perf(configs) => this.events = open_thread(configs, Scope::Caller)?,
             Feed::Usage(figure) => this.base = figure.of_thread().map_err(unreadable)?,
         }
-        if let ([event], true) =
-            (&this.events[..], arch::READS_REGISTERS && id.class().is_hardware())
+        // On a hybrid CPU the count is the sum of several events, and one page has only its own.
+        let is_one = this.meter.configs().iter().all(|config| config.kinds.is_empty());
+        if let [event] = &this.events[..]
+            && arch::READS_REGISTERS
+            && id.class().is_hardware()
+            && is_one
         {
             this.page = Mapping::new(event, page_size(), ProtFlags::PROT_READ).ok();
         }
@@ -78,7 +83,7 @@ impl ThreadSource for ThreadEvents {
         }
         // SAFETY: this is the process that opened it.
         let counts = unsafe { self.counts() }.map_err(unreadable)?;
-        Ok(self.meter.reading(counts, self.id.class().is_hardware()))
+        Ok(self.meter.reading(counts, false))
     }
 }
 

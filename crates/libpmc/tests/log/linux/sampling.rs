@@ -2,6 +2,7 @@
 
 use std::io::{Read, Seek};
 use std::os::unix::process::CommandExt;
+use std::process::Stdio;
 use std::time::Duration;
 
 use libpmc::{ErrorKind, Flags, Mode, Pmc, Request, Source};
@@ -150,6 +151,14 @@ pub fn as_nobody(pmc: &Pmc) {
         let error = pmc.allocate(&request).err().unwrap();
         assert!(error.kind() == ErrorKind::Denied && error.to_string().contains("from 2 to 1"));
     }
+    let (switches, mut waiting) =
+        (pmc.allocate(&Request::process("cs")).unwrap(), command("waiting", 0));
+    waiting.stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut child = pmc.spawn(waiting, &[&switches]).unwrap();
+    child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    assert!(switches.read().unwrap().value >= 5, "its name is not UTF-8");
+    child.wait().unwrap();
+
     let faults = pmc.allocate(&sampler(10)).unwrap();
     let clock = pmc.allocate(&Request::new("CLOCK.PROF", Mode::ProcessSampling)).unwrap();
     let mut file = tempfile::tempfile().unwrap();

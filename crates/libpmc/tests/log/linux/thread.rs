@@ -90,6 +90,19 @@ pub fn takes_a_row(pmc: &Pmc) {
     assert_eq!(pmc.thread_counter("page-fault").unwrap_err().kind(), ErrorKind::UnknownEvent);
 }
 
+pub fn a_hundred_threads_count_at_once(pmc: &Pmc) {
+    let all_have_one = &Barrier::new(100);
+    std::thread::scope(|scope| {
+        for faults in 1..=100 {
+            scope.spawn(move || {
+                let counter = pmc.thread_counter("page-faults");
+                all_have_one.wait();
+                assert_eq!(faults_of(&counter.unwrap(), || fault(faults)), faults as u64);
+            });
+        }
+    });
+}
+
 pub fn stays_with_the_parent(pmc: &Pmc) {
     let mut counter = Some(pmc.thread_counter("page-faults").unwrap());
     in_child(|| {

@@ -70,7 +70,30 @@ pub fn run_if_asked() {
     let size = size.parse().unwrap();
     match name {
         "threads" => in_two_threads(size),
+        "slow-fork" => {
+            // The fork has to copy the page tables of 2 GB, which all map the one page of zeros.
+            let (length, access) = (2 << 30, ProtFlags::PROT_READ | ProtFlags::PROT_WRITE);
+            let flags = MapFlags::MAP_PRIVATE | MapFlags::MAP_NORESERVE;
+            // SAFETY: the mapping is new and is used only within its length. There is one thread.
+            let forked = unsafe {
+                let memory =
+                    mmap_anonymous(None, length.try_into().unwrap(), access, flags).unwrap();
+                let _ = madvise(memory, length, MmapAdvise::MADV_NOHUGEPAGE);
+                memory.cast::<u8>().write_volatile(1);
+                let _ = madvise(memory, length, MmapAdvise::MADV_POPULATE_READ);
+                println!();
+                fork().unwrap()
+            };
+            std::io::stdin().read_to_end(&mut Vec::new()).unwrap();
+            match forked {
+                ForkResult::Parent { child } => _ = waitpid(child, None).unwrap(),
+                ForkResult::Child => fault(size),
+            }
+        }
         "waiting" => {
+            // A name that has been cut in the middle of a letter, and some context switches.
+            nix::sys::prctl::set_name(c"caf\xC3").unwrap();
+            (0..10).for_each(|_| std::thread::sleep(Duration::from_millis(1)));
             println!();
             std::io::stdin().read_to_end(&mut Vec::new()).unwrap();
             in_two_threads(size);
