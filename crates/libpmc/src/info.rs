@@ -115,8 +115,6 @@ pub enum NoPmu {
     Kernel,
     /// The hypervisor hides the PMU.
     Hypervisor,
-    /// Unused.
-    Hybrid,
     /// Linux has a PMU for the cores, and the library knows no class for it.
     Architecture,
 }
@@ -131,7 +129,7 @@ impl fmt::Display for NoPmu {
             Self::Hypervisor => {
                 "this is a virtual machine, and its hypervisor passes no hardware counter through"
             }
-            Self::Hybrid | Self::Architecture => "this CPU's counters take only perf's names for events",
+            Self::Architecture => "this CPU's counters take only perf's names for events",
         })
     }
 }

@@ -2,8 +2,8 @@
 
 use pmc_abi::{Caps, Class, Flags, MdFields};
 
-use crate::arch::{arm, code};
 use crate::arch::x86::selector;
+use crate::arch::{arm, code};
 
 /// An event, as an allocation asks for it.
 #[derive(Clone, Debug, PartialEq, Eq)]

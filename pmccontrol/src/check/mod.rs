@@ -100,7 +100,8 @@ pub fn check(pmc: &Pmc, subject: &dyn Subject, as_json: bool, out: &mut dyn Writ
         return Err(Failure::new(Status::System, message));
     }
     let mut report = report::Report::begin(pmc, &cpus, as_json, out)?;
-    for class in &pmc.machine().classes {
+    // The class of Linux's other PMUs has no counters of its own to check.
+    for class in pmc.machine().classes.iter().filter(|info| info.class != Class::PMU) {
         report.class(class)?;
         if let Some(why) =
             pmc_measure::phantom_counters(pmc.machine()).filter(|_| class.class == Class::K8)

@@ -10,6 +10,8 @@ const NAMES: [&str; 6] =
     ["instructions", "cpu-cycles", "branches", "branch-misses", "cache-references", "cache-misses"];
 const INTEL: &[u64] = &[0xC0, 0x3C, 0xC4, 0xC5, 0x4F2E, 0x412E];
 const AMD: &[u64] = &[0xC0, 0x76, 0xC2, 0xC3, 0xFF60, 0x0964];
+/// Its table leaves a bit out of the unit mask for all requests to the L2 cache.
+const AMD_ZEN_5: &[u64] = &[0xC0, 0x76, 0xC2, 0xC3, 0xF760, 0x0964];
 const ARM: &[u64] = &[0x08, 0x11, 0x21, 0x22, 0x04, 0x03];
 
 #[derive(Clone, Copy)]
@@ -27,7 +29,7 @@ const CASES: [Case; 9] = [
     Case { machine: &ARROW_LAKE, configs: INTEL, classes: "TSC IAP IAF ENERGY" },
     Case { machine: &SAPPHIRE_RAPIDS, configs: INTEL, classes: "TSC IAP IAF ENERGY" },
     Case { machine: &ZEN_4, configs: AMD, classes: "TSC K8 ENERGY" },
-    Case { machine: &ZEN_5, configs: AMD, classes: "TSC K8 ENERGY" },
+    Case { machine: &ZEN_5, configs: AMD_ZEN_5, classes: "TSC K8 ENERGY" },
     Case { machine: &VIRTUAL, configs: INTEL.split_at(4).0, classes: "TSC IAP IAF" },
     Case { machine: &NEOVERSE, configs: ARM, classes: "ARMV8" },
     Case { machine: &BIG_LITTLE, configs: ARM, classes: "ARMV8" },
@@ -121,5 +123,5 @@ fn list(case: Case) {
     }
     assert_eq!([has("msr/tsc/"), has("msr/cpu_thermal_margin/")], [!is_arm, false]);
     assert_eq!(has("uncore_imc/cas_count_read/"), name == SAPPHIRE_RAPIDS.name);
-    assert_eq!(has("LLC_MISSES"), case.configs == INTEL, "{out}");
+    assert_eq!(has("LLC_MISSES") || has("LONGEST_LAT_CACHE.MISS"), case.configs == INTEL, "{out}");
 }

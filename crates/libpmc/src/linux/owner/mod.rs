@@ -35,6 +35,8 @@ pub(crate) struct Owner {
     pub log: Option<LogFile>,
     /// Our file in the runtime directory, whose lock shows that we are alive.
     file: Option<File>,
+    /// How many changes have been added to the file since it was last rewritten.
+    appended: usize,
     /// That directory, as of the last change to our counters.
     directory: PathBuf,
     /// Calls, and failed calls, that the runtime directory does not have yet.
@@ -57,25 +59,45 @@ impl Owner {
 
     /// Locks the runtime directory, and reads every owner's counters.
     pub fn row_table(&self) -> RowTable {
-        RowTable::lock(self.pid, self.entries(None))
+        RowTable::lock(self.pid, self.entries(|_| true, None))
     }
 
     /// Locks the directory that has our counters, and reads neither it nor the environment.
     fn own_table(&self) -> RowTable {
-        RowTable::lock_unread(self.directory.clone(), self.pid, self.entries(None))
+        RowTable::lock_unread(
+            self.directory.clone(),
+            self.pid,
+            self.entries(|cpu| cpu.is_none(), None),
+        )
     }
 
-    /// Our counters that cover `thread`, or any thread. Different threads can have the same row.
-    fn entries(&self, thread: Option<Pid>) -> Vec<Entry> {
-        let counters = self.counters.iter().map(|counter| counter.entry(self.pid));
+    /// Our counters whose CPU, or lack of one, `is_wanted`, and that cover `thread` or any thread.
+    /// Different threads can have the same row.
+    fn entries(&self, is_wanted: impl Fn(Option<u32>) -> bool, thread: Option<Pid>) -> Vec<Entry> {
+        let counters = self.counters.iter().filter(|counter| is_wanted(counter.id.cpu()));
         let own = self.threads.iter().filter(|(tid, _)| thread.is_none_or(|wanted| wanted == *tid));
-        counters.chain(own.map(|(_, entry)| entry.clone())).collect()
+        counters.map(|it| it.entry(self.pid)).chain(own.map(|(_, entry)| entry.clone())).collect()
     }
 
     fn publish(&mut self, table: &RowTable) {
-        let entries = self.entries(None);
+        let entries = self.entries(|_| true, None);
         self.directory.clone_from(&table.path);
+        self.appended = 0;
         table.publish(&mut self.file, &entries);
+    }
+
+    /// Publishes the allocation or the release of `id`. A large machine has thousands of counters in
+    /// system mode, so for those the file is rewritten only when it has as many changes as counters.
+    fn publish_change(&mut self, table: &RowTable, id: CounterId) {
+        match &self.file {
+            Some(file) if id.mode().is_system() && self.appended + 1 < self.counters.len() => {
+                let entry =
+                    self.counters.last().filter(|it| it.id == id).map(|it| it.entry(self.pid));
+                table.append(file, id, entry);
+                self.appended += 1;
+            }
+            _ => self.publish(table),
+        }
     }
 
     /// Adds our calls to the user's totals, and returns those.
@@ -109,7 +131,10 @@ impl Owner {
             check_sampler(&meter, (mode, flags), cpu.unwrap_or(any_cpu))?;
         }
 
-        let table = RowTable::lock(self.pid, self.entries(thread));
+        let table = RowTable::lock(
+            self.pid,
+            self.entries(|its| cpu.is_none() || its.is_none() || its == cpu, thread),
+        );
         let available = table.rows(cpu, request.turn()).available(event.class == Class::TSC);
         let siblings = self.counters.iter().filter(|counter| counter.id.cpu() == cpu).count();
         let row = x86_pmu::pick_row(event, rows_of(machine, event.class), available)
@@ -127,7 +152,7 @@ impl Owner {
     ) -> Result<CounterId> {
         let (id, flags, meter, table) = self.find_row(platform, event, request, None)?;
         self.counters.push(PerfCounter::new(id, event, flags, meter, request.count)?);
-        self.publish(&table);
+        self.publish_change(&table, id);
         self.if_logging(id, PerfCounter::declare)?;
         Ok(id)
     }
@@ -137,7 +162,7 @@ impl Owner {
         // The counter goes even if it cannot be read.
         let _ = self.if_logging(id, |counter, recorder| counter.leave_log(recorder, true));
         self.counters.retain(|counter| counter.id != id);
-        self.publish_release();
+        self.publish_release(id);
         Ok(())
     }
 
@@ -158,12 +183,12 @@ impl Owner {
     pub fn release_for_thread(&mut self, id: CounterId) {
         let thread = gettid();
         self.threads.retain(|(tid, entry)| (*tid, entry.id) != (thread, id));
-        self.publish_release();
+        self.publish_release(id);
     }
 
-    fn publish_release(&mut self) {
+    fn publish_release(&mut self, id: CounterId) {
         let table = self.own_table();
-        self.publish(&table);
+        self.publish_change(&table, id);
         if self.counters.is_empty() && self.threads.is_empty() {
             self.flush_calls(&table);
         }

@@ -2,8 +2,8 @@
 //!
 //! Each file is lines of decimal numbers. `disabled` has a CPU and its set of rows per line.
 //! `calls` has the number of calls and of failed ones. `owner-PID` has a counter per line: its id,
-//! event and period, then its targets. Its owner holds a POSIX lock on it, which no child inherits
-//! and which ends with an exec or an exit.
+//! event and period, then its targets. A line with an id alone says that this counter is gone. The
+//! owner holds a POSIX lock on its file, which no child inherits and which ends with an exec or an exit.
 
 mod directory;
 pub(crate) mod numbering;
@@ -33,6 +33,13 @@ pub(crate) struct Entry {
     pub event: u32,
     pub period: u64,
     pub targets: Vec<i32>,
+}
+
+impl Entry {
+    fn line(&self) -> String {
+        let targets: String = self.targets.iter().map(|pid| format!(" {pid}")).collect();
+        format!("{} {} {}{targets}\n", self.id.0, self.event, self.period)
+    }
 }
 
 /// Who holds each row, and which rows are disabled. The directory is locked until this is dropped.
@@ -66,7 +73,14 @@ fn read_owner(directory: &Directory, name: &str, caller: i32) -> Option<Vec<Entr
         let targets = targets.iter().map(|&pid| pid as i32).collect();
         Some(Entry { owner, id: CounterId(id as u32), event: event as u32, period, targets })
     };
-    Some(read_lines(&file).into_iter().filter_map(entry).collect())
+    let mut entries = Vec::<Entry>::new();
+    for line in read_lines(&file) {
+        match line[..] {
+            [gone] => entries.retain(|entry| entry.id.0 != gone as u32),
+            _ => entries.extend(entry(line)),
+        }
+    }
+    Some(entries)
 }
 
 /// Replaces a file's text without emptying it first, which would make ext4 write it to the disk.
@@ -139,13 +153,14 @@ impl RowTable {
             *file = None;
         }
         if let Some(file) = file {
-            let line = |entry: &Entry| {
-                let targets: String = entry.targets.iter().map(|pid| format!(" {pid}")).collect();
-                format!("{} {} {}{targets}\n", entry.id.0, entry.event, entry.period)
-            };
-            let text: String = own.iter().map(line).collect();
-            let _ = overwrite(file, &text);
+            let _ = overwrite(file, &String::from_iter(own.iter().map(Entry::line)));
         }
+    }
+
+    /// Adds the counter `id` to the caller's file, or with no `entry` says that it is gone.
+    pub fn append(&self, file: &File, id: CounterId, entry: Option<Entry>) {
+        let line = entry.map_or_else(|| format!("{}\n", id.0), |entry| entry.line());
+        let _ = file.metadata().and_then(|it| file.write_all_at(line.as_bytes(), it.len()));
     }
 
     pub fn set_row_enabled(mut self, cpu: u32, row: u32, enabled: bool) -> Result<()> {
