@@ -2,14 +2,13 @@
 
 #include "shim.h"
 
-#include <sys/epoch.h>
 #include <sys/eventhandler.h>
 #include <sys/linker.h>
 #include <sys/smp.h>
 
 /* The threads in the mmap(2) and exec hooks, which sleep with no lock held. */
 static u_int sleepers;
-static eventhandler_tag fork_tag, exit_tag, unload_tag;
+static eventhandler_tag fork_tag, exit_tag, load_tag, try_tag, unload_tag;
 
 /*
  * The kernel holds pmc_sx exclusively around this.  The hook reads files and
@@ -29,8 +28,7 @@ on_exec(struct proc *p, const struct pmckern_procexec *exec)
 
 /*
  * ULE reports no switch-in for a thread's first run, so td_pmcpend asks for a
- * call on its way to user mode.  Unlike an AST's, that call is made inside an
- * epoch, which lets an unload wait for it.
+ * call on its way to user mode.
  */
 static int
 on_hook(struct thread *td, int function, void *argument)
@@ -115,6 +113,19 @@ on_exit(void *context __unused, struct proc *p __unused)
 }
 
 static void
+on_load(void *context __unused, struct linker_file *file)
+{
+	hwpmc_rs_module_loaded(file);
+}
+
+static void
+on_unload(void *context __unused, const char *name __unused, caddr_t address,
+    size_t size)
+{
+	hwpmc_rs_module_unloaded((uintptr_t)address, (uintptr_t)address + size);
+}
+
+static void
 on_unload_try(void *context __unused, struct linker_file *file, int *error)
 {
 	if (!hwpmc_rs_may_unload((uintptr_t)file->address, file->size))
@@ -128,7 +139,11 @@ hwpmc_hooks_add(void)
 	    EVENTHANDLER_PRI_ANY);
 	exit_tag = EVENTHANDLER_REGISTER(process_exit, on_exit, NULL,
 	    EVENTHANDLER_PRI_ANY);
-	unload_tag = EVENTHANDLER_REGISTER(kld_unload_try, on_unload_try, NULL,
+	load_tag = EVENTHANDLER_REGISTER(kld_load, on_load, NULL,
+	    EVENTHANDLER_PRI_FIRST);
+	try_tag = EVENTHANDLER_REGISTER(kld_unload_try, on_unload_try, NULL,
+	    EVENTHANDLER_PRI_ANY);
+	unload_tag = EVENTHANDLER_REGISTER(kld_unload, on_unload, NULL,
 	    EVENTHANDLER_PRI_ANY);
 	sx_xlock(&pmc_sx);
 	pmc_hook = on_hook;
@@ -136,7 +151,7 @@ hwpmc_hooks_add(void)
 	hwpmc_interrupt_add();
 }
 
-/* Returns once no thread is in a hook that the kernel lets us wait for. */
+/* Returns once no thread is in a hook, or about to enter one. */
 void
 hwpmc_hooks_remove(void)
 {
@@ -146,12 +161,15 @@ hwpmc_hooks_remove(void)
 	sx_xunlock(&pmc_sx);
 	EVENTHANDLER_DEREGISTER(process_fork, fork_tag);
 	EVENTHANDLER_DEREGISTER(process_exit, exit_tag);
-	EVENTHANDLER_DEREGISTER(kld_unload_try, unload_tag);
-	while (atomic_load_int(&sleepers) != 0)
-		hwpmc_sleep_tick();
-	/* The last exec has left the module when it lets go of this. */
-	sx_xlock(&pmc_sx);
-	sx_xunlock(&pmc_sx);
-	epoch_wait_preempt(global_epoch_preempt);
+	EVENTHANDLER_DEREGISTER(kld_load, load_tag);
+	EVENTHANDLER_DEREGISTER(kld_unload_try, try_tag);
+	EVENTHANDLER_DEREGISTER(kld_unload, unload_tag);
+	/* Each thread that could still sleep in a hook is then a sleeper. */
+	do
+		hwpmc_quiesce();
+	while (atomic_load_int(&sleepers) != 0);
+	/* The last of them has yet to return. */
+	hwpmc_quiesce();
+	/* An idle thread can be in a hook only within an interrupt. */
 	smp_rendezvous(NULL, NULL, NULL, NULL);
 }

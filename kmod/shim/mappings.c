@@ -1,9 +1,8 @@
-/* The files that processes and the kernel run. */
+/* The files that processes run. */
 
 #include "shim.h"
 
 #include <sys/limits.h>
-#include <sys/linker.h>
 #include <sys/malloc.h>
 #include <sys/rwlock.h>
 #include <sys/vnode.h>
@@ -104,49 +103,4 @@ hwpmc_read_file(struct vnode *file, uint64_t offset, void *to, size_t length)
 	return (length <= INT_MAX && offset <= OFF_MAX - length &&
 	    vn_rdwr(UIO_READ, file, to, length, offset, UIO_SYSSPACE, 0,
 	    curthread->td_ucred, NOCRED, &left, curthread) == 0 && left == 0);
-}
-
-/*
- * An unload holds the linker's lock while it waits for system calls to end, so
- * none may be waiting for that lock.  This counts those that are listing the
- * kernel's files, or is UNLOADING.
- */
-#define	UNLOADING	UINT_MAX
-static u_int listers;
-
-struct listing {
-	hwpmc_take_t	*take;
-	void		*context;
-};
-
-static int
-list_file(linker_file_t file, void *argument)
-{
-	struct listing *listing = argument;
-	struct hwpmc_mapping mapping = { .start = (uintptr_t)file->address,
-	    .length = file->size, .path = file->pathname };
-
-	listing->take(listing->context, &mapping);
-	return (0);
-}
-
-void
-hwpmc_kernel_mappings(hwpmc_take_t *take, void *context)
-{
-	struct listing listing = { take, context };
-	u_int seen = atomic_load_int(&listers);
-
-	do {
-		if (seen == UNLOADING)
-			return;
-	} while (!atomic_fcmpset_int(&listers, &seen, seen + 1));
-	linker_file_foreach(list_file, &listing);
-	atomic_subtract_int(&listers, 1);
-}
-
-/* Returns whether none was under way. */
-bool
-hwpmc_end_listings(void)
-{
-	return (atomic_cmpset_int(&listers, 0, UNLOADING));
 }

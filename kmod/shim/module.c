@@ -81,8 +81,8 @@ on_module_event(module_t module, int event, void *context __unused)
 	case MOD_UNLOAD:
 		if (!fits_kernel())
 			return (0);
-		if (!hwpmc_end_listings()) {
-			printf("hwpmc: a log is being started: unload again\n");
+		if (!hwpmc_leave_linker()) {
+			printf("hwpmc: a log or a counter is being made: unload again\n");
 			return (EBUSY);
 		}
 		hwpmc_hurry_writers();

@@ -149,24 +149,3 @@ hwpmc_caller_may_manage(void)
 {
 	return (priv_check(curthread, PRIV_PMC_MANAGE) == 0);
 }
-
-/* Whether some thread was preempted by `tick` and has not had a CPU since. */
-bool
-hwpmc_any_preempted_since(int tick)
-{
-	struct proc *p;
-	struct thread *td;
-	bool found = false;
-
-	sx_slock(&allproc_lock);
-	FOREACH_PROC_IN_SYSTEM(p) {
-		PROC_LOCK(p);
-		FOREACH_THREAD_IN_PROC(p, td)
-			found |= TD_ON_RUNQ(td) &&
-			    td->td_swinvoltick - td->td_swvoltick >= 0 &&
-			    td->td_swinvoltick - tick <= 0;
-		PROC_UNLOCK(p);
-	}
-	sx_sunlock(&allproc_lock);
-	return (found);
-}

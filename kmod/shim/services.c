@@ -86,12 +86,6 @@ hwpmc_sleep_tick(void)
 	return (ticks);
 }
 
-int
-hwpmc_hz(void)
-{
-	return (hz);
-}
-
 PMC_SOFT_DECLARE(, , lock, failed);
 
 /*

@@ -20,6 +20,7 @@
 #include "release.h"
 
 struct hwpmc_writer;
+struct linker_file;
 struct vnode;
 
 struct hwpmc_frame {
@@ -62,6 +63,8 @@ void	hwpmc_rs_mapped(struct proc *p, uint64_t address);
 void	hwpmc_rs_unmapped(uint64_t start, uint64_t end);
 bool	hwpmc_rs_write_out(void *const source[2], struct hwpmc_writer *writer);
 void	hwpmc_rs_exit(void);
+void	hwpmc_rs_module_loaded(struct linker_file *file);
+void	hwpmc_rs_module_unloaded(uint64_t start, uint64_t end);
 bool	hwpmc_rs_may_unload(uintptr_t start, size_t size);
 uint64_t hwpmc_rs_statistic(uint32_t number);
 
@@ -111,7 +114,9 @@ uid_t	hwpmc_caller_user(void);
 bool	hwpmc_caller_is_jailed(void);
 bool	hwpmc_caller_may_count_system(void);
 bool	hwpmc_caller_may_manage(void);
-bool	hwpmc_any_preempted_since(int tick);
+
+/* quiesce.c */
+void	hwpmc_quiesce(void);
 
 /* services.c */
 extern const size_t hwpmc_cpu_offset;
@@ -126,7 +131,6 @@ void	hwpmc_cross_call(const cpuset_t *cpus, void (*work)(void *),
 void	hwpmc_want_ticks(bool wanted);
 uint64_t hwpmc_clock(void);
 int	hwpmc_sleep_tick(void);
-int	hwpmc_hz(void);
 bool	hwpmc_can_raise(const struct pmc_soft *event);
 
 /* mappings.c */
@@ -135,8 +139,13 @@ void	hwpmc_mappings(struct proc *p, uint64_t from, uint64_t to,
 	    hwpmc_take_t *take, void *context);
 bool	hwpmc_read_file(struct vnode *file, uint64_t offset, void *to,
 	    size_t length);
+
+/* linker.c */
+void	hwpmc_file_mapping(struct linker_file *file, hwpmc_take_t *take,
+	    void *context);
 void	hwpmc_kernel_mappings(hwpmc_take_t *take, void *context);
-bool	hwpmc_end_listings(void);
+void	hwpmc_hold_file(uintptr_t address, void (*work)(void *), void *context);
+bool	hwpmc_leave_linker(void);
 
 /* The architecture's interrupt.c */
 void	hwpmc_interrupt_add(void);

@@ -1,7 +1,8 @@
 //! The functions that the shim calls: load, unload, the system call and the hooks.
 
 use core::cell::UnsafeCell;
-use core::ffi::c_int;
+use core::ffi::{c_int, c_void};
+use core::ptr::NonNull;
 use core::sync::atomic::Ordering;
 
 use hwpmc::{Driver, Exec, IrqOff, MAX_CPUS, Pmi, Sleepable, Statistic};
@@ -9,6 +10,7 @@ use pmc_abi::Errno;
 use pmc_abi::rules::Refusal;
 
 use crate::arch::{Architecture, without_interrupts};
+use crate::recording::each_mapping;
 use crate::shim::{self, Proc};
 use crate::{FreeBsd, soft_events};
 
@@ -78,8 +80,10 @@ unsafe extern "C" fn hwpmc_rs_unload() {
     if with_driver(|_| true) {
         // SAFETY: a module's event handler may sleep, and the load registered everything.
         unsafe {
+            let cx = &mut Sleepable::new();
+            with_driver(|driver| driver.expect_unload(cx));
             shim::hwpmc_syscall_remove();
-            tear_down(&mut Sleepable::new());
+            tear_down(cx);
         }
     }
 }
@@ -95,24 +99,10 @@ unsafe fn tear_down(cx: &mut Sleepable) {
     unsafe {
         shim::hwpmc_statistics_remove();
         shim::hwpmc_hooks_remove();
-        outlast_preempted_threads(cx);
         *LOADED.0.get() = None;
     }
     #[cfg(feature = "model")]
     crate::model::check_restored(cx);
-}
-
-/// The kernel calls the hook from mmap(2) and thr_set_name(2) with no lock and no epoch. A thread
-/// that was preempted in those few instructions must get a CPU before the module's code goes.
-fn outlast_preempted_threads(_: &mut Sleepable) {
-    const MOST_SECONDS: c_int = 2;
-    // SAFETY: the thread may sleep.
-    unsafe {
-        let since = shim::hwpmc_sleep_tick();
-        while shim::hwpmc_sleep_tick().wrapping_sub(since) < MOST_SECONDS * shim::hwpmc_hz()
-            && shim::hwpmc_any_preempted_since(since)
-        {}
-    }
 }
 
 #[unsafe(no_mangle)]
@@ -241,6 +231,23 @@ unsafe extern "C" fn hwpmc_rs_unmapped(start: u64, end: u64) {
 unsafe extern "C" fn hwpmc_rs_exit() {
     // SAFETY: an exit handler may sleep.
     with_driver(|driver| driver.exit(&mut unsafe { Sleepable::new() }));
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn hwpmc_rs_module_loaded(file: NonNull<c_void>) {
+    each_mapping(
+        // SAFETY: the linker holds only an sx lock.
+        &mut unsafe { Sleepable::new() },
+        &mut |cx, module| with_driver(|driver| driver.module_loaded(cx, module)),
+        // SAFETY: that lock keeps the file.
+        |call, context| unsafe { shim::hwpmc_file_mapping(file, call, context) },
+    );
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn hwpmc_rs_module_unloaded(start: u64, end: u64) {
+    // SAFETY: the linker holds only an sx lock.
+    with_driver(|driver| driver.module_unloaded(&mut unsafe { Sleepable::new() }, start..end));
 }
 
 #[unsafe(no_mangle)]

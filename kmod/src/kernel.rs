@@ -281,6 +281,14 @@ unsafe impl Kernel for FreeBsd {
         soft_events::name(cx, code)
     }
 
+    fn soft_event_hold<R>(
+        cx: &mut Sleepable,
+        code: u32,
+        work: impl FnOnce(&mut Sleepable) -> R,
+    ) -> Option<R> {
+        soft_events::hold(cx, code, work)
+    }
+
     fn soft_event_open(cx: &mut Sleepable, code: u32) -> bool {
         soft_events::open(cx, code)
     }

@@ -102,7 +102,6 @@ unsafe extern "C" {
     pub safe fn hwpmc_caller_is_jailed() -> bool;
     pub safe fn hwpmc_caller_may_count_system() -> bool;
     pub safe fn hwpmc_caller_may_manage() -> bool;
-    pub fn hwpmc_any_preempted_since(tick: c_int) -> bool;
 
     pub fn hwpmc_alloc(size: usize, align: usize) -> Option<NonNull<u8>>;
     pub fn hwpmc_free(memory: NonNull<u8>);
@@ -116,14 +115,19 @@ unsafe extern "C" {
     );
     pub safe fn hwpmc_want_ticks(wanted: bool);
     pub safe fn hwpmc_clock() -> u64;
-    pub fn hwpmc_sleep_tick() -> c_int;
-    pub safe fn hwpmc_hz() -> c_int;
     pub safe fn hwpmc_can_raise(event: &SoftEvent) -> bool;
 
     pub fn hwpmc_program(process: &Proc, take: Take, context: *mut c_void);
     pub fn hwpmc_mappings(process: &Proc, from: u64, to: u64, take: Take, context: *mut c_void);
     pub fn hwpmc_read_file(file: NonNull<c_void>, offset: u64, to: *mut u8, length: usize) -> bool;
+
+    pub fn hwpmc_file_mapping(file: NonNull<c_void>, take: Take, context: *mut c_void);
     pub fn hwpmc_kernel_mappings(take: Take, context: *mut c_void);
+    pub fn hwpmc_hold_file(
+        address: usize,
+        work: unsafe extern "C" fn(*mut c_void),
+        context: *mut c_void,
+    );
 
     pub fn hwpmc_call_after_interrupt(from_user: bool);
 

@@ -1,5 +1,6 @@
 //! The kernel's registry of software events.
 
+use core::ffi::c_void;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -40,13 +41,28 @@ pub fn name(cx: &mut Sleepable, code: u32) -> Option<[u8; NAME_MAX]> {
     Some(name)
 }
 
+pub fn hold<R>(cx: &mut Sleepable, code: u32, work: impl FnOnce(&mut Sleepable) -> R) -> Option<R> {
+    unsafe extern "C" fn call(context: *mut c_void) {
+        // SAFETY: the context is `held` below, which outlives the hold.
+        (unsafe { &mut *context.cast::<&mut dyn FnMut()>() })();
+    }
+    let find = |cx: &mut Sleepable| with_event(cx, code, |it| core::ptr::from_ref(it).addr());
+    let (address, mut work, mut result) = (find(cx)?, Some(work), None);
+    // Another module's event may have taken the code meanwhile.
+    let mut held: &mut dyn FnMut() =
+        &mut || result = work.take_if(|_| find(cx) == Some(address)).map(|work| work(cx));
+    // SAFETY: the thread may sleep, also in the callback, where it holds at most an sx lock.
+    unsafe { shim::hwpmc_hold_file(address, call, (&raw mut held).cast()) };
+    result
+}
+
 pub fn open(cx: &mut Sleepable, code: u32) -> bool {
     let callback = with_event(cx, code, |event| {
         let users = event.running.fetch_add(1, Relaxed);
         event.on_first_use.filter(|_| users == 0)
     });
     if let Some(Some(on_first_use)) = callback {
-        // SAFETY: the event is now in use, so `name_in_use_within` keeps its module loaded.
+        // SAFETY: the event is held, so its module is loaded.
         unsafe { on_first_use() };
     }
     callback.is_some()

@@ -3,7 +3,8 @@
  * any kernel code may, raises the kernel's for a lock that was held, can mark
  * CPU 1 as halted, and chooses the PMU model of the driver's test build.  On
  * arm64 it stands in for the kernel's missing events, and lets programs cause
- * the PMU's software increments.
+ * the PMU's software increments.  It also holds open the moments at which an
+ * unload could do harm, and stands in for vmm.ko, which QEMU cannot load.
  */
 
 #include <sys/param.h>
@@ -23,7 +24,9 @@
 #include <sys/smp.h>
 #include <sys/sysctl.h>
 
-static int users;
+#include <machine/cpu.h>
+
+static int users, lingers, is_waiting;
 
 static void
 first_use(void)
@@ -92,6 +95,34 @@ on_model(SYSCTL_HANDLER_ARGS)
 	return (error);
 }
 
+static void
+spin(int seconds, bool while_hooked)
+{
+	sbintime_t end = getsbinuptime() + seconds * SBT_1S;
+
+	while (getsbinuptime() < end &&
+	    (!while_hooked || atomic_load_ptr(&pmc_hook) != NULL))
+		cpu_spinwait();
+}
+
+/* Calls the hook as the kernel does, but this many seconds after it has been removed. */
+static int
+on_call_late(SYSCTL_HANDLER_ARGS)
+{
+	int (*hook)(struct thread *, int, void *) = atomic_load_ptr(&pmc_hook);
+	int seconds = 0;
+	int error = sysctl_handle_int(oidp, &seconds, 0, req);
+
+	if (error == 0 && seconds > 0 && hook != NULL) {
+		atomic_store_int(&is_waiting, 1);
+		spin(100, true);
+		spin(seconds, false);
+		hook(curthread, PMC_FN_THR_CREATE_LOG, NULL);
+		atomic_store_int(&is_waiting, 0);
+	}
+	return (error);
+}
+
 static SYSCTL_NODE(_debug, OID_AUTO, pmctest, CTLFLAG_RW | CTLFLAG_MPSAFE, NULL,
     "Helpers for hwpmc's tests");
 SYSCTL_PROC(_debug_pmctest, OID_AUTO, fire,
@@ -108,6 +139,34 @@ SYSCTL_PROC(_debug_pmctest, OID_AUTO, model,
     "The model that the test build is to have when it is next loaded");
 SYSCTL_INT(_debug_pmctest, OID_AUTO, users, CTLFLAG_RD, &users, 0,
     "First uses of the event, less last releases");
+SYSCTL_PROC(_debug_pmctest, OID_AUTO, call_late,
+    CTLTYPE_INT | CTLFLAG_RW | CTLFLAG_MPSAFE, NULL, 0, on_call_late, "I",
+    "Call the hook this many seconds after it has been removed");
+SYSCTL_INT(_debug_pmctest, OID_AUTO, lingers, CTLFLAG_RW, &lingers, 0,
+    "The seconds that this module's unload takes");
+SYSCTL_INT(_debug_pmctest, OID_AUTO, is_waiting, CTLFLAG_RD, &is_waiting, 0,
+    "Whether a late call or this module's unload is under way");
+
+#ifdef __amd64__
+static void
+resume_guests(void)
+{
+}
+
+static int
+on_guests(SYSCTL_HANDLER_ARGS)
+{
+	int guests = vmm_resume_p != NULL;
+	int error = sysctl_handle_int(oidp, &guests, 0, req);
+
+	vmm_resume_p = guests ? resume_guests : NULL;
+	return (error);
+}
+
+SYSCTL_PROC(_debug_pmctest, OID_AUTO, guests,
+    CTLTYPE_INT | CTLFLAG_RW | CTLFLAG_MPSAFE, NULL, 0, on_guests, "I",
+    "Whether vmm.ko seems to be loaded");
+#endif
 
 #ifdef __aarch64__
 PMC_SOFT_DEFINE(, , page_fault, all);
@@ -153,6 +212,10 @@ SYSUNINIT(pmctest, SI_SUB_SMP, SI_ORDER_ANY, on_each_cpu, NULL);
 static int
 on_module_event(module_t module, int event, void *context)
 {
+	if (event == MOD_UNLOAD && lingers > 0) {
+		atomic_store_int(&is_waiting, 1);
+		pause("linger", lingers * hz);
+	}
 	return (event == MOD_LOAD || event == MOD_UNLOAD ? 0 : EOPNOTSUPP);
 }
 

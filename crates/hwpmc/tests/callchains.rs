@@ -3,7 +3,7 @@
 mod common;
 
 use common::sampled::{INSTRUCTIONS, PERIOD, Sampled, TINY, every_period, shape};
-use hwpmc::Ring;
+use hwpmc::{Ring, Sizes};
 use libpmc::Flags;
 use pmc_sim::{Credentials, Model, Segment, Shape};
 
@@ -47,6 +47,20 @@ fn a_chain_ends_at_the_greatest_depth() {
         thread.set_chain(Ring::User, &deep);
     });
     assert_eq!(chain, deep[..TINY.depth]);
+}
+
+#[test]
+fn the_log_gives_that_depth_so_that_a_cut_chain_is_known() {
+    for (depth, in_effect) in [(4, 4), (9000, 512)] {
+        let shape = Shape { sizes: Sizes { depth, ..TINY }, ..Shape::quiet(2) };
+        let mut told = Vec::new();
+        Sampled::boot(&shape).read(|record| {
+            if let pmclog::Record::Depth { addresses } = *record {
+                told.push(addresses);
+            }
+        });
+        assert_eq!(told, [in_effect]);
+    }
 }
 
 #[test]

@@ -273,3 +273,14 @@ fn a_start_that_needs_a_log_for_the_descendants_attaches_none_of_them() {
     assert_eq!(owner.simple(op::PMCSTART, id), Err(Errno::EDOOFUS));
     assert!(!child.is_watched());
 }
+
+#[test]
+fn an_event_gets_no_counter_once_its_module_is_leaving() {
+    let sim = Sim::boot(&Shape::quiet(1));
+    let (owner, code) = (sim.spawn(Credentials::ROOT), sim.define_event("MYDEV.FULL"));
+    let id = owner.allocate(request(code)).unwrap();
+    assert!(!sim.begin_to_undefine(code));
+    owner.simple(op::PMCRELEASE, id).unwrap();
+    assert!(sim.begin_to_undefine(code));
+    assert_eq!(owner.allocate(request(code)), Err(Errno::EINVAL));
+}

@@ -156,3 +156,19 @@ fn a_machine_with_one_kind_of_core_has_the_performance_cores_encoding() {
     roam(&machine, CALLS.map(Event::plain));
     assert_eq!((reading(&machine, id).value, reading(&machine, id).status), (2050, 0));
 }
+
+#[test]
+fn the_log_has_the_share_of_a_partial_count_that_goes_with_samples() {
+    let machine = Sampled::boot(&shape(Model::AlderLake));
+    let flags = (Flags::EV_PMU | Flags::SAMPLE_COUNTS).bits();
+    let member = op::Allocate { flags, ..request(Mode::ProcessCounting, CPU_ANY) };
+    let id = start(&machine, member, plain([CALLS[0], 0]));
+    roam(&machine, CALLS.map(Event::plain));
+    let mut shares = Vec::new();
+    machine.read(|record| {
+        if let Record::Share { id, enabled_ns, running_ns } = *record {
+            shares.push((id, enabled_ns, running_ns));
+        }
+    });
+    assert_eq!(shares, [(id, 8000, 6000)]);
+}

@@ -5,6 +5,7 @@ mod common;
 use common::sampled::{INSTRUCTIONS, PERIOD, Sampled, TINY, every_period, shape};
 use hwpmc::Signal;
 use libpmc::{Flags, Mode, Pmc, Request};
+use pmc_abi::log::Cause;
 use pmc_sim::{Credentials, Model, Segment, Shape, Sim};
 use pmclog::{Ending, Reader, Record, Summary};
 
@@ -71,13 +72,6 @@ fn a_system_sampler_is_told_of_every_process() {
 }
 
 #[test]
-fn an_ordinary_user_is_not_told_where_the_kernel_is() {
-    let machine = Sampled::boot_as(&Shape::quiet(2), Credentials::user(1001));
-    let _counter = machine.start(&every_period(EVENT));
-    assert_eq!(story(&machine, -1), [""; 0]);
-}
-
-#[test]
 fn a_counter_that_is_released_while_running_leaves_its_totals() {
     let machine = Sampled::boot(&Shape::quiet(2));
     let counter = machine.start(&every_period(EVENT));
@@ -114,6 +108,81 @@ fn an_owner_that_exits_leaves_its_samples_in_an_unfinished_log() {
     }
     assert_eq!(summary.counter(id).unwrap().samples_logged, 2);
     assert_eq!(reader.ending(), Some(Ending::Unfinished));
+}
+
+#[test]
+fn an_unload_closes_the_log_even_if_the_owner_exits_meanwhile() {
+    for exits in [false, true] {
+        let machine = Sampled::boot(&shape(Model::Zen));
+        let id = machine.start(&every_period("instructions")).into_id();
+        machine.target.execute(INSTRUCTIONS, 2500);
+        if exits {
+            machine.sim.in_kernel(|driver, cx| driver.expect_unload(cx));
+            machine.owner.exit();
+        }
+        machine.sim.unload();
+        let mut reader = Reader::new(machine.file.reopen().unwrap());
+        let mut summary = Summary::default();
+        while let Some((_, _, record)) = reader.next_record().unwrap() {
+            summary.add(&record);
+        }
+        let figures = summary.counter(id).unwrap();
+        assert_eq!((figures.samples_logged, figures.totals.unwrap().events), (2, 2500));
+        assert_eq!(reader.ending(), Some(Ending::Clean));
+    }
+}
+
+#[test]
+fn a_log_that_has_the_kernel_is_told_of_modules_that_come_and_go() {
+    const MODULE: Segment = Segment { path: "/new.ko", start: u64::MAX << 24, length: 1 << 16 };
+    let told = ["map /boot/kernel/kernel", "map /new.ko", "unmap"];
+    for (credentials, told) in [(Credentials::ROOT, &told[..]), (Credentials::user(1001), &[])] {
+        let machine = Sampled::boot_as(&Shape::quiet(2), credentials);
+        let _counter = machine.start(&every_period(EVENT));
+        machine.sim.load_module(MODULE);
+        machine.sim.unload_module(MODULE);
+        assert_eq!(story(&machine, -1), told);
+    }
+}
+
+#[test]
+fn the_log_says_that_a_target_was_lost_to_its_privilege() {
+    for request in [every_period(EVENT), Request::process(EVENT).flags(Flags::LOG_PROCEXIT)] {
+        for is_set_id in [false, true] {
+            let machine = Sampled::boot_as(&Shape::quiet(2), Credentials::user(1001));
+            let counter = machine.start(&request);
+            machine.target.exec(is_set_id);
+            let gap = Record::Gap { id: counter.id(), cause: Cause::PRIVILEGED, figure: 0 };
+            let mut gaps = 0;
+            machine.read(|record| gaps += u32::from(*record == gap));
+            assert_eq!(gaps, u32::from(is_set_id));
+        }
+    }
+}
+
+#[test]
+fn exit_records_sum_to_the_count_while_descendants_live() {
+    for (survivors, releases) in [(0, false), (1, false), (1, true), (2, false), (2, true)] {
+        let machine = Sampled::boot(&Shape::quiet(3));
+        let request = Request::process(EVENT).flags(Flags::LOG_PROCEXIT).descendants(true);
+        let counter = machine.start(&request);
+        counter.stop().and_then(|()| counter.write(7)).and_then(|_| counter.start()).unwrap();
+        let children: Vec<_> = (0..survivors).map(|_| machine.target.fork()).collect();
+        let mut expected = vec![(machine.target.pid(), 63)];
+        machine.target.touch(63);
+        machine.target.exit();
+        children.iter().for_each(|child| child.touch(3000));
+        let pid = if survivors == 1 { children[0].pid() } else { 0 };
+        expected.extend((survivors > 0).then_some((pid, 3000 * survivors)));
+        let _kept = (!releases).then_some(counter);
+        let (mut exits, mut running) = (Vec::new(), 0);
+        machine.read(|record| match *record {
+            Record::ProcExit { pid, value, .. } => exits.push((pid, value)),
+            Record::Gap { cause: Cause::STILL_RUNNING, figure, .. } => running += figure,
+            _ => {}
+        });
+        assert_eq!((exits, running), (expected, survivors));
+    }
 }
 
 #[test]

@@ -4,9 +4,9 @@
 mod common;
 
 use common::sampled::{Sampled, shape};
-use common::{Calls, on_cpu, request};
-use pmc_abi::{Class, EVENT_TSC, Errno, op};
-use pmc_sim::Model;
+use common::{Calls, Outcome, on_cpu, request};
+use pmc_abi::{Class, CounterId, EVENT_TSC, Errno, Mode, op};
+use pmc_sim::{Credentials, Model, Shape, Sim};
 use zerocopy::FromZeros;
 
 const GETCAPS: u32 = 19;
@@ -67,4 +67,25 @@ fn the_rapl_class_is_listed_where_there_is_energy_and_adds_no_row() {
         assert_eq!(classes.iter().map(|class| class.rows).sum::<u32>(), info.rows);
         assert!(machine.pmc.machine().classes.iter().all(|class| class.class.0 != RAPL));
     }
+}
+
+#[test]
+fn stocks_operation_takes_only_stocks_flags() {
+    let sim = Sim::boot(&Shape { model: Model::Skylake, ..Shape::quiet(1) });
+    let owner = sim.spawn(Credentials::ROOT);
+    let counting = pmc_sim::requests::INSTRUCTIONS[0];
+    let sampling = op::Allocate { mode: Mode::ProcessSampling as u32, ..counting };
+    let taken = |allocate: &dyn Fn(op::Allocate) -> Outcome<CounterId>| {
+        let takes = |request: op::Allocate, bit: u32| {
+            let result = allocate(op::Allocate { flags: request.flags | 1 << bit, ..request });
+            assert!(matches!(result, Ok(_) | Err(Errno::EINVAL)), "bit {bit}: {result:?}");
+            result.and_then(|id| owner.simple(op::PMCRELEASE, id)).is_ok()
+        };
+        Vec::from_iter((0..32).filter(|&bit| takes(counting, bit) || takes(sampling, bit)))
+    };
+    // Bit 8 needs bit 7.
+    let stocks = [1, 2, 3, 7, 9];
+    assert_eq!(taken(&|request| owner.call(op::PMCALLOCATE, request).map(|it| it.id)), stocks);
+    let ours = taken(&|request| owner.allocate(request));
+    assert_eq!(ours, [&stocks[..], &[21, 22, 23, 24, 25, 28, 29, 30, 31]].concat());
 }

@@ -224,3 +224,25 @@ fn an_allocation_that_runs_out_of_memory_leaves_nothing_behind() {
         }
     }
 }
+
+#[test]
+fn no_record_is_written_once_the_kernel_can_run_guests() {
+    const PEBS_ENABLE: u32 = 0x3F1;
+    const VMM: Segment = Segment { path: "/vmm.ko", start: u64::MAX << 24, length: 1 << 16 };
+    let notices: [fn(&Sampled); 3] =
+        [|it| it.sim.load_module(VMM), |it| it.target.tick(), |it| it.target.sleep()];
+    for (notice, event) in notices.iter().flat_map(|it| [(it, "instructions"), (it, "branches")]) {
+        on_each(|machine, _| {
+            let counter = machine.start(&every_period(&format!("{event},precise")));
+            let is_recording = || machine.sim.pmu(1, |pmu| pmu.rdmsr(PEBS_ENABLE)) != Ok(0);
+            machine.target.work(PERIOD + 5);
+            assert!(is_recording());
+            machine.sim.set_runs_guests(true);
+            notice(machine);
+            machine.target.run();
+            assert!(!is_recording());
+            machine.target.work(3 * PERIOD);
+            assert_eq!(machine.figures(&counter), [4 * PERIOD + 5, 1, 3]);
+        });
+    }
+}

@@ -6,7 +6,7 @@ mod common;
 use common::sampled::{INSTRUCTIONS, PERIOD, Sampled, TINY, every_period, shape};
 use libpmc::{Mode, Request};
 use pmc_model::Ring;
-use pmc_sim::{Event, Model, Pmu, Shape};
+use pmc_sim::{Event, Model, Pmu, Shape, Thread};
 
 const BRANCHES: Event = Event::plain(0xC4);
 const AMD_BRANCHES: Event = Event::plain(0xC2);
@@ -191,6 +191,52 @@ fn threads_that_end_within_a_period_are_sampled_between_them() {
         }
         assert_eq!(machine.figures(&counter), [7500, 7, 0]);
     });
+}
+
+/// Has each of `threads` cause a period's `tenths`, all the while that the others live. Each tenth
+/// is at its own address, from `start` on.
+fn work_in_tenths(threads: &[Thread], start: u64, tenths: u64, cause: impl Fn(Thread, u64)) {
+    for thread in threads {
+        for tenth in 0..tenths {
+            thread.set_chain(hwpmc::Ring::User, &[start + tenth % 5]);
+            cause(*thread, PERIOD / 10);
+        }
+        thread.sleep();
+    }
+}
+
+#[test]
+fn short_lives_get_their_share_of_the_samples_and_so_does_each_part_of_them() {
+    const SHORT: u64 = 0x20_1000;
+    const LONG: u64 = 0x20_2000;
+    let starters: [fn(Thread) -> Thread; 2] = [Thread::fork, Thread::create_thread];
+    for event in ["instructions", "PAGE_FAULT.ALL", "CLOCK.PROF"] {
+        for (start, at_once) in starters.into_iter().flat_map(|it| [(it, 20), (it, 400)]) {
+            let machine = Sampled::boot(&shape(Model::Skylake));
+            let _counter = machine.start(&every_period(event).descendants(true));
+            let cause = |thread: Thread, times| match event {
+                "instructions" => _ = thread.execute(INSTRUCTIONS, times),
+                _ => _ = thread.cause(machine.sim.event(event), hwpmc::Ring::User, times),
+            };
+            for _ in 0..400 / at_once {
+                let batch: Vec<_> = (0..at_once).map(|_| start(machine.target)).collect();
+                work_in_tenths(&batch, SHORT, 5, cause);
+                for short in batch {
+                    let is_thread = short.pid() == machine.target.pid();
+                    if is_thread { short.exit_thread() } else { short.exit() }
+                }
+            }
+            let long = start(machine.target);
+            (0..40).for_each(|_| work_in_tenths(&[long], LONG, 50, cause));
+            let samples = machine.samples();
+            let at = |address| samples.iter().filter(|it| it.chain[0] == address).count();
+            let tenths = [0, 1, 2, 3, 4].map(|tenth| at(SHORT + tenth));
+            let long: usize = (LONG..LONG + 5).map(at).sum();
+            let is_fair = tenths.iter().sum::<usize>().abs_diff(long) <= 8
+                && tenths.iter().all(|&samples| samples.abs_diff(40) <= 12);
+            assert!(long == 200 && is_fair, "{event}, {at_once} at once: {tenths:?}, {long}");
+        }
+    }
 }
 
 #[test]

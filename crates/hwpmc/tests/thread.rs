@@ -82,6 +82,27 @@ fn neither_the_page_nor_a_register_shows_another_threads_events() {
 }
 
 #[test]
+fn a_release_by_another_thread_lets_a_read_end() {
+    let endings: [fn(&Sim, Thread); 3] =
+        [|_, reader| reader.exec(false), |sim, _| sim.unload(), |_, reader| reader.exit()];
+    for (nth, end) in endings.into_iter().enumerate() {
+        let (sim, reader, _) = boot(&Shape { model: Model::Skylake, ..Shape::quiet(2) });
+        let (id, address) = for_thread(reader, pmc_sim::requests::INSTRUCTIONS[0]).unwrap();
+        let value = reader.page(address).read(|number| {
+            reader.create_thread().simple(op::PMCRELEASE, id).unwrap();
+            assert!(reader.register(number).is_some());
+            reader.sleep();
+            reader.register(number).unwrap()
+        });
+        assert_eq!((value, reader.read(id)), (None, Err(Errno::ESRCH)));
+        assert_eq!(reader.fork().register(Some(0)), None);
+        assert!(reader.register(Some(0)).is_some());
+        end(&sim, reader);
+        assert!(nth == 2 || reader.register(Some(0)).is_none() && !reader.is_watched());
+    }
+}
+
+#[test]
 fn a_narrow_register_is_exact_across_many_wraps() {
     let (_sim, owner, _) = boot(&Shape { model: Model::Core2, ..Shape::quiet(1) });
     let counter = Pmc::with_syscall(owner).unwrap().thread_counter("branches").unwrap();

@@ -10,13 +10,6 @@ use crate::call::{Failure, Out, Result, Text, given, status};
 use crate::direct::{self, register};
 use crate::state::{driver, names};
 
-/// The flags that pmc(3) has. The Rust API's others are not for C.
-const FLAGS: Flags = Flags::DESCENDANTS
-    .union(Flags::LOG_PROCCSW)
-    .union(Flags::LOG_PROCEXIT)
-    .union(Flags::CALLCHAIN)
-    .union(Flags::USERCALLCHAIN);
-
 /// Calls `action` on a counter that stays allocated.
 fn with<T>(id: CounterId, action: impl FnOnce(&Counter) -> libpmc::Result<T>) -> Result<T> {
     Ok(action(&ManuallyDrop::new(driver()?.pmc.counter(id)))?)
@@ -41,7 +34,7 @@ extern "C" fn pmc_allocate(
         let mode = Mode::from_raw(mode).ok_or_else(|| Failure::invalid("there is no such mode"))?;
         // Whether an event comes from a vendor's table is for its name to say.
         let flags = Flags::from_bits_retain(flags) - Flags::EV_PMU;
-        if !FLAGS.contains(flags) {
+        if !Flags::STOCK.contains(flags) {
             return Err(Failure::invalid("there is no such flag"));
         }
         let (request, id) = (Request::new(given(specifier.get())?, mode), given(id)?);

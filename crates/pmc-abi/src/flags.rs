@@ -56,6 +56,16 @@ bitflags::bitflags! {
     }
 }
 
+impl Flags {
+    /// Those that FreeBSD's own module has, and so the only ones that `PMCALLOCATE` takes.
+    pub const STOCK: Self = Self::DESCENDANTS
+        .union(Self::LOG_PROCCSW)
+        .union(Self::LOG_PROCEXIT)
+        .union(Self::CALLCHAIN)
+        .union(Self::USERCALLCHAIN)
+        .union(Self::EV_PMU);
+}
+
 impl Caps {
     /// The privilege rings to count in: both, unless the request names one.
     #[must_use]

@@ -20,7 +20,8 @@ pub const GETMODULEVERSION: u32 = 4;
 pub const GETPMCINFO: u32 = 5;
 /// Takes an [`Admin`].
 pub const PMCADMIN: u32 = 6;
-/// Takes an [`Allocate`], and sets its id.
+/// Takes an [`Allocate`] that has no turn and only [stock's flags](crate::Flags::STOCK), and sets its
+/// id.
 pub const PMCALLOCATE: u32 = 7;
 /// Takes an [`Attach`].
 pub const PMCATTACH: u32 = 8;

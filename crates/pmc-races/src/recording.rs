@@ -79,7 +79,7 @@ unsafe impl hwpmc::arch::x86::DebugStore for Checked {
 
     unsafe fn free_debug_store(_: NonNull<u8>, _: usize) {}
 
-    fn can_run_guests(_: &mut Sleepable) -> bool {
+    fn can_run_guests(_: &hwpmc::IrqOff) -> bool {
         false
     }
 }

@@ -287,8 +287,29 @@ unsafe impl Kernel for SimKernel {
         })
     }
 
+    fn soft_event_hold<R>(
+        cx: &mut Sleepable,
+        code: u32,
+        work: impl FnOnce(&mut Sleepable) -> R,
+    ) -> Option<R> {
+        let set_held = |is_held| {
+            service(|state| {
+                assert!(!state.locked, "the linker's lock comes before the driver's");
+                state.event(code).filter(|it| !it.is_leaving).map(|it| it.is_held = is_held)
+            })
+        };
+        set_held(true)?;
+        let result = work(cx);
+        set_held(false).and(Some(result))
+    }
+
     fn soft_event_open(_: &mut Sleepable, code: u32) -> bool {
-        service(|state| state.event(code).map(|event| event.users += 1).is_some())
+        service(|state| {
+            let Some(event) = state.event(code) else { return false };
+            assert!(event.is_held, "the event's module could be on its way out");
+            event.users += 1;
+            true
+        })
     }
 
     fn soft_event_close(_: &mut Sleepable, code: u32) {

@@ -134,6 +134,32 @@ impl Sim {
         with(|state| state.define_event(name))
     }
 
+    /// Begins to unload the module that defines an event, unless a counter has that. Returns whether
+    /// it has begun.
+    #[must_use]
+    pub fn begin_to_undefine(&self, code: u32) -> bool {
+        with(|state| {
+            let event = state.event(code).expect("the event is defined");
+            event.is_leaving = event.users == 0;
+            event.is_leaving
+        })
+    }
+
+    /// Sets whether the kernel can run virtual machines, as vmm.ko does while it loads.
+    pub fn set_runs_guests(&self, runs_guests: bool) {
+        with(|state| state.shape.runs_guests = runs_guests);
+    }
+
+    /// Ends the load of a module.
+    pub fn load_module(&self, module: Segment) {
+        self.in_kernel(|driver, cx| driver.module_loaded(cx, &module.mapping()));
+    }
+
+    /// Ends its unload.
+    pub fn unload_module(&self, Segment { start, length, .. }: Segment) {
+        self.in_kernel(|driver, cx| driver.module_unloaded(cx, start..start + length));
+    }
+
     /// The code of a software event.
     #[must_use]
     pub fn event(&self, name: &str) -> u32 {
@@ -200,6 +226,7 @@ impl Sim {
     pub fn unload(&self) {
         let Some(driver) = with(|state| state.driver.clone()) else { return };
         in_kernel_thread(|cx| {
+            driver.expect_unload(cx);
             driver.shut_down(cx);
             with(|state| state.driver = None);
             drop(driver);

@@ -6,7 +6,7 @@ use std::os::fd::BorrowedFd;
 use std::ptr::NonNull;
 
 use hwpmc::{
-    Frame, Kernel, LogSource, Mapping, Pid, Pinned, Recording, Result, Ring, Signal, Sizes,
+    Frame, IrqOff, Kernel, LogSource, Mapping, Pid, Pinned, Recording, Result, Ring, Signal, Sizes,
     Sleepable,
 };
 use pmc_abi::Errno;
@@ -144,7 +144,7 @@ unsafe impl hwpmc::arch::x86::DebugStore for SimKernel {
         });
     }
 
-    fn can_run_guests(_: &mut Sleepable) -> bool {
+    fn can_run_guests(_: &IrqOff) -> bool {
         with(|state| state.shape.runs_guests)
     }
 }

@@ -117,10 +117,15 @@ pub(crate) struct Cpu {
     pub at_boot: Pmu,
 }
 
+#[derive(Default)]
 pub(crate) struct SoftEvent {
     pub name: String,
     /// `ps_running`.
     pub users: u32,
+    /// Whether the driver keeps its module's unload from beginning.
+    pub is_held: bool,
+    /// Whether that unload has begun.
+    pub is_leaving: bool,
 }
 
 pub(crate) struct State {
@@ -292,7 +297,7 @@ impl State {
     }
 
     pub fn define_event(&mut self, name: &str) -> u32 {
-        self.events.push(SoftEvent { name: name.to_owned(), users: 0 });
+        self.events.push(SoftEvent { name: name.to_owned(), ..SoftEvent::default() });
         self.event_code(name)
     }
 

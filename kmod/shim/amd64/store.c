@@ -10,6 +10,7 @@
 #include <vm/vm_map.h>
 #include <vm/vm_param.h>
 
+#include <machine/cpu.h>
 #include <machine/md_var.h>
 #include <machine/specialreg.h>
 
@@ -86,9 +87,9 @@ hwpmc_store_is_reachable(uint64_t address)
 	    (entry != NULL && (*entry & needed) == needed));
 }
 
-/* vmm.ko turns this on as it loads. */
+/* vmm.ko sets the first before any CPU can run a guest.  Any hypervisor needs the second. */
 bool
 hwpmc_can_run_guests(void)
 {
-	return ((rcr4() & CR4_VMXE) != 0);
+	return (vmm_resume_p != NULL || (rcr4() & CR4_VMXE) != 0);
 }

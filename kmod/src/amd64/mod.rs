@@ -67,7 +67,7 @@ unsafe impl hwpmc::arch::x86::DebugStore for FreeBsd {
         unsafe { hwpmc_store_free(pages, bytes) }
     }
 
-    fn can_run_guests(_: &mut Sleepable) -> bool {
+    fn can_run_guests(_: &IrqOff) -> bool {
         hwpmc_can_run_guests()
     }
 }

@@ -15,10 +15,12 @@ use pmc_tests::tool::run;
 use pmc_tests::world::Outcome;
 use pmclog::{Reader, Record};
 
+use crate::fixtures::Setting;
 use crate::module::Loaded;
 
 pub const TESTS: Tests = named![
     a_precise_profile_names_the_function_that_caused_the_events,
+    precise_samples_are_lost_once_the_kernel_can_run_guests,
     samples_carry_branches_counts_and_energy_and_stock_reads_the_log,
     the_release_module_adds_software_counts_and_refuses_the_rest,
     energy_is_counted_across_the_wrap,
@@ -63,6 +65,25 @@ fn a_precise_profile_names_the_function_that_caused_the_events() -> Outcome {
             );
         }
     }
+    Ok(())
+}
+
+fn precise_samples_are_lost_once_the_kernel_can_run_guests() -> Outcome {
+    let _modules = [Loaded::model("skylake"), Loaded::new("pmctest")];
+    let (requests, mut totals) = ([sampling("instructions,precise", Flags::empty())], None);
+    let work = || {
+        scenes::skid(2500);
+        let _guests = Setting::new("debug.pmctest.guests", 1);
+        scenes::skid(3000);
+        let refusal = Pmc::open().unwrap().allocate(&requests[0]).unwrap_err();
+        assert!(refusal.to_string().contains("vmm"), "{refusal}");
+    };
+    record(&requests, work, |record| {
+        if let Record::Totals { events, samples_taken, samples_lost, .. } = *record {
+            totals = Some([events, samples_taken, samples_lost]);
+        }
+    });
+    assert_eq!(totals, Some([5500, 5, 3]));
     Ok(())
 }
 

@@ -10,10 +10,12 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use libpmc::{Mode, Pmc, Request};
 use nix::sys::signal::{SIGBUS, SIGIO, SIGKILL, SigHandler, SigSet, killpg, signal};
-use nix::unistd::Pid;
+use nix::sys::wait::{WaitStatus, waitpid};
+use nix::unistd::{ForkResult, Pid, fork};
 use pmc_tests::harness::{Tests, eventually};
+use pmc_tests::log::LogFile;
 use pmc_tests::named;
-use pmc_tests::os::set_sysctl;
+use pmc_tests::os::{exit_now, set_sysctl};
 use pmc_tests::pages::touch;
 use pmc_tests::tool::{Ran, command, path, run};
 use pmc_tests::world::Outcome;
@@ -25,6 +27,7 @@ pub const TESTS: Tests = named![
     stocks_pmcstat_reads_our_logs_from_both_systems,
     stocks_report_names_the_callers_in_our_chains,
     instructions_are_sampled_while_faults_and_lock_failures_are_counted,
+    many_short_processes_get_as_many_samples_as_one_long_one,
     the_kernels_memory_does_not_grow_with_a_log,
     a_write_that_fails_is_signalled_and_reported,
     a_socket_that_does_not_block_gets_the_whole_log,
@@ -135,6 +138,40 @@ pub fn sample_every_fault(file: impl AsFd) -> (libpmc::Counter, libpmc::Log) {
     (counter, log)
 }
 
+/// The short ones all live at once, and each causes half a period's events.
+fn many_short_processes_get_as_many_samples_as_one_long_one() -> Outcome {
+    let _modules = [Loaded::new("hwpmc"), Loaded::new("pmctest")];
+    let pmc = Pmc::open().unwrap();
+    let log = LogFile::open(&pmc);
+    let request = Request::new("PMCTEST_DEMO.TICK", Mode::ProcessSampling).count(1000);
+    let counter = pmc.allocate(&request.descendants(true)).unwrap();
+    counter.start().unwrap();
+    let (mut all_fired, running) = std::io::pipe().unwrap();
+    let mut running = Some(running);
+    let mut fire = |times| {
+        // SAFETY: the test has one thread.
+        let ForkResult::Parent { child } = unsafe { fork() }.unwrap() else {
+            let fired = set_sysctl(c"debug.pmctest.fire", times);
+            drop(running.take());
+            exit_now((fired.is_err() || all_fired.read(&mut [0]).is_err()).into())
+        };
+        child
+    };
+    let mut children: Vec<_> = (0..200).map(|_| fire(500)).collect();
+    let long = fire(100_000);
+    children.push(long);
+    drop(running);
+    for child in children {
+        assert_eq!(waitpid(child, None), Ok(WaitStatus::Exited(child, 0)));
+    }
+    let (mut of_short, mut of_long) = (0u64, 0);
+    for ((pid, _), samples) in log.finish().samples {
+        *(if pid == long.as_raw() { &mut of_long } else { &mut of_short }) += samples;
+    }
+    assert!(of_long == 100 && of_short.abs_diff(100) <= 7, "{of_short} and {of_long}");
+    Ok(())
+}
+
 fn the_kernels_memory_does_not_grow_with_a_log() -> Outcome {
     let _driver = Loaded::new("hwpmc");
     let (_counter, log) = sample_every_fault(File::create("log").unwrap());
@@ -222,6 +259,9 @@ fn unloading_while_sampling_leaves_the_console_clean() -> Outcome {
             let _ = killpg(Pid::from_raw(pmcstat.id() as i32), SIGKILL);
             let ran = Ran::wait(pmcstat);
             assert!(ran.status == Some(69) && ran.err.contains("has been unloaded"), "{ran:?}");
+        }
+        for log in ["all", "tree"] {
+            run(&format!("pmcstat -o /dev/null -R {log}{round}")).ok();
         }
     }
     assert_eq!((console(), allocations()), (before, None));

@@ -32,6 +32,8 @@ mod stress;
 mod thread;
 #[cfg(all(target_os = "freebsd", target_arch = "x86_64"))]
 mod tsc;
+#[cfg(target_os = "freebsd")]
+mod unloads;
 
 use pmc_tests::harness::{self, trial};
 use pmc_tests::world::skip;
@@ -44,6 +46,7 @@ fn main() {
         stress::storm_if_asked();
         let groups = [
             ("module", module::TESTS),
+            ("unloads", unloads::TESTS),
             ("stock_tools", stock_tools::TESTS),
             ("c_library", c_library::TESTS),
             ("model", model::TESTS),

@@ -10,7 +10,7 @@ use pmc_tests::harness::Tests;
 use pmc_tests::named;
 use pmc_tests::pages::touch;
 use pmc_tests::world::Outcome;
-use zerocopy::IntoBytes;
+use zerocopy::{FromBytes, IntoBytes};
 
 use crate::fixtures::in_child;
 use crate::module::{Loaded, allocations};
@@ -41,6 +41,12 @@ fn a_read_makes_no_system_call() -> Outcome {
     Ok(())
 }
 
+fn call<T: FromBytes + IntoBytes>(operation: u32, mut argument: T) -> T {
+    // SAFETY: each caller passes the operation's structure.
+    unsafe { Module::find().unwrap().call(operation, argument.as_mut_bytes()) }.unwrap();
+    argument
+}
+
 fn new_page() -> *mut ThreadPage {
     let request = op::Allocate {
         cpu: CPU_ANY,
@@ -49,9 +55,7 @@ fn new_page() -> *mut ThreadPage {
         mode: Mode::ProcessCounting as u32,
         ..Default::default()
     };
-    let mut made = op::AllocateThread { request, page: 0 };
-    // SAFETY: that is the operation's structure.
-    unsafe { Module::find().unwrap().call(op::ALLOCATETHREAD, made.as_mut_bytes()) }.unwrap();
+    let made = call(op::ALLOCATETHREAD, op::AllocateThread { request, page: 0 });
     with_exposed_provenance_mut(made.page as usize)
 }
 
@@ -104,6 +108,13 @@ fn only_the_counted_thread_may_execute_rdpmc() -> Outcome {
         rdpmc();
     };
     assert_eq!(fault("branches", &after_release), Some(SIGBUS));
+    let after_anothers_release = |_held| {
+        let request = pmc_sim::requests::INSTRUCTIONS[0];
+        let id = call(op::ALLOCATETHREAD, op::AllocateThread { request, page: 0 }).request.id;
+        std::thread::spawn(move || call(op::PMCRELEASE, id)).join().unwrap();
+        rdpmc();
+    };
+    assert_eq!(fault("page-faults", &after_anothers_release), Some(SIGILL));
     Ok(())
 }
 

@@ -197,6 +197,11 @@ pub trait ClassOps: Send + Sync {
     fn disarm(&self, _irq: &IrqOff, _row: u32) -> Unfinished {
         Unfinished::default()
     }
+    /// Whether some row is armed in a way that is no longer safe. The engine asks at each tick and
+    /// after a module has been loaded.
+    fn must_rearm(&self, _irq: &IrqOff) -> bool {
+        false
+    }
     /// Where the event of a precise row's due sample happened. It is known during `interrupt`'s
     /// call of `visit`, and before `disarm`.
     fn precise_record(&self, _cpu: &Pinned, _row: u32) -> Option<PreciseRecord> {

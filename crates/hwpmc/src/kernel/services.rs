@@ -172,8 +172,17 @@ pub unsafe trait Kernel: Recording + Sized + 'static {
 
     /// The name of the software event with this code, padded with NULs.
     fn soft_event_name(cx: &mut Sleepable, code: u32) -> Option<[u8; NAME_MAX]>;
-    /// Adds a user of a software event. While it has any, it calls the hook and stays defined.
-    /// Returns whether there is such an event.
+    /// Runs `work` while no unload of the module that defines a software event can begin. Returns
+    /// `None` if there is no such event, or one has begun. The caller must not hold the driver's lock.
+    fn soft_event_hold<R>(
+        cx: &mut Sleepable,
+        _code: u32,
+        work: impl FnOnce(&mut Sleepable) -> R,
+    ) -> Option<R> {
+        Some(work(cx))
+    }
+    /// Adds a user of a software event that is held. While it has any, it calls the hook and stays
+    /// defined. Returns whether there is such an event.
     fn soft_event_open(cx: &mut Sleepable, code: u32) -> bool;
     /// Removes a user that `soft_event_open` added.
     fn soft_event_close(cx: &mut Sleepable, code: u32);

@@ -5,7 +5,7 @@
 pub mod payloads;
 pub mod sampled;
 
-use pmc_abi::{CPU_ANY, Class, CounterId, EVENT_TSC, Errno, Flags, Mode, op};
+use pmc_abi::{CPU_ANY, Class, CounterId, EVENT_TSC, Errno, Flags, Mode, NAME_MAX, op};
 use pmc_sim::Thread;
 
 pub type Outcome<T = ()> = Result<T, Errno>;
@@ -32,7 +32,8 @@ pub fn on_cpu(request: op::Allocate, cpu: u32) -> op::Allocate {
 
 pub trait Calls: Copy + Into<Thread> {
     fn allocate(self, request: op::Allocate) -> Outcome<CounterId> {
-        self.into().call(op::PMCALLOCATE, request).map(|request| request.id)
+        let named = op::AllocateNamed { request, name: [0; NAME_MAX] };
+        self.into().call(op::ALLOCATENAMED, named).map(|named| named.request.id)
     }
 
     fn simple(self, operation: u32, id: CounterId) -> Outcome {

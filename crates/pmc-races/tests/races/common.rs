@@ -35,7 +35,8 @@ pub fn attached_as(mode: Mode, request: op::Allocate) -> CounterId {
     if mode.is_sampling() {
         Cpu(0).call(op::CONFIGURELOG, op::ConfigureLog { flags: 0, fd: 3 }).unwrap();
     }
-    let id = Cpu(0).call(op::PMCALLOCATE, request).unwrap().id;
+    let named = op::AllocateNamed { request, name: [0; _] };
+    let id = Cpu(0).call(op::ALLOCATENAMED, named).unwrap().request.id;
     if !mode.is_system() {
         Cpu(0).call(op::PMCATTACH, op::Attach { id, pid: TARGET.pid }).unwrap();
     }

@@ -89,7 +89,7 @@ impl Caller {
         let (id, pid) = (place.load(Relaxed), *self.random.choice(pids).unwrap());
         let operation = match self.random.u32(..29) {
             choice @ 0..6 => {
-                let operation = if choice < 2 { op::ALLOCATETHREAD } else { op::PMCALLOCATE };
+                let operation = if choice < 2 { op::ALLOCATETHREAD } else { op::ALLOCATENAMED };
                 let request = self.request();
                 if let Some(new) = self.call(operation, request.as_bytes()) {
                     self.call(op::PMCRELEASE, place.swap(new, Relaxed).as_bytes());

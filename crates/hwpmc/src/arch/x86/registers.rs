@@ -50,7 +50,7 @@ pub unsafe trait DebugStore {
 
     /// Whether the kernel can run virtual machines, in which the store's address means other
     /// memory.
-    fn can_run_guests(cx: &mut Sleepable) -> bool;
+    fn can_run_guests(irq: &IrqOff) -> bool;
 }
 
 /// A kernel on an x86. The classes reach the registers through these methods.

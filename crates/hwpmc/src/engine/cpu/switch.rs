@@ -32,23 +32,17 @@ impl<K: Kernel> Runtime<K> {
         for (class, rows) in self.classes.split(rows & !rows_before) {
             class.ops.switch_in(irq, rows);
         }
-        let needs_user_reads =
-            cpu.process.noticed(keep).any(|(counter, _)| counter.needs_user_reads());
-        if needs_user_reads {
+        if target.has_late_reader || cpu.process.noticed(keep).any(|(it, _)| it.needs_user_reads())
+        {
             let in_use = cpu.system.rows(u64::MAX) | cpu.process.live_rows();
             cpu.user_reads.allow(irq, &self.classes, !in_use);
+        } else {
+            cpu.user_reads.forbid::<K>(irq);
         }
         cpu.user_reads.note_use(rows);
         cpu.process.update(&here, keep);
         if before & !keep != 0 {
-            self.leave(
-                cpu,
-                irq,
-                &mut target,
-                before & !keep,
-                rows_before & !rows,
-                needs_user_reads,
-            );
+            self.leave(cpu, irq, &mut target, before & !keep, rows_before & !rows);
         }
         if (before == 0) != (keep == 0) {
             process.set_here(irq, &mut target, keep != 0);
@@ -58,31 +52,22 @@ impl<K: Kernel> Runtime<K> {
 
     pub fn switch_out(&self, irq: &IrqOff) {
         let Some((cpu, here)) = self.here(irq) else { return };
-        let Some(process) = cpu.resident.take() else { return };
-        // SAFETY: by `Cpu`'s invariant, a resident process is live.
-        let process = unsafe { process.as_ref() };
-        cpu.process.stop_all(&here);
-        let mut target = process.as_target.lock(irq);
-        self.leave(cpu, irq, &mut target, u64::MAX, cpu.bound_rows.take(), false);
-        process.set_here(irq, &mut target, false);
+        if let Some(process) = cpu.resident.take() {
+            // SAFETY: by `Cpu`'s invariant, a resident process is live.
+            let process = unsafe { process.as_ref() };
+            cpu.process.stop_all(&here);
+            let mut target = process.as_target.lock(irq);
+            self.leave(cpu, irq, &mut target, u64::MAX, cpu.bound_rows.take());
+            process.set_here(irq, &mut target, false);
+        }
+        cpu.user_reads.forbid::<K>(irq);
     }
 
     /// Unbinds `slots`, which have stopped, and so frees `rows`.
     #[inline]
-    fn leave(
-        &self,
-        cpu: &Cpu<K>,
-        irq: &IrqOff,
-        target: &mut Target<K>,
-        slots: u64,
-        rows: u64,
-        needs_user_reads: bool,
-    ) {
+    fn leave(&self, cpu: &Cpu<K>, irq: &IrqOff, target: &mut Target<K>, slots: u64, rows: u64) {
         cpu.process.noticed(slots).for_each(|(it, events)| log_slice(irq, target, it, events));
         cpu.process.unbind(slots);
-        if !needs_user_reads {
-            cpu.user_reads.forbid::<K>(irq);
-        }
         self.classes.split(rows).for_each(|(class, rows)| class.ops.switch_out(irq, rows));
     }
 }

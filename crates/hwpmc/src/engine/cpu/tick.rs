@@ -32,7 +32,9 @@ impl<K: Kernel> Runtime<K> {
     fn sweep(&self, cpu: &Cpu<K>, here: &Here<'_, K>) -> bool {
         let Some(queue) = self.queues.get(here.irq) else { return false };
         let had_samples = queue.drain(here.irq);
-        if queue.throttle.end_throttling() {
+        if queue.throttle.end_throttling()
+            || self.classes.entries().iter().any(|class| class.ops.must_rearm(here.irq))
+        {
             [&cpu.system, &cpu.process].into_iter().for_each(|slots| slots.rearm(here));
         }
         had_samples

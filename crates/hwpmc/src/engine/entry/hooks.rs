@@ -153,16 +153,7 @@ impl<K: Kernel> Driver<K> {
                 self.set_dormant(irq, &process, true);
                 self.thread_exit(irq);
                 for attachment in process.as_target.lock(irq).attachments.iter() {
-                    if attachment.counter.flags.contains(Flags::LOG_PROCEXIT) {
-                        attachment.counter.log(
-                            irq,
-                            &Record::ProcExit {
-                                id: attachment.counter.id,
-                                pid,
-                                value: attachment.events,
-                            },
-                        );
-                    }
+                    attachment.counter.log_exit(irq, pid, attachment.events);
                 }
                 self.trace(irq, Flags::empty(), &exit);
             });

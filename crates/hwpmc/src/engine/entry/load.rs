@@ -31,8 +31,8 @@ impl<K: Kernel> Driver<K> {
             processes: Processes::new(cx)?,
             stats: Stats::new(cx).and_then(|stats| Shared::new(cx, stats))?,
         };
-        let registry =
-            Registry { counters: List::new(), logs: List::new(), quotas: Quotas::new(cx)? };
+        let (counters, logs, quotas) = (List::new(), List::new(), Quotas::new(cx)?);
+        let registry = Registry { counters, logs, quotas, is_unloading: false };
         on_cpus::<K>(cx, &active_cpus::<K>(), &|irq| runtime.take_hardware(irq));
         if !K::enable_overflow_interrupts(cx, true) {
             runtime.classes.forbid_sampling(cx);
@@ -50,6 +50,11 @@ impl<K: Kernel> Driver<K> {
         })
     }
 
+    /// Has each log that ends from now on closed, since its owner will have no call to do that with.
+    pub fn expect_unload(&self, cx: &mut Sleepable) {
+        self.registry.with(cx, |_, registry| registry.is_unloading = true);
+    }
+
     /// Releases every counter, sends SIGBUS to its owner, and gives the hardware back.
     pub fn shut_down(&self, cx: &mut Sleepable) {
         self.registry.with(cx, |cx, registry| {
@@ -61,6 +66,9 @@ impl<K: Kernel> Driver<K> {
             while let Some(owner) = next_owner(registry) {
                 self.disown(cx, registry, &owner).into_iter().for_each(|log| log.finish(cx, false));
                 K::signal(cx, owner.handle(registry), Signal::Bus);
+            }
+            for process in self.runtime.processes.all(registry) {
+                self.end_late_reads(cx, registry, &process);
             }
         });
         K::enable_overflow_interrupts(cx, false);

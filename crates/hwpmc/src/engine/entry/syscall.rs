@@ -7,7 +7,7 @@ use pmc_abi::op::{
     GroupHeader, Overflows, ReadWrite, Reading, RowsHeader, SetCount,
 };
 use pmc_abi::rules::Refusal;
-use pmc_abi::{Class, CounterId, GROUP_MAX, NAME_MAX, VERSION, VERSION_NEWEST, newer, op};
+use pmc_abi::{Class, CounterId, Flags, GROUP_MAX, NAME_MAX, VERSION, VERSION_NEWEST, newer, op};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::class::Classes;
@@ -224,6 +224,9 @@ impl<K: Kernel> Driver<K> {
                 let mut name = [0; NAME_MAX];
                 if operation != op::PMCALLOCATE {
                     name = argument.at(size_of::<Allocate>()).get::<K, _>(cx)?;
+                } else if request.flags & !Flags::STOCK.bits() != 0 {
+                    // A later FreeBSD may give our bits another meaning.
+                    return Err(Refusal::BadFlags);
                 }
                 let efficient = argument.at(offset_of!(AllocateHybrid, efficient));
                 let efficient = (operation == op::ALLOCATEHYBRID)

@@ -157,6 +157,10 @@ impl<K: Kernel> Appender<'_, K> {
         !core::mem::replace(&mut self.state.has_kernel_mappings, true)
     }
 
+    pub fn has_kernel_mappings(&self) -> bool {
+        self.state.has_kernel_mappings
+    }
+
     /// Frees room that was kept for the end.
     pub fn give_back(&mut self, bytes: usize) {
         self.state.kept = self.state.kept.saturating_sub(bytes);

@@ -88,7 +88,7 @@ impl<K: Kernel> Driver<K> {
         check_caps(request.caps, mode, class.info.caps)?;
 
         let sampling = Sampling::new(cx, mode, flags)?;
-        self.registry.with(cx, |cx, registry| {
+        let make = |cx: &mut Sleepable, registry: &mut Registry<K>| {
             let charge = registry.quotas.charge(cx, 1, size_of::<Counter<K>>())?;
             let caller = Held::<K>::find(cx, 0)?;
             let owner = self.runtime.processes.get_or_add(cx, registry, &caller)?;
@@ -142,6 +142,7 @@ impl<K: Kernel> Driver<K> {
                 is_private: AtomicBool::new(false),
                 is_raw: mode.is_system() && class.info.shareable,
                 total: AtomicU64::new(value),
+                accounted: AtomicU64::new(value),
                 period: AtomicU64::new(period),
                 time_waiting: AtomicU64::new(0),
                 time_running: AtomicU64::new(0),
@@ -159,7 +160,12 @@ impl<K: Kernel> Driver<K> {
             self.register(cx, registry, &counter, &caller)
                 .inspect_err(|_| self.destroy(cx, registry, &counter, false))?;
             Ok(counter)
-        })
+        };
+        let make = |cx: &mut Sleepable| self.registry.with(cx, make);
+        if class.ops.dynamic_events().is_none() {
+            return make(cx);
+        }
+        K::soft_event_hold(cx, request.event, make).ok_or(Refusal::NoSuchEvent)?
     }
 
     /// Starts a counter of the calling thread.

@@ -189,6 +189,8 @@ impl<K: Kernel> Driver<K> {
         mut figures: Figures,
     ) -> Result<Figures> {
         self.at_rest(cx, id, |_, counter| {
+            let change = figures.value.wrapping_sub(counter.total.load(Relaxed));
+            counter.accounted.fetch_add(change, Relaxed);
             figures = Figures {
                 value: counter.total.swap(figures.value, Relaxed),
                 waiting: counter.time_waiting.swap(figures.waiting, Relaxed),

@@ -12,8 +12,8 @@ use crate::support::{List, Mutex, Shared, SpinLock};
 
 /// A loaded driver.
 ///
-/// To unload it: end all system calls, call [`shut_down`](Self::shut_down), end all hook calls, and
-/// drop it with interrupts on.
+/// To unload it: call [`expect_unload`](Self::expect_unload), end all system calls, call
+/// [`shut_down`](Self::shut_down), end all hook calls, and drop it with interrupts on.
 pub struct Driver<K: Kernel> {
     pub(crate) runtime: Runtime<K>,
     pub(crate) registry: Mutex<K, Registry<K>>,

@@ -5,10 +5,11 @@ use core::sync::atomic::Ordering;
 use pmc_abi::VERSION;
 use pmc_abi::log::{FORMAT_VERSION, Record};
 use pmc_abi::op::ConfigureLog;
-use pmc_abi::rules::{Refusal, writes_to_log};
+use pmc_abi::rules::Refusal;
 
 use super::driver::Driver;
 use crate::engine::log::{Log, Room};
+use crate::engine::sample::depth;
 use crate::engine::state::{Counter, Held, OpenLog, Process, Registry};
 use crate::support::{Shared, active_cpus, on_cpus};
 use crate::{Kernel, LogSource, Result, Sleepable};
@@ -79,6 +80,7 @@ impl<K: Kernel> Driver<K> {
                 cpuid,
             },
             Record::Format { version: FORMAT_VERSION },
+            Record::Depth { addresses: depth::<K>() as u32 },
         ];
         K::irq_off(cx, |irq| {
             log.with(irq, |log| records.iter().for_each(|record| log.record(record)))
@@ -87,8 +89,7 @@ impl<K: Kernel> Driver<K> {
 
     /// Logs what a reader needs before a counter's own records. The registry must not be held.
     pub(crate) fn introduce(&self, cx: &mut Sleepable, counter: &Counter<K>) {
-        let logs = writes_to_log(counter.id.mode(), counter.flags) || counter.is_queued();
-        if logs
+        if counter.is_logged()
             && K::irq_off(cx, |irq| counter.owner.with_log(irq, |log| counter.announce(log)))
                 .is_some()
         {
@@ -114,6 +115,9 @@ impl<K: Kernel> Driver<K> {
         let open = registry.logs.take(|open| open.owner.is(owner))?;
         drop(owner.log.with(cx, Option::take));
         K::irq_off(cx, |irq| {
+            if registry.is_unloading {
+                open.log.with(irq, |log| log.close());
+            }
             for counter in owner.owned.lock(irq).iter() {
                 let progress = &mut counter.control.lock(irq).progress;
                 if progress.is_running() && progress.needs_log(counter.id.mode(), counter.flags) {
@@ -141,6 +145,7 @@ impl<K: Kernel> Driver<K> {
             if close {
                 K::irq_off(cx, |irq| {
                     let owned = open.owner.owned.lock(irq);
+                    owned.iter().for_each(|counter| counter.log_rest(irq, counter.survivors(irq)));
                     open.log.with(irq, |log| {
                         owned.iter().for_each(|counter| counter.sign_off(irq, log));
                         log.close();

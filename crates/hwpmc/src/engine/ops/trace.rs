@@ -10,6 +10,7 @@ use pmc_abi::{CounterId, Flags, Mode};
 use super::driver::Driver;
 use crate::engine::log::{Appender, build_id};
 use crate::engine::state::{Counter, HIDE_KERNEL, Held, Process};
+use crate::support::{active_cpus, on_cpus};
 use crate::{IrqOff, Kernel, Mapping, Pid, Result, Sleepable};
 
 const EVERYWHERE: Range<u64> = 0..u64::MAX;
@@ -258,6 +259,36 @@ impl<K: Kernel> Driver<K> {
             process,
             address..address.saturating_add(1),
         );
+    }
+
+    /// Brings every CPU up to date, and calls `tell` for each owner whose log has the kernel's
+    /// mappings.
+    fn kernel_changed(&self, cx: &mut Sleepable, tell: &dyn Fn(&mut Sleepable, &Process<K>)) {
+        on_cpus::<K>(cx, &active_cpus::<K>(), &|irq| self.runtime.catch_up(irq));
+        self.registry.with(cx, |cx, registry| {
+            for open in registry.logs.iter() {
+                let wants = |irq: &IrqOff| open.log.with(irq, |log| log.has_kernel_mappings());
+                if K::irq_off(cx, wants) == Some(true) {
+                    tell(cx, &open.owner);
+                }
+            }
+        });
+    }
+
+    /// The hook for a module that has been loaded. If that lets the kernel run guests, no CPU writes
+    /// precise records once this returns.
+    pub fn module_loaded(&self, cx: &mut Sleepable, module: &Mapping<'_>) {
+        self.kernel_changed(cx, &|cx, owner| {
+            self.log_mapping(cx, &Audience::Owner(owner), KERNEL_PID, module);
+        });
+    }
+
+    /// The hook for a module that has been unloaded.
+    pub fn module_unloaded(&self, cx: &mut Sleepable, range: Range<u64>) {
+        let record = Record::MapOut { pid: KERNEL_PID, start: range.start, end: range.end };
+        self.kernel_changed(cx, &|cx, owner| {
+            K::irq_off(cx, |irq| owner.with_log(irq, |log| log.record(&record)));
+        });
     }
 
     /// The hook for any process that has unmapped something executable.

@@ -11,4 +11,4 @@ mod throttle;
 
 pub(crate) use capture::Due;
 pub(crate) use payload::WITH_SAMPLES;
-pub(crate) use queue::Queue;
+pub(crate) use queue::{Queue, depth};

@@ -19,6 +19,11 @@ use crate::{Kernel, Pinned, Result, Sleepable};
 /// The words before a sample's chain: its time stamp; its pid and thread; its row, mode and length.
 pub(crate) const HEADER: usize = 3;
 
+/// The most addresses in a call chain. It does not change while the driver is loaded.
+pub(crate) fn depth<K: Kernel>() -> usize {
+    K::sizes().depth.clamp(1, CALLCHAIN_DEPTH_MAX)
+}
+
 pub(crate) struct Row<K: Kernel> {
     pub counter: AtomicPtr<Counter<K>>,
     /// For a counter that samples carry, its register when it was last in one.
@@ -55,11 +60,8 @@ pub(crate) struct Queue<K: Kernel> {
 
 impl<K: Kernel> Queue<K> {
     pub fn new(cx: &mut Sleepable, walk: Walk) -> Result<Self> {
-        let sizes = K::sizes();
-        let (places, depth) = (
-            sizes.samples.clamp(1, 1 << 16).next_power_of_two(),
-            sizes.depth.clamp(1, CALLCHAIN_DEPTH_MAX),
-        );
+        let (places, depth) =
+            (K::sizes().samples.clamp(1, 1 << 16).next_power_of_two(), depth::<K>());
         let words = Buffer::zeroed(cx, (places + 1) * (HEADER + depth))?;
         let row = |_: &mut Sleepable| {
             Ok(Row {

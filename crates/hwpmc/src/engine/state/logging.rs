@@ -4,11 +4,13 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 use pmc_abi::Flags;
-use pmc_abi::log::Record;
+use pmc_abi::log::{Cause, Record};
+use pmc_abi::op::Reading;
+use pmc_abi::rules::writes_to_log;
 
 use super::objects::Counter;
 use crate::engine::log::{Appender, Room};
-use crate::{IrqOff, Kernel};
+use crate::{IrqOff, Kernel, Pid};
 
 /// The bytes of a counter's last two records: its losses and its totals.
 const CLOSING_BYTES: usize = 160;
@@ -37,6 +39,11 @@ impl<K: Kernel> Counter<K> {
         self.sampling.is_announced()
     }
 
+    /// Whether a log has records of it, or of its counts.
+    pub fn is_logged(&self) -> bool {
+        writes_to_log(self.id.mode(), self.flags) || self.is_queued()
+    }
+
     fn closing_bytes(&self) -> usize {
         // The `Precise` and `Share` records need 96 more.
         let has_more = self.options.is_exact.is_some() || self.encodings.is_partial;
@@ -58,6 +65,35 @@ impl<K: Kernel> Counter<K> {
         self.owner.with_log(irq, |log| {
             if self.announce(log) { log.record(record) } else { log.count_lost_record() }
         });
+    }
+
+    /// Logs the events of a target that is exiting, if that is wanted.
+    pub fn log_exit(&self, irq: &IrqOff, pid: Pid, value: u64) {
+        if self.flags.contains(Flags::LOG_PROCEXIT) {
+            self.accounted.fetch_add(value, Relaxed);
+            self.log(irq, &Record::ProcExit { id: self.id, pid, value });
+        }
+    }
+
+    /// How many targets it has, and the pid of the only one or else 0, unless that is its owner.
+    pub fn survivors(&self, irq: &IrqOff) -> Option<(usize, Pid)> {
+        match &*self.control.lock(irq).targets {
+            [] => None,
+            [only] => (!only.is(&self.owner)).then_some((1, only.pid)),
+            all => Some((all.len(), 0)),
+        }
+    }
+
+    /// Logs what the `survivors` have counted, so that the exit records add up to the count.
+    pub fn log_rest(&self, irq: &IrqOff, survivors: Option<(usize, Pid)>) {
+        if let Some((processes, pid)) =
+            survivors.filter(|_| self.flags.contains(Flags::LOG_PROCEXIT))
+        {
+            let (id, figure) = (self.id, processes as u64);
+            let value = self.total.load(Relaxed).wrapping_sub(self.accounted.load(Relaxed));
+            self.log(irq, &Record::ProcExit { id, pid, value });
+            self.log(irq, &Record::Gap { id, cause: Cause::STILL_RUNNING, figure });
+        }
     }
 
     /// Logs a sample with its time stamp and its payload, or counts it as lost, and counts
@@ -99,6 +135,9 @@ impl<K: Kernel> Counter<K> {
     /// Ends the counter's part in a log, with its totals if it samples.
     pub fn sign_off(&self, irq: &IrqOff, log: &mut Appender<'_, K>) {
         let sampling = &self.sampling;
+        if self.incomplete.load(Relaxed) && self.is_logged() && self.announce(log) {
+            log.record(&Record::Gap { id: self.id, cause: Cause::PRIVILEGED, figure: 0 });
+        }
         if self.id.mode().is_sampling() && self.announce(log) {
             self.report_losses(irq, log, Room::Kept);
             self.log_shares_and_overflows(log);
@@ -116,22 +155,26 @@ impl<K: Kernel> Counter<K> {
             log.give_back(self.closing_bytes());
         } else if sampling.lost.load(Relaxed) > 0 {
             log.count_lost_record();
+        } else if self.is_logged() && self.encodings.is_partial && self.announce(log) {
+            log.record(&self.share());
         }
         self.forget_log();
     }
 
+    fn share(&self) -> Record<'_> {
+        let Reading { id, enabled_ns, running_ns, .. } = self.reading();
+        Record::Share { id, enabled_ns, running_ns }
+    }
+
     /// Logs the share of the time that a partial count covers, and the overflows on each CPU.
     fn log_shares_and_overflows(&self, log: &mut Appender<'_, K>) {
-        let (id, times) = (self.id, self.reading());
         if self.encodings.is_partial {
-            let share =
-                Record::Share { id, enabled_ns: times.enabled_ns, running_ns: times.running_ns };
-            log.append(&share, Room::Kept);
+            log.append(&self.share(), Room::Kept);
         }
         for (cpu, tally) in (0..).zip(self.options.tallies.iter()) {
             let overflows = tally.overflows.load(Relaxed);
             if overflows != 0 && self.flags.contains(Flags::OVERFLOWS_ONLY) {
-                log.record(&Record::Overflows { id, cpu, overflows });
+                log.record(&Record::Overflows { id: self.id, cpu, overflows });
             }
         }
     }

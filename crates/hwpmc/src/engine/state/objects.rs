@@ -24,6 +24,7 @@ pub(crate) struct Registry<K: Kernel> {
     pub counters: List<K, Shared<K, Counter<K>>>,
     pub logs: List<K, OpenLog<K>>,
     pub quotas: Quotas<K>,
+    pub is_unloading: bool,
 }
 
 pub(crate) struct Counter<K: Kernel> {
@@ -52,6 +53,8 @@ pub(crate) struct Counter<K: Kernel> {
     pub is_raw: bool,
     /// The sum of the intervals that have been folded in.
     pub total: AtomicU64,
+    /// The part of that which was written, or which the log's exit records have.
+    pub accounted: AtomicU64,
     pub period: AtomicU64,
     /// For a multiplexed counter, the clock's ticks while it was started and lacked its row, and
     /// while it had it. An interval goes to only one, so a read between two additions cannot make
@@ -105,6 +108,9 @@ pub(crate) struct Target<K: Kernel> {
     pub attachments: List<K, Attachment<K>>,
     /// The CPUs whose slots hold its attachments.
     pub cpus: CpuSet,
+    /// Whether one of its threads may be about to read the register of a counter that another has
+    /// released. Nothing tells when that read is over, so it stays allowed until an exec or the exit.
+    pub has_late_reader: bool,
 }
 
 pub(crate) struct Attachment<K: Kernel> {

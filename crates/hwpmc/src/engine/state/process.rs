@@ -70,9 +70,9 @@ impl<K: Kernel> Process<K> {
         self.log.lock(irq).as_ref()?.with(irq, work)
     }
 
-    /// Turns its hooks off if it is neither an owner nor a target.
+    /// Turns its hooks off if it is neither an owner nor a target, and may read no register.
     pub fn unwatch_if_idle(&self, cx: &mut Sleepable, registry: &Registry<K>) {
-        if !self.is_target(cx)
+        if self.as_target.with(cx, |it| it.attachments.is_empty() && !it.has_late_reader)
             && K::irq_off(cx, |irq| self.owned.lock(irq).is_empty() && !self.has_log(irq))
         {
             K::unwatch(cx, self.handle(registry));

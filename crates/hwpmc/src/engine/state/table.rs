@@ -69,6 +69,13 @@ impl<K: Kernel> Processes<K> {
         unsafe { self.place(pid)?.load(Ordering::Acquire).as_ref() }.cloned()
     }
 
+    pub fn all(&self, registry: &Registry<K>) -> impl Iterator<Item = Record<K>> {
+        let firsts = (0..(LEAVES * LEAF_PIDS) as Pid).step_by(LEAF_PIDS);
+        (firsts.filter(|&first| self.place(first).is_some()))
+            .flat_map(|first| first..first + LEAF_PIDS as Pid)
+            .filter_map(|pid| self.get(registry, pid))
+    }
+
     /// The record of a process that has not reached its exit hook, made if need be.
     pub fn get_or_add(
         &self,
@@ -86,7 +93,8 @@ impl<K: Kernel> Processes<K> {
             leaf.store(Boxed::<K, _>::new(cx, places)?.into_raw().as_ptr(), Ordering::Release);
         }
         let place = self.place(pid).ok_or(Refusal::NoSuchProcess)?;
-        let target = Target { attachments: List::new(), cpus: CpuSet::default() };
+        let target =
+            Target { attachments: List::new(), cpus: CpuSet::default(), has_late_reader: false };
         let record = Process {
             pid,
             handle: process.into(),

@@ -7,7 +7,7 @@ use pmc_abi::{COUNTERS_MAX, Live, THREAD_COUNTERS_MAX};
 
 use super::objects::{Attachment, Counter, Process, Registry};
 use crate::class::Exposure;
-use crate::{Kernel, Result};
+use crate::{IrqOff, Kernel, Result};
 
 impl<K: Kernel> Counter<K> {
     /// Brings its page up to date, if it has one. Its register was at `base` when it was last
@@ -36,6 +36,16 @@ impl<K: Kernel> Counter<K> {
 
     pub fn needs_user_reads(&self) -> bool {
         self.thread.is_some() && matches!(self.exposure, Exposure::Gated(_))
+    }
+
+    /// Keeps its thread from faulting in the middle of a read, if the caller, who is releasing it,
+    /// is another.
+    pub fn spare_reader(&self, irq: &IrqOff) {
+        if self.needs_user_reads() && !self.covers_thread(irq) {
+            let mut target = self.owner.as_target.lock(irq);
+            let lives = target.attachments.iter().any(|a| a.counter.is(self) && !a.is_dormant);
+            target.has_late_reader |= lives;
+        }
     }
 
     /// Whether it and a counter of thread `tid` are never on one CPU, and so can have the same row.

@@ -119,7 +119,7 @@ impl World<'_> {
         }
         let (request, before) = (self.request(input)?, self.counters.len());
         self.call(input, actor, (op::CONFIGURELOG, vec![]))?;
-        self.call(input, actor, (op::PMCALLOCATE, request.as_bytes().to_vec()))?;
+        self.call(input, actor, (op::ALLOCATENAMED, request.as_bytes().to_vec()))?;
         let Some(&(_, id)) = self.counters.get(before) else { return Ok(()) };
         let target = if input.arbitrary()? { *input.choose(&self.actors)? } else { actor };
         let attach = op::Attach { id, pid: target.pid };

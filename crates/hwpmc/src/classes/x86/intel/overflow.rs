@@ -39,7 +39,8 @@ impl<M: Machine> Core<M> {
     /// Returns whether the counter itself must interrupt.
     pub fn arm(&self, irq: &IrqOff, bit: u32, first: u64, period: u64) -> bool {
         let config = self.configuration(irq, bit).unwrap_or_default();
-        let is_precise = config.is_precise;
+        // A record would go to a guest's memory. Without one, the sample is counted as lost.
+        let is_precise = config.is_precise && !M::can_run_guests(irq);
         if let Some(sampler) = self.sampler(irq, bit) {
             sampler.prepare(is_precise.into(), self.features.strides(self.kind(irq), bit, &config));
             sampler.arm(&self.register(irq, bit), first, period);

@@ -82,7 +82,7 @@ impl<M: Machine> ClassOps for Programmable<M> {
         features.branches = self.0.features.lbr.map_or(0, |lbr| lbr.depth);
         features.precision = match self.0.features.precision {
             None => Features::PRECISION_NONE,
-            Some(_) if M::can_run_guests(cx) => Features::PRECISION_BLOCKED,
+            Some(_) if M::irq_off(cx, M::can_run_guests) => Features::PRECISION_BLOCKED,
             Some(precision) if precision.format.is_exact() => Features::PRECISION_EXACT,
             Some(_) => Features::PRECISION_NEXT,
         };
@@ -139,6 +139,11 @@ impl<M: Machine> ClassOps for Programmable<M> {
         if self.0.arm(irq, row, first, period) {
             self.0.write_selector(irq, row, true);
         }
+    }
+
+    // This answers for the fixed counters too.
+    fn must_rearm(&self, irq: &IrqOff) -> bool {
+        self.0.precise(irq) != 0 && M::can_run_guests(irq)
     }
 
     fn precise_record(&self, cpu: &Pinned, row: u32) -> Option<PreciseRecord> {
