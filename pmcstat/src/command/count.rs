@@ -74,16 +74,27 @@ pub fn run(plan: &Count) -> Result<ExitCode> {
     let unprinted = OnceCell::new();
     let has_log_failed = || running.as_ref().is_some_and(|running| running.has_ended());
     let has_failed = || has_log_failed() || unprinted.get().is_some();
-    let (end, interrupt) = run.follow(Some(plan), &signals, has_failed, |had_children| {
+    let followed = run.follow(Some(plan), &signals, has_failed, |had_children| {
         running.iter().for_each(|running| running.flush());
         columns.iter_mut().for_each(|column| column.had_children = had_children);
         if let Err(failure) = printer.interval(&mut columns) {
             unprinted.get_or_init(|| failure);
         }
-    })?;
+    });
     let why = if has_log_failed() { "the log has failed" } else { "the time is up" };
-    Group::stop_each(&follow::counters(samplers.iter().chain(&columns)))
-        .context("cannot stop counting")?;
+    let stopped = followed.and_then(|ending| {
+        Group::stop_each(&follow::counters(samplers.iter().chain(&columns)))
+            .context("cannot stop counting")?;
+        Ok(ending)
+    });
+    let (end, interrupt) = match stopped {
+        Ok(ending) => ending,
+        Err(failure) => {
+            // The log's last records are still on their way, even from a driver that is unloaded.
+            drop(running.map(|running| running.finish(&signals, true)));
+            return Err(failure);
+        }
+    };
     columns.iter_mut().for_each(|column| column.had_children = end.had_children);
     reports.iter_mut().for_each(Reports::end_view);
     // Without -O the records go to standard error, where a warning would wait for the same slow reader.
