@@ -119,7 +119,14 @@ pub fn dump(record: &Record<'_>, summary: &Summary, out: &mut impl Write) -> io:
         }
         Record::Depth { addresses } => line!("depth", "{addresses}"),
         Record::Gap { id: CounterId(id), cause, figure } => {
-            let names = ["unfinished", "kernel-time", "privileged", "crowded", "still-running"];
+            let names = [
+                "unfinished",
+                "kernel-time",
+                "privileged",
+                "crowded",
+                "still-running",
+                "disturbed",
+            ];
             let name = (1..).zip(names).find(|&(number, _)| number == cause.0);
             line!("gap", "{id:#x} {} {figure}", name.map_or(cause.0.to_string(), |it| it.1.into()))
         }

@@ -102,6 +102,8 @@ fn flame_graph(case: Case) {
     let ran = Presented::new(case.machine).run("pmcstat --flamegraph - ./work");
     let counts = |call: &&String| !call.contains("period");
     let samplers = BTreeSet::from_iter(ran.calls.iter().filter(|call| !counts(call)).map(|call| {
+        // A user who may not sample whole CPUs samples the threads, four times as often.
+        let call = call.replace("period=750000", "period=2999999");
         call.replace(" task ", " all ").replace(" inherit", "").replace(" on_exec", "")
     }));
     assert_eq!(samplers, on_each_cpu(case.machine, &case.configs[1..2], " period=2999999"));

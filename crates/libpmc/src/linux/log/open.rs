@@ -129,8 +129,7 @@ impl Hook {
     }
 
     fn open_samplers(&mut self, stream: &Stream, scope: Scope) -> io::Result<()> {
-        let is_pinned =
-            stream.members.all.iter().any(|member| member.plan.id.class().is_hardware());
+        let is_pinned = stream.members.all.iter().any(|member| member.plan.meter.traits.is_core);
         for (index, buffer) in stream.buffers.iter().enumerate() {
             let cpu = buffer.ring.cpu.unwrap_or(0);
             let events = stream.plan.open_samplers((scope, cpu), stream.pace, is_pinned)?;
@@ -158,7 +157,7 @@ impl Hook {
     pub fn gauge(&self, stream: &Stream) -> Vec<Arc<Perf>> {
         if stream.plan.flags.contains(Flags::LOG_PROCEXIT) {
             self.exits.parents.iter().map(|event| Arc::clone(&event.ring.anchor)).collect()
-        } else if stream.plan.id.class().is_hardware() {
+        } else if stream.plan.meter.traits.is_core {
             self.samplers.iter().map(|(_, event)| Arc::clone(event)).collect()
         } else {
             Vec::new()

@@ -54,7 +54,7 @@ impl Pace {
     pub fn choose(plan: &Plan, threads: usize, cpus: &[u32], can_double: bool) -> Self {
         let period = plan.meter.feed_period(plan.period).max(1);
         let plain = Self { step: period, period, ..Self::default() };
-        let (mode, is_hardware) = (plan.id.mode(), plan.id.class().is_hardware());
+        let (mode, is_hardware) = (plan.id.mode(), plan.meter.traits.is_core);
         // These need the thread's own counts.
         let traces = plan.flags.intersects(Flags::LOG_PROCEXIT | Flags::LOG_PROCCSW);
         let config = plan.meter.configs().first();

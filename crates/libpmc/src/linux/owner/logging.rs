@@ -28,7 +28,7 @@ impl Owner {
         change: impl FnOnce(&mut PerfCounter, &mut Recorder) -> Result<()>,
     ) -> Result<()> {
         let Some(log) = self.log.as_ref().filter(|log| !log.is_closed) else { return Ok(()) };
-        let hardware = self.counters.iter().filter(|it| it.id.class().is_hardware()).count();
+        let hardware = self.counters.iter().filter(|it| it.meter.traits.is_core).count();
         let counter = self.counters.iter_mut().find(|c| c.id == id && c.writes_to_log());
         let Some(counter) = counter else { return Ok(()) };
         log.change(|recorder| {
