@@ -107,7 +107,7 @@ extern "C" fn pmc_quality(id: CounterId, marks: Out<u32>) -> c_int {
         let reading = read(id)?;
         // In the order of the PMC_Q_ bits.
         let applies = [
-            reading.share() < 1.0,
+            reading.share() < 1.0 || reading.throttled,
             reading.source == Source::UserModeOnly,
             reading.source == Source::ResourceUsage,
             reading.incomplete,

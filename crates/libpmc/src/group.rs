@@ -40,7 +40,13 @@ impl<'a> Group<'a> {
             .first()
             .filter(|_| counters.len() <= GROUP_MAX)
             .ok_or_else(|| Refusal::BadGroupSize.into_error())?;
-        let unread = Reading { value: 0, source: Source::Counter, incomplete: false, turns: None };
+        let unread = Reading {
+            value: 0,
+            source: Source::Counter,
+            incomplete: false,
+            throttled: false,
+            turns: None,
+        };
         Ok(Self {
             backend: &*first.backend,
             ids: counters.iter().map(|counter| counter.id()).collect(),

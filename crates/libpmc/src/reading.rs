@@ -69,6 +69,8 @@ pub struct Reading {
     /// by exec or on Linux ran an unreadable program, or a descendant that the owner may not debug.
     /// On Linux it is also set if such an exec cannot be ruled out.
     pub incomplete: bool,
+    /// Whether the value is too low because Linux paused a hardware counter that sampled too fast.
+    pub throttled: bool,
     /// The times of a counter that may have to take turns: one that is multiplexed or partial, or on
     /// Linux any hardware counter, since other users of `perf_event` can crowd it.
     pub turns: Option<Turns>,

@@ -131,7 +131,7 @@ signatures! {
 }
 
 fields! {
-    Reading { value: u64, source: Source, incomplete: bool, turns: Option<Turns> }
+    Reading { value: u64, source: Source, incomplete: bool, throttled: bool, turns: Option<Turns> }
     Turns { counted: u64, enabled_ns: u64, running_ns: u64, partial: bool }
     Child { stdin: Option<ChildStdin>, stdout: Option<ChildStdout>, stderr: Option<ChildStderr> }
     Machine {

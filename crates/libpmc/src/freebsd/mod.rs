@@ -111,7 +111,8 @@ fn reading(raw: &op::Reading) -> Reading {
     });
     let value = turns.map_or(raw.value, |turns| turns.scaled());
     let source = if raw.status & op::DISTURBED != 0 { Source::Disturbed } else { Source::Counter };
-    Reading { value, source, incomplete: raw.status & op::INCOMPLETE != 0, turns }
+    let incomplete = raw.status & op::INCOMPLETE != 0;
+    Reading { value, source, incomplete, throttled: false, turns }
 }
 
 /// A group operation's argument. It is on the stack, so that a read causes no page fault.

@@ -139,7 +139,10 @@ impl Backend for Linux {
     }
 
     fn read(&self, id: CounterId) -> Result<Reading> {
-        with_owner(|owner| owner.counter(id)?.read())
+        with_owner(|owner| {
+            owner.before_read(id)?;
+            owner.counter(id)?.read()
+        })
     }
 
     fn overflows(&self, id: CounterId, cpu: u32) -> Result<u64> {

@@ -97,10 +97,20 @@ impl PerfCounter {
         Ok(())
     }
 
+    /// Notes whether the kernel has paused the sampling events, if those give its value.
+    pub fn note_throttling(&mut self, recorder: &mut Recorder) -> Result<()> {
+        let mut stand_ins = self.targets.iter().filter_map(|target| target.hooked.as_ref());
+        if stand_ins.any(|events| !events.is_empty()) && !self.flags.contains(Flags::LOG_PROCEXIT) {
+            self.throttled |= recorder.was_throttled(self.id);
+        }
+        Ok(())
+    }
+
     /// Closes those events, and goes back to counting with its own.
     fn unhook(&mut self, recorder: &mut Recorder) -> Result<()> {
         recorder.set_running(self.id, false)?;
         self.fold()?;
+        self.note_throttling(recorder)?;
         recorder.unhook(self.id, |_| true);
         for target in &mut self.targets {
             if target.hooked.take().is_some_and(|events| !events.is_empty()) {

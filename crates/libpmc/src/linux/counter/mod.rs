@@ -36,6 +36,7 @@ pub(crate) struct PerfCounter {
     /// The events counted before that write, which the log's totals include.
     events_before: u64,
     incomplete: bool,
+    throttled: bool,
 }
 
 /// An event's name, with the ring that it is confined to.
@@ -76,6 +77,7 @@ impl PerfCounter {
             offset,
             sum: Counts::default(),
             incomplete: false,
+            throttled: false,
         };
         if this.is_raw() {
             this.offset = crate::arch::timestamp();
@@ -150,6 +152,7 @@ impl PerfCounter {
         Ok(Reading {
             value: self.offset.wrapping_add(reading.value),
             incomplete: self.incomplete,
+            throttled: self.throttled,
             ..reading
         })
     }

@@ -211,6 +211,12 @@ impl Recorder {
         self.index(id).is_some_and(|index| self.streams[index].was_cut)
     }
 
+    /// Whether the kernel has ever paused a counter's sampling events.
+    pub fn was_throttled(&mut self, id: CounterId) -> bool {
+        self.drain();
+        self.index(id).is_some_and(|index| self.streams[index].was_throttled)
+    }
+
     /// Logs why a counter's records fall short, if its last reading does.
     pub fn mark(&mut self, id: CounterId, reading: &Reading) {
         if reading.incomplete {

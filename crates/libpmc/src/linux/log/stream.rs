@@ -54,6 +54,7 @@ pub(super) struct Stream {
     logged: u64,
     lost: u64,
     throttled: u64,
+    pub was_throttled: bool,
     layout: Layout,
     sample: Sample,
 }
@@ -75,6 +76,7 @@ impl Stream {
             logged: 0,
             lost: 0,
             throttled: 0,
+            was_throttled: false,
             sample: Sample::default(),
         }
     }
@@ -152,7 +154,9 @@ impl Stream {
             sys::PERF_RECORD_LOST_SAMPLES => {
                 buffer.lost += self.pace.periods(raw.long(8), &mut buffer.credit);
             }
-            sys::PERF_RECORD_THROTTLE => self.throttled += 1,
+            sys::PERF_RECORD_THROTTLE => {
+                (self.throttled, self.was_throttled) = (self.throttled + 1, true)
+            }
             _ => {}
         }
     }

@@ -45,7 +45,18 @@ impl Owner {
         self.together(ids, |_, counter| counter.stop())
     }
 
+    /// Only the log's records tell that a sampling counter has been throttled.
+    #[inline(always)]
+    pub fn before_read(&mut self, id: CounterId) -> Result<()> {
+        if id.mode().is_sampling() {
+            self.if_logging(id, PerfCounter::note_throttling)
+        } else {
+            Ok(())
+        }
+    }
+
     pub fn read(&mut self, ids: &[CounterId], readings: &mut [Reading]) -> Result<()> {
+        ids.iter().try_for_each(|&id| self.before_read(id))?;
         self.together(ids, |place, counter| counter.read().map(|it| readings[place] = it))
     }
 

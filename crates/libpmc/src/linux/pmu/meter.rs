@@ -82,7 +82,7 @@ impl Meter {
         let turns = Turns { counted, enabled_ns, running_ns, partial: self.traits.is_partial };
         let turns = (is_multiplexed || self.may_wait).then_some(turns);
         let value = turns.map_or(counted, |turns| turns.scaled());
-        Reading { value, source: self.source, incomplete: false, turns }
+        Reading { value, source: self.source, incomplete: false, throttled: false, turns }
     }
 
     /// The period that the kernel will keep to, if it is asked for `wanted`.
