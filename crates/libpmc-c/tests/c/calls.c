@@ -28,7 +28,7 @@ names(void)
 	NAMELESS(pmc_name_of_capability(PMC_CAP_USER | PMC_CAP_READ));
 	NAMELESS(pmc_name_of_capability(0));
 	NAMELESS(pmc_name_of_capability(1 << 14));
-	NAMELESS(pmc_name_of_class(3));
+	NAMELESS(pmc_name_of_class(4));
 	NAMELESS(pmc_name_of_cputype(0x86));
 	NAMELESS(pmc_name_of_disposition(PMC_DISP_UNKNOWN));
 	NAMELESS(pmc_name_of_mode(4));
@@ -63,7 +63,7 @@ machine(void)
 	CHECK(pmc_pmu_enabled() == (cpus->pm_nclass > 2 && cpus->pm_classes[2].pm_class <= PMC_CLASS_LAST));
 	FAILS(pmc_npmc(-1), EINVAL);
 	FAILS(pmc_pmcinfo(pmc_ncpu(), &rows), EINVAL);
-	FAILS(pmc_event_names_of_class(3, &events, &count), EINVAL);
+	FAILS(pmc_event_names_of_class(4, &events, &count), EINVAL);
 	CHECK(pmc_event_names_of_class(PMC_CLASS_SOFT, &events, &count) == 0);
 	while (count-- > 0)
 		found += strcmp(events[count], "PAGE_FAULT.ALL") == 0;

@@ -61,7 +61,7 @@ impl<K: Kernel + Registers> Features<K> {
             }
         });
         let level = K::irq_off(cx, |irq| K::mrs(irq, SystemRegister::ExceptionLevel) >> 2 & 0x3);
-        let (version, counters) = (version.into_inner(), counters.into_inner());
+        let (version, counters) = (version.load(Relaxed), counters.load(Relaxed));
         Ok((version != 0).then_some(Self {
             version,
             counters,
