@@ -89,3 +89,14 @@ fn stocks_operation_takes_only_stocks_flags() {
     let ours = taken(&|request| owner.allocate(request));
     assert_eq!(ours, [&stocks[..], &[21, 22, 23, 24, 25, 28, 29, 30, 31]].concat());
 }
+
+/// Stock's `pmc stat` does this before it prints its counts.
+#[test]
+fn an_owner_with_no_log_may_close_it() {
+    let sim = Sim::boot(&shape(Model::Skylake));
+    let owner = sim.spawn(Credentials::ROOT);
+    assert_eq!(owner.call(op::CLOSELOG, ()), Err(Errno::EINVAL));
+    owner.allocate(request(EVENT_TSC)).unwrap();
+    assert_eq!(owner.call(op::CLOSELOG, ()), Ok(()));
+    assert_eq!(owner.call(op::FLUSHLOG, ()), Err(Errno::EINVAL));
+}

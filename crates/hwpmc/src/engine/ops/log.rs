@@ -136,11 +136,12 @@ impl<K: Kernel> Driver<K> {
     /// Moves every CPU's samples into the caller's log, perhaps closes it, and wakes its thread.
     pub(crate) fn flush_log(&self, cx: &mut Sleepable, close: bool) -> Result<()> {
         self.registry.with(cx, |cx, registry| {
-            let open = registry
-                .logs
-                .iter()
-                .find(|open| open.owner.pid == K::current_pid())
-                .ok_or(Refusal::NoLogToUse)?;
+            let caller = K::current_pid();
+            let Some(open) = registry.logs.iter().find(|open| open.owner.pid == caller) else {
+                // Stock lets any owner close, and its `pmc stat` does so with no log.
+                let is_owner = registry.counters.iter().any(|it| it.owner.pid == caller);
+                return if close && is_owner { Ok(()) } else { Err(Refusal::NoLogToUse) };
+            };
             on_cpus::<K>(cx, &active_cpus::<K>(), &|irq| self.runtime.catch_up(irq));
             if close {
                 K::irq_off(cx, |irq| {
