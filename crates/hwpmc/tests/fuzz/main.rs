@@ -16,7 +16,7 @@ fn arbitrary_calls_and_events_break_nothing() {
     }
     let extensions =
         (op::GETEXTENSIONS..=op::ALLOCATETHREAD).chain(op::GETFEATURES..=op::READOVERFLOWS);
-    let operations = (op::CONFIGURELOG..=op::GETDYNEVENTINFO).chain(extensions);
+    let operations = (op::CONFIGURELOG..=op::GETCAPS).chain(extensions);
     assert!(reach.granted.keys().copied().eq(operations), "{reach:?}");
     assert!(reach.faults > 100 && reach.samples > 200 && reach.lost > 20, "{reach:?}");
 }

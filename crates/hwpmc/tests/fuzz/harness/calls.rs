@@ -79,7 +79,8 @@ impl World<'_> {
                 (*input.choose(&operations)?, op::Attach { id, pid }.as_bytes().to_vec())
             }
             19..=21 => {
-                let operations = [op::PMCSTOP, op::PMCRELEASE, op::READ, op::READOVERFLOWS];
+                let operations =
+                    [op::PMCSTOP, op::PMCRELEASE, op::READ, op::READOVERFLOWS, op::GETCAPS];
                 (*input.choose(&operations)?, words(&[id.0, cpu]))
             }
             22 => {
@@ -101,10 +102,15 @@ impl World<'_> {
             }
             26..=28 => (op::CONFIGURELOG, words(&[0, *input.choose(&[0, 0, 0, u32::MAX])?])),
             29 => (*input.choose(&[op::FLUSHLOG, op::WRITELOG, op::CLOSELOG])?, vec![]),
-            30 => match input.int_in_range(0..=3)? {
+            30 => match input.int_in_range(0..=5)? {
                 0 => (op::PMCADMIN, words(&[cpu, 0, input.int_in_range(0..=40)?, id.0 & 1])),
                 1 => (op::GETPMCINFO, words(&[cpu])),
                 2 => (op::GETDYNEVENTINFO, words(&[Class::SOFT.0])),
+                3 => (op::GETFEATURES, words(&[cpu])),
+                4 => (
+                    *input.choose(&[op::GETCPUINFO, op::GETDRIVERSTATS, op::GETEXTENSIONS])?,
+                    vec![],
+                ),
                 _ => (op::GETMODULEVERSION, words(&[VERSION])),
             },
             _ => (input.int_in_range(0..=1)? << 8 | input.int_in_range(0..=19)?, words(&[cpu])),
