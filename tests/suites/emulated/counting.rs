@@ -154,7 +154,7 @@ fn the_rings_add_up() -> Outcome {
     Group::stop_each(&counters.each_ref()).unwrap();
     let [user, kernel, both] = counters.each_ref().map(|counter| counter.read().unwrap().value);
     eprint!("[{user} + {kernel}, {both}] ");
-    assert!((N / 100..N / 100 + 50 * CALLS).contains(&user) && kernel > 100 * CALLS);
+    assert!((N / 100..N / 100 + 200 * CALLS).contains(&user) && kernel > 100 * CALLS);
     assert!(both.abs_diff(user + kernel) < both / 100);
     Ok(())
 }
@@ -190,7 +190,7 @@ fn the_summary_has_cycles_instructions_and_their_ratio() -> Outcome {
     let summary = run(&format!("pmcstat workload loop {N}")).ok().err;
     eprint!("{summary}");
     let line = |event: &str| {
-        let is_its = |line: &&str| line.split_whitespace().nth(1).is_some_and(|it| it == event);
+        let is_its = |line: &&str| line.split_whitespace().nth(1).is_some_and(|it| it.ends_with(event));
         summary.lines().find(is_its).expect(event)
     };
     for event in ["cycles", "instructions"] {

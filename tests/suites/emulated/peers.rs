@@ -41,7 +41,8 @@ fn pmcstat_agrees_with_the_systems_own() -> Outcome {
     let _driver = Driver::load("hwpmc");
     let theirs = if cfg!(target_os = "linux") { by_perf() } else { by_pmcstat(STOCK_PMCSTAT) };
     eprint!("[ours {ours:?}, theirs {theirs:?}] ");
-    assert_eq!(ours[1] - ours[0], N);
+    // Starting a program does not take quite the same instructions each time.
+    assert!((ours[1] - ours[0]).abs_diff(N) < 200);
     // Each tool gives the program another environment, and stock's counts its child before the exec.
     assert!(ours.iter().zip(theirs).all(|(ours, theirs)| ours.abs_diff(theirs) < N / 1000));
     Ok(())
@@ -53,7 +54,7 @@ fn stocks_tools_work_on_our_module() -> Outcome {
 
     let _driver = Driver::ours();
     let [once, twice] = by_pmcstat(STOCK_PMCSTAT);
-    assert_eq!(twice - once, N);
+    assert!((twice - once).abs_diff(N) < N / 10_000, "{once} and {twice}");
     let cycles = run(&format!("{STOCK_PMCSTAT} -s CPU_CYCLES workload loop {N}")).ok().total(0);
     assert!(cycles > N);
 

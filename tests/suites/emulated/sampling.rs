@@ -71,7 +71,7 @@ fn samples_in_the_kernel_have_its_call_chain() -> Outcome {
     let line = "pmcstat -n 100003 -U -P cycles -O log dd if=/dev/zero of=/dev/null count=20000";
     run(line).ok();
     let folded = run("pmcstat -R log --folded -").ok().out;
-    let call = if cfg!(target_os = "linux") { "vfs_read" } else { "dofileread" };
+    let call = if cfg!(target_os = "linux") { "vfs_read" } else { "devfs_read_f" };
     let is_whole = |line: &str| {
         line.split_once("el0")
             .is_some_and(|(user, kernel)| user.contains("read") && kernel.contains(call))

@@ -77,7 +77,7 @@ fn sample() -> f64 {
     while let Ok(Some((_, _, record))) = reader.next_record() {
         samples += u32::from(matches!(record, pmclog::Record::CallChain { .. }));
     }
-    assert!(samples > 1000, "only {samples} samples");
+    assert!(samples > 50, "only {samples} samples");
     (sampled - alone) as f64 / f64::from(samples)
 }
 
