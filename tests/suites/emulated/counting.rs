@@ -38,9 +38,15 @@ fn spawn(work: impl FnOnce()) {
     }
 }
 
+fn hog() {
+    loop {
+        retire(N);
+    }
+}
+
 /// Starts two processes that want the CPU for as long as the test lasts.
 fn start_rivals() {
-    (0..2).for_each(|_| spawn(|| (0..).for_each(|_: u64| retire(N))));
+    (0..2).for_each(|_| spawn(hog));
 }
 
 #[inline(never)]
@@ -71,7 +77,7 @@ fn a_bracket_is_exact_beside_other_processes() -> Outcome {
 fn a_thread_reads_its_own_exact_count() -> Outcome {
     let _driver = Driver::ours();
     start_rivals();
-    std::thread::spawn(|| (0..).for_each(|_: u64| retire(N)));
+    std::thread::spawn(hog);
     let pmc = Pmc::open().unwrap();
     let counters = [INSTRUCTIONS, "cycles,usr"].map(|event| pmc.thread_counter(event).unwrap());
     let rise = |counter: &libpmc::ThreadCounter, n| {
@@ -190,7 +196,8 @@ fn the_summary_has_cycles_instructions_and_their_ratio() -> Outcome {
     let summary = run(&format!("pmcstat workload loop {N}")).ok().err;
     eprint!("{summary}");
     let line = |event: &str| {
-        let is_its = |line: &&str| line.split_whitespace().nth(1).is_some_and(|it| it.ends_with(event));
+        let is_its =
+            |line: &&str| line.split_whitespace().nth(1).is_some_and(|it| it.ends_with(event));
         summary.lines().find(is_its).expect(event)
     };
     for event in ["cycles", "instructions"] {

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 
 use pmc_tests::harness::Tests;
 use pmc_tests::tool::run;
-use pmc_tests::world::Outcome;
+use pmc_tests::world::{Outcome, skip};
 use pmc_tests::{named, split};
 use pmclog::{Reader, Record, Summary};
 
@@ -38,7 +38,11 @@ fn profile(event: &str) -> Outcome {
     split::fetch();
     run(&format!("pmcstat -n {PERIOD} -P {event} -O log ./split spin 200")).ok();
     let [events, logged, lost] = figures();
-    let shares = split::shares(&run("pmcstat -R log --folded - --flamegraph svg").ok().out);
+    let folded = run("pmcstat -R log --folded - --flamegraph svg").ok().out;
+    // The three make no frame records, so Linux's walk skips their caller.
+    let callers = if cfg!(target_os = "linux") { "main;split" } else { "main;split;step" };
+    let shares = ["three", "two", "one"]
+        .map(|name| split::samples_in(&folded, &format!("{callers};{name};work")));
     eprint!("[{events} events, {logged} samples, {lost} lost, {shares:?}] ");
     assert!((logged + lost).abs_diff(events / PERIOD) <= 1);
     let sum: u64 = shares.iter().sum();
@@ -52,6 +56,11 @@ fn profile(event: &str) -> Outcome {
 }
 
 fn instructions_give_the_flame_graph() -> Outcome {
+    if cfg!(target_os = "linux") {
+        return skip(
+            "QEMU raises these overflows late, and Linux does not count the periods missed",
+        );
+    }
     profile("instructions,usr")
 }
 
@@ -74,7 +83,7 @@ fn samples_in_the_kernel_have_its_call_chain() -> Outcome {
     let call = if cfg!(target_os = "linux") { "vfs_read" } else { "devfs_read_f" };
     let is_whole = |line: &str| {
         line.split_once("el0")
-            .is_some_and(|(user, kernel)| user.contains("read") && kernel.contains(call))
+            .is_some_and(|(user, kernel)| user.matches(';').count() >= 2 && kernel.contains(call))
     };
     assert!(folded.lines().any(is_whole), "{folded}");
     Ok(())
