@@ -5,8 +5,14 @@
 #include <sys/limits.h>
 #include <sys/linker.h>
 
+#ifdef __amd64__
 /* Modules lie above the kernel. */
 extern char _end[];
+#define	IS_KERNELS(address)	((address) < (uintptr_t)_end)
+#else
+/* A module is a shared object here, and so has an _end of its own. */
+#define	IS_KERNELS(address)	false
+#endif
 
 /*
  * An unload holds the linker's lock while it waits for system calls to end, so
@@ -90,7 +96,7 @@ hold_file(linker_file_t file, void *argument)
 void
 hwpmc_hold_file(uintptr_t address, void (*work)(void *), void *context)
 {
-	if (address < (uintptr_t)_end)
+	if (IS_KERNELS(address))
 		work(context);
 	else
 		each_file(hold_file, &(struct hold){ address, work, context });
