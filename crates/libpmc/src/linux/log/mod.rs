@@ -12,6 +12,7 @@ mod members;
 mod merge;
 mod open;
 mod pace;
+mod pacing;
 mod plan;
 mod processes;
 mod recorder;
