@@ -131,7 +131,7 @@ fn a_shared_counter_is_counted_once_in_its_unit() {
     let all = counters(&ran);
     assert_eq!(Vec::from_iter(all.iter().map(|it| it["cpu"].as_u64().unwrap())), [3, 16, 3, 16]);
     let bytes = all[0]["value"].as_u64().unwrap();
-    assert!(bytes > 0 && bytes % 64 == 0, "each event is a line of 64 bytes: {bytes}");
+    assert!(bytes > 0 && bytes.is_multiple_of(64), "each event is a line of 64 bytes: {bytes}");
 }
 
 fn a_ratios_events_are_in_one_group_that_fits() {

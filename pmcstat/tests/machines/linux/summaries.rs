@@ -36,7 +36,8 @@ const CASES: [Case; 9] = [
 ];
 
 pub fn tests() -> Vec<Test> {
-    let kinds: [(&str, fn(Case)); 4] =
+    type Check = fn(Case);
+    let kinds: [(&str, Check); 4] =
         [("program", program), ("system", system), ("flame graph", flame_graph), ("list", list)];
     let of = |case: Case| {
         kinds.map(|(name, test)| -> Test {
