@@ -22,12 +22,8 @@ pub fn translate(request: Allocate) -> Allocate {
 #[must_use]
 pub fn alias(class: &ClassInfo) -> Option<ClassInfo> {
     let caps = reported_caps(Class(class.class), class.caps);
-    (Class(class.class) == Class::ENERGY).then_some(ClassInfo {
-        class: Class::RAPL.0,
-        caps,
-        width: 64,
-        rows: 0,
-    })
+    let rapl = ClassInfo { class: Class::RAPL.0, caps, width: 64, rows: 0 };
+    (Class(class.class) == Class::ENERGY).then_some(rapl)
 }
 
 /// What [`GETCAPS`](crate::op::GETCAPS) says of a counter of a class with these `caps`.

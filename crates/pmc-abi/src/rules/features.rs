@@ -37,28 +37,19 @@ pub fn check_features(request: &Allocate, features: &Features) -> Result<(), Ref
     let (flags, class) = (Flags::from_bits_retain(request.flags), Class(request.class));
     let domain = 1u32.unbounded_shl(request.event.wrapping_sub(EVENT_ENERGY_FIRST));
     let wants_branches = flags.contains(Flags::BRANCHES);
+    let precision = is_precise(request).then_some(features.precision);
+    let has_branches = [Class::IAP, Class::IAF].contains(&class);
+    let is_carried =
+        flags.contains(Flags::SAMPLE_COUNTS) && request.mode == Mode::SystemCounting as u32;
+    let is_shared = class == Class::TSC || class.scope() == Scope::Package;
     let obstacles = [
-        (
-            is_precise(request) && features.precision == Features::PRECISION_NONE,
-            Refusal::NoPrecision,
-        ),
-        (
-            is_precise(request) && features.precision == Features::PRECISION_BLOCKED,
-            Refusal::PrecisionBlocked,
-        ),
+        (precision == Some(Features::PRECISION_NONE), Refusal::NoPrecision),
+        (precision == Some(Features::PRECISION_BLOCKED), Refusal::PrecisionBlocked),
         (wants_branches && features.branches == 0, Refusal::NoBranches),
-        (
-            wants_branches && ![Class::IAP, Class::IAF].contains(&class),
-            Refusal::BranchesNeedCounter,
-        ),
+        (wants_branches && !has_branches, Refusal::BranchesNeedCounter),
         (flags.contains(Flags::ENERGY) && features.energy == 0, Refusal::NoEnergy),
         (class == Class::ENERGY && features.energy & domain == 0, Refusal::NoEnergy),
-        (
-            flags.contains(Flags::SAMPLE_COUNTS)
-                && request.mode == Mode::SystemCounting as u32
-                && (class == Class::TSC || class.scope() == Scope::Package),
-            Refusal::NotWithSamples,
-        ),
+        (is_carried && is_shared, Refusal::NotWithSamples),
     ];
     obstacles.into_iter().find(|&(applies, _)| applies).map_or(Ok(()), |(_, refusal)| Err(refusal))
 }
