@@ -87,22 +87,13 @@ impl<M: Kernel + Registers> ClassOps for Beri<M> {
         }
         // Cycles, instructions and the two kinds of TLB miss are narrower.
         let width = if register <= 6 && selector == 0 { 48 } else { 64 };
-        Ok((
-            first_row(rows)?,
-            Config {
-                selector: selector.into(),
-                extra: register.into(),
-                width,
-                ..Config::default()
-            },
-        ))
+        let (selector, extra) = (selector.into(), register.into());
+        Ok((first_row(rows)?, Config { selector, extra, width, ..Config::default() }))
     }
 
     fn configure(&self, irq: &IrqOff, row: u32, config: Option<&Config>) {
-        self.0
-            .get(irq)
-            .and_then(|rows| rows.get(row as usize))
-            .inspect(|row| row.set(config.copied()));
+        let stored = self.0.get(irq).and_then(|rows| rows.get(row as usize));
+        stored.inspect(|stored| stored.set(config.copied()));
     }
 
     fn configuration(&self, irq: &IrqOff, row: u32) -> Option<Config> {

@@ -97,14 +97,9 @@ impl<K: Kernel> ClassOps for Soft<K> {
     fn configuration(&self, irq: &IrqOff, row: u32) -> Option<Config> {
         self.with_row(irq, row, |row| {
             let (selector, extra) = (row.selector.get(), row.rings.get());
-            let is_clock = row.is_clock.get();
-            (extra != 0).then_some(Config {
-                selector,
-                extra,
-                width: 64,
-                is_clock,
-                ..Config::default()
-            })
+            let (width, is_clock) = (64, row.is_clock.get());
+            let config = Config { selector, extra, width, is_clock, ..Config::default() };
+            (extra != 0).then_some(config)
         })
     }
 
@@ -161,9 +156,7 @@ impl<K: Kernel> ClassOps for Soft<K> {
         let selects = |row: &&Row| row.selector.get() == code.into() && row.rings.get() & ring != 0;
         let mut hit = Hit::default();
         for number in members(unit.started.get()) {
-            let Some(row) = unit.rows.get(number as usize).filter(selects) else {
-                continue;
-            };
+            let Some(row) = unit.rows.get(number as usize).filter(selects) else { continue };
             row.value.store(row.value.load(Relaxed).wrapping_add(1), Relaxed);
             hit.counted |= row_bit(number);
             if row.period.get() != 0 && row.left.replace(row.left.get().wrapping_sub(1)) <= 1 {

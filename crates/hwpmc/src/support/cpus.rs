@@ -55,9 +55,7 @@ impl<K: Kernel, T> PerCpu<K, T> {
         #[expect(clippy::indexing_slicing, reason = "the index is checked")]
         if cpu < self.0.len() { work(&self.0[cpu].0) } else { R::default() }
     }
-}
 
-impl<K: Kernel, T> PerCpu<K, T> {
     /// This CPU's value, even in an NMI.
     ///
     /// # Safety

@@ -18,6 +18,7 @@ impl<K: Kernel, T: Send + Sync> Lazy<K, T> {
         Self(AtomicPtr::new(null_mut()), PhantomData)
     }
 
+    #[inline]
     pub fn get(&self) -> Option<&T> {
         // SAFETY: by the invariant, the value lives as long as `self`.
         unsafe { self.0.load(Acquire).as_ref() }
@@ -43,9 +44,8 @@ impl<K: Kernel, T: Send + Sync> Lazy<K, T> {
 
 impl<K: Kernel, T: Send + Sync> Drop for Lazy<K, T> {
     fn drop(&mut self) {
+        let value = NonNull::new(*self.0.get_mut());
         // SAFETY: by the invariant, the pointer is from `into_raw`.
-        drop(
-            NonNull::new(*self.0.get_mut()).map(|value| unsafe { Boxed::<K, T>::from_raw(value) }),
-        );
+        drop(value.map(|value| unsafe { Boxed::<K, T>::from_raw(value) }));
     }
 }

@@ -14,9 +14,9 @@ use crate::{Kernel, Result, Sleepable};
 /// Invariant: the first `len` items are initialised, `len <= capacity`, and unless `capacity` is 0,
 /// `items` came from `K::alloc` for that many.
 pub(crate) struct List<K: Kernel, T> {
-    items: NonNull<T>,
+    pub(super) items: NonNull<T>,
     len: usize,
-    capacity: usize,
+    pub(super) capacity: usize,
     kernel: PhantomData<fn() -> K>,
 }
 

@@ -35,10 +35,8 @@ impl Name {
     ) -> &mut Self {
         self.add(prefix.as_bytes());
         for place in (0..digits.max(value.checked_ilog(radix).unwrap_or(0) + 1)).rev() {
-            let digit = value
-                .checked_div(radix.wrapping_pow(place))
-                .and_then(|rest| rest.checked_rem(radix))
-                .unwrap_or(0) as u8;
+            let rest = value.checked_div(radix.wrapping_pow(place)).unwrap_or(0);
+            let digit = rest.checked_rem(radix).unwrap_or(0) as u8;
             self.add(&[if digit < 10 { b'0' + digit } else { b'A' + digit - 10 }]);
         }
         self

@@ -62,12 +62,8 @@ impl<K: Kernel + Registers> Features<K> {
         });
         let level = K::irq_off(cx, |irq| K::mrs(irq, SystemRegister::ExceptionLevel) >> 2 & 0x3);
         let (version, counters) = (version.load(Relaxed), counters.load(Relaxed));
-        Ok((version != 0).then_some(Self {
-            version,
-            counters,
-            kernel_is_at_el2: level == 2,
-            kinds,
-        }))
+        let kernel_is_at_el2 = level == 2;
+        Ok((version != 0).then_some(Self { version, counters, kernel_is_at_el2, kinds }))
     }
 
     /// The bits in a programmable counter.

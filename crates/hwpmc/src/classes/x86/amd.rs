@@ -77,29 +77,20 @@ impl<M: Machine> Amd<M> {
                 if selector::try_counter::<M>(irq, selector, counter)?
                     && constraints::counters(family, CYCLES) & row_bit(row) != 0
                 {
-                    idle = Some(Idle {
-                        selector,
-                        counter,
-                        global: pmu
-                            .has_global_control
-                            .then_some((msr::AMD_GLOBAL_CONTROL, row_bit(row))),
-                    });
+                    let global = (msr::AMD_GLOBAL_CONTROL, row_bit(row));
+                    let global = pmu.has_global_control.then_some(global);
+                    idle = Some(Idle { selector, counter, global });
                 }
             }
             (!pmu.has_global_control || M::try_write_msr(irq, msr::AMD_STATUS_CLEAR, 0))
                 .then_some(())?;
             let idle = idle.filter(|idle| idle.works::<M>(irq, CYCLES))?;
-            Some((
-                pmu,
-                family,
-                COMMON | writable_bits::<M>(irq, idle.selector, EVENT_HIGH_BITS | PIN_CONTROL),
-            ))
+            let optional = writable_bits::<M>(irq, idle.selector, EVENT_HIGH_BITS | PIN_CONTROL);
+            Some((pmu, family, COMMON | optional))
         });
         let Some((pmu, family, selector_bits)) = found else { return Ok(None) };
-        let (units, overflows) = (
-            PerCpu::new(cx, |_| Ok(Unit::default()))?,
-            PerCpu::new(cx, |_| Ok(Default::default()))?,
-        );
+        let units = PerCpu::new(cx, |_| Ok(Unit::default()))?;
+        let overflows = PerCpu::new(cx, |_| Ok(Default::default()))?;
         Ok(Some(Self { pmu, family, selector_bits, units, overflows }))
     }
 
@@ -144,11 +135,8 @@ impl<M: Machine> Amd<M> {
     fn set_enabled(&self, irq: &IrqOff, rows: u64, enable: u64) {
         for row in members(rows) {
             if let Some(config) = self.configuration(irq, row) {
-                let interrupt = if self.sampler(irq, row).is_some_and(Sampler::is_armed) {
-                    INTERRUPT
-                } else {
-                    0
-                };
+                let is_armed = self.sampler(irq, row).is_some_and(Sampler::is_armed);
+                let interrupt = if is_armed { INTERRUPT } else { 0 };
                 let select = |row, value| M::write_msr(irq, msrs(&self.pmu, row).0, value);
                 if config.is_pair && enable != 0 {
                     select(row + 1, MERGE | ENABLE);
@@ -164,13 +152,8 @@ impl<M: Machine> Amd<M> {
 
 impl<M: Machine> ClassOps for Amd<M> {
     fn info(&self) -> ClassInfo {
-        ClassInfo {
-            class: Class::K8,
-            caps: CAPS,
-            width: WIDTH,
-            rows: self.pmu.counters,
-            shareable: false,
-        }
+        let rows = self.pmu.counters;
+        ClassInfo { class: Class::K8, caps: CAPS, width: WIDTH, rows, shareable: false }
     }
 
     fn describe(&self) -> RowName {
@@ -195,11 +178,10 @@ impl<M: Machine> ClassOps for Amd<M> {
 
     fn cpu_fini(&self, irq: &IrqOff) {
         let Some(unit) = self.units.get(irq) else { return };
-        for (number, row) in
-            (0..).zip(&unit.rows).filter(|&(number, _)| unit.ours.get() & row_bit(number) != 0)
-        {
-            let ((selector, counter), (saved_selector, saved_counter)) =
-                (msrs(&self.pmu, number), row.saved.get());
+        for number in members(unit.ours.get()) {
+            let Some(row) = unit.rows.get(number as usize) else { continue };
+            let (selector, counter) = msrs(&self.pmu, number);
+            let (saved_selector, saved_counter) = row.saved.get();
             M::write_msr(irq, selector, saved_selector);
             M::write_msr(irq, counter, saved_counter);
         }

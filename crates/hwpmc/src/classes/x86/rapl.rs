@@ -46,12 +46,8 @@ impl<M: Machine> Energy<M> {
             return Ok(None);
         };
         let ticks = List::filled(cx, topology.packages as usize, |_| Ok(Default::default()))?;
-        Ok(Some(Self {
-            units,
-            ticks,
-            topology,
-            rows: PerCpu::new(cx, |_| Ok(Default::default()))?,
-        }))
+        let rows = PerCpu::new(cx, |_| Ok(Default::default()))?;
+        Ok(Some(Self { units, ticks, topology, rows }))
     }
 
     fn row<'a>(&'a self, irq: &'a IrqOff, row: u32) -> Option<&'a Cell<Option<Config>>> {
@@ -106,10 +102,8 @@ impl<M: Machine> ClassOps for Energy<M> {
     fn allocate(&self, _: &mut Sleepable, request: &Allocate, rows: u64) -> Result<(u32, Config)> {
         let domain = request.event.wrapping_sub(EVENT_ENERGY_FIRST);
         self.units.get(domain as usize).copied().flatten().ok_or(Refusal::NoEnergy)?;
-        Ok((
-            first_row(rows)?,
-            Config { selector: domain.into(), width: WIDTH, ..Config::default() },
-        ))
+        let config = Config { selector: domain.into(), width: WIDTH, ..Config::default() };
+        Ok((first_row(rows)?, config))
     }
 
     fn configure(&self, irq: &IrqOff, row: u32, config: Option<&Config>) {

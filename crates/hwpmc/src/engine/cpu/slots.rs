@@ -78,12 +78,8 @@ impl<K: Kernel> Slots<K> {
         const { assert!(COUNTERS_MAX == u64::BITS as usize) };
         let zero = || Cell::new(0);
         let slots = List::filled(cx, COUNTERS_MAX, |_| {
-            Ok(Slot {
-                counter: Cell::new(NonNull::dangling()),
-                base: zero(),
-                since: zero(),
-                events: zero(),
-            })
+            let counter = Cell::new(NonNull::dangling());
+            Ok(Slot { counter, base: zero(), since: zero(), events: zero() })
         })?;
         Ok(Self {
             slots,

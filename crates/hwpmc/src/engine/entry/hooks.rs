@@ -73,11 +73,8 @@ impl<K: Kernel> Driver<K> {
     /// The hook for every fork of a program, called by the parent before `child` first runs.
     pub fn fork(&self, cx: &mut Sleepable, child: &K::Process) {
         let inherits = K::irq_off(cx, |irq| {
-            self.trace(
-                irq,
-                Flags::DESCENDANTS,
-                &Record::ProcFork { parent: K::current_pid(), child: K::pid(child) },
-            );
+            let fork = Record::ProcFork { parent: K::current_pid(), child: K::pid(child) };
+            self.trace(irq, Flags::DESCENDANTS, &fork);
             self.runtime.processes.current(irq).is_some_and(|parent| {
                 let target = parent.as_target.lock(irq);
                 target.attachments.iter().any(|a| a.counter.flags.contains(Flags::DESCENDANTS))
@@ -130,12 +127,9 @@ impl<K: Kernel> Driver<K> {
     }
 
     fn set_dormant(&self, irq: &IrqOff, process: &Process<K>, is_dormant: bool) {
-        process
-            .as_target
-            .lock(irq)
-            .attachments
-            .iter_mut()
-            .for_each(|attachment| attachment.is_dormant = is_dormant);
+        for attachment in process.as_target.lock(irq).attachments.iter_mut() {
+            attachment.is_dormant = is_dormant;
+        }
         self.runtime.switch_in(irq);
     }
 

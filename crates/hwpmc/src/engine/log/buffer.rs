@@ -30,6 +30,7 @@ pub(crate) enum Room {
     Kept,
 }
 
+#[derive(Default)]
 struct State {
     /// How many bytes have ever been appended, and written out.
     head: usize,
@@ -67,15 +68,7 @@ impl<K: Kernel> Log<K> {
         let size = K::sizes().log.clamp(SIZE_MIN, SIZE_MAX).next_power_of_two();
         let _charge = charge(cx, size + WRITER_BYTES)?;
         let bytes = Buffer::new(cx, size)?;
-        let state = State {
-            head: 0,
-            tail: 0,
-            kept: CLOSING_BYTES,
-            lost_records: 0,
-            has_kernel_mappings: false,
-            is_closed: false,
-            error: None,
-        };
+        let state = State { kept: CLOSING_BYTES, ..State::default() };
         Ok(Self { bytes, state: SpinLock::new(state), stats, _charge })
     }
 

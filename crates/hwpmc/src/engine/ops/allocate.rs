@@ -117,6 +117,7 @@ impl<K: Kernel> Driver<K> {
             // A page cannot say that its thread is on a core that lacks the event.
             let exposure =
                 if encodings.is_partial { Exposure::Hidden } else { class.ops.exposure(own_row) };
+            let control = Control { progress: Progress::default(), targets: List::new() };
             let counter = Counter {
                 id,
                 event: request.event,
@@ -149,10 +150,7 @@ impl<K: Kernel> Driver<K> {
                 gate,
                 gate_bit,
                 incomplete: AtomicBool::new(false),
-                control: SpinLock::new(Control {
-                    progress: Progress::default(),
-                    targets: List::new(),
-                }),
+                control: SpinLock::new(control),
                 charge,
             };
             let counter = Shared::new(cx, counter)

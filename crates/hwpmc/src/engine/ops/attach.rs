@@ -64,10 +64,9 @@ impl<K: Kernel> Driver<K> {
             }
             let result = all.iter_mut().try_for_each(|links| {
                 self.link_family(cx, registry, links, pid, when == When::OnExec)?;
-                if when == When::ToStart {
-                    K::irq_off(cx, |irq| links.check_start(irq))
-                } else {
-                    Ok(())
+                match when {
+                    When::ToStart => K::irq_off(cx, |irq| links.check_start(irq)),
+                    _ => Ok(()),
                 }
             });
             for links @ Links { counter, targets, has_missed } in all.iter() {
@@ -123,11 +122,8 @@ impl<K: Kernel> Driver<K> {
         process: &K::Process,
         is_dormant: bool,
     ) -> Result<Shared<K, Process<K>>> {
-        let target = self
-            .runtime
-            .processes
-            .get_or_add(cx, registry, process)
-            .inspect_err(|_| K::unwatch(cx, process))?;
+        let target = self.runtime.processes.get_or_add(cx, registry, process);
+        let target = target.inspect_err(|_| K::unwatch(cx, process))?;
         target.as_target.with(cx, |target| {
             let clashes = |other: &Counter<K>| {
                 let takes_turns =
@@ -198,22 +194,17 @@ impl<K: Kernel> Driver<K> {
             counter.check_process_wide()?;
             // The walk can run out of memory, so nothing changes until it has ended.
             let mut leaving = List::<K, _>::new();
-            Held::<K>::find(cx, pid)?.walk(
-                cx,
-                counter.flags.contains(Flags::DESCENDANTS),
-                |cx, process, is_first| match self
-                    .runtime
-                    .processes
-                    .get(registry, K::pid(process))
-                    .filter(|found| found.is_target(cx))
-                {
+            let descendants = counter.flags.contains(Flags::DESCENDANTS);
+            Held::<K>::find(cx, pid)?.walk(cx, descendants, |cx, process, is_first| {
+                let found = self.runtime.processes.get(registry, K::pid(process));
+                match found.filter(|found| found.is_target(cx)) {
                     Some(target) if target.is_target_of(cx, &counter) => leaving.push(cx, target),
                     _ if is_first && !K::caller_sees(cx, process) => Err(Refusal::NoSuchProcess),
-                    _ if counter.flags.contains(Flags::DESCENDANTS) => Ok(()),
+                    _ if descendants => Ok(()),
                     Some(_) => Err(Refusal::NotAttached),
                     None => Err(Refusal::NotATarget),
-                },
-            )?;
+                }
+            })?;
             for target in leaving.iter() {
                 self.lose_target(cx, registry, &counter, target);
                 if writes_to_log(id.mode(), counter.flags) {

@@ -64,10 +64,9 @@ impl<K: Kernel> Driver<K> {
             let is_update = matches!(work, Work::Update);
             if each(&group).any(|it| !is_in_memory(it) && it.is_elsewhere(irq, resident, is_update))
             {
-                remote
-                    .iter_mut()
-                    .zip(ids)
-                    .for_each(|(to, &id)| *to = find(&owned, id).ok().cloned());
+                for (to, &id) in remote.iter_mut().zip(ids) {
+                    *to = find(&owned, id).ok().cloned();
+                }
                 return Ok(false);
             }
             self.work(irq, &group, work);
@@ -107,19 +106,11 @@ impl<K: Kernel> Driver<K> {
         ids: &[CounterId],
         readings: &mut [Reading; N],
     ) -> Result<()> {
-        self.operate::<N>(
-            cx,
-            ids,
-            |_, _| Ok(()),
-            Work::Fold,
-            |_, group| {
-                readings
-                    .iter_mut()
-                    .zip(each(group))
-                    .for_each(|(to, counter)| *to = counter.reading());
-                Ok(())
-            },
-        )
+        let finish = |_: &IrqOff, group: &Group<'_, K>| {
+            readings.iter_mut().zip(each(group)).for_each(|(to, counter)| *to = counter.reading());
+            Ok(())
+        };
+        self.operate::<N>(cx, ids, |_, _| Ok(()), Work::Fold, finish)
     }
 
     #[inline(never)]
@@ -244,12 +235,10 @@ impl<K: Kernel> Driver<K> {
         let change = |irq: &IrqOff, group: &Group<'_, K>| {
             for counter in each(group) {
                 let control = counter.control.lock(irq);
-                if control.progress.check_start(
-                    counter.id.mode(),
-                    counter.flags,
-                    !control.targets.is_empty(),
-                    counter.owner.has_log(irq),
-                )? == Start::AttachOwner
+                let (mode, has_log) = (counter.id.mode(), counter.owner.has_log(irq));
+                let has_targets = !control.targets.is_empty();
+                if control.progress.check_start(mode, counter.flags, has_targets, has_log)?
+                    == Start::AttachOwner
                     && !unattached.iter().take(count).any(|&id| id == counter.id)
                     && let Some(place) = unattached.get_mut(count)
                 {

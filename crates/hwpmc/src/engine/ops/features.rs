@@ -19,11 +19,9 @@ impl<K: Kernel> Driver<K> {
         let site = self.runtime.classes.site(cpu);
         let mut features =
             Features { cpu, package: site.package, core: site.core, ..Features::default() };
-        self.runtime
-            .classes
-            .entries()
-            .iter()
-            .for_each(|class| class.ops.features(cx, &mut features));
+        for class in self.runtime.classes.entries() {
+            class.ops.features(cx, &mut features);
+        }
         features
     }
 
@@ -51,12 +49,10 @@ impl<K: Kernel> Driver<K> {
             (Flags::from_bits_retain(request.flags), Caps::from_bits_retain(request.caps));
         let owned = || registry.counters.iter().filter(|counter| counter.owner.is(owner));
         let package = |cpu| self.runtime.classes.site(cpu).package;
+        let is_beside = |cpu| cpu != request.cpu && package(cpu) == package(request.cpu);
         let counts_its_package = |other: &Shared<K, Counter<K>>| {
             (other.id.class(), other.event) == (Class(request.class), request.event)
-                && other
-                    .id
-                    .cpu()
-                    .is_some_and(|cpu| cpu != request.cpu && package(cpu) == package(request.cpu))
+                && other.id.cpu().is_some_and(is_beside)
         };
         if Class(request.class).scope() == Scope::Package && owned().any(counts_its_package) {
             return Err(Refusal::PackageCounted);

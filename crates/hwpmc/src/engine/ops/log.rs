@@ -70,15 +70,9 @@ impl<K: Kernel> Driver<K> {
     fn write_preamble(&self, cx: &mut Sleepable, log: &Log<K>) {
         let (tsc_frequency, seconds, nanoseconds) = K::time_base(cx);
         let (cpu_type, cpuid) = (self.identity.cpu_type, self.identity.name.text());
+        let version = VERSION;
         let records = [
-            Record::Initialize {
-                version: VERSION,
-                cpu_type,
-                tsc_frequency,
-                seconds,
-                nanoseconds,
-                cpuid,
-            },
+            Record::Initialize { version, cpu_type, tsc_frequency, seconds, nanoseconds, cpuid },
             Record::Format { version: FORMAT_VERSION },
             Record::Depth { addresses: depth::<K>() as u32 },
         ];

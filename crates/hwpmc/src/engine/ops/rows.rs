@@ -39,10 +39,8 @@ impl<K: Kernel> Driver<K> {
             }
         }
         for (cpu, withheld) in (0..).zip(class.withheld.iter()) {
-            rows.add_disabled(
-                cpu,
-                withheld.disabled.load(Relaxed) | withheld.reserved.load(Relaxed),
-            );
+            let disabled = withheld.disabled.load(Relaxed) | withheld.reserved.load(Relaxed);
+            rows.add_disabled(cpu, disabled);
         }
         rows
     }

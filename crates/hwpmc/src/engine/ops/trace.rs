@@ -52,12 +52,8 @@ impl<K: Kernel> Driver<K> {
             }
         }
         if self.has_system_logs.load(Relaxed) {
-            for owner in self
-                .system_logs
-                .lock(irq)
-                .iter()
-                .filter(|owner| !counters.clone().any(|c| c.owner.is(owner)))
-            {
+            let owners = self.system_logs.lock(irq);
+            for owner in owners.iter().filter(|it| !counters.clone().any(|c| c.owner.is(it))) {
                 owner.with_log(irq, |log| write(log, NO_COUNTER));
             }
         }
@@ -83,19 +79,14 @@ impl<K: Kernel> Driver<K> {
         pid: Pid,
         mapping: &Mapping<'_>,
     ) {
-        let (&Mapping { start, length, offset, path, read }, mut id) = (mapping, [0; BUILD_ID_MAX]);
+        let &Mapping { start, length, offset: file_offset, path, read } = mapping;
+        let mut id = [0; BUILD_ID_MAX];
         let build_id =
             build_id(&mut |offset, to| read(cx, offset, to), &mut id).unwrap_or_default();
         K::irq_off(cx, |irq| {
             self.tell(irq, audience, &mut |log, _| {
                 log.record(&Record::MapIn { pid, start, path });
-                log.record(&Record::MappingDetail {
-                    pid,
-                    start,
-                    length,
-                    file_offset: offset,
-                    build_id,
-                });
+                log.record(&Record::MappingDetail { pid, start, length, file_offset, build_id });
             });
         });
     }
@@ -144,12 +135,11 @@ impl<K: Kernel> Driver<K> {
     /// Returns whether the counter's owner is new among those who are told of every process.
     fn join_system_logs(&self, cx: &mut Sleepable, counter: &Counter<K>) -> Result<bool> {
         self.registry.with(cx, |cx, registry| {
-            let is_new = registry.logs.iter().any(|open| open.owner.is(&counter.owner))
-                && self
-                    .system_logs
-                    .with(cx, |owners| !owners.iter().any(|owner| owner.is(&counter.owner)));
+            let owner = &counter.owner;
+            let is_new = registry.logs.iter().any(|open| open.owner.is(owner))
+                && self.system_logs.with(cx, |owners| !owners.iter().any(|it| it.is(owner)));
             if is_new {
-                self.system_logs.push(cx, |owners| owners, counter.owner.clone())?;
+                self.system_logs.push(cx, |owners| owners, owner.clone())?;
                 if !self.has_system_logs.swap(true, Relaxed) {
                     K::watch_all_execs(cx, true);
                 }
@@ -184,16 +174,9 @@ impl<K: Kernel> Driver<K> {
         }
         // From the end, since a target that exits is replaced by the last.
         for index in (0..counter.control.with(cx, |control| control.targets.len())).rev() {
-            let Some(target) =
-                counter.control.with(cx, |control| control.targets.get(index).cloned())
-            else {
-                continue;
-            };
-            let Some(process) =
-                is_new(target.pid).then(|| Held::<K>::find(cx, target.pid).ok()).flatten()
-            else {
-                continue;
-            };
+            let target = counter.control.with(cx, |control| control.targets.get(index).cloned());
+            let Some(target) = target.filter(|target| is_new(target.pid)) else { continue };
+            let Ok(process) = Held::<K>::find(cx, target.pid) else { continue };
             // A target that waits for its exec still runs the launcher's program, and its next may
             // be one that the owner must not see. So it is logged at its exec.
             if target.as_target.with(cx, |it| {
@@ -253,12 +236,8 @@ impl<K: Kernel> Driver<K> {
     /// The hook for the current process, if it [is traced](Self::is_traced), when it has mapped a
     /// file for execution at `address`.
     pub fn mapped(&self, cx: &mut Sleepable, process: &K::Process, address: u64) {
-        self.log_mappings(
-            cx,
-            &Audience::Followers(Flags::empty()),
-            process,
-            address..address.saturating_add(1),
-        );
+        let audience = Audience::Followers(Flags::empty());
+        self.log_mappings(cx, &audience, process, address..address.saturating_add(1));
     }
 
     /// Brings every CPU up to date, and calls `tell` for each owner whose log has the kernel's
@@ -293,10 +272,7 @@ impl<K: Kernel> Driver<K> {
 
     /// The hook for any process that has unmapped something executable.
     pub fn unmapped(&self, irq: &IrqOff, range: Range<u64>) {
-        self.trace(
-            irq,
-            Flags::empty(),
-            &Record::MapOut { pid: K::current_pid(), start: range.start, end: range.end },
-        );
+        let record = Record::MapOut { pid: K::current_pid(), start: range.start, end: range.end };
+        self.trace(irq, Flags::empty(), &record);
     }
 }

@@ -52,11 +52,8 @@ impl<K: Kernel> Encodings<K> {
             encoding.fields = fields.filter(|_| kinds().any(|it| it == kind));
         }
         if by_kind.iter().all(|kind| kind.fields.is_none()) {
-            return Err(if request.cpu == CPU_ANY {
-                Refusal::CannotCount
-            } else {
-                Refusal::NotOnThisCore
-            });
+            let is_anywhere = request.cpu == CPU_ANY;
+            return Err(if is_anywhere { Refusal::CannotCount } else { Refusal::NotOnThisCore });
         }
         let row = class.ops.allocate_by_kind(cx, request, &mut by_kind, rows)?;
         let common = by_kind.iter().find_map(|kind| kind.config).unwrap_or_default();

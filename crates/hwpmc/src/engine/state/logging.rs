@@ -28,8 +28,7 @@ impl<K: Kernel> Counter<K> {
             if log.append(&self.allocation(), Room::AndKeep(closing)) {
                 self.sampling.is_announced.store(true, Relaxed);
                 if self.config().is_disturbed {
-                    let cause = pmc_abi::log::Cause::DISTURBED;
-                    log.record(&Record::Gap { id: self.id, cause, figure: 0 });
+                    log.record(&Record::Gap { id: self.id, cause: Cause::DISTURBED, figure: 0 });
                 }
                 if let Some(exact) = self.options.is_exact {
                     log.append(&Record::Precise { id: self.id, exact }, Room::Kept);
@@ -51,13 +50,8 @@ impl<K: Kernel> Counter<K> {
     }
 
     pub fn allocation(&self) -> Record<'_> {
-        Record::allocation(
-            self.id,
-            self.event,
-            self.flags & Flags::all(),
-            self.period.load(Relaxed),
-            self.name.text(),
-        )
+        let (flags, period) = (self.flags & Flags::all(), self.period.load(Relaxed));
+        Record::allocation(self.id, self.event, flags, period, self.name.text())
     }
 
     /// Logs a record that names this counter.
@@ -143,15 +137,8 @@ impl<K: Kernel> Counter<K> {
             self.log_shares_and_overflows(log);
             let (samples_taken, samples_lost) =
                 (sampling.taken.load(Relaxed), sampling.lost.load(Relaxed));
-            log.append(
-                &Record::Totals {
-                    id: self.id,
-                    events: self.total.load(Relaxed),
-                    samples_taken,
-                    samples_lost,
-                },
-                Room::Kept,
-            );
+            let (id, events) = (self.id, self.total.load(Relaxed));
+            log.append(&Record::Totals { id, events, samples_taken, samples_lost }, Room::Kept);
             log.give_back(self.closing_bytes());
         } else if sampling.lost.load(Relaxed) > 0 {
             log.count_lost_record();

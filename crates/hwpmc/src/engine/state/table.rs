@@ -7,7 +7,7 @@ use core::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
 use pmc_abi::rules::Refusal;
 
 use super::objects::{Process, Registry, Target};
-use crate::support::{Boxed, List, Shared, SpinLock};
+use crate::support::{Boxed, Lazy, List, Shared, SpinLock};
 use crate::{CpuSet, IrqOff, Kernel, Pid, Result, Sleepable};
 
 const LEAF_PIDS: usize = 128;
@@ -24,11 +24,7 @@ type Leaf<K> = List<K, AtomicPtr<Record<K>>>;
 /// Invariant: each pointer that is not null is from `Boxed::into_raw`. Only the registry's holder
 /// changes one. A leaf stays until the table is dropped, and a record until its own process, by
 /// then down to one thread, removes it.
-pub(crate) struct Processes<K: Kernel>(List<K, AtomicPtr<Leaf<K>>>);
-
-fn nulls<K: Kernel, T>(cx: &mut Sleepable, len: usize) -> Result<List<K, AtomicPtr<T>>> {
-    List::filled(cx, len, |_| Ok(AtomicPtr::new(ptr::null_mut())))
-}
+pub(crate) struct Processes<K: Kernel>(List<K, Lazy<K, Leaf<K>>>);
 
 /// Empties `place`.
 ///
@@ -42,14 +38,12 @@ unsafe fn take<K: Kernel, T>(place: &AtomicPtr<T>) -> Option<Boxed<K, T>> {
 
 impl<K: Kernel> Processes<K> {
     pub fn new(cx: &mut Sleepable) -> Result<Self> {
-        nulls(cx, LEAVES).map(Self)
+        List::filled(cx, LEAVES, |_| Ok(Lazy::new())).map(Self)
     }
 
     #[inline]
     fn place(&self, pid: Pid) -> Option<&AtomicPtr<Record<K>>> {
-        let leaf = self.0.get(pid as usize / LEAF_PIDS)?.load(Ordering::Acquire);
-        // SAFETY: by the invariant, a leaf lives as long as the table.
-        unsafe { leaf.as_ref() }?.get(pid as usize % LEAF_PIDS)
+        self.0.get(pid as usize / LEAF_PIDS)?.get()?.get(pid as usize % LEAF_PIDS)
     }
 
     /// The record of the process that is on this CPU.
@@ -88,10 +82,7 @@ impl<K: Kernel> Processes<K> {
             return Ok(record);
         }
         let leaf = self.0.get(pid as usize / LEAF_PIDS).ok_or(Refusal::NoSuchProcess)?;
-        if leaf.load(Ordering::Relaxed).is_null() {
-            let places = nulls(cx, LEAF_PIDS)?;
-            leaf.store(Boxed::<K, _>::new(cx, places)?.into_raw().as_ptr(), Ordering::Release);
-        }
+        leaf.fill(cx, |cx| List::filled(cx, LEAF_PIDS, |_| Ok(AtomicPtr::new(ptr::null_mut()))))?;
         let place = self.place(pid).ok_or(Refusal::NoSuchProcess)?;
         let target =
             Target { attachments: List::new(), cpus: CpuSet::default(), has_late_reader: false };
@@ -120,10 +111,9 @@ impl<K: Kernel> Processes<K> {
 
 impl<K: Kernel> Drop for Processes<K> {
     fn drop(&mut self) {
-        // SAFETY: the invariant holds, and `&mut self` shows that nothing is borrowed.
-        for leaf in self.0.iter().filter_map(|leaf| unsafe { take::<K, _>(leaf) }) {
-            // SAFETY: as above.
-            leaf.iter().for_each(|record| drop(unsafe { take::<K, _>(record) }));
+        for place in self.0.iter().filter_map(Lazy::get).flat_map(|leaf| leaf.iter()) {
+            // SAFETY: the invariant holds, and `&mut self` shows that nothing is borrowed.
+            drop(unsafe { take::<K, _>(place) });
         }
     }
 }

@@ -80,10 +80,9 @@ impl<K: Kernel> Registry<K> {
         let mut taken = [0u64; THREAD_COUNTERS_MAX as usize / 64];
         let owned = self.counters.iter().filter(|counter| counter.owner.is(owner));
         for serial in owned.filter_map(|counter| counter.id.serial()) {
-            taken
-                .get_mut(serial as usize / 64)
-                .into_iter()
-                .for_each(|word| *word |= 1 << (serial % 64));
+            if let Some(word) = taken.get_mut(serial as usize / 64) {
+                *word |= 1 << (serial % 64);
+            }
         }
         let (index, word) = ((0..).zip(taken).find(|&(_, word)| word != u64::MAX))
             .ok_or(Refusal::TooManyThreadCounters)?;

@@ -11,10 +11,6 @@ use crate::class::BranchRecords;
 use crate::{IrqOff, Pinned, Pmi};
 
 impl<M: Machine> Core<M> {
-    pub fn branch_records(&self) -> Option<&dyn BranchRecords> {
-        self.features.lbr.map(|_| self as _)
-    }
-
     fn thaw(&self, cpu: &Pinned) {
         if self.features.pmu.version >= 4 {
             M::write_msr(cpu, msr::STATUS_RESET, FROZEN);

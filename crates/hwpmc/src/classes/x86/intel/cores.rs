@@ -81,14 +81,8 @@ impl<M: Machine> Core<M> {
         let overflows = PerCpu::new(cx, |_| Ok(Overflows::default()))?;
         let aftermath = Features::freeze_bits(&features.pmu) & COUNTERS_FROZEN
             | if features.precision.is_some() { STORE_OVERFLOW } else { 0 };
-        Ok(Self {
-            features,
-            units,
-            overflows,
-            store: Lazy::new(),
-            claims: Claims::default(),
-            aftermath,
-        })
+        let (store, claims) = (Lazy::new(), Claims::default());
+        Ok(Self { features, units, overflows, store, claims, aftermath })
     }
 
     /// This CPU's kind of core.
@@ -180,11 +174,8 @@ impl<M: Machine> Core<M> {
     /// it.
     pub fn write_selector(&self, irq: &IrqOff, row: u32, interrupts: bool) {
         let switches = ENABLE | if interrupts { INTERRUPT } else { 0 };
-        M::write_msr(
-            irq,
-            msr::SELECTORS + row,
-            self.configuration(irq, row).map_or(0, |config| config.selector | switches),
-        );
+        let selector = self.configuration(irq, row).map_or(0, |config| config.selector | switches);
+        M::write_msr(irq, msr::SELECTORS + row, selector);
     }
 
     #[inline]

@@ -44,11 +44,8 @@ impl<M: Machine> Core<M> {
         }
         for bit in members(four) {
             self.sampler(irq, bit).inspect(|sampler| sampler.rebase(self.read(irq, bit), 0));
-            M::write_msr(
-                irq,
-                msr::SELECTORS + bit,
-                PRIMING_SELECTORS.get(bit as usize).copied().unwrap_or(0),
-            );
+            let selector = PRIMING_SELECTORS.get(bit as usize).copied().unwrap_or(0);
+            M::write_msr(irq, msr::SELECTORS + bit, selector);
             M::write_msr(irq, msr::COUNTERS + bit, 0);
         }
         self.set_global(irq, unit, firmwares | four);

@@ -36,10 +36,8 @@ impl<M: Machine> Fixed<M> {
 
 impl<M: Machine> ClassOps for Fixed<M> {
     fn info(&self) -> ClassInfo {
-        let (pmu, caps) = (
-            &self.0.features.pmu,
-            Caps::INTERRUPT | Caps::READ | Caps::WRITE | Caps::USER | Caps::SYSTEM,
-        );
+        let pmu = &self.0.features.pmu;
+        let caps = Caps::INTERRUPT | Caps::READ | Caps::WRITE | Caps::USER | Caps::SYSTEM;
         let has_records = self.0.features.precision.is_some_and(|it| it.is_adaptive);
         ClassInfo {
             class: Class::IAF,
@@ -60,10 +58,8 @@ impl<M: Machine> ClassOps for Fixed<M> {
 
     fn allocate(&self, cx: &mut Sleepable, request: &Allocate, rows: u64) -> Result<(u32, Config)> {
         let features = &self.0.features;
-        let selector = selector::requested(
-            request,
-            0xFFFF | USER | KERNEL | (features.kinds[0].selector_bits & ANY_THREAD),
-        )?;
+        let allowed = 0xFFFF | USER | KERNEL | (features.kinds[0].selector_bits & ANY_THREAD);
+        let selector = selector::requested(request, allowed)?;
         // A fixed counter is event 0, with its index plus one as the unit mask.
         let [event, unit_mask, ..] = selector.to_le_bytes();
         let wanted = row_bit(u32::from(unit_mask).wrapping_sub(1)) & features.pmu.fixed;

@@ -37,12 +37,8 @@ impl<M: Machine> Core<M> {
     /// written.
     #[inline(never)]
     pub fn set_precise(&self, irq: &IrqOff, bit: u32, is_on: bool) {
-        let (Some(unit), Some(shared), Some(store), Some(precision)) = (
-            self.units.get(irq),
-            self.overflows.get(irq),
-            self.store.get(),
-            self.features.precision,
-        ) else {
+        let Some((unit, shared)) = self.units.get(irq).zip(self.overflows.get(irq)) else { return };
+        let Some((store, precision)) = self.store.get().zip(self.features.precision) else {
             return;
         };
         let others = self.precise(irq) & !row_bit(bit);

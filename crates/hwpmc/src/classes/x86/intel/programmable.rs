@@ -89,7 +89,7 @@ impl<M: Machine> ClassOps for Programmable<M> {
     }
 
     fn branch_records(&self) -> Option<&dyn BranchRecords> {
-        self.0.branch_records()
+        self.0.features.lbr.map(|_| &*self.0 as _)
     }
 
     fn configure(&self, irq: &IrqOff, row: u32, config: Option<&Config>) {

@@ -106,13 +106,9 @@ impl<K: Machine> Store<K> {
         if cpu >= K::cpu_count() {
             return &[];
         }
+        let first = self.pages.as_ptr().wrapping_add(PAGE * cpu as usize);
         // SAFETY: by the invariant, the page is there, aligned and initialised.
-        unsafe {
-            core::slice::from_raw_parts(
-                self.pages.add(PAGE * cpu as usize).cast().as_ptr(),
-                PAGE / 8,
-            )
-        }
+        unsafe { core::slice::from_raw_parts(first.cast(), PAGE / 8) }
     }
 
     /// What this CPU's register must hold.
