@@ -66,10 +66,10 @@ pub fn or<T>(failed: T, body: impl FnOnce() -> Result<T>) -> T {
     value
 }
 
-/// The same for a function that returns 0 or -1.
+/// The same for a function that returns 0, whatever `body` gives, or -1.
 #[inline]
-pub fn status(body: impl FnOnce() -> Result<()>) -> c_int {
-    or(-1, || body().map(|()| 0))
+pub fn status<T>(body: impl FnOnce() -> Result<T>) -> c_int {
+    or(-1, || body().map(|_| 0))
 }
 
 /// The same for one that returns a name or null.
@@ -109,5 +109,5 @@ pub fn for_caller<T: Copy>(items: &[T]) -> Result<*mut T> {
 
 #[test]
 fn a_panic_becomes_an_error_number() {
-    assert_eq!((status(|| panic!("on purpose")), Errno::last()), (-1, Errno::EIO));
+    assert_eq!((status::<()>(|| panic!("on purpose")), Errno::last()), (-1, Errno::EIO));
 }

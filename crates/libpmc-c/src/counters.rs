@@ -39,8 +39,7 @@ extern "C" fn pmc_allocate(
         }
         let (request, id) = (Request::new(given(specifier.get())?, mode), given(id)?);
         let request = request.cpu(cpu.cast_unsigned()).flags(flags).count(count);
-        id.write(names()?.pmc()?.allocate(&request)?.into_id());
-        Ok(())
+        Ok(id.write(names()?.pmc()?.allocate(&request)?.into_id()))
     })
 }
 
@@ -77,10 +76,7 @@ extern "C" fn pmc_read(id: CounterId, value: Out<u64>) -> c_int {
     {
         return direct::read(driver, id, value);
     }
-    status(|| {
-        given(value)?.write(read(id)?.value);
-        Ok(())
-    })
+    status(|| Ok(given(value)?.write(read(id)?.value)))
 }
 
 #[unsafe(no_mangle)]
@@ -90,10 +86,7 @@ extern "C" fn pmc_write(id: CounterId, value: u64) -> c_int {
 
 #[unsafe(no_mangle)]
 extern "C" fn pmc_rw(id: CounterId, new: u64, old: Out<u64>) -> c_int {
-    status(|| {
-        given(old)?.write(with(id, |counter| counter.write(new))?);
-        Ok(())
-    })
+    status(|| Ok(given(old)?.write(with(id, |counter| counter.write(new))?)))
 }
 
 #[unsafe(no_mangle)]
@@ -113,8 +106,7 @@ extern "C" fn pmc_quality(id: CounterId, marks: Out<u32>) -> c_int {
             reading.incomplete,
             reading.source == Source::Disturbed,
         ];
-        given(marks)?.write((0..).zip(applies).map(|(bit, on)| u32::from(on) << bit).sum());
-        Ok(())
+        Ok(given(marks)?.write((0..).zip(applies).map(|(bit, on)| u32::from(on) << bit).sum()))
     })
 }
 
@@ -122,8 +114,7 @@ extern "C" fn pmc_quality(id: CounterId, marks: Out<u32>) -> c_int {
 extern "C" fn pmc_get_msr(id: CounterId, msr: Out<u32>) -> c_int {
     status(|| {
         driver()?;
-        given(msr)?.write(register(id)?);
-        Ok(())
+        Ok(given(msr)?.write(register(id)?))
     })
 }
 

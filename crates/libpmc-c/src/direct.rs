@@ -25,7 +25,7 @@ pub fn read(driver: &Driver, id: CounterId, value: &mut MaybeUninit<u64>) -> c_i
 
 #[cold]
 fn refuse_read(errno: c_int) -> c_int {
-    status(|| Err(Failure::new(errno, "this process has no such counter")))
+    status::<()>(|| Err(Failure::new(errno, "this process has no such counter")))
 }
 
 pub fn register(id: CounterId) -> Result<u32> {

@@ -31,8 +31,7 @@ fn tell_of_class(id: CounterId, out: Out<u32>, field: fn(&ClassInfo) -> u32) -> 
         let info = &driver()?.info;
         let mut classes = info.classes.iter().take(info.class_count as usize);
         let class = classes.find(|class| class.class == id.class().0);
-        given(out)?.write(class.map(field).ok_or_else(|| Failure::invalid("no such counter"))?);
-        Ok(())
+        Ok(given(out)?.write(class.map(field).ok_or_else(|| Failure::invalid("no such counter"))?))
     })
 }
 
@@ -48,10 +47,7 @@ extern "C" fn pmc_width(id: CounterId, width: Out<u32>) -> c_int {
 
 #[unsafe(no_mangle)]
 extern "C" fn pmc_cpuinfo(info: Out<&'static CpuInfo>) -> c_int {
-    status(|| {
-        given(info)?.write(&driver()?.info);
-        Ok(())
-    })
+    status(|| Ok(given(info)?.write(&driver()?.info)))
 }
 
 #[unsafe(no_mangle)]
@@ -73,8 +69,7 @@ extern "C" fn pmc_pmcinfo(cpu: c_int, info: Out<*mut u8>) -> c_int {
     status(|| {
         let cpu = cpu.cast_unsigned();
         let (header, rows) = (RowsHeader { cpu, padding: 0 }, Raw(&driver()?.pmc).rows(cpu)?);
-        given(info)?.write(for_caller(&[header.as_bytes(), rows.as_bytes()].concat())?);
-        Ok(())
+        Ok(given(info)?.write(for_caller(&[header.as_bytes(), rows.as_bytes()].concat())?))
     })
 }
 
@@ -96,7 +91,7 @@ extern "C" fn pmc_disable(cpu: c_int, row: c_int) -> c_int {
 extern "C" fn pmc_get_driver_stats(out: Out<DriverStats>) -> c_int {
     status(|| {
         let stats = driver()?.pmc.statistics()?;
-        given(out)?.write(DriverStats {
+        Ok(given(out)?.write(DriverStats {
             intr_ignored: stats.interrupts_ignored,
             intr_processed: stats.interrupts_processed,
             intr_bufferfull: stats.sampling_stalls,
@@ -105,7 +100,6 @@ extern "C" fn pmc_get_driver_stats(out: Out<DriverStats>) -> c_int {
             buffer_requests: stats.buffer_requests,
             buffer_requests_failed: stats.buffer_requests_failed,
             log_sweeps: stats.log_sweeps,
-        });
-        Ok(())
+        }))
     })
 }

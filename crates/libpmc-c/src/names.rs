@@ -133,7 +133,6 @@ extern "C" fn pmc_event_names_of_class(
     status(|| {
         let (list, count, events) = (given(list)?, given(count)?, events_of(class)?);
         list.write(for_caller(&events)?);
-        count.write(events.len() as c_int);
-        Ok(())
+        Ok(count.write(events.len() as c_int))
     })
 }

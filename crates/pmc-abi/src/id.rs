@@ -49,56 +49,52 @@ impl Mode {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Class(pub u32);
 
-impl Class {
-    /// The time-stamp counter.
-    pub const TSC: Self = Self(0x00);
-    /// AMD's core counters.
-    pub const K8: Self = Self(0x02);
-    /// AMD's instruction-based sampling, which only FreeBSD's own module has.
-    pub const IBS: Self = Self(0x03);
-    /// Intel's fixed counters.
-    pub const IAF: Self = Self(0x06);
-    /// Intel's programmable counters.
-    pub const IAP: Self = Self(0x07);
-    /// Intel's fixed uncore counters, which only FreeBSD's own module has.
-    pub const UCF: Self = Self(0x08);
-    /// Intel's programmable uncore counters, which only FreeBSD's own module has.
-    pub const UCP: Self = Self(0x09);
-    /// Software events.
-    pub const SOFT: Self = Self(0x0F);
-    /// The counters of an Arm core: PMUv3.
-    pub const ARMV8: Self = Self(0x11);
-    /// The statistics counters of the BERI and CHERI MIPS processors.
-    pub const BERI: Self = Self(0x14);
-    /// FreeBSD's own class for energy, in its newer modules.
-    pub const RAPL: Self = Self(0x19);
-    /// The MPERF, APERF and IRPERF registers, which only FreeBSD's own module has.
-    pub const PERF: Self = Self(0x1A);
-    /// The energy that a package uses, in microjoules.
-    pub const ENERGY: Self = Self(0x80);
-    /// On Linux, the events of every other PMU that the kernel offers, such as `msr/tsc/`.
-    pub const PMU: Self = Self(0x81);
+/// Takes each class that we know, by FreeBSD's name for it.
+macro_rules! classes {
+    ($($(#[$doc:meta])* $name:ident = $number:literal,)*) => {
+        $($(#[$doc])* pub const $name: Self = Self($number);)*
 
-    /// FreeBSD's name for it, if it is a class that we know.
-    #[must_use]
-    pub const fn name(self) -> Option<&'static str> {
-        Some(match self {
-            Self::TSC => "TSC",
-            Self::K8 => "K8",
-            Self::IBS => "IBS",
-            Self::IAF => "IAF",
-            Self::IAP => "IAP",
-            Self::UCF => "UCF",
-            Self::UCP => "UCP",
-            Self::SOFT => "SOFT",
-            Self::ARMV8 => "ARMV8",
-            Self::BERI => "BERI",
-            Self::RAPL => "RAPL",
-            Self::PERF => "PERF",
-            Self::ENERGY => "ENERGY",
-            Self::PMU => "PMU",
-            _ => return None,
-        })
+        /// FreeBSD's name for it, if it is a class that we know.
+        #[must_use]
+        pub const fn name(self) -> Option<&'static str> {
+            match self {
+                $(Self::$name => Some(stringify!($name)),)*
+                _ => None,
+            }
+        }
+    };
+}
+
+impl Class {
+    classes! {
+        /// The time-stamp counter.
+        TSC = 0x00,
+        /// AMD's core counters.
+        K8 = 0x02,
+        /// AMD's instruction-based sampling, which only FreeBSD's own module has.
+        IBS = 0x03,
+        /// Intel's fixed counters.
+        IAF = 0x06,
+        /// Intel's programmable counters.
+        IAP = 0x07,
+        /// Intel's fixed uncore counters, which only FreeBSD's own module has.
+        UCF = 0x08,
+        /// Intel's programmable uncore counters, which only FreeBSD's own module has.
+        UCP = 0x09,
+        /// Software events.
+        SOFT = 0x0F,
+        /// The counters of an Arm core: PMUv3.
+        ARMV8 = 0x11,
+        /// The statistics counters of the BERI and CHERI MIPS processors.
+        BERI = 0x14,
+        /// FreeBSD's own class for energy, in its newer modules.
+        RAPL = 0x19,
+        /// The MPERF, APERF and IRPERF registers, which only FreeBSD's own module has.
+        PERF = 0x1A,
+        /// The energy that a package uses, in microjoules.
+        ENERGY = 0x80,
+        /// On Linux, the events of every other PMU that the kernel offers, such as `msr/tsc/`.
+        PMU = 0x81,
     }
 
     /// What its counters belong to.

@@ -13,14 +13,9 @@ pub struct ControlState {
     pub global_status: u64,
     /// Intel's debug control.
     pub debug_control: u64,
-    /// The filter of event `0x01B7`.
-    pub offcore_0: u64,
-    /// The filter of event `0x01BB`.
-    pub offcore_1: u64,
-    /// The threshold of the load-latency event.
-    pub load_latency: u64,
-    /// The filter of the front-end event.
-    pub front_end: u64,
+    /// The filters of events `0x01B7` and `0x01BB`, the threshold of the load-latency event, and the
+    /// filter of the front-end event.
+    pub extras: [u64; 4],
     /// The counters that sample precisely.
     pub pebs_enable: u64,
     /// The groups of an adaptive record.

@@ -24,16 +24,13 @@ std::thread_local! {
 }
 
 /// A mutex of loom's whose holder need not keep a guard.
+#[derive(Default)]
 pub struct Lock {
     guard: Cell<Option<MutexGuard<'static, ()>>>,
     mutex: Mutex<()>,
 }
 
 impl Lock {
-    fn new() -> Rc<Self> {
-        Rc::new(Self { guard: Cell::new(None), mutex: Mutex::new(()) })
-    }
-
     pub fn take(&self) {
         // SAFETY: a lock stays put in its `Rc`, and drops the guard before the mutex.
         let mutex = unsafe { &*std::ptr::from_ref(&self.mutex) };
@@ -59,6 +56,7 @@ pub struct Interrupt {
     pub work: Box<dyn FnOnce()>,
 }
 
+#[derive(Default)]
 pub struct World {
     /// Its memory goes with the heap.
     pub driver: Option<Rc<ManuallyDrop<Driver<Checked>>>>,
@@ -75,21 +73,12 @@ pub struct World {
 impl World {
     pub fn install(model: Model) {
         let cpu = |cpu| CpuState {
-            lock: Lock::new(),
+            lock: Rc::default(),
             pmu: Pmu::new(model, cpu),
             thread: None,
             allows_rdpmc: false,
         };
-        let world = Self {
-            driver: None,
-            cpus: (0..CPUS).map(cpu).collect(),
-            drivers_lock: Lock::new(),
-            heap: Vec::new(),
-            freed: Vec::new(),
-            pages: Vec::new(),
-            log: Vec::new(),
-            interrupt: None,
-        };
+        let world = Self { cpus: (0..CPUS).map(cpu).collect(), ..Self::default() };
         // One that a panic has left behind must not be dropped outside its execution.
         WORLD.set(Some(ManuallyDrop::new(world)));
         EXECUTIONS.set(EXECUTIONS.get() + 1);

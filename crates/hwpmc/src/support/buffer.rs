@@ -18,6 +18,7 @@ impl<K: Kernel, T: Copy> Buffer<K, T> {
         Self::new(cx, len).inspect(|buffer| unsafe { buffer.0.items.write_bytes(0, len) })
     }
 
+    #[expect(clippy::misnamed_getters, reason = "the list stays empty, and only lends its room")]
     pub fn len(&self) -> usize {
         self.0.capacity
     }

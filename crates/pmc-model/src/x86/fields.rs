@@ -132,20 +132,12 @@ impl ControlState {
     }
 
     pub(super) fn extra(&self, extra: Extra) -> u64 {
-        match extra {
-            Extra::Offcore0 => self.offcore_0,
-            Extra::Offcore1 => self.offcore_1,
-            Extra::LoadLatency => self.load_latency,
-            Extra::FrontEnd => self.front_end,
-        }
+        self.extras.get(extra as usize).copied().unwrap_or(0)
     }
 
     pub(super) fn set_extra(&mut self, extra: Extra, value: u64) {
-        match extra {
-            Extra::Offcore0 => self.offcore_0 = value,
-            Extra::Offcore1 => self.offcore_1 = value,
-            Extra::LoadLatency => self.load_latency = value,
-            Extra::FrontEnd => self.front_end = value,
+        if let Some(register) = self.extras.get_mut(extra as usize) {
+            *register = value;
         }
     }
 }
