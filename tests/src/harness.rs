@@ -16,10 +16,18 @@ use crate::world::{Outcome, Skip};
 const SECONDS_MAX: u32 = 300;
 const SKIPPED: i32 = 77;
 
-/// Lists functions with their names.
+/// Lists tests with their names.
 #[macro_export]
 macro_rules! named {
-    ($($(#[$only:meta])? $case:ident),* $(,)?) => { &[$($(#[$only])? (stringify!($case), $case)),*] };
+    ($($(#[$only:meta])? $test:ident),* $(,)?) => {
+        &[$($(#[$only])? (stringify!($test), || $crate::world::Returned::outcome($test()))),*]
+    };
+}
+
+/// Declares such a list as the module's `TESTS`.
+#[macro_export]
+macro_rules! tests {
+    ($($list:tt)*) => { pub const TESTS: $crate::harness::Tests = $crate::named![$($list)*]; };
 }
 
 /// A list of tests that need no world.
@@ -48,6 +56,18 @@ pub fn trial(
             (result, _) => result,
         }
     })
+}
+
+/// The tests of `groups`, each run by way of `around`, which is given its group.
+pub fn trials(
+    groups: &[(&'static str, Tests)],
+    stock_faults: &[(&str, &'static str)],
+    around: fn(&str, fn() -> Outcome) -> Outcome,
+) -> Vec<Trial> {
+    let tests = groups.iter().flat_map(|&(group, tests)| tests.iter().map(move |it| (group, it)));
+    tests
+        .map(|(group, &(name, test))| trial(group, name, stock_faults, move || around(group, test)))
+        .collect()
 }
 
 /// Runs the tests that the command line selects, and exits.

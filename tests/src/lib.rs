@@ -5,6 +5,7 @@ pub mod harness;
 pub mod instructions;
 pub mod log;
 pub mod model;
+pub mod module;
 pub mod os;
 pub mod pages;
 pub mod real;

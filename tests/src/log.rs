@@ -1,6 +1,7 @@
 //! A log in a file, and what it says when it is read back.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use libpmc::{CounterId, Log, Pmc};
 use pmclog::{Ending, Reader, Record, Summary};
@@ -30,6 +31,14 @@ pub struct Contents {
     pub exits: Vec<(CounterId, i32, u64)>,
     /// Whether it has been closed, and lacks none of its closing records.
     pub is_whole: bool,
+}
+
+/// Hands over each record of the log at `path`.
+pub fn each_record(path: impl AsRef<Path>, mut take: impl FnMut(Record<'_>)) {
+    let mut reader = Reader::new(std::fs::File::open(path).unwrap());
+    while let Some((_, _, record)) = reader.next_record().unwrap() {
+        take(record);
+    }
 }
 
 impl LogFile {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::process::Command;
 
+use crate::module::Setting;
 use crate::tool::{Ran, path};
 
 /// The flags that give every function a frame.
@@ -26,22 +27,13 @@ pub fn fetch() {
 }
 
 /// Allows periods below FreeBSD's default least, until it is dropped.
-pub struct ShortPeriods(());
+pub struct ShortPeriods(pub Option<Setting>);
 
 impl ShortPeriods {
     /// Allows them.
     #[must_use]
     pub fn allow() -> Self {
-        #[cfg(target_os = "freebsd")]
-        crate::os::set_sysctl(c"kern.hwpmc.mincount", 1).unwrap();
-        Self(())
-    }
-}
-
-impl Drop for ShortPeriods {
-    fn drop(&mut self) {
-        #[cfg(target_os = "freebsd")]
-        crate::os::set_sysctl(c"kern.hwpmc.mincount", 1000).unwrap();
+        Self(cfg!(target_os = "freebsd").then(|| Setting::new("kern.hwpmc.mincount", 1)))
     }
 }
 

@@ -17,17 +17,9 @@ pub fn locate(workload: &str) {
             let profile =
                 directory.file_name().filter(|&name| name != "debug").unwrap_or("dev".as_ref());
             let mut cargo = Command::new(env!("CARGO"));
-            cargo
-                .args(["build", "--quiet", "-p", "pmcstat", "-p", "pmccontrol", "--profile"])
-                .arg(profile);
-            assert!(
-                cargo
-                    .arg("--target-dir")
-                    .arg(directory.parent().unwrap())
-                    .status()
-                    .unwrap()
-                    .success()
-            );
+            cargo.args(["build", "--quiet", "-p", "pmcstat", "-p", "pmccontrol", "--profile"]);
+            cargo.arg(profile).arg("--target-dir").arg(directory.parent().unwrap());
+            assert!(cargo.status().unwrap().success());
             directory.to_owned()
         })
     });
@@ -73,6 +65,18 @@ pub fn run(line: &str) -> Ran {
     Ran::of(&mut command(line))
 }
 
+/// Runs it as a user with no privilege.
+#[must_use]
+pub fn run_as_nobody(line: &str) -> Ran {
+    Ran::of(&mut command_as_nobody(line))
+}
+
+/// Starts a command line.
+#[must_use]
+pub fn spawn(line: &str) -> Child {
+    command(line).spawn().unwrap()
+}
+
 /// What a program did.
 #[derive(Debug)]
 pub struct Ran {
@@ -105,23 +109,37 @@ impl Ran {
     /// Checks that it succeeded.
     #[track_caller]
     pub fn ok(self) -> Self {
-        assert_eq!(self.status, Some(0), "{self:?}");
+        self.exits(0)
+    }
+
+    /// Checks its exit status.
+    #[track_caller]
+    pub fn exits(self, status: i32) -> Self {
+        assert_eq!(self.status, Some(status), "{self:?}");
+        self
+    }
+
+    /// Checks that its error output has `words`.
+    #[track_caller]
+    pub fn says(&self, words: &str) -> &Self {
+        assert!(self.err.contains(words), "no {words:?} in {self:?}");
+        self
+    }
+
+    /// Checks that its output has `words`.
+    #[track_caller]
+    pub fn prints(&self, words: &str) -> &Self {
+        assert!(self.out.contains(words), "no {words:?} in {self:?}");
         self
     }
 
     /// Checks that it failed with one line, `tool: what failed: why`, that has `words`.
     #[track_caller]
     pub fn fails(&self, status: i32, words: &str) {
-        let is_one_line = self.err.lines().count() == 1
-            && self.err.starts_with("pmc")
-            && self.err.matches(": ").count() >= 2;
-        assert!(
-            self.status == Some(status)
-                && is_one_line
-                && self.err.contains(words)
-                && self.out.is_empty(),
-            "{self:?}"
-        );
+        self.says(words);
+        assert!(self.status == Some(status) && self.out.is_empty(), "{self:?}");
+        assert!(self.err.lines().count() == 1 && self.err.starts_with("pmc"), "{self:?}");
+        assert!(self.err.matches(": ").count() >= 2, "{self:?}");
     }
 
     /// The headings of its table.
@@ -144,6 +162,19 @@ impl Ran {
             .collect()
     }
 
+    /// The figures in the line of `function`, in a report that has a line for each.
+    #[track_caller]
+    pub fn row(&self, function: &str) -> Vec<&str> {
+        let mut rows = self.out.lines().map(|line| line.split_whitespace());
+        let Some(row) = rows.find(|row| row.clone().any(|word| word == function)) else {
+            panic!("no line has {function}: {self:?}")
+        };
+        let mut words: Vec<_> = row.take_while(|&word| word != function).collect();
+        // A sum is in no file.
+        words.pop_if(|_| !function.starts_with('['));
+        words
+    }
+
     /// The sum of a column.
     #[must_use]
     #[track_caller]
@@ -164,4 +195,10 @@ pub fn assert_scales(factor: u64, count: impl Fn(u64) -> u64) {
         twice.abs_diff(once + factor * N) <= 5,
         "{once} for {N} and {twice} for twice that, at {factor} each"
     );
+}
+
+/// The same for the first column that the command `line` prints.
+#[track_caller]
+pub fn assert_total_scales(factor: u64, line: impl Fn(u64) -> String) {
+    assert_scales(factor, |n| run(&line(n)).ok().total(0));
 }

@@ -9,6 +9,24 @@ pub struct Skip(pub String);
 /// A case passes by returning, and fails by panicking.
 pub type Outcome<T = ()> = Result<T, Skip>;
 
+/// What a test returns: an [`Outcome`] if it can skip, and otherwise nothing.
+pub trait Returned {
+    /// Whether it has passed or skipped.
+    fn outcome(self) -> Outcome;
+}
+
+impl Returned for () {
+    fn outcome(self) -> Outcome {
+        Ok(())
+    }
+}
+
+impl Returned for Outcome {
+    fn outcome(self) -> Outcome {
+        self
+    }
+}
+
 /// Skips the case.
 pub fn skip<T>(reason: &str) -> Outcome<T> {
     Err(Skip(reason.to_owned()))

@@ -4,9 +4,9 @@
 mod common;
 
 use common::sampled::{PERIOD, Sampled, every_period, shape};
-use common::{Calls, request};
+use common::{Calls, request, value};
 use hwpmc::Ring;
-use libpmc::{Class, Counter, ErrorKind, Flags, Pmc, Request};
+use libpmc::{Class, ErrorKind, Flags, Pmc, Request};
 use pmc_abi::{Errno, MdFields, op};
 use pmc_sim::{Credentials, Event, Model, Segment, Shape, Sim, Thread};
 
@@ -17,12 +17,7 @@ const LOADS: Event = Event::plain(0x06);
 const WITH_PMU: [Model; 3] = [Model::CortexA57, Model::NeoverseN2, Model::BigLittle];
 
 fn encoded(event: u64) -> op::Allocate {
-    let (class, flags) = (Class::ARMV8.0, Flags::EV_PMU.bits());
-    op::Allocate { class, flags, md: MdFields::of(event), ..request(123) }
-}
-
-fn value(counter: &Counter) -> u64 {
-    counter.read().unwrap().value
+    common::encoded(Class::ARMV8, MdFields::of(event))
 }
 
 #[test]
@@ -173,8 +168,7 @@ fn an_event_that_one_kind_of_core_lacks_is_marked_as_partial() {
     }
     assert_eq!(target.page(own.page).read(|_| unreachable!()), None);
     for (thread, id) in [(owner, named.id()), (owner, by_stock), (target, own.request.id)] {
-        let reading = thread.call(op::READ, op::Reading { id, ..Default::default() }).unwrap();
-        assert_eq!((reading.value, reading.status), (30, op::PARTIAL));
+        assert_eq!(thread.value_and_status(id), Ok((30, op::PARTIAL)));
     }
     assert!(owner.allocate(common::on_cpu(encoded(LOADS.selector), 1)).is_err());
 }

@@ -2,7 +2,7 @@
 
 mod common;
 
-use common::sampled::{INSTRUCTIONS, PERIOD, Sampled, every_period, shape};
+use common::sampled::{INSTRUCTIONS, PERIOD, Sampled, every_period, every_period_on, shape};
 use libpmc::{Flags, Mode, Request};
 use pmc_sim::{Branch, Credentials, Model, Segment, Thread};
 
@@ -168,9 +168,8 @@ fn the_kernels_branches_need_privilege_and_the_events_ring() {
 #[test]
 fn in_system_mode_a_stack_ends_where_the_process_may_have_changed() {
     on_each(Credentials::ROOT, |machine| {
-        let request = Request::new("instructions,usr", Mode::SystemSampling).cpu(1).count(PERIOD);
-        let counter = machine.pmc.allocate(&request.flags(Flags::BRANCHES)).unwrap();
-        counter.start().unwrap();
+        let _counter =
+            machine.start(&every_period_on("instructions,usr", 1).flags(Flags::BRANCHES));
         let earlier = machine.sim.spawn(Credentials::user(8));
         earlier.pin(1);
         jump(earlier, USER + 0x666, USER);
@@ -195,7 +194,6 @@ fn branches_that_cannot_be_had_are_refused_with_the_reason() {
             "does not go with",
         ),
     ] {
-        let refusal = Sampled::boot(&shape(model)).refusal(&request);
-        assert!(refusal.contains(words), "{model:?}: {refusal}");
+        Sampled::boot(&shape(model)).refuses(&request, words);
     }
 }

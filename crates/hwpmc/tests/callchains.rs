@@ -53,11 +53,9 @@ fn a_chain_ends_at_the_greatest_depth() {
 fn the_log_gives_that_depth_so_that_a_cut_chain_is_known() {
     for (depth, in_effect) in [(4, 4), (9000, 512)] {
         let shape = Shape { sizes: Sizes { depth, ..TINY }, ..Shape::quiet(2) };
-        let mut told = Vec::new();
-        Sampled::boot(&shape).read(|record| {
-            if let pmclog::Record::Depth { addresses } = *record {
-                told.push(addresses);
-            }
+        let told = Sampled::boot(&shape).collect(|record| match *record {
+            pmclog::Record::Depth { addresses } => Some(addresses),
+            _ => None,
         });
         assert_eq!(told, [in_effect]);
     }

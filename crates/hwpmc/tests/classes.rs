@@ -9,7 +9,7 @@ use hwpmc::arch::Arch;
 use hwpmc::class::{ClassInfo, ClassOps, Classes, Config, Probe, RowName};
 use hwpmc::{IrqOff, Result, Sleepable};
 use pmc_abi::op::{self, Allocate};
-use pmc_abi::{Caps, Class, Errno, Features};
+use pmc_abi::{Caps, Class, Errno};
 use pmc_sim::{Credentials, Shape, Sim, SimKernel};
 use zerocopy::FromZeros;
 
@@ -73,8 +73,7 @@ fn every_class_counts_or_is_named_on_the_console() {
     let owner = sim.spawn(Credentials::ROOT);
     let info = owner.call(op::GETCPUINFO, op::CpuInfo::new_zeroed()).unwrap();
     assert_eq!((info.class_count, info.rows, owner.rows(0).len()), (8, 184, 184));
-    let core = |cpu| owner.call(op::GETFEATURES, Features { cpu, ..Default::default() }).unwrap();
-    assert_eq!([0, 1, 2, 3].map(|cpu| core(cpu).core), [3, 1, 2, 1]);
+    assert_eq!([0, 1, 2, 3].map(|cpu| owner.features(cpu).unwrap().core), [3, 1, 2, 1]);
 
     let request = |class: Class| Allocate { class: class.0, ..common::request(0) };
     for (class, row) in [(Class(0x27), 55), (Class::UCF, 119), (Class::UCP, 183)] {

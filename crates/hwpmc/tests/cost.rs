@@ -58,9 +58,7 @@ fn accesses(sim: &Sim, work: impl FnOnce()) -> (u64, u64) {
 }
 
 fn counting(model: Model, cpus: u32, events: &[&str]) -> (Sim, Thread, Vec<Counter>) {
-    let sim = Sim::boot(&Shape { model, ..Shape::quiet(cpus) });
-    let owner = sim.spawn(Credentials::ROOT);
-    let pmc = Pmc::with_syscall(owner).unwrap();
+    let (sim, owner, pmc) = common::boot(Shape { model, ..Shape::quiet(cpus) });
     let counters: Vec<_> =
         events.iter().map(|&event| pmc.allocate(&Request::process(event)).unwrap()).collect();
     counters.iter().for_each(|counter| counter.start().unwrap());

@@ -141,12 +141,8 @@ fn a_lost_sample_takes_its_counts_with_it() {
 #[test]
 fn counts_that_would_not_be_exact_are_refused() {
     let machine = Sampled::boot(&shape(Model::Skylake));
-    assert!(machine.refusal(&carried("branches").multiplex(true)).contains("does not go with"));
+    machine.refuses(&carried("branches").multiplex(true), "does not go with");
     for event in ["tsc", "energy-pkg"] {
-        assert!(
-            machine
-                .refusal(&Request::system(event, 0).flags(Flags::SAMPLE_COUNTS))
-                .contains("cannot carry")
-        );
+        machine.refuses(&Request::system(event, 0).flags(Flags::SAMPLE_COUNTS), "cannot carry");
     }
 }

@@ -2,9 +2,9 @@
 
 mod common;
 
-use common::sampled::{INSTRUCTIONS, PERIOD, Sampled, every_period, shape};
-use libpmc::{Class, Flags, Mode, Request};
-use pmc_abi::{Features, op};
+use common::sampled::{INSTRUCTIONS, PERIOD, Sampled, every_period, every_period_on, shape};
+use common::{Calls, value};
+use libpmc::{Class, Flags, Request};
 use pmc_sim::{Credentials, Model, Shape};
 
 const JOULE: u64 = 1_000_000;
@@ -15,10 +15,6 @@ const EVENTS: [&str; 3] = ["energy-pkg", "energy-cores", "energy-ram"];
 /// CPUs 0 to 2 are one package, and 3 to 5 another.
 fn two_packages(model: Model) -> Sampled {
     Sampled::boot(&Shape { cpus: 6, cpus_per_package: 3, ..shape(model) })
-}
-
-fn started(machine: &Sampled, request: &Request) -> libpmc::Counter {
-    machine.pmc.allocate(request).inspect(|counter| counter.start().unwrap()).unwrap()
 }
 
 #[test]
@@ -34,7 +30,7 @@ fn each_domain_that_a_cpu_has_is_right_across_many_wraps() {
         assert_eq!(machine.pmc.events(Class::ENERGY).unwrap().len(), present.len());
         machine.sim.use_energy(0, [15_625; 3]);
         let counters: Vec<_> =
-            present.iter().map(|&it| started(&machine, &Request::system(EVENTS[it], 1))).collect();
+            present.iter().map(|&it| machine.start(&Request::system(EVENTS[it], 1))).collect();
         let used = [MUCH, MUCH / 2, MUCH / 3];
         for _ in 0..100 {
             machine.sim.use_energy(0, used);
@@ -50,25 +46,16 @@ fn each_domain_that_a_cpu_has_is_right_across_many_wraps() {
 #[test]
 fn an_owner_counts_a_package_once_however_many_cpus_it_asks_for() {
     let machine = two_packages(Model::Skylake);
-    let package = |cpu| {
-        machine
-            .owner
-            .call(op::GETFEATURES, Features { cpu, ..Features::default() })
-            .unwrap()
-            .package
-    };
+    let package = |cpu| machine.owner.features(cpu).unwrap().package;
     assert_eq!([0, 1, 2, 3, 4, 5].map(package), [0, 0, 0, 1, 1, 1]);
     let counters: Vec<_> = (0..6)
         .filter_map(|cpu| machine.pmc.allocate(&Request::system("energy-pkg", cpu)).ok())
         .collect();
-    assert!(machine.refusal(&Request::system("energy-pkg", 5)).contains("already"));
+    machine.refuses(&Request::system("energy-pkg", 5), "already");
     counters.iter().for_each(|counter| counter.start().unwrap());
     machine.sim.use_energy(0, [3 * JOULE, 0, 0]);
     machine.sim.use_energy(1, [5 * JOULE, 0, 0]);
-    assert_eq!(
-        counters.iter().map(|it| it.read().unwrap().value).collect::<Vec<_>>(),
-        [3 * JOULE, 5 * JOULE]
-    );
+    assert_eq!(Vec::from_iter(counters.iter().map(value)), [3 * JOULE, 5 * JOULE]);
 }
 
 fn energies(machine: &Sampled) -> Vec<(u32, [Option<u64>; 3])> {
@@ -78,13 +65,8 @@ fn energies(machine: &Sampled) -> Vec<(u32, [Option<u64>; 3])> {
 #[test]
 fn samples_on_several_cpus_share_out_their_packages_energy() {
     let machine = two_packages(Model::IceLake);
-    let request = |cpu| {
-        Request::new("instructions", Mode::SystemSampling)
-            .cpu(cpu)
-            .count(PERIOD)
-            .flags(Flags::ENERGY)
-    };
-    let _counters: Vec<_> = (0..6).map(|cpu| started(&machine, &request(cpu))).collect();
+    let request = |cpu| every_period_on("instructions", cpu).flags(Flags::ENERGY);
+    let _counters: Vec<_> = (0..6).map(|cpu| machine.start(&request(cpu))).collect();
     for cpu in [1, 2, 4, 1] {
         machine.sim.use_energy(0, [4 * JOULE, 0, JOULE]);
         machine.sim.use_energy(1, [2 * JOULE, 0, 0]);
@@ -128,7 +110,6 @@ fn energy_that_cannot_be_had_is_refused_with_the_reason() {
         (Model::Skylake, 7, with_samples, "secrets"),
         (Model::Skylake, 7, Request::system("energy-pkg", 0), "secrets"),
     ] {
-        let refusal = Sampled::boot_as(&shape(model), Credentials::user(uid)).refusal(&request);
-        assert!(refusal.contains(words), "{model:?}: {refusal}");
+        Sampled::boot_as(&shape(model), Credentials::user(uid)).refuses(&request, words);
     }
 }

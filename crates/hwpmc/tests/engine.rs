@@ -17,12 +17,6 @@ fn boot() -> (Sim, Thread, op::Allocate) {
     (sim, owner, faults)
 }
 
-fn row(caller: Thread, row: usize) -> op::RowInfo {
-    let mut memory = vec![0; 8 + 17 * size_of::<op::RowInfo>()];
-    caller.syscall(op::GETPMCINFO, &mut memory).unwrap();
-    op::RowInfo::read_from_prefix(&memory[8 + row * size_of::<op::RowInfo>()..]).unwrap().0
-}
-
 #[test]
 fn hot_paths_take_no_global_lock_allocate_nothing_and_stay_on_their_cpu() {
     let (sim, owner, faults) = boot();
@@ -82,11 +76,8 @@ fn a_target_that_gains_privilege_stays_only_with_root() {
     child.exec(true);
     child.touch(10);
 
-    let reading = |owner: Thread, id| {
-        owner.call(op::READ, op::Reading { id, ..Default::default() }).map(|r| (r.value, r.status))
-    };
-    assert_eq!(reading(user, users), Ok((1, op::INCOMPLETE)));
-    assert_eq!(reading(root, roots), Ok((11, 0)));
+    assert_eq!(user.value_and_status(users), Ok((1, op::INCOMPLETE)));
+    assert_eq!(root.value_and_status(roots), Ok((11, 0)));
     assert_eq!(user.take_signals(), [Signal::Io]);
     user.simple(op::PMCSTOP, users).unwrap();
     assert_eq!(user.target(op::PMCATTACH, users, child.pid()), Err(Errno::EPERM));
@@ -100,8 +91,7 @@ fn a_descendant_that_may_not_be_counted_marks_the_counter() {
     privileged.exec(true);
     let id = user.count(with_descendants(faults), user);
     privileged.touch(10);
-    let reading = user.call(op::READ, op::Reading { id, ..Default::default() }).unwrap();
-    assert_eq!((reading.value, reading.status), (0, op::INCOMPLETE));
+    assert_eq!(user.value_and_status(id), Ok((0, op::INCOMPLETE)));
 }
 
 #[test]
@@ -173,9 +163,9 @@ fn what_stocks_library_sends_is_accepted() {
         |event| op::Allocate { mode: Mode::ProcessSampling as u32, count: 10, ..request(event) };
     let id = owner.allocate(sampling(faults.event)).unwrap();
     owner.allocate(sampling(sim.event("CLOCK.PROF"))).unwrap();
-    assert_eq!([row(owner, 1).period, row(owner, 2).period], [1000, 10]);
+    assert_eq!([owner.rows(0)[1].period, owner.rows(0)[2].period], [1000, 10]);
     owner.call(op::PMCSETCOUNT, op::SetCount { count: 5000, id, padding: 0 }).unwrap();
-    assert_eq!(row(owner, 1).period, 5000);
+    assert_eq!(owner.rows(0)[1].period, 5000);
 }
 
 #[test]
@@ -208,7 +198,7 @@ fn a_jail_does_not_learn_who_counts_outside_it() {
     let (sim, owner, faults) = boot();
     owner.allocate(faults).unwrap();
     let jailed = sim.spawn(Credentials { jailed: true, ..Credentials::ROOT });
-    assert_eq!([row(owner, 0).owner, row(jailed, 0).owner], [owner.pid(), -1]);
+    assert_eq!([owner.rows(0)[0].owner, jailed.rows(0)[0].owner], [owner.pid(), -1]);
 }
 
 #[test]

@@ -3,9 +3,9 @@
 mod common;
 
 use common::sampled::{INSTRUCTIONS, PERIOD, Sampled, every_period, shape};
-use common::{Calls, request};
+use common::{Calls, encoded, value};
 use libpmc::Request;
-use pmc_abi::{Caps, Class, CounterId, Errno, Flags, MdFields, Mode, op};
+use pmc_abi::{Caps, Class, CounterId, Errno, MdFields, Mode, op};
 use pmc_model::Ring;
 use pmc_sim::Access::Write;
 use pmc_sim::{Credentials, Event, Model, Pmu, Shape, Sim};
@@ -22,22 +22,15 @@ fn boot<const LEAF: u32, const EAX: u32>(model: Model) -> Sampled {
     Sampled::boot(&Shape { firmware: Some(firmware), ..shape(model) })
 }
 
-fn raw(class: Class, md: MdFields) -> op::Allocate {
-    op::Allocate { class: class.0, flags: Flags::EV_PMU.bits(), md, ..request(1) }
-}
-
 fn intel(selector: u64, auxiliary: u64) -> op::Allocate {
-    raw(Class::IAP, MdFields { auxiliary, ..MdFields::of(selector) })
+    encoded(Class::IAP, MdFields { auxiliary, ..MdFields::of(selector) })
 }
 
 /// A request for one kind of core.
 fn on_kind(machine: &Sampled, cpu: u32, request: op::Allocate) -> Result<CounterId, Errno> {
-    let (mut named, mut efficient) = (op::AllocateNamed { request, name: [0; 64] }, MdFields::NONE);
-    if cpu == 1 {
-        std::mem::swap(&mut named.request.md, &mut efficient);
-    }
-    let done = machine.owner.call(op::ALLOCATEHYBRID, op::AllocateHybrid { named, efficient })?;
-    Ok(done.named.request.id)
+    let (md, efficient) =
+        if cpu == 1 { (MdFields::NONE, request.md) } else { (request.md, MdFields::NONE) };
+    machine.owner.allocate_hybrid(op::Allocate { md, ..request }, efficient)
 }
 
 /// The set of counters that an event gets on the kind of core that `cpu` is. Each must count it.
@@ -89,7 +82,7 @@ fn sandy_bridge_has_precise_samples_only_with_mended_microcode() {
     // The model's microcode has revision 0x28, which is enough for the client part alone.
     let precise = every_period("event=0xC0,precise");
     boot::<1, 0x2_06A7>(Model::Haswell).pmc.allocate(&precise).unwrap();
-    assert!(boot::<1, 0x2_06D7>(Model::Haswell).refusal(&precise).contains("no precise samples"));
+    boot::<1, 0x2_06D7>(Model::Haswell).refuses(&precise, "no precise samples");
 }
 
 #[test]
@@ -98,7 +91,7 @@ fn before_westmere_only_mispredicted_calls_can_be_precise() {
         ["2", "4"].map(|it| every_period(&format!("event=0xC5,umask={it},precise"))).into();
     boot::<1, WESTMERE>(Model::Nehalem).pmc.allocate(&all).unwrap();
     let nehalem = Sampled::boot(&shape(Model::Nehalem));
-    assert!(nehalem.refusal(&all).contains("cannot sample the event precisely"));
+    nehalem.refuses(&all, "cannot sample the event precisely");
     let counter = nehalem.start(&calls);
     nehalem.target.execute(Event::plain(0x02C5), PERIOD);
     assert_eq!(nehalem.figures(&counter), [PERIOD, 1, 0]);
@@ -108,15 +101,10 @@ fn before_westmere_only_mispredicted_calls_can_be_precise() {
 #[test]
 fn adaptive_records_under_a_hypervisor_that_says_version_2_set_no_other_enable_bit() {
     let machine = boot::<0xA, 0x0830_0802>(Model::IceLake);
-    let nehalems_load_latency = op::Allocate {
-        class: Class::IAP.0,
-        mode: Mode::ProcessSampling as u32,
-        caps: Caps::PRECISE.bits(),
-        flags: Flags::EV_PMU.bits(),
-        count: PERIOD,
-        md: MdFields { counters: 1 << 7, ..MdFields::of(0x3_100B) },
-        ..request(1)
-    };
+    let md = MdFields { counters: 1 << 7, ..MdFields::of(0x3_100B) };
+    let (mode, caps) = (Mode::ProcessSampling as u32, Caps::PRECISE.bits());
+    let nehalems_load_latency =
+        op::Allocate { mode, caps, count: PERIOD, ..encoded(Class::IAP, md) };
     machine.owner.count(nehalems_load_latency, machine.target);
     machine.target.run();
     assert_eq!(machine.sim.pmu(1, |pmu| pmu.control_state().pebs_enable), 1 << 7);
@@ -125,11 +113,8 @@ fn adaptive_records_under_a_hypervisor_that_says_version_2_set_no_other_enable_b
 #[test]
 fn family_0x15_counts_each_units_events_on_that_units_counters() {
     let machine = Sampled::boot(&shape(Model::Bulldozer));
-    let allocate = |selector: u64| {
-        let md = MdFields::of(selector | 0x3_0000);
-        let flags = Flags::EV_PMU.bits();
-        machine.owner.allocate(op::Allocate { class: Class::K8.0, flags, md, ..request(1) })
-    };
+    let allocate =
+        |it: u64| machine.owner.allocate(encoded(Class::K8, MdFields::of(it | 0x3_0000)));
     // Cycles, and floating-point operations.
     for (selector, rows) in [(0x76, 3), (0xFF03, 1)] {
         let ids = Vec::from_iter(std::iter::from_fn(|| allocate(selector).ok()));
@@ -223,7 +208,7 @@ fn counter_3_goes_last_and_transactions_abort_only_while_it_counts() {
         assert_eq!(aborts(), expected);
         counter
     });
-    assert_eq!(counters.each_ref().map(|it| it.read().unwrap().value), [40, 30, 20, 10]);
+    assert_eq!(counters.each_ref().map(value), [40, 30, 20, 10]);
     machine.target.sleep();
     assert_eq!(aborts(), 0);
 }
@@ -279,20 +264,17 @@ fn zen_counts_and_samples_floating_point_operations_on_a_pair_of_counters() {
         let (counting, sampling) =
             (machine.start(&Request::process(flops)), machine.start(&every_period(flops)));
         let others = [(); 2].map(|()| machine.start(&Request::process("event=0xC0")));
-        assert!(machine.refusal(&Request::process("event=0xC0")).contains("row"));
+        machine.refuses(&Request::process("event=0xC0"), "row");
         assert!(owner.rows(1)[17..].iter().all(|row| row.owner == owner.pid()));
         machine.target.execute(FLOPS, 3 * PERIOD);
         machine.target.execute(INSTRUCTIONS, 9);
-        assert_eq!(
-            [&counting, &others[0], &others[1]].map(|it| it.read().unwrap().value),
-            [3 * PERIOD, 9, 9]
-        );
+        assert_eq!([&counting, &others[0], &others[1]].map(value), [3 * PERIOD, 9, 9]);
         assert_eq!(machine.figures(&sampling), [3 * PERIOD, 3, 0]);
 
         // Another owner's counter on the second row of a pair cannot have the same target.
         let rival = machine.sim.spawn(Credentials::ROOT);
         let [_, second] =
-            [(); 2].map(|()| rival.allocate(raw(Class::K8, MdFields::of(0xC0))).unwrap());
+            [(); 2].map(|()| rival.allocate(encoded(Class::K8, MdFields::of(0xC0))).unwrap());
         assert_eq!(rival.target(op::PMCATTACH, second, machine.target.pid()), Err(Errno::EBUSY));
 
         drop(counting);
@@ -306,8 +288,9 @@ fn zen_counts_and_samples_floating_point_operations_on_a_pair_of_counters() {
 fn a_pair_needs_both_of_its_counters() {
     let firmware: fn(&mut Pmu, u32) = |pmu, _| pmu.hold_for_firmware(1);
     let machine = Sampled::boot(&Shape { firmware: Some(firmware), ..shape(Model::Zen) });
-    let rows = [(); 3]
-        .map(|()| machine.owner.allocate(raw(Class::K8, MdFields::of(0xFF03))).map(CounterId::row));
+    let rows = [(); 3].map(|()| {
+        machine.owner.allocate(encoded(Class::K8, MdFields::of(0xFF03))).map(CounterId::row)
+    });
     assert_eq!(rows, [Ok(19), Ok(21), Err(Errno::EINVAL)]);
 }
 
@@ -322,10 +305,9 @@ fn haswells_memory_events_leak_into_no_other_count_and_are_marked() {
     owner.execute(LOADS, 100);
     let sibling = machine.sim.pmu(0, |pmu| pmu.clone());
     machine.sim.pmu(1, |pmu| pmu.leak_from(&sibling, LOADS, Ring::User, 3));
-    let read = |who: pmc_sim::Thread, id| {
-        who.call(op::READ, op::Reading { id, ..Default::default() }).map(|it| (it.value, it.status))
-    };
-    assert_eq!([read(rival, branches), read(owner, loads)], [Ok((5, 0)), Ok((100, op::DISTURBED))]);
+
+    assert_eq!(rival.value_and_status(branches), Ok((5, 0)));
+    assert_eq!(owner.value_and_status(loads), Ok((100, op::DISTURBED)));
 
     let more = || std::iter::from_fn(|| rival.allocate(intel(0xC4, 0)).ok()).count();
     assert_eq!(more(), 2);
@@ -342,7 +324,7 @@ fn haswells_memory_events_leak_into_no_other_count_and_are_marked() {
 
     let broadwell = boot::<1, BROADWELL>(Model::Haswell);
     let loads = broadwell.owner.count(intel(LOADS.selector, 0), broadwell.owner);
-    assert_eq!(read(broadwell.owner, loads), Ok((0, 0)));
+    assert_eq!(broadwell.owner.value_and_status(loads), Ok((0, 0)));
 }
 
 #[test]
@@ -371,8 +353,5 @@ fn each_die_has_its_own_energy() {
     let counters = Vec::from_iter(counters.inspect(|counter| counter.start().unwrap()));
     machine.sim.use_energy(0, [3_000_000, 0, 0]);
     machine.sim.use_energy(1, [5_000_000, 0, 0]);
-    assert_eq!(
-        Vec::from_iter(counters.iter().map(|it| it.read().unwrap().value)),
-        [3_000_000, 5_000_000]
-    );
+    assert_eq!(Vec::from_iter(counters.iter().map(value)), [3_000_000, 5_000_000]);
 }

@@ -98,7 +98,7 @@ impl World {
             }));
         }
         for &id in &self.ids {
-            let reading = self.owner.call(op::READ, op::Reading { id, ..Default::default() });
+            let reading = self.owner.reading(id);
             let msr = self.owner.call(op::PMCGETMSR, op::GetMsr { msr: 0, id });
             story.push(format!("{reading:?} {msr:?}"));
         }
@@ -362,8 +362,7 @@ fn a_fork_is_counted_or_marks_each_counter_that_misses_it() {
         child.exit();
         let mut missed = 0;
         for (id, before) in ids.into_iter().zip(before) {
-            let reading = world.owner.call(op::READ, op::Reading { id, ..Default::default() });
-            let found = reading.map(|it| (it.value - before, it.status)).unwrap();
+            let found = world.owner.reading(id).map(|it| (it.value - before, it.status)).unwrap();
             assert!([(7, 0), (0, op::INCOMPLETE)].contains(&found), "{successes}: {found:?}");
             missed += found.1;
         }

@@ -3,23 +3,21 @@
 
 mod common;
 
-use common::{Calls, on_cpu, request};
+use common::{Calls, boot, on_cpu, request, value};
 use libpmc::{Counter, ErrorKind, Pmc, Request};
-use pmc_abi::{Class, EVENT_BERI_FIRST, Errno, Flags, MdFields, op};
+use pmc_abi::{Class, EVENT_BERI_FIRST, Errno, MdFields, op};
 use pmc_model::Ring;
-use pmc_sim::{Credentials, Event, Model, Pmu, Shape, Sim, Thread};
+use pmc_sim::{Credentials, Event, Model, Pmu, Shape, Sim};
 
 const INSTRUCTIONS: Event = Event::plain(0xC0);
 const BRANCHES: Event = Event::plain(0xC4);
 
-fn boot(shape: Shape) -> (Sim, Thread, Pmc) {
-    let sim = Sim::boot(&shape);
-    let thread = sim.spawn(Credentials::ROOT);
-    (sim, thread, Pmc::with_syscall(thread).unwrap())
-}
-
 fn shape(model: Model) -> Shape {
     Shape { model, ..Shape::quiet(2) }
+}
+
+fn refusal(pmc: &Pmc, event: &str) -> libpmc::Error {
+    pmc.allocate(&Request::process(event)).unwrap_err()
 }
 
 fn count(pmc: &Pmc, event: &str) -> Counter {
@@ -28,18 +26,9 @@ fn count(pmc: &Pmc, event: &str) -> Counter {
     counter
 }
 
-fn value(counter: &Counter) -> u64 {
-    counter.read().unwrap().value
-}
-
 /// A request as stock's library makes it: an index for the event, and no constraint or MSR number.
 fn encoded(class: Class, md: [u64; 2]) -> op::Allocate {
-    op::Allocate {
-        class: class.0,
-        flags: Flags::EV_PMU.bits(),
-        md: MdFields { auxiliary: md[1], ..MdFields::of(md[0] | 0x3_0000) },
-        ..request(123)
-    }
+    common::encoded(class, MdFields { auxiliary: md[1], ..MdFields::of(md[0] | 0x3_0000) })
 }
 
 #[test]
@@ -75,12 +64,9 @@ fn each_machine_offers_what_is_really_there() {
             "{model:?}"
         );
         if hardware.is_empty() {
-            let error = pmc.allocate(&Request::process("instructions")).unwrap_err();
-            assert!(
-                error.kind() == ErrorKind::Unavailable
-                    && error.to_string().contains("it can count SOFT and TSC"),
-                "{error}"
-            );
+            let error = refusal(&pmc, "instructions");
+            assert_eq!(error.kind(), ErrorKind::Unavailable, "{error}");
+            assert!(error.to_string().contains("it can count SOFT and TSC"), "{error}");
         }
     }
 }
@@ -132,10 +118,7 @@ fn every_row_counts_its_own_event_and_ring() {
         let counters: Vec<_> = (0..rows)
             .map(|nth| count(&pmc, &format!("event=0xC4,umask={},{}", 16 + nth, ring(nth))))
             .collect();
-        assert_eq!(
-            pmc.allocate(&Request::process("event=0xC4")).unwrap_err().kind(),
-            ErrorKind::NoFreeRow
-        );
+        assert_eq!(refusal(&pmc, "event=0xC4").kind(), ErrorKind::NoFreeRow);
         for nth in 0..rows {
             let event = Event::plain((16 + nth) << 8 | 0xC4);
             let cpu = thread.execute(event, 100 + nth);
@@ -160,10 +143,7 @@ fn instructions_go_to_their_fixed_counter_and_then_to_a_programmable_one() {
         thread.execute(Event::plain(selector), times);
     }
     assert_eq!(counters.each_ref().map(value), [7, 7, 11, 13, 17]);
-    assert_eq!(
-        pmc.allocate(&Request::process("ref-cycles")).unwrap_err().kind(),
-        ErrorKind::NoFreeRow
-    );
+    assert_eq!(refusal(&pmc, "ref-cycles").kind(), ErrorKind::NoFreeRow);
 }
 
 #[test]

@@ -2,11 +2,11 @@
 
 mod common;
 
-use common::Calls;
 use common::sampled::{INSTRUCTIONS, PERIOD, Sampled, shape};
+use common::{Calls, Outcome, encoded};
 use libpmc::{Class, Request};
-use pmc_abi::op::{self, AllocateHybrid, AllocateNamed};
-use pmc_abi::{CPU_ANY, CounterId, Errno, Features, Flags, Mode};
+
+use pmc_abi::{CPU_ANY, CounterId, Errno, Features, Flags, MdFields, Mode, op};
 use pmc_sim::{Event, Model};
 use pmclog::Record;
 
@@ -15,27 +15,12 @@ const CALLS: [u64; 2] = [0x02C4, 0xF9C4];
 
 fn request(mode: Mode, cpu: u32) -> op::Allocate {
     let count = if mode.is_sampling() { PERIOD } else { 0 };
-    op::Allocate {
-        cpu,
-        class: Class::IAP.0,
-        mode: mode as u32,
-        flags: Flags::EV_PMU.bits(),
-        count,
-        ..Default::default()
-    }
+    op::Allocate { cpu, mode: mode as u32, count, ..encoded(Class::IAP, MdFields::default()) }
 }
 
-fn allocate(
-    machine: &Sampled,
-    request: op::Allocate,
-    fields: [[u64; 4]; 2],
-) -> Result<CounterId, Errno> {
+fn allocate(machine: &Sampled, request: op::Allocate, fields: [[u64; 4]; 2]) -> Outcome<CounterId> {
     let [md, efficient] = zerocopy::transmute!(fields);
-    let named = AllocateNamed { request: op::Allocate { md, ..request }, name: [0; 64] };
-    machine
-        .owner
-        .call(op::ALLOCATEHYBRID, AllocateHybrid { named, efficient })
-        .map(|it| it.named.request.id)
+    machine.owner.allocate_hybrid(op::Allocate { md, ..request }, efficient)
 }
 
 fn start(machine: &Sampled, request: op::Allocate, fields: [[u64; 4]; 2]) -> CounterId {
@@ -49,10 +34,6 @@ fn start(machine: &Sampled, request: op::Allocate, fields: [[u64; 4]; 2]) -> Cou
 
 fn plain(selectors: [u64; 2]) -> [[u64; 4]; 2] {
     selectors.map(|selector| [selector, 0, 0, 0])
-}
-
-fn reading(machine: &Sampled, id: CounterId) -> op::Reading {
-    machine.owner.call(op::READ, op::Reading { id, ..Default::default() }).unwrap()
 }
 
 /// Runs for three parts of the time on a performance core and one on an efficiency core. Each has
@@ -72,12 +53,7 @@ fn the_rows_are_those_that_both_kinds_have() {
     let rows =
         |class| machine.pmc.machine().classes.iter().find(|it| it.class == class).unwrap().rows;
     assert_eq!([rows(Class::IAP), rows(Class::IAF)], [6, 3]);
-    let core = |cpu| {
-        machine
-            .owner
-            .call(op::GETFEATURES, Features { cpu, ..Features::default() })
-            .map(|it| it.core)
-    };
+    let core = |cpu| machine.owner.features(cpu).map(|it| it.core);
     assert_eq!(
         [0, 1, 3].map(core),
         [Ok(Features::CORE_PERFORMANCE), Ok(Features::CORE_EFFICIENCY), Err(Errno::EINVAL)]
@@ -92,7 +68,7 @@ fn a_process_that_moves_is_counted_with_each_kinds_encoding() {
     let machine = Sampled::boot(&shape(Model::AlderLake));
     let id = start(&machine, request(Mode::ProcessCounting, CPU_ANY), plain(CALLS));
     roam(&machine, CALLS.map(Event::plain));
-    let reading = reading(&machine, id);
+    let reading = machine.owner.reading(id).unwrap();
     assert_eq!((reading.value, reading.status, reading.enabled_ns), (5000, 0, 0));
 }
 
@@ -106,7 +82,7 @@ fn each_kind_has_its_own_offcore_event_and_filter_on_both_rows() {
     let fields = events.map(|event| [event.selector, event.extra, 0, 0x1A6]);
     let ids = [0, 1].map(|_| start(&machine, request(Mode::ProcessCounting, CPU_ANY), fields));
     roam(&machine, events);
-    assert_eq!(ids.map(|id| reading(&machine, id).value), [5000; 2]);
+    assert_eq!(ids.map(|id| machine.owner.reading(id).unwrap().value), [5000; 2]);
 }
 
 #[test]
@@ -116,18 +92,12 @@ fn an_event_that_one_kind_lacks_has_its_share_of_the_time_and_is_not_scaled() {
         let [counting, sampling] = [Mode::ProcessCounting, Mode::ProcessSampling]
             .map(|mode| start(&machine, request(mode, CPU_ANY), plain(selectors)));
         roam(&machine, CALLS.map(Event::plain));
-        let reading = reading(&machine, counting);
+        let reading = machine.owner.reading(counting).unwrap();
         assert_eq!((reading.value, reading.status), (value, op::PARTIAL));
-        assert!(
-            reading.enabled_ns > 0 && reading.running_ns * 4 == reading.enabled_ns * quarters,
-            "{reading:?}"
-        );
+        let op::Reading { enabled_ns, running_ns, .. } = reading;
+        assert!(enabled_ns > 0 && running_ns * 4 == enabled_ns * quarters, "{reading:?}");
 
-        let share = Record::Share {
-            id: sampling,
-            enabled_ns: reading.enabled_ns,
-            running_ns: reading.running_ns,
-        };
+        let share = Record::Share { id: sampling, enabled_ns, running_ns };
         let mut shares = 0;
         machine.read(|record| shares += usize::from(*record == share));
         assert_eq!((shares, machine.samples().len() as u64), (1, value / PERIOD));
@@ -141,10 +111,7 @@ fn in_system_mode_a_cpu_has_its_kinds_encoding_or_a_refusal() {
     assert_eq!(allocate(&machine, on(1), plain([CALLS[0], 0])), Err(Errno::ENXIO));
     let ids = [start(&machine, on(1), plain(CALLS)), start(&machine, on(2), plain([CALLS[0], 0]))];
     roam(&machine, CALLS.map(Event::plain));
-    assert_eq!(
-        ids.map(|id| reading(&machine, id)).map(|it| (it.value, it.status)),
-        [(3000, 0), (2000, 0)]
-    );
+    assert_eq!(ids.map(|id| machine.owner.value_and_status(id)), [Ok((3000, 0)), Ok((2000, 0))]);
 }
 
 #[test]
@@ -154,7 +121,7 @@ fn a_machine_with_one_kind_of_core_has_the_performance_cores_encoding() {
     assert_eq!(allocate(&machine, request, plain([0, CALLS[1]])), Err(Errno::EOPNOTSUPP));
     let id = start(&machine, request, plain([CALLS[0], 0]));
     roam(&machine, CALLS.map(Event::plain));
-    assert_eq!((reading(&machine, id).value, reading(&machine, id).status), (2050, 0));
+    assert_eq!(machine.owner.value_and_status(id), Ok((2050, 0)));
 }
 
 #[test]
@@ -164,11 +131,9 @@ fn the_log_has_the_share_of_a_partial_count_that_goes_with_samples() {
     let member = op::Allocate { flags, ..request(Mode::ProcessCounting, CPU_ANY) };
     let id = start(&machine, member, plain([CALLS[0], 0]));
     roam(&machine, CALLS.map(Event::plain));
-    let mut shares = Vec::new();
-    machine.read(|record| {
-        if let Record::Share { id, enabled_ns, running_ns } = *record {
-            shares.push((id, enabled_ns, running_ns));
-        }
+    let shares = machine.collect(|record| match *record {
+        Record::Share { id, enabled_ns, running_ns } => Some((id, enabled_ns, running_ns)),
+        _ => None,
     });
     assert_eq!(shares, [(id, 8000, 6000)]);
 }

@@ -2,20 +2,21 @@
 
 mod common;
 
-use common::sampled::{INSTRUCTIONS, PERIOD, Sampled, TINY, every_period, shape};
+use common::sampled::{
+    INSTRUCTIONS, PERIOD, Sampled, TINY, every_period, every_period_on, read_log, shape,
+};
 use hwpmc::Signal;
-use libpmc::{Flags, Mode, Pmc, Request};
+use libpmc::{Flags, Pmc, Request};
 use pmc_abi::log::Cause;
-use pmc_sim::{Credentials, Model, Segment, Shape, Sim};
-use pmclog::{Ending, Reader, Record, Summary};
+use pmc_sim::{Credentials, Model, Segment, Shape};
+use pmclog::{Ending, Record, Summary};
 
 const EVENT: &str = "PAGE_FAULT.ALL";
 const LIBRARY: Segment = Segment { path: "/lib/libc.so.7", start: 0x8_0000_0000, length: 1 << 20 };
 
 /// The records that are about `pid`, in order.
 fn story(machine: &Sampled, of: i32) -> Vec<String> {
-    let mut story = Vec::new();
-    machine.read(|record| {
+    machine.collect(|record| {
         let (pid, what, path) = match *record {
             Record::Attach { pid, path, .. } => (pid, "attach", path),
             Record::MapIn { pid, path, .. } => (pid, "map", path),
@@ -24,13 +25,10 @@ fn story(machine: &Sampled, of: i32) -> Vec<String> {
             Record::CallChain { pid, .. } => (pid, "sample", &b""[..]),
             Record::ProcFork { child, .. } => (child, "fork", &b""[..]),
             Record::SysExit { pid } => (pid, "exit", &b""[..]),
-            _ => return,
+            _ => return None,
         };
-        if pid == of {
-            story.push(format!("{what} {}", String::from_utf8_lossy(path)).trim().to_owned());
-        }
-    });
-    story
+        (pid == of).then(|| format!("{what} {}", String::from_utf8_lossy(path)).trim().to_owned())
+    })
 }
 
 #[test]
@@ -59,9 +57,7 @@ fn a_system_sampler_is_told_of_every_process() {
     let parent = machine.sim.spawn(Credentials::user(1001));
     let orphan = parent.fork();
     parent.exit();
-    let request = Request::new(EVENT, Mode::SystemSampling).cpu(2).count(PERIOD);
-    let counter = machine.pmc.allocate(&request).unwrap();
-    counter.start().unwrap();
+    let _counter = machine.start(&every_period_on(EVENT, 2));
     orphan.pin(2);
     orphan.exec(false);
     orphan.touch(PERIOD);
@@ -102,12 +98,9 @@ fn an_owner_that_exits_leaves_its_samples_in_an_unfinished_log() {
     let id = counter.into_id();
     owner.execute(INSTRUCTIONS, 2500);
     owner.exit();
-    let (mut reader, mut summary) = (Reader::new(file.reopen().unwrap()), Summary::default());
-    while let Some((_, _, record)) = reader.next_record().unwrap() {
-        summary.add(&record);
-    }
+    let mut summary = Summary::default();
+    assert_eq!(read_log(&file, |record| summary.add(record)), Some(Ending::Unfinished));
     assert_eq!(summary.counter(id).unwrap().samples_logged, 2);
-    assert_eq!(reader.ending(), Some(Ending::Unfinished));
 }
 
 #[test]
@@ -121,14 +114,10 @@ fn an_unload_closes_the_log_even_if_the_owner_exits_meanwhile() {
             machine.owner.exit();
         }
         machine.sim.unload();
-        let mut reader = Reader::new(machine.file.reopen().unwrap());
         let mut summary = Summary::default();
-        while let Some((_, _, record)) = reader.next_record().unwrap() {
-            summary.add(&record);
-        }
+        assert_eq!(read_log(&machine.file, |record| summary.add(record)), Some(Ending::Clean));
         let figures = summary.counter(id).unwrap();
         assert_eq!((figures.samples_logged, figures.totals.unwrap().events), (2, 2500));
-        assert_eq!(reader.ending(), Some(Ending::Clean));
     }
 }
 
@@ -193,11 +182,9 @@ fn switch_records_sum_to_the_total() {
         machine.target.touch(pages);
         machine.target.sleep();
     }
-    let mut values = Vec::new();
-    machine.read(|record| {
-        if let Record::ProcCsw { value, .. } = *record {
-            values.push(value);
-        }
+    let values = machine.collect(|record| match *record {
+        Record::ProcCsw { value, .. } => Some(value),
+        _ => None,
     });
     assert_eq!((values, counter.read().unwrap().value), (vec![5, 70, 900], 975));
 }
@@ -225,9 +212,8 @@ fn a_log_that_is_closed_while_full_still_ends_whole() {
 #[test]
 fn a_failing_write_is_signalled_once_and_reported_until_the_log_is_dropped() {
     const EPIPE: i32 = 32;
-    let sim = Sim::boot(&Shape::quiet(2));
-    let owner = sim.spawn(Credentials::ROOT);
-    let (pmc, (_, no_reader)) = (Pmc::with_syscall(owner).unwrap(), std::io::pipe().unwrap());
+    let (_sim, owner, pmc) = common::boot(Shape::quiet(2));
+    let (_, no_reader) = std::io::pipe().unwrap();
     let log = pmc.open_log(no_reader).unwrap();
     let counter = pmc.allocate(&every_period(EVENT)).unwrap();
     counter.start().unwrap();

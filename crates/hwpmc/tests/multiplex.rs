@@ -1,7 +1,10 @@
 //! More events than counters, on the models.
 
+mod common;
+
+use common::boot;
 use libpmc::{Counter, Group, Pmc, Request};
-use pmc_sim::{Credentials, Event, Model, Shape, Sim, Thread};
+use pmc_sim::{Event, Model, Shape, Thread};
 
 /// The nth of twelve events.
 fn event(nth: u64) -> (String, Event) {
@@ -41,13 +44,11 @@ fn twelve_events_on_four_counters_are_estimated_within_two_percent() {
         (Model::Nehalem, false),
         (Model::AmdLegacy, false),
     ] {
-        let sim =
-            Sim::boot(&Shape { model, seed: Some(3), headroom: Some(5000), ..Shape::quiet(3) });
-        let thread = sim.spawn(Credentials::ROOT);
+        let (_sim, thread, pmc) =
+            boot(Shape { model, seed: Some(3), headroom: Some(5000), ..Shape::quiet(3) });
         if system {
             thread.pin(1);
         }
-        let pmc = Pmc::with_syscall(thread).unwrap();
         let counters = allocate_twelve(&pmc, |event| {
             if system { Request::system(event, 1) } else { Request::process(event) }
         });
@@ -72,9 +73,7 @@ fn twelve_events_on_four_counters_are_estimated_within_two_percent() {
 
 #[test]
 fn each_cpu_begins_with_another_turn() {
-    let sim = Sim::boot(&Shape { model: Model::Skylake, ..Shape::quiet(3) });
-    let thread = sim.spawn(Credentials::ROOT);
-    let pmc = Pmc::with_syscall(thread).unwrap();
+    let (_sim, thread, pmc) = boot(Shape { model: Model::Skylake, ..Shape::quiet(3) });
     for cpu in 0..3 {
         let counters = allocate_twelve(&pmc, |event| Request::system(event, cpu));
         Group::start_each(&counters.iter().collect::<Vec<_>>()).unwrap();
@@ -92,9 +91,7 @@ fn each_cpu_begins_with_another_turn() {
 
 #[test]
 fn events_that_are_allocated_together_share_a_turn_and_others_are_not_interrupted() {
-    let sim = Sim::boot(&Shape { model: Model::Skylake, ..Shape::quiet(1) });
-    let thread = sim.spawn(Credentials::ROOT);
-    let pmc = Pmc::with_syscall(thread).unwrap();
+    let (_sim, thread, pmc) = boot(Shape { model: Model::Skylake, ..Shape::quiet(1) });
     let always = pmc.allocate(&Request::process(event(0).0)).unwrap();
     let pairs = [1, 3].map(|first| {
         pmc.allocate_together(

@@ -3,10 +3,10 @@
 
 mod common;
 
-use common::sampled::{INSTRUCTIONS, PERIOD, Sampled, every_period, shape};
+use common::sampled::{INSTRUCTIONS, PERIOD, Sampled, every_period, every_period_on, shape};
 use hwpmc::Ring;
-use libpmc::{Flags, Mode, Request};
-use pmc_sim::{Credentials, Event, Model, Segment, Shape, Thread};
+use libpmc::{Flags, Request};
+use pmc_sim::{Credentials, Event, Fault, Model, Segment, Shape, Sim, Thread};
 use pmclog::Record;
 
 const MODELS: [Model; 7] = [
@@ -75,11 +75,9 @@ fn a_plain_sample_beside_it_has_the_later_address_and_the_log_tells_them_apart()
         let _plain = machine.start(&every_period("instructions").count(PERIOD + 500));
         machine.target.execute_at(INSTRUCTIONS, 2 * PERIOD - 1, CAUSE);
         assert_eq!(chains(machine), [[recorded(model, CAUSE)], [LATER]]);
-        let mut marks = Vec::new();
-        machine.read(|record| {
-            if let Record::Precise { id, exact } = *record {
-                marks.push((id, exact));
-            }
+        let marks = machine.collect(|record| match *record {
+            Record::Precise { id, exact } => Some((id, exact)),
+            _ => None,
         });
         assert_eq!(marks, [(precise.id(), model != Model::Nehalem)]);
     });
@@ -173,35 +171,23 @@ fn only_privilege_sees_a_precise_address_in_the_kernel() {
 #[test]
 fn load_latency_samples_in_system_mode() {
     let machine = Sampled::boot(&shape(Model::Skylake));
-    let request = Request::new("MEM_TRANS_RETIRED.LOAD_LATENCY_GT_32", Mode::SystemSampling);
-    let counter = machine.pmc.allocate(&request.cpu(1).count(PERIOD)).unwrap();
-    counter.start().unwrap();
+    let _counter = machine.start(&every_period_on("MEM_TRANS_RETIRED.LOAD_LATENCY_GT_32", 1));
     machine.target.execute_at(Event { selector: 0x01CD, extra: 32 }, 2 * PERIOD, CAUSE);
     assert_eq!(chains(&machine), [[CAUSE]; 2]);
 }
 
 #[test]
 fn what_cannot_be_precise_is_refused_with_the_reason() {
-    let skylake = shape(Model::Skylake);
-    for (shape, request, words) in [
-        (shape(Model::Core2), every_period("instructions,precise"), "no precise samples"),
-        (
-            Shape { runs_guests: true, ..skylake.clone() },
-            every_period("instructions,precise"),
-            "kldunload vmm",
-        ),
-        (skylake.clone(), every_period("llc-misses,precise"), "cannot sample the event precisely"),
-        (skylake.clone(), every_period("ref-cycles,precise"), "cannot sample the event precisely"),
-        (
-            skylake.clone(),
-            every_period("branches,cmask=2,precise"),
-            "cannot sample the event precisely",
-        ),
-        (skylake.clone(), Request::process("instructions,precise"), "only samples can be precise"),
-        (skylake, Request::process("INST_RETIRED.PREC_DIST"), "only samples can be precise"),
-    ] {
-        let refusal = Sampled::boot(&shape).refusal(&request);
-        assert!(refusal.contains(words), "{request:?}: {refusal}");
+    let precise = every_period("instructions,precise");
+    Sampled::boot(&shape(Model::Core2)).refuses(&precise, "no precise samples");
+    let with_guests = Shape { runs_guests: true, ..shape(Model::Skylake) };
+    Sampled::boot(&with_guests).refuses(&precise, "kldunload vmm");
+    let skylake = Sampled::boot(&shape(Model::Skylake));
+    for event in ["llc-misses,precise", "ref-cycles,precise", "branches,cmask=2,precise"] {
+        skylake.refuses(&every_period(event), "cannot sample the event precisely");
+    }
+    for event in ["instructions,precise", "INST_RETIRED.PREC_DIST"] {
+        skylake.refuses(&Request::process(event), "only samples can be precise");
     }
 }
 
@@ -212,10 +198,9 @@ fn an_allocation_that_runs_out_of_memory_leaves_nothing_behind() {
     for successes in 0.. {
         // Unloading checks the heap and the debug store.
         let machine = Sampled::boot(&shape(Model::IceLake));
-        machine.sim.fail_allocation(Some(successes));
-        let first = machine.pmc.allocate(&request).map(drop);
-        let had_enough = machine.sim.fail_allocation(None);
-        assert_eq!(first.is_ok(), had_enough);
+        let allocate = || machine.pmc.allocate(&request).is_ok();
+        let (had_enough, came) = Sim::with_fault(Fault::Allocation, successes, allocate);
+        assert_ne!(had_enough, came);
         let _counter = machine.start(&request);
         machine.target.execute_at(INSTRUCTIONS, PERIOD, CAUSE);
         assert_eq!(chains(&machine), [[CAUSE]]);

@@ -2,12 +2,12 @@
 
 mod common;
 
-use common::sampled::every_period;
+use common::sampled::{every_period, read_log};
 use common::{Calls, request, with_descendants};
 use libpmc::{Pmc, Request};
 use pmc_abi::{EVENT_TSC, Errno, op};
 use pmc_sim::{Credentials, Shape, Sim};
-use pmclog::{Reader, Record};
+use pmclog::Record;
 
 const JAILED_ROOT: Credentials = Credentials { jailed: true, ..Credentials::ROOT };
 
@@ -23,11 +23,11 @@ fn a_log_that_is_opened_during_a_set_id_exec_gets_none_of_its_mappings() {
         target.set_credentials(Credentials { set_id, ..Credentials::user(7) });
         pmc.open_log(&file).unwrap().close().unwrap();
 
-        let (mut reader, mut told, mut lost) = (Reader::new(file.reopen().unwrap()), 0, 0);
-        while let Some((_, _, record)) = reader.next_record().unwrap() {
+        let (mut told, mut lost) = (0, 0);
+        read_log(&file, |record| {
             told += u32::from(matches!(record, Record::MapIn { .. } | Record::Attach { .. }));
             lost += u32::from(matches!(record, Record::LostRecords { .. }));
-        }
+        });
         assert_eq!([told == 0, lost > 0], [set_id; 2]);
     }
 }

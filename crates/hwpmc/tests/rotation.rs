@@ -2,10 +2,10 @@
 
 mod common;
 
-use common::sampled::{INSTRUCTIONS, PERIOD, Sampled, every_period, shape};
-use libpmc::{Counter, Flags, Mode, Pmc, Request};
+use common::sampled::{INSTRUCTIONS, PERIOD, Sampled, every_period, every_period_on, shape};
+use libpmc::{Counter, Flags, Request};
 use pmc_abi::op;
-use pmc_sim::{Credentials, Event, Model, Segment, Sim, Thread};
+use pmc_sim::{Event, Model, Segment, Thread};
 use pmclog::Record;
 
 const BRANCH: Event = Event::plain(0xC4);
@@ -33,11 +33,9 @@ fn overflows_are_counted_on_each_cpu_and_no_sample_is_logged() {
         }
         assert_eq!(overflows(machine.owner, &counter), [0, 100, 3], "{model:?}");
         assert_eq!(machine.figures(&counter), [103 * PERIOD, 0, 0]);
-        let mut logged = Vec::new();
-        machine.read(|record| {
-            if let Record::Overflows { cpu, overflows, .. } = *record {
-                logged.push((cpu, overflows));
-            }
+        let logged = machine.collect(|record| match *record {
+            Record::Overflows { cpu, overflows, .. } => Some((cpu, overflows)),
+            _ => None,
         });
         assert_eq!(logged, [(1, 100), (2, 3)]);
     }
@@ -45,12 +43,10 @@ fn overflows_are_counted_on_each_cpu_and_no_sample_is_logged() {
 
 #[test]
 fn counting_overflows_needs_no_log() {
-    let sim = Sim::boot(&shape(Model::Skylake));
-    let owner = sim.spawn(Credentials::ROOT);
+    let (_sim, owner, pmc) = common::boot(shape(Model::Skylake));
     owner.pin(2);
-    let request = Request::new("instructions", Mode::SystemSampling).cpu(2).count(PERIOD);
-    let counter =
-        Pmc::with_syscall(owner).unwrap().allocate(&request.flags(Flags::OVERFLOWS_ONLY)).unwrap();
+    let request = every_period_on("instructions", 2).flags(Flags::OVERFLOWS_ONLY);
+    let counter = pmc.allocate(&request).unwrap();
     counter.start().unwrap();
     owner.execute(INSTRUCTIONS, 5 * PERIOD);
     assert_eq!(overflows(owner, &counter), [0, 0, 5]);
@@ -113,6 +109,6 @@ fn these_flags_go_only_with_a_sampling_counter() {
         every_period("instructions").flags(Flags::OVERFLOWS_ONLY | Flags::BRANCHES),
         every_period("instructions").flags(Flags::ROTATES).multiplex(true),
     ] {
-        assert!(machine.refusal(&request).contains("does not go with"), "{request:?}");
+        machine.refuses(&request, "does not go with");
     }
 }

@@ -3,8 +3,8 @@
 
 mod common;
 
-use common::sampled::{INSTRUCTIONS, PERIOD, Sampled, TINY, every_period, shape};
-use libpmc::{Mode, Request};
+use common::sampled::{INSTRUCTIONS, PERIOD, Sampled, TINY, every_period, every_period_on, shape};
+use libpmc::Request;
 use pmc_model::Ring;
 use pmc_sim::{Event, Model, Pmu, Shape, Thread};
 
@@ -274,8 +274,7 @@ fn a_counter_beside_a_sampler_is_exact() {
 #[test]
 fn a_system_sampler_keeps_its_period_over_threads_and_stops() {
     on_each(|machine, event| {
-        let request = Request::new(event, Mode::SystemSampling).cpu(1).count(PERIOD);
-        let counter = machine.pmc.allocate(&request).unwrap();
+        let counter = machine.pmc.allocate(&every_period_on(event, 1)).unwrap();
         for _ in 0..10 {
             let thread = machine.target.fork();
             thread.pin(1);

@@ -17,24 +17,17 @@ const MODELS: [Model; 7] = [
     Model::Zen4,
 ];
 
-fn on_cpu_1(machine: &Sampled, event: &str) -> libpmc::Counter {
-    let counter = machine.pmc.allocate(&Request::system(event, 1)).unwrap();
-    counter.start().unwrap();
-    counter
-}
-
 #[test]
 fn counts_go_on_from_where_they_were() {
     for model in MODELS {
         let machine = Sampled::boot(&shape(model));
-        let counters =
-            [machine.start(&Request::process("instructions")), on_cpu_1(&machine, "instructions")];
+        let requests = [Request::process("instructions"), Request::system("instructions", 1)];
+        let counters = requests.map(|request| machine.start(&request));
         for round in 1..=3 {
             machine.target.execute(INSTRUCTIONS, 700);
             machine.sim.suspend(|| {});
             machine.target.execute(INSTRUCTIONS, 300);
-            let counts = counters.each_ref().map(|counter| counter.read().unwrap().value);
-            assert_eq!(counts, [1000 * round; 2], "{model:?}");
+            assert_eq!(counters.each_ref().map(common::value), [1000 * round; 2], "{model:?}");
         }
     }
 }
@@ -92,7 +85,7 @@ fn no_switch_or_tick_starts_a_counter_that_is_about_to_lose_power() {
 fn energy_has_no_leap_when_its_register_starts_again() {
     const JOULE: u64 = 1_000_000;
     let machine = Sampled::boot(&shape(Model::Skylake));
-    let counter = on_cpu_1(&machine, "energy-pkg");
+    let counter = machine.start(&Request::system("energy-pkg", 1));
     machine.sim.use_energy(0, [5 * JOULE; 3]);
     machine.sim.suspend(|| {});
     machine.sim.use_energy(0, [2 * JOULE; 3]);

@@ -5,7 +5,7 @@ mod common;
 use common::{Calls, Outcome, request};
 use libpmc::{Pmc, Request};
 use pmc_abi::{CounterId, EVENT_TSC, Errno, Flags, Mode, THREAD_COUNTERS_MAX, op};
-use pmc_sim::{Credentials, Event, Model, Shape, Sim, Thread};
+use pmc_sim::{Credentials, Event, Fault, Model, Shape, Sim, Thread};
 
 const BRANCH: Event = Event::plain(0xC4);
 
@@ -165,10 +165,10 @@ fn a_process_has_a_limit() {
 #[test]
 fn a_failed_allocation_leaves_no_counter() {
     for successes in 0.. {
-        let (sim, owner, faults) = boot(&Shape::quiet(2));
-        sim.fail_allocation(Some(successes));
-        let result = for_thread(owner, faults);
-        if sim.fail_allocation(None) {
+        let (_sim, owner, faults) = boot(&Shape::quiet(2));
+        let (result, came) =
+            Sim::with_fault(Fault::Allocation, successes, || for_thread(owner, faults));
+        if !came {
             return assert!(result.is_ok() && successes > 5);
         }
         assert_eq!(result, Err(Errno::ENOMEM));

@@ -2,8 +2,8 @@
 
 mod common;
 
-use common::sampled::{INSTRUCTIONS, PERIOD, Sampled, every_period, shape};
-use libpmc::{Flags, Mode, Request};
+use common::sampled::{INSTRUCTIONS, PERIOD, Sampled, every_period, every_period_on, shape};
+use libpmc::Flags;
 use pmc_sim::Model;
 
 /// The NMIs that come in a row, and the one after which the counter rests.
@@ -26,15 +26,10 @@ fn interrupts(machine: &Sampled) -> u64 {
 #[test]
 fn a_storm_of_overflows_pauses_until_the_next_tick_and_every_sample_is_accounted_for() {
     for (model, event) in COUNTERS {
-        let system = Request::new(event, Mode::SystemSampling).cpu(1).count(PERIOD);
-        for request in [every_period(event), system] {
+        for request in [every_period(event), every_period_on(event, 1)] {
             println!("{model:?}, {request:?}");
             let machine = Sampled::boot(&shape(model));
-            let counter = machine.pmc.allocate(&request).unwrap();
-            if !counter.id().mode().is_system() {
-                counter.attach(machine.target.pid()).unwrap();
-            }
-            counter.start().unwrap();
+            let counter = machine.start(&request);
             machine.target.execute(INSTRUCTIONS, STORM * PERIOD + 300);
             assert_eq!(interrupts(&machine), BURST);
             machine.target.tick();

@@ -90,13 +90,6 @@ impl Sim {
         (work(), with(|state| state.faults.next.take().is_none()))
     }
 
-    /// Makes the allocation after the next `successes` fail. `None` calls that off, and returns
-    /// whether it had yet to happen.
-    pub fn fail_allocation(&self, successes: Option<u32>) -> bool {
-        let next = successes.map(|successes| (Fault::Allocation, successes));
-        with(|state| std::mem::replace(&mut state.faults.next, next).is_some())
-    }
-
     /// Makes an access fault on every CPU from now on, as a hypervisor may.
     pub fn break_msr(&self, access: Access) {
         with(|state| state.faults.broken.push(access));

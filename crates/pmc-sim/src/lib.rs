@@ -87,6 +87,12 @@ impl Shape {
     }
 }
 
+impl Default for Shape {
+    fn default() -> Self {
+        Self::quiet(1)
+    }
+}
+
 /// A machine with the driver loaded. Dropping it unloads the driver.
 pub struct Sim(PhantomData<*const ()>);
 

@@ -22,7 +22,7 @@ use crate::{Shape, SimKernel, Thread};
 pub(crate) const INIT_PID: Pid = 1;
 
 /// Who a process is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Credentials {
     /// Its user. Root is 0.
     pub uid: u32,
@@ -58,6 +58,7 @@ pub struct Tally {
     pub register_writes: u64,
 }
 
+#[derive(Default)]
 pub(crate) struct Process {
     /// What the driver holds pointers to. It outlives the process, so that a late use can be
     /// caught.
@@ -75,19 +76,12 @@ pub(crate) struct Process {
 
 impl Process {
     fn new(pid: Pid, parent: Option<Pid>, credentials: Credentials) -> Self {
-        Self {
-            handle: Box::new(pid),
-            parent,
-            credentials,
-            alive: true,
-            holds: 0,
-            watched: false,
-            signals: Vec::new(),
-            segments: vec![Segment::FIRST_PROGRAM],
-        }
+        let (handle, segments) = (Box::new(pid), vec![Segment::FIRST_PROGRAM]);
+        Self { handle, parent, credentials, alive: true, segments, ..Self::default() }
     }
 }
 
+#[derive(Default)]
 pub(crate) struct ThreadState {
     pub pid: Pid,
     /// False until the fork that makes it has ended.
@@ -128,6 +122,7 @@ pub(crate) struct SoftEvent {
     pub is_leaving: bool,
 }
 
+#[derive(Default)]
 pub(crate) struct State {
     pub shape: Shape,
     pub driver: Option<Rc<Driver<SimKernel>>>,
@@ -211,30 +206,10 @@ impl State {
         };
         let mut state = Self {
             shape: shape.clone(),
-            driver: None,
             cpus: (0..shape.cpus).map(cpu).collect(),
             processes: [(INIT_PID, Process::new(INIT_PID, None, Credentials::ROOT))].into(),
-            threads: BTreeMap::new(),
-            next_thread: 0,
-            loader: Thread(0),
-            events: Vec::new(),
             random: shape.seed.map(fastrand::Rng::with_seed),
-            here: 0,
-            interrupts_off: false,
-            locked: false,
-            user_memory: (0, 0),
-            logs: Vec::new(),
-            writer_is_stalled: false,
-            watches_all_execs: false,
-            timestamp: 0,
-            heap: HashMap::new(),
-            debug_stores: DebugStores::default(),
-            energy_used: BTreeMap::new(),
-            wired_pages: 0,
-            mapped_pages: HashMap::new(),
-            faults: Faults::default(),
-            tally: Tally::default(),
-            console: Vec::new(),
+            ..Self::default()
         };
         state.loader = state.add_process(INIT_PID, Credentials::ROOT);
         for name in
@@ -256,15 +231,8 @@ impl State {
     pub fn add_thread(&mut self, pid: Pid) -> Thread {
         self.next_thread += 1;
         let wants_return_hook = self.process(pid).watched;
-        let thread = ThreadState {
-            pid,
-            runnable: true,
-            has_run: false,
-            wants_return_hook,
-            pinned: None,
-            hogs: false,
-            stacks: Stacks::default(),
-        };
+        let thread =
+            ThreadState { pid, runnable: true, wants_return_hook, ..ThreadState::default() };
         self.threads.insert(Thread(self.next_thread), thread);
         Thread(self.next_thread)
     }

@@ -10,7 +10,7 @@ use crate::state::{INIT_PID, driver, with};
 use crate::{Credentials, Segment};
 
 /// A thread of the machine that this host thread has booted. Each action first gives it a CPU.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Thread(pub(crate) u32);
 
 impl Thread {

@@ -16,7 +16,6 @@
 use std::time::Duration;
 
 use nix::time::ClockId;
-use nix::unistd::{ForkResult, fork};
 use pmc_tests::model::{EVENTS, cause};
 use pmc_tests::pages::touch;
 use pmc_tests::scenes;
@@ -28,7 +27,7 @@ fn main() {
         match step[0].as_str() {
             "faults" => touch(n),
             "threads" => (0..4).for_each(|_| std::thread::spawn(move || touch(n)).join().unwrap()),
-            "child" => in_child(n),
+            "child" => _ = nix::sys::wait::waitpid(pmc_tests::os::fork(|| touch(n)), None).unwrap(),
             "paced" => std::io::stdin().lines().for_each(|line| {
                 touch(n);
                 println!("{}", line.unwrap());
@@ -55,16 +54,5 @@ fn main() {
                 cause(EVENTS.iter().find(|(name, _)| *name == other).expect("a known step").1, n)
             }
         }
-    }
-}
-
-fn in_child(pages: u64) {
-    // SAFETY: no other thread is running between steps.
-    match unsafe { fork() }.unwrap() {
-        ForkResult::Child => {
-            touch(pages);
-            pmc_tests::os::exit_now(0)
-        }
-        ForkResult::Parent { child } => drop(nix::sys::wait::waitpid(child, None).unwrap()),
     }
 }

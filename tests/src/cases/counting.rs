@@ -2,11 +2,10 @@
 
 use libpmc::{Flags, Request};
 
-use super::{Cases, allocate, count, rise, two_cpus, value};
-use crate::named;
+use super::{allocate, count, rise, start_on, two_cpus, value};
 use crate::world::{Outcome, World};
 
-pub const CASES: Cases = named![
+cases![
     a_bracket_counts_exactly,
     a_running_counter_reads_exactly,
     a_stopped_counter_stands_still,
@@ -21,7 +20,7 @@ pub const CASES: Cases = named![
     the_system_tsc_is_never_stopped_or_written,
 ];
 
-fn a_bracket_counts_exactly(world: &dyn World) -> Outcome {
+fn a_bracket_counts_exactly(world: &dyn World) {
     let counter = allocate(world);
     world.settle();
     counter.start().unwrap();
@@ -29,20 +28,18 @@ fn a_bracket_counts_exactly(world: &dyn World) -> Outcome {
     counter.stop().unwrap();
     assert_eq!(value(&counter), 2000);
     assert!(!counter.read().unwrap().incomplete);
-    Ok(())
 }
 
-fn a_running_counter_reads_exactly(world: &dyn World) -> Outcome {
+fn a_running_counter_reads_exactly(world: &dyn World) {
     let counter = allocate(world);
     counter.start().unwrap();
     world.settle();
     for events in [0, 1, 17, 500] {
         assert_eq!(rise(&counter, || world.cause(events)), events);
     }
-    Ok(())
 }
 
-fn a_stopped_counter_stands_still(world: &dyn World) -> Outcome {
+fn a_stopped_counter_stands_still(world: &dyn World) {
     let counter = allocate(world);
     world.settle();
     world.cause(11);
@@ -54,10 +51,9 @@ fn a_stopped_counter_stands_still(world: &dyn World) -> Outcome {
         world.cause(33);
         assert_eq!(value(&counter), round * 100);
     }
-    Ok(())
 }
 
-fn counters_of_one_event_are_independent(world: &dyn World) -> Outcome {
+fn counters_of_one_event_are_independent(world: &dyn World) {
     let (outer, inner) = (allocate(world), allocate(world));
     inner.attach(0).unwrap();
     world.settle();
@@ -68,10 +64,9 @@ fn counters_of_one_event_are_independent(world: &dyn World) -> Outcome {
     inner.stop().unwrap();
     world.cause(3);
     assert_eq!([value(&outer), value(&inner)], [213, 200]);
-    Ok(())
 }
 
-fn a_value_passes_2_to_the_48(world: &dyn World) -> Outcome {
+fn a_value_passes_2_to_the_48(world: &dyn World) {
     let counter = allocate(world);
     world.settle();
     for boundary in [1u64 << 32, 1 << 48, 1 << 63, 0] {
@@ -81,10 +76,9 @@ fn a_value_passes_2_to_the_48(world: &dyn World) -> Outcome {
         counter.stop().unwrap();
         assert_eq!(counter.write(0).unwrap(), boundary + 60);
     }
-    Ok(())
 }
 
-fn a_counter_starts_from_its_first_value(world: &dyn World) -> Outcome {
+fn a_counter_starts_from_its_first_value(world: &dyn World) {
     let counter = world.pmc().allocate(&Request::process(world.event()).count(7)).unwrap();
     assert_eq!(value(&counter), 7);
     counter.set_count(1000).unwrap();
@@ -92,7 +86,6 @@ fn a_counter_starts_from_its_first_value(world: &dyn World) -> Outcome {
     counter.start().unwrap();
     world.cause(5);
     assert_eq!(value(&counter), 1005);
-    Ok(())
 }
 
 fn a_count_follows_its_thread_between_cpus(world: &dyn World) -> Outcome {
@@ -120,7 +113,7 @@ fn a_ring_qualifier_is_honoured_or_refused(world: &dyn World) -> Outcome {
     }
     let counters = ["usr", "os"].map(|ring| {
         let counter = pmc.allocate(&Request::process(format!("{},{ring}", world.event()))).unwrap();
-        counter.attach(child.pid).and_then(|()| counter.start()).unwrap();
+        start_on(&counter, child);
         counter
     });
     world.cause_in(&[child], 300);
@@ -154,14 +147,13 @@ fn a_target_that_never_yields_is_exact(world: &dyn World) -> Outcome {
     Ok(())
 }
 
-fn a_value_outlives_its_targets(world: &dyn World) -> Outcome {
+fn a_value_outlives_its_targets(world: &dyn World) {
     let (counter, children) = (allocate(world), [world.process(), world.process()]);
     children.iter().for_each(|child| counter.attach(child.pid).unwrap());
     counter.start().unwrap();
     world.cause_in(&children, 250);
     children.into_iter().for_each(|child| world.kill(child));
     assert_eq!(value(&counter), 500);
-    Ok(())
 }
 
 fn a_system_counter_counts_its_own_cpu(world: &dyn World) -> Outcome {

@@ -7,11 +7,10 @@ use libpmc::ErrorKind::{
 };
 use libpmc::{Counter, Flags, Mode, Request};
 
-use super::{Cases, allocate, count, refused, value};
-use crate::named;
+use super::{FAULTS, allocate, count, refused, value};
 use crate::world::{Outcome, Who, World, skip};
 
-pub const CASES: Cases = named![
+cases![
     a_senseless_allocation_is_invalid,
     a_senseless_attach_or_stop_is_invalid,
     no_free_row_is_invalid,
@@ -31,10 +30,9 @@ pub const CASES: Cases = named![
     repeats_and_lower_case_succeed,
 ];
 
-const EVENT: &str = "PAGE_FAULT.ALL";
 const EDOOFUS: i32 = if cfg!(target_os = "freebsd") { 88 } else { EINVAL };
 
-fn a_senseless_allocation_is_invalid(world: &dyn World) -> Outcome {
+fn a_senseless_allocation_is_invalid(world: &dyn World) {
     let pmc = world.pmc();
     refused(pmc.allocate(&Request::process("no-such-event")), UnknownEvent, EINVAL);
     for request in [
@@ -47,7 +45,6 @@ fn a_senseless_allocation_is_invalid(world: &dyn World) -> Outcome {
     ] {
         refused(pmc.allocate(&request), Invalid, EINVAL);
     }
-    Ok(())
 }
 
 fn a_senseless_attach_or_stop_is_invalid(world: &dyn World) -> Outcome {
@@ -62,14 +59,13 @@ fn a_senseless_attach_or_stop_is_invalid(world: &dyn World) -> Outcome {
     Ok(())
 }
 
-fn no_free_row_is_invalid(world: &dyn World) -> Outcome {
+fn no_free_row_is_invalid(world: &dyn World) {
     let pmc = world.pmc();
     let mut counters: Vec<Counter> =
-        (0..16).map(|_| pmc.allocate(&Request::process(EVENT)).unwrap()).collect();
-    refused(pmc.allocate(&Request::process(EVENT)), NoFreeRow, EINVAL);
+        (0..16).map(|_| pmc.allocate(&Request::process(FAULTS)).unwrap()).collect();
+    refused(pmc.allocate(&Request::process(FAULTS)), NoFreeRow, EINVAL);
     counters.remove(5);
-    assert_eq!(pmc.allocate(&Request::process(EVENT)).unwrap().id().row(), 5);
-    Ok(())
+    assert_eq!(pmc.allocate(&Request::process(FAULTS)).unwrap().id().row(), 5);
 }
 
 fn enabling_what_does_not_exist_is_invalid(world: &dyn World) -> Outcome {
@@ -84,7 +80,7 @@ fn enabling_what_does_not_exist_is_invalid(world: &dyn World) -> Outcome {
     Ok(())
 }
 
-fn a_released_id_is_invalid_and_then_has_no_owner(world: &dyn World) -> Outcome {
+fn a_released_id_is_invalid_and_then_has_no_owner(world: &dyn World) {
     let (pmc, kept, released) = (world.pmc(), allocate(world), allocate(world));
     let id = released.id();
     released.release().unwrap();
@@ -105,20 +101,18 @@ fn a_released_id_is_invalid_and_then_has_no_owner(world: &dyn World) -> Outcome 
     every_use().into_iter().for_each(|result| refused(result, Invalid, EINVAL));
     kept.release().unwrap();
     every_use().into_iter().for_each(|result| refused(result, NoProcess, ESRCH));
-    Ok(())
 }
 
-fn a_process_that_is_gone_is_not_found(world: &dyn World) -> Outcome {
+fn a_process_that_is_gone_is_not_found(world: &dyn World) {
     let (counter, child) = (allocate(world), world.process());
     counter.attach(child.pid).unwrap();
     world.kill(child);
     refused(counter.start(), NoProcess, ESRCH);
     refused(counter.attach(child.pid), NoProcess, ESRCH);
     refused(counter.attach(i32::MAX), NoProcess, ESRCH);
-    Ok(())
 }
 
-fn attaching_twice_exists(world: &dyn World) -> Outcome {
+fn attaching_twice_exists(world: &dyn World) {
     let parent = world.process();
     let counter = count(world, parent, true);
     let child = world.child_of(parent);
@@ -129,15 +123,13 @@ fn attaching_twice_exists(world: &dyn World) -> Outcome {
     counter.write(0).and_then(|_| counter.start()).unwrap();
     world.cause_in(&[parent, child], 20);
     assert_eq!(value(&counter), 40);
-    Ok(())
 }
 
-fn detaching_a_stranger_is_refused(world: &dyn World) -> Outcome {
+fn detaching_a_stranger_is_refused(world: &dyn World) {
     let (counted, stranger) = (world.process(), world.process());
     let (_running, other) = (count(world, counted, false), allocate(world));
     refused(other.detach(counted.pid), Invalid, EINVAL);
     refused(other.detach(stranger.pid), NoProcess, ESRCH);
-    Ok(())
 }
 
 fn an_offline_cpu_is_not_configured(world: &dyn World) -> Outcome {
@@ -171,7 +163,7 @@ fn a_row_in_use_cannot_be_disabled(world: &dyn World) -> Outcome {
     Ok(())
 }
 
-fn starting_without_a_log_is_refused(world: &dyn World) -> Outcome {
+fn starting_without_a_log_is_refused(world: &dyn World) {
     let (pmc, child) = (world.pmc(), world.process());
     for flag in [Flags::LOG_PROCEXIT, Flags::LOG_PROCCSW] {
         match pmc.allocate(&Request::process(world.event()).flags(flag)) {
@@ -181,20 +173,19 @@ fn starting_without_a_log_is_refused(world: &dyn World) -> Outcome {
         }
     }
     let sampler =
-        || pmc.allocate(&Request::new(EVENT, Mode::ProcessSampling).count(1 << 20)).unwrap();
+        || pmc.allocate(&Request::new(FAULTS, Mode::ProcessSampling).count(1 << 20)).unwrap();
     let of_child = sampler();
     of_child.attach(child.pid).unwrap();
     refused(of_child.start(), NoLog, EDOOFUS);
     of_child.release().unwrap();
     sampler().start().expect("sampling its own owner needs no log");
-    Ok(())
 }
 
 fn system_sampling_without_a_log_is_refused(world: &dyn World) -> Outcome {
     world.need_privilege()?;
     let sampler = world
         .pmc()
-        .allocate(&Request::new(EVENT, Mode::SystemSampling).cpu(0).count(1 << 20))
+        .allocate(&Request::new(FAULTS, Mode::SystemSampling).cpu(0).count(1 << 20))
         .unwrap();
     refused(sampler.start(), NoLog, EDOOFUS);
     sampler.release().unwrap();
@@ -245,7 +236,7 @@ fn a_jail_is_denied_system_mode(world: &dyn World) -> Outcome {
     Ok(())
 }
 
-fn repeats_and_lower_case_succeed(world: &dyn World) -> Outcome {
+fn repeats_and_lower_case_succeed(world: &dyn World) {
     let (pmc, child) = (world.pmc(), world.process());
     let counter = pmc.allocate(&Request::process(world.event().to_lowercase())).unwrap();
     counter.attach(child.pid).unwrap();
@@ -254,5 +245,4 @@ fn repeats_and_lower_case_succeed(world: &dyn World) -> Outcome {
         world.cause_in(&[child], 10);
     }
     assert_eq!(value(&counter), 20);
-    Ok(())
 }

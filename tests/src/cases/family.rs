@@ -1,13 +1,12 @@
 //! Threads, children and owners.
 
-use libpmc::{Disposition, Request};
+use libpmc::Disposition;
 
-use super::{Cases, allocate, count, rise, value};
+use super::{allocate, count, rise, value};
 use crate::harness::eventually;
-use crate::named;
 use crate::world::{Actor, Outcome, Who, World};
 
-pub const CASES: Cases = named![
+cases![
     four_threads_of_the_owner_count_once,
     threads_from_before_and_after_the_attach_count,
     an_ended_threads_count_stays,
@@ -20,16 +19,15 @@ pub const CASES: Cases = named![
     an_owner_that_execs_frees_its_rows,
 ];
 
-fn four_threads_of_the_owner_count_once(world: &dyn World) -> Outcome {
+fn four_threads_of_the_owner_count_once(world: &dyn World) {
     let counter = allocate(world);
     counter.start().unwrap();
     let threads = [(); 4].map(|()| world.thread());
     world.settle();
     assert_eq!(rise(&counter, || world.cause_in(&threads, 2000)), 8000);
-    Ok(())
 }
 
-fn threads_from_before_and_after_the_attach_count(world: &dyn World) -> Outcome {
+fn threads_from_before_and_after_the_attach_count(world: &dyn World) {
     let first = world.process();
     let second = world.thread_of(first);
     let counter = count(world, first, false);
@@ -37,10 +35,9 @@ fn threads_from_before_and_after_the_attach_count(world: &dyn World) -> Outcome 
     assert_eq!(value(&counter), 200);
     let threads = [first, second, world.thread_of(first), world.thread_of(second)];
     assert_eq!(rise(&counter, || world.cause_in(&threads, 500)), 2000);
-    Ok(())
 }
 
-fn an_ended_threads_count_stays(world: &dyn World) -> Outcome {
+fn an_ended_threads_count_stays(world: &dyn World) {
     let first = world.process();
     let counter = count(world, first, false);
     let second = world.thread_of(first);
@@ -51,19 +48,17 @@ fn an_ended_threads_count_stays(world: &dyn World) -> Outcome {
         world.kill(first);
     });
     assert_eq!(counted, 1000);
-    Ok(())
 }
 
-fn children_are_left_out_without_descendants(world: &dyn World) -> Outcome {
+fn children_are_left_out_without_descendants(world: &dyn World) {
     let parent = world.process();
     let earlier = world.child_of(parent);
     let counter = count(world, parent, false);
     let later = world.child_of(parent);
     assert_eq!(rise(&counter, || world.cause_in(&[parent, earlier, later], 300)), 300);
-    Ok(())
 }
 
-fn later_descendants_count(world: &dyn World) -> Outcome {
+fn later_descendants_count(world: &dyn World) {
     let (parent, stranger) = (world.process(), world.process());
     let counter = count(world, parent, true);
     let child = world.child_of(parent);
@@ -74,20 +69,18 @@ fn later_descendants_count(world: &dyn World) -> Outcome {
     );
     world.kill(parent);
     assert_eq!(rise(&counter, || world.cause_in(&[child, grandchild], 50)), 100, "as orphans");
-    Ok(())
 }
 
-fn earlier_descendants_count(world: &dyn World) -> Outcome {
+fn earlier_descendants_count(world: &dyn World) {
     let parent = world.process();
     let children = [world.child_of(parent), world.child_of(parent)];
     let grandchild = world.child_of(children[1]);
     let counter = count(world, parent, true);
     world.cause_in(&[parent, children[0], children[1], grandchild], 250);
     assert_eq!(value(&counter), 1000);
-    Ok(())
 }
 
-fn a_detach_covers_descendants(world: &dyn World) -> Outcome {
+fn a_detach_covers_descendants(world: &dyn World) {
     let parent = world.process();
     let earlier = world.child_of(parent);
     let counter = count(world, parent, true);
@@ -98,7 +91,6 @@ fn a_detach_covers_descendants(world: &dyn World) -> Outcome {
         world.cause_in(&family, 7);
     });
     assert_eq!(counted, 300);
-    Ok(())
 }
 
 fn two_owners_count_two_processes_on_one_row(world: &dyn World) -> Outcome {
@@ -128,8 +120,7 @@ fn owner_ends(world: &dyn World, end: impl Fn(Actor)) -> Outcome {
     end(owner);
     eventually("the row is free", || in_use() == 0);
 
-    let counter = pmc.allocate(&Request::process(world.event())).unwrap();
-    counter.attach(target.pid).and_then(|()| counter.start()).unwrap();
+    let counter = count(world, target, false);
     world.cause_in(&[target], 40);
     assert_eq!(value(&counter), 40);
     Ok(())

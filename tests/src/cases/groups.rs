@@ -4,11 +4,10 @@ use libc::EINVAL;
 use libpmc::ErrorKind::{Invalid, NoFreeRow};
 use libpmc::{Counter, Group, Request};
 
-use super::{Cases, allocate, refused, two_cpus, value};
-use crate::named;
+use super::{FAULTS, allocate, refused, start_on, two_cpus, value};
 use crate::world::{Outcome, World};
 
-pub const CASES: Cases = named![
+cases![
     classes_count_together,
     a_group_covers_one_interval,
     a_group_acts_on_a_target_that_never_yields,
@@ -16,8 +15,6 @@ pub const CASES: Cases = named![
     multiplexed_counters_that_all_fit_are_exact,
     multiplexing_allows_more_counters_than_rows,
 ];
-
-const FAULTS: &str = "PAGE_FAULT.ALL";
 
 fn values(group: &mut Group<'_>) -> [u64; 2] {
     let readings = group.read().unwrap();
@@ -28,17 +25,14 @@ fn pair(world: &dyn World) -> [Counter; 2] {
     [allocate(world), world.pmc().allocate(&Request::process(FAULTS)).unwrap()]
 }
 
-fn classes_count_together(world: &dyn World) -> Outcome {
+fn classes_count_together(world: &dyn World) {
     let (counters, child) = (pair(world), world.process());
-    counters
-        .iter()
-        .for_each(|counter| counter.attach(child.pid).and_then(|()| counter.start()).unwrap());
+    counters.iter().for_each(|counter| start_on(counter, child));
     world.cause_in(&[child], 1500);
     assert_eq!(counters.each_ref().map(value), [1500, 1500]);
-    Ok(())
 }
 
-fn a_group_covers_one_interval(world: &dyn World) -> Outcome {
+fn a_group_covers_one_interval(world: &dyn World) {
     let counters = pair(world);
     let mut group = Group::new(&counters.each_ref()).unwrap();
     group.start().and_then(|()| group.stop()).unwrap();
@@ -51,7 +45,6 @@ fn a_group_covers_one_interval(world: &dyn World) -> Outcome {
     group.stop().unwrap();
     world.cause(5);
     assert_eq!(values(&mut group), [340, 340]);
-    Ok(())
 }
 
 fn a_group_acts_on_a_target_that_never_yields(world: &dyn World) -> Outcome {
@@ -69,7 +62,7 @@ fn a_group_acts_on_a_target_that_never_yields(world: &dyn World) -> Outcome {
     Ok(())
 }
 
-fn a_group_starts_and_stops_whole_or_not_at_all(world: &dyn World) -> Outcome {
+fn a_group_starts_and_stops_whole_or_not_at_all(world: &dyn World) {
     let ([first, second], child) = (pair(world), world.process());
     first.attach(child.pid).unwrap();
     let released = allocate(world).id();
@@ -87,15 +80,12 @@ fn a_group_starts_and_stops_whole_or_not_at_all(world: &dyn World) -> Outcome {
 
     refused(Group::new(&[]).map(drop), Invalid, EINVAL);
     refused(Group::new(&[&first; 33]).map(drop), Invalid, EINVAL);
-    Ok(())
 }
 
-fn multiplexed_counters_that_all_fit_are_exact(world: &dyn World) -> Outcome {
+fn multiplexed_counters_that_all_fit_are_exact(world: &dyn World) {
     let (request, child) = (Request::process(world.event()).multiplex(true), world.process());
     let counters = world.pmc().allocate_together(&[request.clone(), request]).unwrap();
-    counters
-        .iter()
-        .for_each(|counter| counter.attach(child.pid).and_then(|()| counter.start()).unwrap());
+    counters.iter().for_each(|counter| start_on(counter, child));
     world.cause_in(&[child], 800);
     for counter in &counters {
         let reading = counter.read().unwrap();
@@ -103,10 +93,9 @@ fn multiplexed_counters_that_all_fit_are_exact(world: &dyn World) -> Outcome {
     }
     counters[0].stop().unwrap();
     refused(counters[0].write(5), Invalid, EINVAL);
-    Ok(())
 }
 
-fn multiplexing_allows_more_counters_than_rows(world: &dyn World) -> Outcome {
+fn multiplexing_allows_more_counters_than_rows(world: &dyn World) {
     let (pmc, child, request) =
         (world.pmc(), world.process(), Request::process(FAULTS).multiplex(true));
     let counters: Vec<Counter> = (0..64).map(|_| pmc.allocate(&request).unwrap()).collect();
@@ -121,5 +110,4 @@ fn multiplexing_allows_more_counters_than_rows(world: &dyn World) -> Outcome {
     counters[63].start().unwrap();
     world.cause_in(&[child], 70);
     assert_eq!([value(&counters[63]), value(&counters[15])], [70, 0]);
-    Ok(())
 }

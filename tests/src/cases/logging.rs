@@ -2,19 +2,18 @@
 
 use libpmc::{Flags, Request};
 
-use super::{Cases, value};
+use super::value;
 use crate::harness::eventually;
 use crate::log::LogFile;
-use crate::named;
-use crate::world::{Outcome, World};
+use crate::world::World;
 
-pub const CASES: Cases = named![
+cases![
     a_flush_brings_a_users_records_out_in_order,
     closing_drains_the_log_and_can_be_repeated,
     exit_records_sum_to_the_total,
 ];
 
-fn a_flush_brings_a_users_records_out_in_order(world: &dyn World) -> Outcome {
+fn a_flush_brings_a_users_records_out_in_order(world: &dyn World) {
     // The third is the word with which our own additions begin.
     let words = [7, 0, 0x5843_4D50, u32::MAX];
     let file = LogFile::open(&world.pmc());
@@ -22,18 +21,16 @@ fn a_flush_brings_a_users_records_out_in_order(world: &dyn World) -> Outcome {
     file.log.flush().unwrap();
     eventually("the records are in the file", || file.read().words == words);
     assert!(!file.read().is_whole);
-    Ok(())
 }
 
-fn closing_drains_the_log_and_can_be_repeated(world: &dyn World) -> Outcome {
+fn closing_drains_the_log_and_can_be_repeated(world: &dyn World) {
     let file = LogFile::open(&world.pmc());
     (0..100).for_each(|word| file.log.write(word).unwrap());
     file.log.close().unwrap();
     assert_eq!(file.finish().words, Vec::from_iter(0..100));
-    Ok(())
 }
 
-fn exit_records_sum_to_the_total(world: &dyn World) -> Outcome {
+fn exit_records_sum_to_the_total(world: &dyn World) {
     let children = [(world.process(), 100), (world.process(), 0), (world.process(), 2345)];
     let file = LogFile::open(&world.pmc());
     let request = Request::process(world.event()).flags(Flags::LOG_PROCEXIT);
@@ -48,5 +45,4 @@ fn exit_records_sum_to_the_total(world: &dyn World) -> Outcome {
     let mut exits = file.finish().exits;
     exits.sort_by_key(|&(_, pid, _)| children.iter().position(|(child, _)| child.pid == pid));
     assert_eq!(exits, children.map(|(child, events)| (counter.id(), child.pid, events)));
-    Ok(())
 }

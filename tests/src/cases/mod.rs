@@ -1,5 +1,13 @@
 //! The conformance cases. Each asserts exact counts or exact errors.
 
+/// Declares a module's `CASES`.
+macro_rules! cases {
+    ($($case:ident),* $(,)?) => {
+        pub const CASES: super::Cases =
+            &[$((stringify!($case), |world| crate::world::Returned::outcome($case(world)))),*];
+    };
+}
+
 mod counting;
 mod errors;
 mod family;
@@ -69,16 +77,23 @@ pub const NO_GROUPS: &str = "has no groups and no multiplexing";
 /// Likewise.
 pub const THREADS: &str = "misses a new thread's first run, and can count threads twice";
 
+const FAULTS: &str = "PAGE_FAULT.ALL";
+
 fn allocate(world: &dyn World) -> Counter {
     world.pmc().allocate(&Request::process(world.event())).unwrap()
+}
+
+/// Starts `counter` on one process.
+fn start_on(counter: &Counter, target: Actor) {
+    counter.attach(target.pid).unwrap();
+    counter.start().unwrap();
 }
 
 /// A running counter of one process.
 fn count(world: &dyn World, target: Actor, descendants: bool) -> Counter {
     let counter =
         world.pmc().allocate(&Request::process(world.event()).descendants(descendants)).unwrap();
-    counter.attach(target.pid).unwrap();
-    counter.start().unwrap();
+    start_on(&counter, target);
     counter
 }
 

@@ -2,11 +2,10 @@
 
 use libpmc::{Class, Disposition, Mode, Request};
 
-use super::{Cases, two_cpus};
-use crate::named;
+use super::{FAULTS, two_cpus};
 use crate::world::{Outcome, World};
 
-pub const CASES: Cases = named![
+cases![
     soft_has_the_first_sixteen_rows,
     a_row_is_taken_by_one_kind_of_counter,
     a_row_in_use_shows_its_owner,
@@ -14,9 +13,7 @@ pub const CASES: Cases = named![
     statistics_count_calls_and_errors,
 ];
 
-const EVENT: &str = "PAGE_FAULT.ALL";
-
-fn soft_has_the_first_sixteen_rows(world: &dyn World) -> Outcome {
+fn soft_has_the_first_sixteen_rows(world: &dyn World) {
     let pmc = world.pmc();
     let rows = pmc.rows(0).unwrap();
     assert_eq!(rows.len() as u32, pmc.machine().row_count());
@@ -25,8 +22,7 @@ fn soft_has_the_first_sixteen_rows(world: &dyn World) -> Outcome {
         assert!(row.enabled && row.disposition == Disposition::Free && row.user.is_none());
     }
     assert!(rows.iter().skip(16).all(|row| row.class != Class::SOFT));
-    assert!(pmc.events(Class::SOFT).unwrap().iter().any(|event| event.name == EVENT));
-    Ok(())
+    assert!(pmc.events(Class::SOFT).unwrap().iter().any(|event| event.name == FAULTS));
 }
 
 fn a_row_is_taken_by_one_kind_of_counter(world: &dyn World) -> Outcome {
@@ -34,11 +30,11 @@ fn a_row_is_taken_by_one_kind_of_counter(world: &dyn World) -> Outcome {
     let (first, second) = two_cpus(world)?;
     let pmc = world.pmc();
     let requests = [
-        Request::process(EVENT),
-        Request::system(EVENT, first),
-        Request::system(EVENT, second),
-        Request::system(EVENT, second),
-        Request::process(EVENT),
+        Request::process(FAULTS),
+        Request::system(FAULTS, first),
+        Request::system(FAULTS, second),
+        Request::system(FAULTS, second),
+        Request::process(FAULTS),
     ];
     let counters = requests.map(|request| pmc.allocate(&request).unwrap());
     assert_eq!(counters.each_ref().map(|counter| counter.id().row()), [0, 1, 1, 2, 3]);
@@ -57,15 +53,14 @@ fn a_row_is_taken_by_one_kind_of_counter(world: &dyn World) -> Outcome {
     Ok(())
 }
 
-fn a_row_in_use_shows_its_owner(world: &dyn World) -> Outcome {
+fn a_row_in_use_shows_its_owner(world: &dyn World) {
     let pmc = world.pmc();
-    let _sampler = pmc.allocate(&Request::new(EVENT, Mode::ProcessSampling).count(5000)).unwrap();
+    let _sampler = pmc.allocate(&Request::new(FAULTS, Mode::ProcessSampling).count(5000)).unwrap();
     let user = pmc.rows(0).unwrap().remove(0).user.expect("the row has a user");
     assert_eq!(
         (user.pid, user.mode, user.event.as_str(), user.period),
-        (world.pid(), Mode::ProcessSampling, EVENT, 5000)
+        (world.pid(), Mode::ProcessSampling, FAULTS, 5000)
     );
-    Ok(())
 }
 
 fn a_disabled_row_is_shown_and_passed_over(world: &dyn World) -> Outcome {
@@ -78,19 +73,19 @@ fn a_disabled_row_is_shown_and_passed_over(world: &dyn World) -> Outcome {
         .map(|cpu| pmc.rows(cpu).unwrap().remove(0))
         .map(|row| (row.enabled, row.disposition));
     let given =
-        [Request::process(EVENT), Request::system(EVENT, first), Request::system(EVENT, second)]
+        [Request::process(FAULTS), Request::system(FAULTS, first), Request::system(FAULTS, second)]
             .map(row_for);
     pmc.set_row_enabled(first, 0, true).unwrap();
 
     assert_eq!(shown, [(false, Disposition::Standalone), (true, Disposition::Standalone)]);
     assert_eq!(given, [Some(1), Some(1), Some(0)]);
-    assert_eq!(row_for(Request::process(EVENT)), Some(0));
+    assert_eq!(row_for(Request::process(FAULTS)), Some(0));
     Ok(())
 }
 
-fn statistics_count_calls_and_errors(world: &dyn World) -> Outcome {
+fn statistics_count_calls_and_errors(world: &dyn World) {
     let pmc = world.pmc();
-    let counter = pmc.allocate(&Request::process(EVENT)).unwrap();
+    let counter = pmc.allocate(&Request::process(FAULTS)).unwrap();
     let before = pmc.statistics().unwrap();
     counter.read().unwrap();
     counter.stop().unwrap_err();
@@ -99,5 +94,4 @@ fn statistics_count_calls_and_errors(world: &dyn World) -> Outcome {
         [after.syscalls - before.syscalls, after.syscall_errors - before.syscall_errors],
         [3, 1]
     );
-    Ok(())
 }

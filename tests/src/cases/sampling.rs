@@ -1,13 +1,12 @@
 //! Sampling: how many samples there are, whose they are, and that the log accounts for each.
 
-use libpmc::{Caps, Counter, Mode, Request};
+use libpmc::{Caps, ClassInfo, Counter, Mode, Request};
 
-use super::{Cases, rise, two_cpus, value};
+use super::{rise, start_on, two_cpus, value};
 use crate::log::{Contents, LogFile};
-use crate::named;
 use crate::world::{Actor, Outcome, World, skip};
 
-pub const CASES: Cases = named![
+cases![
     a_thread_is_sampled_once_a_period,
     each_of_four_threads_is_sampled_once_a_period,
     a_thread_that_migrates_is_sampled_once_a_period,
@@ -24,14 +23,10 @@ const STEP: u64 = 300;
 fn sampler(world: &dyn World, cpu: Option<u32>) -> Outcome<(LogFile, Counter)> {
     let pmc = world.pmc();
     let class = pmc.event(world.event()).unwrap().class;
+    let cannot_sample = |it: &ClassInfo| it.class == class && !it.caps.contains(Caps::INTERRUPT);
     if !pmc.machine().can(libpmc::Abilities::LOG_TOTALS) {
         return skip("stock's log has no totals, and does not say how many samples were lost");
-    } else if pmc
-        .machine()
-        .classes
-        .iter()
-        .any(|it| it.class == class && !it.caps.contains(Caps::INTERRUPT))
-    {
+    } else if pmc.machine().classes.iter().any(cannot_sample) {
         return skip("this class cannot sample");
     }
     let request = match cpu {
@@ -44,8 +39,7 @@ fn sampler(world: &dyn World, cpu: Option<u32>) -> Outcome<(LogFile, Counter)> {
 /// A sampler that is running on one process.
 fn sample(world: &dyn World, target: Actor) -> Outcome<(LogFile, Counter)> {
     let (log, counter) = sampler(world, None)?;
-    counter.attach(target.pid).unwrap();
-    counter.start().unwrap();
+    start_on(&counter, target);
     Ok((log, counter))
 }
 

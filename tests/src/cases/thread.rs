@@ -2,11 +2,10 @@
 
 use libpmc::{Request, ThreadCounter};
 
-use super::{Cases, allocate, rise, two_cpus};
-use crate::named;
+use super::{allocate, rise, two_cpus};
 use crate::world::{Outcome, World};
 
-pub const CASES: Cases = named![
+cases![
     a_thread_counts_itself_alone,
     a_thread_is_exact_as_it_moves_and_is_preempted,
     a_thread_and_its_process_count_side_by_side,
@@ -21,7 +20,7 @@ fn measure(counter: &ThreadCounter, work: impl FnOnce()) -> u64 {
     counter.measure(work).unwrap().1.value
 }
 
-fn a_thread_counts_itself_alone(world: &dyn World) -> Outcome {
+fn a_thread_counts_itself_alone(world: &dyn World) {
     let counter = own_counter(world);
     let others = [world.thread(), world.process()];
     world.settle();
@@ -31,7 +30,6 @@ fn a_thread_counts_itself_alone(world: &dyn World) -> Outcome {
         world.cause(7);
     });
     assert_eq!(counted, 307);
-    Ok(())
 }
 
 fn a_thread_is_exact_as_it_moves_and_is_preempted(world: &dyn World) -> Outcome {
@@ -51,7 +49,7 @@ fn a_thread_is_exact_as_it_moves_and_is_preempted(world: &dyn World) -> Outcome 
     Ok(())
 }
 
-fn a_thread_and_its_process_count_side_by_side(world: &dyn World) -> Outcome {
+fn a_thread_and_its_process_count_side_by_side(world: &dyn World) {
     let (process, thread) = (allocate(world), own_counter(world));
     let other = world.thread();
     process.start().unwrap();
@@ -64,10 +62,9 @@ fn a_thread_and_its_process_count_side_by_side(world: &dyn World) -> Outcome {
         });
     });
     assert_eq!((own, all), (100, 150));
-    Ok(())
 }
 
-fn a_threads_counter_gives_its_row_back(world: &dyn World) -> Outcome {
+fn a_threads_counter_gives_its_row_back(world: &dyn World) {
     let pmc = world.pmc();
     let fill = || {
         std::iter::from_fn(|| pmc.allocate(&Request::process(world.event())).ok())
@@ -78,5 +75,4 @@ fn a_threads_counter_gives_its_row_back(world: &dyn World) -> Outcome {
     assert_eq!(fill().len(), rows - 1);
     drop(counter);
     assert_eq!(fill().len(), rows);
-    Ok(())
 }

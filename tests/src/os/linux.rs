@@ -35,17 +35,10 @@ pub fn populate_memory() {
 /// Mounts something for this process and its children alone.
 pub fn mount_privately(source: &str, target: &str, kind: Option<&str>) -> Outcome {
     let flags = if kind.is_some() { MsFlags::empty() } else { MsFlags::MS_BIND };
+    let none = None::<&str>;
     unshare(CloneFlags::CLONE_NEWNS)
-        .and_then(|()| {
-            mount(
-                None::<&str>,
-                "/",
-                None::<&str>,
-                MsFlags::MS_REC | MsFlags::MS_PRIVATE,
-                None::<&str>,
-            )
-        })
-        .and_then(|()| mount(Some(source), target, kind, flags, None::<&str>))
+        .and_then(|()| mount(none, "/", none, MsFlags::MS_REC | MsFlags::MS_PRIVATE, none))
+        .and_then(|()| mount(Some(source), target, kind, flags, none))
         .map_err(|error| Skip(format!("it needs a private mount on {target}: {error}")))
 }
 

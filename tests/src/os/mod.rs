@@ -4,7 +4,9 @@
 #[cfg_attr(target_os = "freebsd", path = "freebsd.rs")]
 mod system;
 
-use nix::unistd::{Gid, Uid, setgid, setgroups, setuid};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use nix::unistd::{ForkResult, Gid, Pid, Uid, setgid, setgroups, setuid};
 pub use system::*;
 
 /// The user and group that have no privilege.
@@ -14,6 +16,15 @@ pub const NOBODY: u32 = 65534;
 pub fn exit_now(status: i32) -> ! {
     // SAFETY: the call has no precondition.
     unsafe { libc::_exit(status) }
+}
+
+/// Forks a child that runs `work`, and exits with 1 if that panics. Any other thread must hold no lock.
+pub fn fork(work: impl FnOnce()) -> Pid {
+    // SAFETY: a test's process has one thread, or others that are idle.
+    match unsafe { nix::unistd::fork() }.unwrap() {
+        ForkResult::Parent { child } => child,
+        ForkResult::Child => exit_now(catch_unwind(AssertUnwindSafe(work)).is_err().into()),
+    }
 }
 
 /// Gives up root.
@@ -30,5 +41,5 @@ pub fn become_nobody() {
 pub fn pin(cpu: u32) {
     let mut cpus = nix::sched::CpuSet::new();
     cpus.set(cpu as usize).unwrap();
-    nix::sched::sched_setaffinity(nix::unistd::Pid::from_raw(0), &cpus).unwrap();
+    nix::sched::sched_setaffinity(Pid::from_raw(0), &cpus).unwrap();
 }

@@ -5,16 +5,12 @@ use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use libpmc::{Class, Counter, ErrorKind, Group, Pmc, Request};
-use nix::unistd::{ForkResult, fork, getppid};
-use pmc_tests::harness::Tests;
+use nix::unistd::getppid;
 use pmc_tests::instructions::retire;
+use pmc_tests::os;
 use pmc_tests::tool::run;
-use pmc_tests::world::Outcome;
-use pmc_tests::{named, os};
 
-use crate::Driver;
-
-pub const TESTS: Tests = named![
+pmc_tests::tests![
     a_bracket_is_exact_beside_other_processes,
     a_thread_reads_its_own_exact_count,
     threads_and_children_are_exact,
@@ -30,14 +26,6 @@ const INSTRUCTIONS: &str = "instructions,usr";
 /// It outlasts several turns of the scheduler's.
 const N: u64 = 200_000_000;
 
-fn spawn(work: impl FnOnce()) {
-    // SAFETY: the process has one thread.
-    if let ForkResult::Child = unsafe { fork() }.unwrap() {
-        work();
-        os::exit_now(0);
-    }
-}
-
 fn hog() {
     loop {
         retire(N);
@@ -46,7 +34,7 @@ fn hog() {
 
 /// Starts two processes that want the CPU for as long as the test lasts.
 fn start_rivals() {
-    (0..2).for_each(|_| spawn(hog));
+    (0..2).for_each(|_| _ = os::fork(hog));
 }
 
 #[inline(never)]
@@ -66,16 +54,13 @@ fn assert_exact(factor: u64, count: impl Fn(u64) -> u64) {
     assert_eq!(twice - once, factor * N);
 }
 
-fn a_bracket_is_exact_beside_other_processes() -> Outcome {
-    let _driver = Driver::ours();
+fn a_bracket_is_exact_beside_other_processes() {
     start_rivals();
     let counter = Pmc::open().unwrap().allocate(&Request::process(INSTRUCTIONS)).unwrap();
     assert_exact(1, |n| bracket(&counter, &retire, n));
-    Ok(())
 }
 
-fn a_thread_reads_its_own_exact_count() -> Outcome {
-    let _driver = Driver::ours();
+fn a_thread_reads_its_own_exact_count() {
     start_rivals();
     std::thread::spawn(hog);
     let pmc = Pmc::open().unwrap();
@@ -88,7 +73,6 @@ fn a_thread_reads_its_own_exact_count() -> Outcome {
     assert_exact(1, |n| rise(&counters[0], n));
     // QEMU gives each instruction one cycle.
     assert!(rise(&counters[1], N).abs_diff(N) < N / 1000);
-    Ok(())
 }
 
 /// Retires as many instructions as each order says, and answers it.
@@ -100,13 +84,11 @@ fn serve(mut socket: UnixStream) {
     }
 }
 
-fn threads_and_children_are_exact() -> Outcome {
-    let _driver = Driver::ours();
+fn threads_and_children_are_exact() {
     start_rivals();
     let (sockets, mut far): (Vec<_>, Vec<_>) = (0..4).map(|_| UnixStream::pair().unwrap()).unzip();
     let (orders, far_end) = UnixStream::pair().unwrap();
-    // SAFETY: the process has one thread.
-    let ForkResult::Parent { child } = unsafe { fork() }.unwrap() else {
+    let child = os::fork(|| {
         // Once it is counted, it gains a child and a thread, and the child gains a thread.
         (&far_end).read_exact(&mut [0]).unwrap();
         let with_thread = |mut two: Vec<UnixStream>| {
@@ -115,10 +97,9 @@ fn threads_and_children_are_exact() -> Outcome {
             serve(two.remove(0));
         };
         let childs = far.split_off(2);
-        spawn(|| with_thread(childs));
+        os::fork(|| with_thread(childs));
         with_thread(far);
-        os::exit_now(0)
-    };
+    });
     let request = Request::process(INSTRUCTIONS).descendants(true);
     let counter = Pmc::open().unwrap().allocate(&request).unwrap();
     counter.attach(child.as_raw()).unwrap();
@@ -130,12 +111,10 @@ fn threads_and_children_are_exact() -> Outcome {
         std::thread::sleep(Duration::from_millis(400));
     };
     assert_exact(4, |n| bracket(&counter, &work, n));
-    Ok(())
 }
 
-fn a_count_passes_2_to_the_32() -> Outcome {
+fn a_count_passes_2_to_the_32() {
     const MANY: u64 = 4_500_000_000;
-    let _driver = Driver::ours();
     let pmc = Pmc::open().unwrap();
     if let Ok(width) = std::env::var("PMC_TEST_WIDTH") {
         let class = pmc.machine().classes.iter().find(|it| it.class == Class::ARMV8).unwrap();
@@ -145,12 +124,10 @@ fn a_count_passes_2_to_the_32() -> Outcome {
     let sizes = std::hint::black_box([1000, 1000, 1000 + MANY]);
     let [_, few, many] = sizes.map(|n| bracket(&counter, &retire, n));
     assert_eq!(many - few, MANY);
-    Ok(())
 }
 
-fn the_rings_add_up() -> Outcome {
+fn the_rings_add_up() {
     const CALLS: u64 = 5000;
-    let _driver = Driver::ours();
     let pmc = Pmc::open().unwrap();
     let counters = [INSTRUCTIONS, "instructions,os", "instructions,usr,os"]
         .map(|event| pmc.allocate(&Request::process(event)).unwrap());
@@ -162,11 +139,9 @@ fn the_rings_add_up() -> Outcome {
     eprint!("[{user} + {kernel}, {both}] ");
     assert!((N / 100..N / 100 + 200 * CALLS).contains(&user) && kernel > 100 * CALLS);
     assert!(both.abs_diff(user + kernel) < both / 100);
-    Ok(())
 }
 
-fn multiplexed_counts_are_close() -> Outcome {
-    let _driver = Driver::ours();
+fn multiplexed_counts_are_close() {
     let (pmc, request) = (Pmc::open().unwrap(), Request::process(INSTRUCTIONS).multiplex(true));
     let counters = [(); 10].map(|()| pmc.allocate(&request).unwrap());
     counters.iter().for_each(|counter| counter.start().unwrap());
@@ -177,22 +152,18 @@ fn multiplexed_counts_are_close() -> Outcome {
         assert!(turns.running_ns < turns.enabled_ns, "{reading:?}");
         assert!(reading.value.abs_diff(5 * N) < 5 * N / 50, "{reading:?}");
     }
-    Ok(())
 }
 
 /// QEMU counts no branches.
-fn an_event_that_the_cpu_lacks_is_refused() -> Outcome {
-    let _driver = Driver::ours();
+fn an_event_that_the_cpu_lacks_is_refused() {
     let pmc = Pmc::open().unwrap();
     for event in ["branches", "BR_RETIRED", "L1D_CACHE"] {
         let error = pmc.allocate(&Request::process(event)).unwrap_err();
         assert_ne!(error.kind(), ErrorKind::NoFreeRow, "{error}");
     }
-    Ok(())
 }
 
-fn the_summary_has_cycles_instructions_and_their_ratio() -> Outcome {
-    let _driver = Driver::ours();
+fn the_summary_has_cycles_instructions_and_their_ratio() {
     let summary = run(&format!("pmcstat workload loop {N}")).ok().err;
     eprint!("{summary}");
     let line = |event: &str| {
@@ -205,13 +176,10 @@ fn the_summary_has_cycles_instructions_and_their_ratio() -> Outcome {
         assert!((N..N + N / 4).contains(&count.parse().unwrap()));
     }
     assert!(line("instructions").contains("1.00"));
-    Ok(())
 }
 
-fn the_check_passes() -> Outcome {
-    let _driver = Driver::ours();
+fn the_check_passes() {
     let report = run("pmccontrol --check").ok().out;
     eprint!("{report}");
     assert!(report.contains("ARMV8") && report.contains("branch"));
-    Ok(())
 }

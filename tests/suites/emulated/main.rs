@@ -6,32 +6,12 @@ mod peers;
 mod sampling;
 
 use pmc_tests::harness::{self, trial};
-use pmc_tests::tool::run;
+use pmc_tests::module::Loaded;
 use pmc_tests::world::skip;
 
-/// On FreeBSD, a module that stays loaded until this is dropped.
-struct Driver;
-
-impl Driver {
-    fn ours() -> Self {
-        Self::load("hwpmc.ko")
-    }
-
-    fn load(module: &str) -> Self {
-        if cfg!(target_os = "freebsd") {
-            run(&format!("kldload {module}")).ok();
-        }
-        Self
-    }
-}
-
-impl Drop for Driver {
-    fn drop(&mut self) {
-        if cfg!(target_os = "freebsd") {
-            let unloaded = run("kldunload hwpmc");
-            assert!(unloaded.status == Some(0) || std::thread::panicking(), "{unloaded:?}");
-        }
-    }
+/// Our module, if this is FreeBSD.
+fn our_driver() -> Option<Loaded> {
+    cfg!(target_os = "freebsd").then(|| Loaded::new("hwpmc"))
 }
 
 fn main() {
@@ -42,8 +22,8 @@ fn main() {
     pmc_tests::tool::locate(env!("CARGO_BIN_EXE_workload"));
     let groups =
         [("counting", counting::TESTS), ("sampling", sampling::TESTS), ("peers", peers::TESTS)];
-    let trials = groups.iter().flat_map(|(group, tests)| {
-        tests.iter().map(move |&(name, test)| trial(group, name, &[], test))
-    });
-    harness::main(trials.collect());
+    harness::main(harness::trials(&groups, &[], |group, test| {
+        let _driver = (group != "peers").then(our_driver);
+        test()
+    }));
 }

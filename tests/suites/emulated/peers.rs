@@ -1,13 +1,11 @@
 //! Our tools beside the system's own: perf on Linux, and stock's module and tools on FreeBSD.
 
-use pmc_tests::harness::Tests;
-use pmc_tests::named;
+use pmc_tests::module::Loaded;
 use pmc_tests::tool::run;
-use pmc_tests::world::Outcome;
 
-use crate::Driver;
+use crate::our_driver;
 
-pub const TESTS: Tests = named![
+pmc_tests::tests![
     pmcstat_agrees_with_the_systems_own,
     #[cfg(target_os = "freebsd")]
     stocks_tools_work_on_our_module,
@@ -33,26 +31,25 @@ fn by_perf() -> [u64; 2] {
     })
 }
 
-fn pmcstat_agrees_with_the_systems_own() -> Outcome {
+fn pmcstat_agrees_with_the_systems_own() {
     let ours = {
-        let _driver = Driver::ours();
+        let _driver = our_driver();
         by_pmcstat("pmcstat")
     };
-    let _driver = Driver::load("hwpmc");
+    let _driver = cfg!(target_os = "freebsd").then(Loaded::stock);
     let theirs = if cfg!(target_os = "linux") { by_perf() } else { by_pmcstat(STOCK_PMCSTAT) };
     eprint!("[ours {ours:?}, theirs {theirs:?}] ");
     // Starting a program does not take quite the same instructions each time.
     assert!((ours[1] - ours[0]).abs_diff(N) < 200);
     // Each tool gives the program another environment, and stock's counts its child before the exec.
     assert!(ours.iter().zip(theirs).all(|(ours, theirs)| ours.abs_diff(theirs) < N / 1000));
-    Ok(())
 }
 
 #[cfg(target_os = "freebsd")]
-fn stocks_tools_work_on_our_module() -> Outcome {
+fn stocks_tools_work_on_our_module() {
     use pmc_tests::split;
 
-    let _driver = Driver::ours();
+    let _driver = our_driver();
     let [once, twice] = by_pmcstat(STOCK_PMCSTAT);
     assert!((twice - once).abs_diff(N) < N / 10_000, "{once} and {twice}");
     let cycles = run(&format!("{STOCK_PMCSTAT} -s CPU_CYCLES workload loop {N}")).ok().total(0);
@@ -68,5 +65,4 @@ fn stocks_tools_work_on_our_module() -> Outcome {
     let graph = split::callgraph(&std::fs::read_to_string("graph").unwrap());
     let [three, one] = ["three", "one"].map(|name| graph[&format!("{name}<step<split<main")]);
     assert!(one > 0 && (2 * one..4 * one).contains(&three), "{graph:?}");
-    Ok(())
 }

@@ -1,16 +1,14 @@
 //! Samples that real overflow interrupts take.
 
-use std::fs::{self, File};
+use std::fs;
 
-use pmc_tests::harness::Tests;
+use pmc_tests::log::each_record;
+use pmc_tests::split;
 use pmc_tests::tool::run;
 use pmc_tests::world::{Outcome, skip};
-use pmc_tests::{named, split};
-use pmclog::{Reader, Record, Summary};
+use pmclog::{Record, Summary};
 
-use crate::Driver;
-
-pub const TESTS: Tests = named![
+pmc_tests::tests![
     instructions_give_the_flame_graph,
     cycles_give_the_flame_graph,
     a_period_passes_2_to_the_32,
@@ -19,14 +17,13 @@ pub const TESTS: Tests = named![
 
 /// The events, logged samples and lost samples of the one sampling counter in `./log`.
 fn figures() -> [u64; 3] {
-    let (mut reader, mut summary) = (Reader::new(File::open("log").unwrap()), Summary::default());
-    let mut sampler = None;
-    while let Some((_, _, record)) = reader.next_record().unwrap() {
+    let (mut summary, mut sampler) = (Summary::default(), None);
+    each_record("log", |record| {
         summary.add(&record);
         if let Record::CallChain { id, .. } = record {
             sampler = Some(id);
         }
-    }
+    });
     let counter = summary.counter(sampler.expect("a sample")).unwrap();
     let totals = counter.totals.unwrap();
     [totals.events, counter.samples_logged, totals.samples_lost]
@@ -34,7 +31,6 @@ fn figures() -> [u64; 3] {
 
 fn profile(event: &str) -> Outcome {
     const PERIOD: u64 = 100_003;
-    let _driver = Driver::ours();
     split::fetch();
     run(&format!("pmcstat -n {PERIOD} -P {event} -O log ./split spin 200")).ok();
     let [events, logged, lost] = figures();
@@ -68,15 +64,12 @@ fn cycles_give_the_flame_graph() -> Outcome {
     profile("cycles")
 }
 
-fn a_period_passes_2_to_the_32() -> Outcome {
-    let _driver = Driver::ours();
+fn a_period_passes_2_to_the_32() {
     run("pmcstat -n 4400000000 -P instructions,usr -O log workload loop 5000000000").ok();
     assert_eq!(figures()[1..], [1, 0]);
-    Ok(())
 }
 
-fn samples_in_the_kernel_have_its_call_chain() -> Outcome {
-    let _driver = Driver::ours();
+fn samples_in_the_kernel_have_its_call_chain() {
     let line = "pmcstat -n 100003 -U -P cycles -O log dd if=/dev/zero of=/dev/null count=20000";
     run(line).ok();
     let folded = run("pmcstat -R log --folded -").ok().out;
@@ -86,5 +79,4 @@ fn samples_in_the_kernel_have_its_call_chain() -> Outcome {
             .is_some_and(|(user, kernel)| user.matches(';').count() >= 2 && kernel.contains(call))
     };
     assert!(folded.lines().any(is_whole), "{folded}");
-    Ok(())
 }

@@ -5,20 +5,16 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
 
 use libpmc::{Counter, Flags, Mode, Pmc, Request};
-use pmc_tests::harness::Tests;
+use pmc_tests::log::each_record;
 use pmc_tests::model::{cause, cause_deferred, send_deferred, use_energy};
-use pmc_tests::named;
+use pmc_tests::module::{Loaded, Setting};
 use pmc_tests::os::pin;
 use pmc_tests::pages::touch;
 use pmc_tests::scenes::{self, QUANTUM};
 use pmc_tests::tool::run;
-use pmc_tests::world::Outcome;
-use pmclog::{Reader, Record};
+use pmclog::Record;
 
-use crate::fixtures::Setting;
-use crate::module::Loaded;
-
-pub const TESTS: Tests = named![
+pmc_tests::tests![
     a_precise_profile_names_the_function_that_caused_the_events,
     precise_samples_are_lost_once_the_kernel_can_run_guests,
     samples_carry_branches_counts_and_energy_and_stock_reads_the_log,
@@ -43,15 +39,15 @@ fn record(requests: &[Request], work: impl FnOnce(), mut take: impl FnMut(&Recor
     let counters: Vec<_> = requests.iter().map(|request| started(&pmc, request)).collect();
     work();
     drop((counters, log));
-    let (mut reader, mut samples) = (Reader::new(File::open("log").unwrap()), 0);
-    while let Some((_, _, record)) = reader.next_record().unwrap() {
+    let mut samples = 0;
+    each_record("log", |record| {
         samples += usize::from(matches!(record, Record::CallChain { .. }));
         take(&record);
-    }
+    });
     assert_eq!(run("/usr/sbin/pmcstat -R log").ok().out.matches("callchain").count(), samples);
 }
 
-fn a_precise_profile_names_the_function_that_caused_the_events() -> Outcome {
+fn a_precise_profile_names_the_function_that_caused_the_events() {
     for model in ["nehalem", "haswell", "skylake", "icelake", "alderlake"] {
         let _driver = Loaded::model(model);
         for (event, function) in
@@ -65,10 +61,9 @@ fn a_precise_profile_names_the_function_that_caused_the_events() -> Outcome {
             );
         }
     }
-    Ok(())
 }
 
-fn precise_samples_are_lost_once_the_kernel_can_run_guests() -> Outcome {
+fn precise_samples_are_lost_once_the_kernel_can_run_guests() {
     let _modules = [Loaded::model("skylake"), Loaded::new("pmctest")];
     let (requests, mut totals) = ([sampling("instructions,precise", Flags::empty())], None);
     let work = || {
@@ -84,10 +79,9 @@ fn precise_samples_are_lost_once_the_kernel_can_run_guests() -> Outcome {
         }
     });
     assert_eq!(totals, Some([5500, 5, 3]));
-    Ok(())
 }
 
-fn samples_carry_branches_counts_and_energy_and_stock_reads_the_log() -> Outcome {
+fn samples_carry_branches_counts_and_energy_and_stock_reads_the_log() {
     let [brisk, sluggish] = scenes::places();
     for (model, dram) in [("skylake", Some(QUANTUM)), ("alderlake", None)] {
         let _driver = Loaded::model(model);
@@ -126,10 +120,9 @@ fn samples_carry_branches_counts_and_energy_and_stock_reads_the_log() -> Outcome
         );
         assert!(seen == [40; 3] && full_stacks > 0, "{model}: {seen:?}, {full_stacks}");
     }
-    Ok(())
 }
 
-fn the_release_module_adds_software_counts_and_refuses_the_rest() -> Outcome {
+fn the_release_module_adds_software_counts_and_refuses_the_rest() {
     let _driver = Loaded::new("hwpmc");
     let requests = [
         sampling("page-faults", Flags::SAMPLE_COUNTS),
@@ -152,10 +145,9 @@ fn the_release_module_adds_software_counts_and_refuses_the_rest() -> Outcome {
             Pmc::open().unwrap().allocate(&sampling("page-faults", flags)).map(drop).unwrap_err();
         assert!(refusal.to_string().contains(words), "{refusal}");
     }
-    Ok(())
 }
 
-fn energy_is_counted_across_the_wrap() -> Outcome {
+fn energy_is_counted_across_the_wrap() {
     let _driver = Loaded::model("skylake");
     let ran =
         run("pmcstat -c 1 -s energy-pkg -s energy-cores -s energy-ram workload phases 100").ok();
@@ -170,10 +162,9 @@ fn energy_is_counted_across_the_wrap() -> Outcome {
         std::thread::sleep(std::time::Duration::from_secs(2));
     }
     assert_eq!(counter.read().unwrap().value, 3 * STEP);
-    Ok(())
 }
 
-fn an_overflow_ends_the_turn_at_once_in_either_mode() -> Outcome {
+fn an_overflow_ends_the_turn_at_once_in_either_mode() {
     const ROUNDS: u32 = 30;
     static ASKED: AtomicU32 = AtomicU32::new(0);
     static SENT: AtomicU32 = AtomicU32::new(0);
@@ -207,7 +198,6 @@ fn an_overflow_ends_the_turn_at_once_in_either_mode() -> Outcome {
     sender.join().unwrap();
     let counted = [0, 4, 8].map(|index| counters[index].read().unwrap().turns.unwrap().counted);
     assert_eq!(counted, [1, 100, 10_000].map(|each| each * u64::from(ROUNDS)));
-    Ok(())
 }
 
 /// Writes a table for Alder Lake, and returns the start of a command that uses it.
@@ -228,7 +218,7 @@ pub fn with_hybrid_table() -> &'static str {
     "/usr/bin/env PMC_EVENTS_DIR=tables"
 }
 
-fn a_process_is_counted_on_both_kinds_of_core() -> Outcome {
+fn a_process_is_counted_on_both_kinds_of_core() {
     let _driver = Loaded::model("alderlake");
     let (env, pmcstat) = (with_hybrid_table(), pmc_tests::tool::path("pmcstat"));
     let ran = run(&format!(
@@ -240,5 +230,4 @@ fn a_process_is_counted_on_both_kinds_of_core() -> Outcome {
         ran.err.lines().any(|line| line.starts_with("# p/big_calls") && line.contains('%')),
         "{ran:?}"
     );
-    Ok(())
 }

@@ -1,4 +1,4 @@
-//! Children, and sysctls that go back to their values.
+//! Children, and reading sysctls.
 
 use std::io::{Read, Write};
 use std::os::unix::process::CommandExt;
@@ -6,21 +6,21 @@ use std::process::{Child, Stdio};
 
 use nix::sys::signal::{SIGBUS, SIGSEGV, SigHandler, Signal, signal};
 use nix::sys::wait::{WaitStatus, waitpid};
-use nix::unistd::{ForkResult, fork};
 use pmc_tests::os;
 use pmc_tests::tool::{command_as_nobody, path, run};
 
+/// FreeBSD's own tool.
+pub const STOCK: &str = "/usr/sbin/pmcstat";
+
 /// The signal that ends a child which runs `work`, if one does.
 pub fn in_child(work: impl FnOnce()) -> Option<Signal> {
-    // SAFETY: the test has one thread, and the default actions run no code.
-    let ForkResult::Parent { child } = unsafe { fork() }.unwrap() else {
+    let child = os::fork(|| {
         for fault in [SIGBUS, SIGSEGV] {
-            // SAFETY: as above.
+            // SAFETY: the default action runs no code.
             unsafe { signal(fault, SigHandler::SigDfl) }.unwrap();
         }
-        let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
-        os::exit_now(result.is_err().into())
-    };
+        work();
+    });
     match waitpid(child, None).unwrap() {
         WaitStatus::Signaled(_, signal, _) => Some(signal),
         WaitStatus::Exited(_, 0) => None,
@@ -69,21 +69,4 @@ impl Subject {
 
 pub fn sysctl(name: &str) -> String {
     run(&format!("sysctl -n {name}")).ok().out.trim().to_owned()
-}
-
-/// A sysctl that has another value until this is dropped.
-pub struct Setting(String);
-
-impl Setting {
-    pub fn new(name: &str, value: u32) -> Self {
-        let restore = format!("sysctl {name}={}", sysctl(name));
-        run(&format!("sysctl {name}={value}")).ok();
-        Self(restore)
-    }
-}
-
-impl Drop for Setting {
-    fn drop(&mut self) {
-        run(&self.0).ok();
-    }
 }

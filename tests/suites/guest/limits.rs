@@ -9,20 +9,18 @@ use std::time::Duration;
 use libpmc::{Pmc, Request};
 use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::{SIGBUS, SIGIO, SigSet};
-use nix::unistd::{ForkResult, fork};
-use pmc_tests::harness::{Tests, eventually};
+use pmc_tests::harness::eventually;
 use pmc_tests::log::LogFile;
-use pmc_tests::named;
+use pmc_tests::module::Loaded;
 use pmc_tests::os::set_sysctl;
 use pmc_tests::pages::touch;
-use pmc_tests::tool::{Ran, command, command_as_nobody, run};
-use pmc_tests::world::Outcome;
+use pmc_tests::tool::{command, run, run_as_nobody};
 
 use crate::fixtures::{as_nobody, sysctl};
 use crate::logs::sample_every_fault;
-use crate::module::{Loaded, allocations};
+use crate::module::allocations;
 
-pub const TESTS: Tests = named![
+pmc_tests::tests![
     a_user_has_so_many_counters_and_no_more,
     a_users_logs_fit_its_memory,
     a_descriptor_that_cannot_be_written_is_refused,
@@ -30,7 +28,7 @@ pub const TESTS: Tests = named![
     a_slow_reader_holds_up_no_other_exec_and_no_unload,
 ];
 
-fn a_user_has_so_many_counters_and_no_more() -> Outcome {
+fn a_user_has_so_many_counters_and_no_more() {
     let _driver = Loaded::new("hwpmc");
     assert_eq!(sysctl("kern.hwpmc.usercounters"), "8192");
     set_sysctl(c"kern.hwpmc.usercounters", 2).unwrap();
@@ -43,22 +41,20 @@ fn a_user_has_so_many_counters_and_no_more() -> Outcome {
         drop(first);
         run("pmcstat -p page-faults workload").ok();
     });
-    Ok(())
 }
 
-fn a_users_logs_fit_its_memory() -> Outcome {
+fn a_users_logs_fit_its_memory() {
     let _driver = Loaded::new("hwpmc");
-    let sample = || Ran::of(&mut command_as_nobody("./pmcstat -P page-faults -O log ./workload"));
+    let sample = || run_as_nobody("./pmcstat -P page-faults -O log ./workload");
     sample().ok();
     set_sysctl(c"kern.hwpmc.usermemory", 4096).unwrap();
     sample().fails(71, "kern.hwpmc.usermemory");
     run("pmcstat -P page-faults -O roots workload").ok();
     set_sysctl(c"kern.hwpmc.nbuffers_pcpu", 8).unwrap();
     sample().ok();
-    Ok(())
 }
 
-fn a_descriptor_that_cannot_be_written_is_refused() -> Outcome {
+fn a_descriptor_that_cannot_be_written_is_refused() {
     let _driver = Loaded::new("hwpmc");
     let pmc = Pmc::open().unwrap();
     assert!(LogFile::open(&pmc).finish().is_whole);
@@ -80,10 +76,9 @@ fn a_descriptor_that_cannot_be_written_is_refused() -> Outcome {
         assert_eq!(refused.errno(), errno, "{refused}");
     }
     assert_eq!(allocations(), before);
-    Ok(())
 }
 
-fn a_log_keeps_to_its_owners_limit_on_files() -> Outcome {
+fn a_log_keeps_to_its_owners_limit_on_files() {
     const LIMIT: i64 = 100_000;
     let _driver = Loaded::new("hwpmc");
     SigSet::from(SIGIO).thread_block().unwrap();
@@ -92,22 +87,19 @@ fn a_log_keeps_to_its_owners_limit_on_files() -> Outcome {
     touch(10_000);
     eventually("a write fails", || log.flush().is_err_and(|error| error.errno() == libc::EFBIG));
     assert_eq!(std::fs::metadata("log").unwrap().len(), LIMIT.cast_unsigned());
-    Ok(())
 }
 
-fn a_slow_reader_holds_up_no_other_exec_and_no_unload() -> Outcome {
+fn a_slow_reader_holds_up_no_other_exec_and_no_unload() {
     SigSet::from_iter([SIGBUS, SIGIO]).thread_block().unwrap();
     let driver = Loaded::new("hwpmc");
     let (mut reader, writer) = std::io::pipe().unwrap();
-    // SAFETY: the test has one thread.
-    if let ForkResult::Child = unsafe { fork() }.unwrap() {
+    pmc_tests::os::fork(move || {
         // Each write of its log's process then ends soon, and the exec waits for all of them.
         nix::fcntl::fcntl(&writer, nix::fcntl::F_SETFL(nix::fcntl::OFlag::O_NONBLOCK)).unwrap();
         let _sampling = sample_every_fault(writer);
         touch(50_000);
         panic!("{}", command("workload").exec());
-    }
-    drop(writer);
+    });
     let reading = std::thread::spawn(move || {
         while reader.read(&mut [0; 600]).unwrap() > 0 {
             std::thread::sleep(Duration::from_millis(15));
@@ -122,5 +114,4 @@ fn a_slow_reader_holds_up_no_other_exec_and_no_unload() -> Outcome {
     drop(driver);
     assert_eq!(allocations(), None);
     reading.join().unwrap();
-    Ok(())
 }

@@ -14,15 +14,16 @@ use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::{ForkResult, Pid, fork};
 use pmc_tests::harness::{Tests, eventually};
 use pmc_tests::log::LogFile;
+use pmc_tests::module::Loaded;
 use pmc_tests::named;
 use pmc_tests::os::{exit_now, set_sysctl};
 use pmc_tests::pages::touch;
 use pmc_tests::tool::{Ran, command, path, run};
-use pmc_tests::world::Outcome;
 
-use crate::module::{Loaded, allocations, console};
+use crate::fixtures::STOCK;
+use crate::module::{allocations, console};
 
-pub const TESTS: Tests = named![
+pmc_tests::tests![
     stocks_pmcstat_samples_on_our_module,
     stocks_pmcstat_reads_our_logs_from_both_systems,
     stocks_report_names_the_callers_in_our_chains,
@@ -37,8 +38,6 @@ pub const TESTS: Tests = named![
 
 /// For a guest that has stock's module loaded.
 pub const ON_STOCK: Tests = named![we_read_stocks_log_with_the_events_name];
-
-const STOCK: &str = "/usr/sbin/pmcstat";
 
 fn samples(dump: &str) -> usize {
     dump.lines().filter(|line| line.starts_with("callchain")).count()
@@ -59,7 +58,7 @@ fn read_by_both(log: &str, event: &str) -> usize {
     samples(&ours)
 }
 
-fn stocks_pmcstat_samples_on_our_module() -> Outcome {
+fn stocks_pmcstat_samples_on_our_module() {
     let _driver = Loaded::new("hwpmc");
     run(&format!("{STOCK} -n 1000 -P PAGE_FAULT.ALL -O log workload faults 20500")).ok();
     assert_eq!(read_by_both("log", "PAGE_FAULT.ALL"), 20);
@@ -69,28 +68,25 @@ fn stocks_pmcstat_samples_on_our_module() -> Outcome {
     run(&format!("{STOCK} -n 1000 -S PAGE_FAULT.ALL -O log cpuset -l 1 workload faults 20200"))
         .ok();
     assert_eq!(read_by_both("log", "PAGE_FAULT.ALL"), 20);
-    Ok(())
 }
 
-fn we_read_stocks_log_with_the_events_name() -> Outcome {
+fn we_read_stocks_log_with_the_events_name() {
     // On one CPU, stock's closing record cannot overtake the samples.
     let options = "-n 1000 -P PAGE_FAULT.ALL -O log";
     run(&format!("cpuset -l 0 {STOCK} {options} workload faults 20500 naps 300")).ok();
     let [stocks, ours] = [STOCK, "pmcstat"].map(|tool| run(&format!("{tool} -R log")).ok().out);
     assert!(ours.contains("\"PAGE_FAULT.ALL\"") && samples(&ours) > 0, "{ours}");
     assert_eq!(chains(&stocks), chains(&ours));
-    Ok(())
 }
 
-fn stocks_pmcstat_reads_our_logs_from_both_systems() -> Outcome {
+fn stocks_pmcstat_reads_our_logs_from_both_systems() {
     let _driver = Loaded::new("hwpmc");
     run("pmcstat -n 1000 -P PAGE_FAULT.ALL -O log workload faults 20500").ok();
     assert_eq!(read_by_both("log", "PAGE_FAULT.ALL"), 20);
     assert!(read_by_both(&path("linux.log"), "CLOCK.PROF") > 0);
-    Ok(())
 }
 
-fn stocks_report_names_the_callers_in_our_chains() -> Outcome {
+fn stocks_report_names_the_callers_in_our_chains() {
     let _driver = Loaded::new("hwpmc");
     let _module = Loaded::new("pmctest");
     run("pmcstat -n 1000 -U -P PMCTEST_DEMO.TICK -O log sysctl debug.pmctest.fire=3000").ok();
@@ -107,10 +103,9 @@ fn stocks_report_names_the_callers_in_our_chains() -> Outcome {
     run("pmcstat -n 1 -P PAGE_FAULT.ALL -O log /bin/ls -l /bin").ok();
     let report = run(&format!("{STOCK} -R log -z 32 -G -")).ok().out;
     assert!(report.contains("__libc_start1") && report.contains("@ /lib/libc.so.7"), "{report}");
-    Ok(())
 }
 
-fn instructions_are_sampled_while_faults_and_lock_failures_are_counted() -> Outcome {
+fn instructions_are_sampled_while_faults_and_lock_failures_are_counted() {
     let _driver = Loaded::new("hwpmc-model");
     for pmcstat in [STOCK, "pmcstat"] {
         let events = "-n 100000 -P inst_retired.any -p PAGE_FAULT.ALL -p LOCK.FAILED";
@@ -124,7 +119,6 @@ fn instructions_are_sampled_while_faults_and_lock_failures_are_counted() -> Outc
             assert!((3000..3500).contains(&ran.total(0)), "{ran:?}");
         }
     }
-    Ok(())
 }
 
 /// Samples each of this process's page faults into `file`.
@@ -139,7 +133,7 @@ pub fn sample_every_fault(file: impl AsFd) -> (libpmc::Counter, libpmc::Log) {
 }
 
 /// The short ones all live at once, and each causes half a period's events.
-fn many_short_processes_get_as_many_samples_as_one_long_one() -> Outcome {
+fn many_short_processes_get_as_many_samples_as_one_long_one() {
     let _modules = [Loaded::new("hwpmc"), Loaded::new("pmctest")];
     let pmc = Pmc::open().unwrap();
     let log = LogFile::open(&pmc);
@@ -169,10 +163,9 @@ fn many_short_processes_get_as_many_samples_as_one_long_one() -> Outcome {
         *(if pid == long.as_raw() { &mut of_long } else { &mut of_short }) += samples;
     }
     assert!(of_long == 100 && of_short.abs_diff(100) <= 7, "{of_short} and {of_long}");
-    Ok(())
 }
 
-fn the_kernels_memory_does_not_grow_with_a_log() -> Outcome {
+fn the_kernels_memory_does_not_grow_with_a_log() {
     let _driver = Loaded::new("hwpmc");
     let (_counter, log) = sample_every_fault(File::create("log").unwrap());
     let [early, late] = [1000, 50_000].map(|faults| {
@@ -183,10 +176,9 @@ fn the_kernels_memory_does_not_grow_with_a_log() -> Outcome {
     assert_eq!(early, late);
     log.close().unwrap();
     assert!(read_by_both("log", "PAGE_FAULT.ALL") >= 51_000);
-    Ok(())
 }
 
-fn a_write_that_fails_is_signalled_and_reported() -> Outcome {
+fn a_write_that_fails_is_signalled_and_reported() {
     static IS_SIGNALLED: AtomicBool = AtomicBool::new(false);
     extern "C" fn note(_: i32) {
         IS_SIGNALLED.store(true, SeqCst);
@@ -204,10 +196,9 @@ fn a_write_that_fails_is_signalled_and_reported() -> Outcome {
         eventually("SIGIO arrives", || IS_SIGNALLED.swap(false, SeqCst));
         assert_eq!([log.flush(), log.close()].map(|it| it.unwrap_err().errno()), [errno; 2]);
     }
-    Ok(())
 }
 
-fn a_socket_that_does_not_block_gets_the_whole_log() -> Outcome {
+fn a_socket_that_does_not_block_gets_the_whole_log() {
     let _driver = Loaded::new("hwpmc");
     let (mut reader, writer) = UnixStream::pair().unwrap();
     writer.set_nonblocking(true).unwrap();
@@ -222,10 +213,9 @@ fn a_socket_that_does_not_block_gets_the_whole_log() -> Outcome {
     });
     std::fs::write("log", bytes).unwrap();
     assert_eq!(read_by_both("log", "PAGE_FAULT.ALL") as u64, counter.read().unwrap().value);
-    Ok(())
 }
 
-fn an_unload_does_not_wait_for_a_stalled_reader() -> Outcome {
+fn an_unload_does_not_wait_for_a_stalled_reader() {
     SigSet::from_iter([SIGBUS, SIGIO]).thread_block().unwrap();
     let driver = Loaded::new("hwpmc");
     let (_reader, writer) = std::io::pipe().unwrap();
@@ -236,10 +226,9 @@ fn an_unload_does_not_wait_for_a_stalled_reader() -> Outcome {
     drop(driver);
     assert_eq!(allocations(), None);
     assert!(!run("ps -axo command").ok().out.contains("[hwpmc log"));
-    Ok(())
 }
 
-fn unloading_while_sampling_leaves_the_console_clean() -> Outcome {
+fn unloading_while_sampling_leaves_the_console_clean() {
     std::fs::write("execs", "while :; do /bin/ls; done >/dev/null").unwrap();
     let before = console();
     for round in 0..10 {
@@ -257,13 +246,11 @@ fn unloading_while_sampling_leaves_the_console_clean() -> Outcome {
         for mut pmcstat in children {
             pmcstat.wait().unwrap();
             let _ = killpg(Pid::from_raw(pmcstat.id() as i32), SIGKILL);
-            let ran = Ran::wait(pmcstat);
-            assert!(ran.status == Some(69) && ran.err.contains("has been unloaded"), "{ran:?}");
+            Ran::wait(pmcstat).exits(69).says("has been unloaded");
         }
         for log in ["all", "tree"] {
             run(&format!("pmcstat -o /dev/null -R {log}{round}")).ok();
         }
     }
     assert_eq!((console(), allocations()), (before, None));
-    Ok(())
 }

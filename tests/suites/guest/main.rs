@@ -22,9 +22,6 @@ mod profiles;
 #[cfg(target_os = "freebsd")]
 mod reports;
 #[cfg(target_os = "freebsd")]
-#[path = "../rows.rs"]
-mod rows;
-#[cfg(target_os = "freebsd")]
 mod stock_tools;
 #[cfg(target_os = "freebsd")]
 mod stress;
@@ -64,10 +61,11 @@ fn main() {
             #[cfg(target_arch = "x86_64")]
             ("icount", tsc::TESTS),
         ];
-        let trials = groups.iter().flat_map(|(group, tests)| {
-            tests.iter().map(move |&(name, test)| trial(group, name, &[], test))
-        });
-        harness::main(trials.collect());
+        harness::main(harness::trials(&groups, &[], |group, test| {
+            let wants_driver = ["stock_tools", "privilege"].contains(&group);
+            let _driver = wants_driver.then(|| pmc_tests::module::Loaded::new("hwpmc"));
+            test()
+        }));
     }
     harness::main(vec![trial("guest", "all", &[], || {
         skip("it needs a guest: run `cargo xtask vm`")

@@ -3,15 +3,12 @@
 use std::fs::File;
 
 use libpmc::{Mode, Pmc, Request};
-use pmc_tests::harness::Tests;
 use pmc_tests::model::cause;
-use pmc_tests::named;
+use pmc_tests::module::Loaded;
 use pmc_tests::tool::run;
 use pmc_tests::world::Outcome;
 
-use crate::module::Loaded;
-
-pub const TESTS: Tests = named![
+pmc_tests::tests![
     the_release_module_has_soft_and_tsc_only,
     both_pmcstats_count_on_the_model,
     pmcstat_marks_each_estimate_with_its_share,
@@ -30,14 +27,13 @@ fn classes() -> Vec<String> {
         .collect()
 }
 
-fn the_release_module_has_soft_and_tsc_only() -> Outcome {
+fn the_release_module_has_soft_and_tsc_only() {
     let _driver = Loaded::new("hwpmc");
     assert_eq!(classes(), ["SOFT", "TSC"]);
     assert!(run("workload instructions 1").err.contains("Errno(22)"));
-    Ok(())
 }
 
-fn both_pmcstats_count_on_the_model() -> Outcome {
+fn both_pmcstats_count_on_the_model() {
     let _driver = Loaded::new("hwpmc-model");
     assert_eq!(classes(), ["SOFT", "TSC", "IAP", "IAF", "ENERGY"]);
     assert_eq!(
@@ -52,7 +48,6 @@ fn both_pmcstats_count_on_the_model() -> Outcome {
         .ok();
         assert_eq!(ran.counts(), [[123_456, 123_456, 789, 789]], "{pmcstat}");
     }
-    Ok(())
 }
 
 fn pmcstat_marks_each_estimate_with_its_share() -> Outcome {
@@ -81,19 +76,18 @@ fn pmcstat_marks_each_estimate_with_its_share() -> Outcome {
     Ok(())
 }
 
-fn a_summary_has_the_models_counts_and_ratios() -> Outcome {
+fn a_summary_has_the_models_counts_and_ratios() {
     let _driver = Loaded::new("hwpmc-model");
     let text = run("pmcstat --per-thread workload instructions 123456 branches 789").ok().err;
     let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
     for part in [" 123456 instructions ", " 789 branches ", " 0 branch-misses 0.00% of branches"] {
         assert!(text.contains(part) && !text.contains("in no line"), "{text}");
     }
-    Ok(())
 }
 
 /// The model forgets its registers whenever the driver's device is suspended. Events that
 /// come meanwhile are not counted, which shows that the driver was told.
-fn counts_and_samples_go_on_after_a_suspend() -> Outcome {
+fn counts_and_samples_go_on_after_a_suspend() {
     let _driver = Loaded::new("hwpmc-model");
     let pmc = Pmc::open().unwrap();
     let log = pmc.open_log(File::create("log").unwrap()).unwrap();
@@ -108,14 +102,12 @@ fn counts_and_samples_go_on_after_a_suspend() -> Outcome {
     assert_eq!(counters[0].read().unwrap().value, 3000);
     drop((counters, log));
     assert_eq!(run("/usr/sbin/pmcstat -R log").ok().out.matches("callchain").count(), 3);
-    Ok(())
 }
 
 /// The model counts only the events that it is told of.
-fn the_check_fails_on_counters_that_miss_real_instructions() -> Outcome {
+fn the_check_fails_on_counters_that_miss_real_instructions() {
     let _driver = Loaded::new("hwpmc-model");
     let ran = run("pmccontrol --check");
     assert!(ran.status == Some(70) && ran.err.contains("miscounts"), "{ran:?}");
     assert!(ran.out.contains(": 0 for 8000000") && ran.out.contains(" 500 for 500"), "{ran:?}");
-    Ok(())
 }

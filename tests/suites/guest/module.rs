@@ -5,15 +5,14 @@ use std::process::Child;
 use libpmc::{Pmc, Request};
 use nix::sys::signal::{SIGBUS, SIGKILL, kill};
 use nix::unistd::Pid;
-use pmc_tests::harness::{Tests, eventually};
-use pmc_tests::named;
+use pmc_tests::harness::eventually;
+use pmc_tests::module::Loaded;
 use pmc_tests::os::set_sysctl;
-use pmc_tests::tool::{Ran, command, command_as_nobody, run};
-use pmc_tests::world::Outcome;
+use pmc_tests::tool::{Ran, command, run, run_as_nobody, spawn};
 
 use crate::fixtures::sysctl;
 
-pub const TESTS: Tests = named![
+pmc_tests::tests![
     a_missing_driver_is_named,
     sysctls_describe_and_steer_the_driver,
     the_console_is_told_of_the_classes,
@@ -23,32 +22,6 @@ pub const TESTS: Tests = named![
     unloading_while_counters_run_leaves_nothing,
     a_hundred_loads_and_unloads_leave_the_console_clean,
 ];
-
-/// A module that stays loaded until this is dropped.
-pub struct Loaded(&'static str);
-
-impl Loaded {
-    pub fn new(name: &'static str) -> Self {
-        run(&format!("kldload {name}.ko")).ok();
-        Self(name)
-    }
-
-    /// The test build, with the PMU model of this name.
-    pub fn model(name: &str) -> Self {
-        let _helper = Self::new("pmctest");
-        run(&format!("sysctl debug.pmctest.model={name}")).ok();
-        let driver = Self::new("hwpmc-model");
-        run("sysctl debug.pmctest.model=skylake").ok();
-        driver
-    }
-}
-
-impl Drop for Loaded {
-    fn drop(&mut self) {
-        let unloaded = run(&format!("kldunload {}", self.0));
-        assert!(unloaded.status == Some(0) || std::thread::panicking(), "{unloaded:?}");
-    }
-}
 
 /// The driver's allocations, if its malloc type exists.
 pub fn allocations() -> Option<u64> {
@@ -61,16 +34,15 @@ pub fn allocations_of(malloc_type: &str) -> Option<u64> {
     line.split_whitespace().next()?.parse().ok()
 }
 
-fn a_missing_driver_is_named() -> Outcome {
+fn a_missing_driver_is_named() {
     for line in
         ["pmcstat -p page-faults workload", "pmcstat -L", "pmccontrol -l", "pmccontrol -d 0"]
     {
         run(line).fails(69, "kldload hwpmc");
     }
-    Ok(())
 }
 
-fn sysctls_describe_and_steer_the_driver() -> Outcome {
+fn sysctls_describe_and_steer_the_driver() {
     let _driver = Loaded::new("hwpmc");
     let cpuid = sysctl("kern.hwpmc.cpuid");
     assert!(
@@ -96,8 +68,7 @@ fn sysctls_describe_and_steer_the_driver() -> Outcome {
     drop(sampler);
 
     set_sysctl(c"security.bsd.unprivileged_syspmcs", 1).unwrap();
-    Ran::of(&mut command_as_nobody("./pmcstat -s page-faults ./workload")).ok();
-    Ok(())
+    run_as_nobody("./pmcstat -s page-faults ./workload").ok();
 }
 
 /// The console's text, without the line that each load adds.
@@ -106,7 +77,7 @@ pub fn console() -> String {
     text.split_inclusive('\n').filter(|line| !line.starts_with("hwpmc: SOFT/")).collect()
 }
 
-fn the_console_is_told_of_the_classes() -> Outcome {
+fn the_console_is_told_of_the_classes() {
     let _driver = Loaded::new("hwpmc");
     let text = run("dmesg").ok().out;
     let line = text.lines().last().unwrap();
@@ -119,10 +90,9 @@ fn the_console_is_told_of_the_classes() -> Outcome {
             "{line}"
         );
     }
-    Ok(())
 }
 
-fn another_releases_module_is_refused_with_both_versions() -> Outcome {
+fn another_releases_module_is_refused_with_both_versions() {
     let kernel = sysctl("kern.osreldate");
     let other = if kernel.starts_with("14") { 15 } else { 14 };
     assert_eq!(run(&format!("kldload ./{other}/hwpmc.ko")).status, Some(1));
@@ -132,10 +102,9 @@ fn another_releases_module_is_refused_with_both_versions() -> Outcome {
     assert!(!run("kldstat").ok().out.contains("hwpmc"));
     let _driver = Loaded::new("hwpmc");
     assert!(run("pmcstat -p page-faults workload faults 100").ok().total(0) > 100);
-    Ok(())
 }
 
-fn a_modules_own_event_is_listed_and_counted() -> Outcome {
+fn a_modules_own_event_is_listed_and_counted() {
     let _driver = Loaded::new("hwpmc");
     assert!(!run("pmccontrol -L").ok().out.contains("PMCTEST"));
     let module = Loaded::new("pmctest");
@@ -153,14 +122,12 @@ fn a_modules_own_event_is_listed_and_counted() -> Outcome {
     assert_eq!(sysctl("debug.pmctest.users"), "0", "one call for the last release");
     drop(module);
     assert!(!run("pmccontrol -L").ok().out.contains("PMCTEST"));
-    Ok(())
 }
 
-fn the_profiling_clock_runs_while_it_is_counted() -> Outcome {
+fn the_profiling_clock_runs_while_it_is_counted() {
     let _driver = Loaded::new("hwpmc");
     let ran = run("pmcstat -p CLOCK.PROF -p CLOCK.STAT workload spin 500").ok();
     assert!(ran.total(1) > 0 && ran.total(0) > 2 * ran.total(1), "{ran:?}");
-    Ok(())
 }
 
 /// Counters of both modes whose targets fork, create threads and fault without a pause.
@@ -190,11 +157,11 @@ fn expect_told_of_unload(children: Vec<Child>) {
     }
 }
 
-fn unloading_while_counters_run_leaves_nothing() -> Outcome {
+fn unloading_while_counters_run_leaves_nothing() {
     let before = console();
     let driver = Loaded::new("hwpmc");
     let children = start_counting();
-    let mut plain_owner = command("/usr/sbin/pmcstat -s PAGE_FAULT.WRITE").spawn().unwrap();
+    let mut plain_owner = spawn("/usr/sbin/pmcstat -s PAGE_FAULT.WRITE");
     eventually("stock's pmcstat counts", || {
         run("pmccontrol -l").out.matches("PAGE_FAULT.WRITE").count() == 2
     });
@@ -216,10 +183,9 @@ fn unloading_while_counters_run_leaves_nothing() -> Outcome {
             .all(|line| line.contains("(pmcstat)") && line.contains("exited on signal 10")),
         "{added}"
     );
-    Ok(())
 }
 
-fn a_hundred_loads_and_unloads_leave_the_console_clean() -> Outcome {
+fn a_hundred_loads_and_unloads_leave_the_console_clean() {
     let before = console();
     for round in 0..100 {
         let driver = Loaded::new("hwpmc");
@@ -233,5 +199,4 @@ fn a_hundred_loads_and_unloads_leave_the_console_clean() -> Outcome {
     }
     assert_eq!(console(), before);
     assert_eq!(allocations(), None);
-    Ok(())
 }

@@ -9,18 +9,16 @@ use libpmc::ErrorKind::{Denied, NoProcess};
 use libpmc::{Counter, ErrorKind, Flags, Mode, Pmc, Request};
 use nix::sys::signal::{SIGIO, SigSet};
 use pmc_abi::log::KERNEL_PID;
-use pmc_tests::harness::Tests;
-use pmc_tests::named;
+use pmc_tests::log::each_record;
+use pmc_tests::module::Setting;
 use pmc_tests::os::{self, NOBODY, set_sysctl};
 use pmc_tests::pages::touch;
 use pmc_tests::tool::{Ran, command};
-use pmc_tests::world::Outcome;
-use pmclog::{Reader, Record};
+use pmclog::Record;
 
-use crate::fixtures::{Setting, Subject, as_nobody, in_child, install_privileged};
-use crate::module::Loaded;
+use crate::fixtures::{Subject, as_nobody, in_child, install_privileged};
 
-pub const TESTS: Tests = named![
+pmc_tests::tests![
     a_user_counts_only_its_own_processes,
     a_hidden_process_looks_like_none,
     where_users_may_not_debug_they_count_only_themselves,
@@ -56,8 +54,7 @@ fn count_self() {
     assert_eq!([measure(), measure()][1], 100);
 }
 
-fn a_user_counts_only_its_own_processes() -> Outcome {
-    let _driver = Loaded::new("hwpmc");
+fn a_user_counts_only_its_own_processes() {
     let [mut roots, strangers, mut own] = [0, STRANGER, NOBODY].map(Subject::of_user);
     let of_root = count(&mut roots);
     as_nobody(|| {
@@ -68,7 +65,6 @@ fn a_user_counts_only_its_own_processes() -> Outcome {
     });
     roots.work();
     assert_eq!(of_root.read().unwrap().value, 2 * Subject::FAULTS);
-    Ok(())
 }
 
 /// Checks that no call tells `hidden`, which root counts, from a pid that is not in use.
@@ -95,8 +91,7 @@ fn watched_by_root(subject: &mut Subject) -> [Counter; 2] {
     [system, count(subject)]
 }
 
-fn a_hidden_process_looks_like_none() -> Outcome {
-    let _driver = Loaded::new("hwpmc");
+fn a_hidden_process_looks_like_none() {
     let [mut hidden, mut own] = [STRANGER, NOBODY].map(Subject::of_user);
     let _counters = watched_by_root(&mut hidden);
     let _blind = Setting::new("security.bsd.see_other_uids", 0);
@@ -106,11 +101,9 @@ fn a_hidden_process_looks_like_none() -> Outcome {
     });
     let _no_debugging = Setting::new("security.bsd.unprivileged_proc_debug", 0);
     as_nobody(|| assert_hidden(&hidden));
-    Ok(())
 }
 
-fn where_users_may_not_debug_they_count_only_themselves() -> Outcome {
-    let _driver = Loaded::new("hwpmc");
+fn where_users_may_not_debug_they_count_only_themselves() {
     let _no_debugging = Setting::new("security.bsd.unprivileged_proc_debug", 0);
     let mut own = Subject::of_user(NOBODY);
     as_nobody(|| {
@@ -118,11 +111,9 @@ fn where_users_may_not_debug_they_count_only_themselves() -> Outcome {
         count_self();
     });
     count(&mut own);
-    Ok(())
 }
 
-fn a_jails_root_stays_inside_it() -> Outcome {
-    let _driver = Loaded::new("hwpmc");
+fn a_jails_root_stays_inside_it() {
     set_sysctl(c"security.bsd.unprivileged_syspmcs", 1).unwrap();
     let mut outside = Subject::of_user(0);
     let _counters = watched_by_root(&mut outside);
@@ -138,7 +129,6 @@ fn a_jails_root_stays_inside_it() -> Outcome {
         count(&mut Subject::of_user(STRANGER));
     });
     assert_eq!(signal, None);
-    Ok(())
 }
 
 /// What a log shows.
@@ -159,25 +149,22 @@ fn sample(work: impl FnOnce(&Counter)) -> Seen {
     let counter = pmc.allocate(&request.flags(Flags::CALLCHAIN | Flags::USERCALLCHAIN)).unwrap();
     work(&counter);
     drop((counter, log));
-    let (mut reader, mut seen) = (Reader::new(file.reopen().unwrap()), Seen::default());
-    while let Some((_, _, record)) = reader.next_record().unwrap() {
-        match record {
-            Record::CallChain { addresses, .. } => {
-                seen.samples += 1;
-                seen.kernel_addresses += addresses.iter().filter(|&&it| it >> 63 != 0).count();
-            }
-            Record::MapIn { pid: KERNEL_PID, .. } => seen.has_kernel_mappings = true,
-            Record::MapIn { path, .. } | Record::ProcExec { path, .. } => {
-                seen.paths += &String::from_utf8_lossy(path);
-            }
-            _ => {}
+    let mut seen = Seen::default();
+    each_record(&file, |record| match record {
+        Record::CallChain { addresses, .. } => {
+            seen.samples += 1;
+            seen.kernel_addresses += addresses.iter().filter(|&&it| it >> 63 != 0).count();
         }
-    }
+        Record::MapIn { pid: KERNEL_PID, .. } => seen.has_kernel_mappings = true,
+        Record::MapIn { path, .. } | Record::ProcExec { path, .. } => {
+            seen.paths += &String::from_utf8_lossy(path);
+        }
+        _ => {}
+    });
     seen
 }
 
-fn a_users_log_has_nothing_of_a_set_id_program() -> Outcome {
-    let _driver = Loaded::new("hwpmc");
+fn a_users_log_has_nothing_of_a_set_id_program() {
     set_sysctl(c"kern.hwpmc.mincount", 1).unwrap();
     install_privileged();
     let check = |is_allowed: bool| {
@@ -194,11 +181,9 @@ fn a_users_log_has_nothing_of_a_set_id_program() -> Outcome {
     };
     check(true);
     as_nobody(|| check(false));
-    Ok(())
 }
 
-fn a_users_log_has_no_kernel_address() -> Outcome {
-    let _driver = Loaded::new("hwpmc");
+fn a_users_log_has_no_kernel_address() {
     set_sysctl(c"kern.hwpmc.mincount", 1).unwrap();
     let check = |is_allowed: bool| {
         let seen = sample(|counter| {
@@ -211,11 +196,9 @@ fn a_users_log_has_no_kernel_address() -> Outcome {
     };
     as_nobody(|| check(false));
     check(true);
-    Ok(())
 }
 
-fn capability_mode_refuses_calls_and_counting_goes_on() -> Outcome {
-    let _driver = Loaded::new("hwpmc");
+fn capability_mode_refuses_calls_and_counting_goes_on() {
     let pmc = Pmc::open().unwrap();
     let outside = pmc.allocate(&Request::process("page-faults").descendants(true)).unwrap();
     outside.start().unwrap();
@@ -233,5 +216,4 @@ fn capability_mode_refuses_calls_and_counting_goes_on() -> Outcome {
     });
     assert_eq!(signal, None);
     assert!(outside.read().unwrap().value > 10_000);
-    Ok(())
 }

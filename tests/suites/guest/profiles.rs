@@ -1,14 +1,14 @@
 //! Our reports beside stock's, and on FreeBSD's kernel and modules.
 
 use pmc_tests::harness::Tests;
+use pmc_tests::module::Loaded;
 use pmc_tests::named;
 use pmc_tests::split::{self, ShortPeriods, callgraph, samples_in};
 use pmc_tests::tool::{path, run};
-use pmc_tests::world::Outcome;
 
-use crate::module::Loaded;
+use crate::fixtures::STOCK;
 
-pub const TESTS: Tests = named![a_modules_functions_are_named, a_log_from_linux_is_reported_on];
+pmc_tests::tests![a_modules_functions_are_named, a_log_from_linux_is_reported_on];
 
 /// For a guest that has stock's module loaded.
 pub const ON_STOCK: Tests = named![
@@ -16,9 +16,7 @@ pub const ON_STOCK: Tests = named![
     a_report_with_no_event_avoids_counters_that_do_not_exist
 ];
 
-const STOCK: &str = "/usr/sbin/pmcstat";
-
-fn our_reports_on_stocks_log_are_stocks() -> Outcome {
+fn our_reports_on_stocks_log_are_stocks() {
     split::fetch();
     let _periods = ShortPeriods::allow();
     // On one CPU, stock's closing record cannot overtake the samples. Its log can still end early.
@@ -58,32 +56,24 @@ fn our_reports_on_stocks_log_are_stocks() -> Outcome {
         lines.map(|line| line.split(' ').take(2).collect::<String>()).collect::<Vec<_>>()
     });
     assert_eq!(addresses[0], addresses[1]);
-    Ok(())
 }
 
-fn a_report_with_no_event_avoids_counters_that_do_not_exist() -> Outcome {
+fn a_report_with_no_event_avoids_counters_that_do_not_exist() {
     run("pmcstat -G graph -O log workload spin 100").ok();
     assert!(run("pmcstat -R log").ok().out.contains("\"CLOCK.PROF\""));
-    Ok(())
 }
 
-fn a_modules_functions_are_named() -> Outcome {
+fn a_modules_functions_are_named() {
     let _driver = Loaded::new("hwpmc");
     let _module = Loaded::new("pmctest");
     let ran =
         run("pmcstat -n 1000 -P PMCTEST_DEMO.TICK --folded - sysctl debug.pmctest.fire=3000").ok();
     let stacks: Vec<_> = ran.out.lines().filter(|line| line.contains(';')).collect();
     assert_eq!(samples_in(&stacks.join("\n"), "on_fire"), 3, "{ran:?}");
-    Ok(())
 }
 
-fn a_log_from_linux_is_reported_on() -> Outcome {
+fn a_log_from_linux_is_reported_on() {
     let ran = run(&format!("pmcstat -R {} --folded -", path("linux.log"))).ok();
-    assert!(
-        samples_in(&ran.out, "") > 0
-            && ran.out.contains("sh+0x")
-            && ran.err.contains("cannot read"),
-        "{ran:?}"
-    );
-    Ok(())
+    ran.prints("sh+0x").says("cannot read");
+    assert!(samples_in(&ran.out, "") > 0, "{ran:?}");
 }

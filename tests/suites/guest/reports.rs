@@ -1,15 +1,12 @@
 //! From `pmcstat`'s options to its reports, for the capabilities that only the PMU model has here.
 
-use pmc_tests::harness::Tests;
-use pmc_tests::named;
-use pmc_tests::tool::{Ran, command_as_nobody, path, run};
+use pmc_tests::module::Loaded;
+use pmc_tests::tool::{Ran, path, run, run_as_nobody};
 use pmc_tests::world::Outcome;
 
 use crate::features::with_hybrid_table;
-use crate::module::Loaded;
-use crate::rows::Rows;
 
-pub const TESTS: Tests = named![
+pmc_tests::tests![
     the_hottest_and_the_most_mispredicted_branches_are_named,
     one_run_gives_ipc_by_function,
     energy_is_given_by_function_and_in_all,
@@ -37,7 +34,7 @@ fn both(option: &str, rest: &str, samples: usize) -> [Ran; 2] {
     [direct, run(&format!("pmcstat -R log {option}")).ok()]
 }
 
-fn the_hottest_and_the_most_mispredicted_branches_are_named() -> Outcome {
+fn the_hottest_and_the_most_mispredicted_branches_are_named() {
     const WHOLE: &str = "Branches: 160 taken in the stacks of 5 samples, 40 mispredicted (25.0%)\n";
     for model in ["skylake", "alderlake"] {
         let _driver = Loaded::model(model);
@@ -57,10 +54,9 @@ fn the_hottest_and_the_most_mispredicted_branches_are_named() -> Outcome {
             assert!(rows.eq(expected), "{ran:?}");
         }
     }
-    Ok(())
 }
 
-fn one_run_gives_ipc_by_function() -> Outcome {
+fn one_run_gives_ipc_by_function() {
     let _driver = Loaded::model("skylake");
     for events in [
         "-P unhalted-cycles -p instructions",
@@ -86,10 +82,9 @@ fn one_run_gives_ipc_by_function() -> Outcome {
         let ran = run(&format!("pmcstat --sample-counts {line}")).ok();
         assert!(ran.out.contains("scene_brisk") && !ran.out.contains("IPC"), "{ran:?}");
     }
-    Ok(())
 }
 
-fn energy_is_given_by_function_and_in_all() -> Outcome {
+fn energy_is_given_by_function_and_in_all() {
     let _driver = Loaded::model("skylake");
     for scope in ["-P", "-S"] {
         for ran in both(
@@ -107,24 +102,22 @@ fn energy_is_given_by_function_and_in_all() -> Outcome {
             assert!(ran.out.starts_with(total), "{ran:?}");
         }
     }
-    Ran::of(&mut command_as_nobody("./pmcstat --energy ./workload")).fails(77, "run as root");
-    Ok(())
+    run_as_nobody("./pmcstat --energy ./workload").fails(77, "run as root");
 }
 
-fn a_package_is_counted_once_and_in_joules() -> Outcome {
+fn a_package_is_counted_once_and_in_joules() {
     let _driver = Loaded::model("skylake");
     let ran = run("pmcstat -s energy-pkg workload cpu 1 phases 16").ok();
     assert_eq!((ran.headings(), ran.total(0)), (vec!["s/00/energy-pkg"], 2_000_000));
-    assert!(ran.err.contains("# s/00/energy-pkg: 2.000000 J"), "{ran:?}");
+    ran.says("# s/00/energy-pkg: 2.000000 J");
     let ran = run("pmcstat --json --total --system --events energy-ram workload phases 16").ok();
     for field in [r#""value":500000"#, r#""unit":"uJ""#, r#""joules":0.5"#] {
-        assert!(ran.err.contains(field), "{ran:?}");
+        ran.says(field);
     }
     run("pmcstat -p energy-pkg workload").fails(69, "system mode");
-    Ok(())
 }
 
-fn a_precise_address_that_is_one_late_is_said_to_be() -> Outcome {
+fn a_precise_address_that_is_one_late_is_said_to_be() {
     for (model, is_late) in [("nehalem", true), ("skylake", false)] {
         let _driver = Loaded::model(model);
         for ran in both("--folded -", "-n 1000 -P instructions,precise workload skid 5500", 5) {
@@ -132,10 +125,9 @@ fn a_precise_address_that_is_one_late_is_said_to_be() -> Outcome {
             assert_eq!(ran.err.contains("ran after"), is_late, "{ran:?}");
         }
     }
-    Ok(())
 }
 
-fn overflows_are_listed_by_cpu_and_event() -> Outcome {
+fn overflows_are_listed_by_cpu_and_event() {
     let _driver = Loaded::model("skylake");
     let rest = "-n 1000 -P instructions -n 2000 -S branches \
                 workload cpu 0 instructions 300000 cpu 1 instructions 7000 branches 9000";
@@ -150,10 +142,9 @@ fn overflows_are_listed_by_cpu_and_event() -> Outcome {
         ];
         assert!(rows.eq(expected) && ran.err.is_empty(), "{ran:?}");
     }
-    Ok(())
 }
 
-fn a_trigger_ends_the_turns() -> Outcome {
+fn a_trigger_ends_the_turns() {
     let _driver = Loaded::model("skylake");
     // Each turn has a thousand times the branches of the one before, which no clock could arrange.
     let turns = "branches 1 instructions 1000 naps 2 branches 1000 instructions 1000 naps 2 \
@@ -175,29 +166,23 @@ fn a_trigger_ends_the_turns() -> Outcome {
         let counted: Vec<_> = counted.collect();
         assert_eq!(counted, [[1; 4], [1000; 4], [1_000_000; 4]].concat(), "{ran:?}");
     }
-    Ok(())
 }
 
-fn an_event_of_one_kind_of_core_is_marked_and_not_scaled() -> Outcome {
+fn an_event_of_one_kind_of_core_is_marked_and_not_scaled() {
     let _driver = Loaded::model("alderlake");
     let pmcstat = format!("{} pmcstat", with_hybrid_table());
     let workload = "workload cpu 0 calls 5000 cpu 1 calls 3000 spin 300";
     let ran = run(&format!("{pmcstat} -w 0.1 -p big_calls {workload}")).ok();
     assert!(ran.counts().len() > 1 && ran.total(0) == 5000, "{ran:?}");
-    assert!(
-        ran.err.contains("% of the time, as one kind") && !ran.err.contains("estimate"),
-        "{ran:?}"
-    );
+    ran.says("% of the time, as one kind");
+    assert!(!ran.err.contains("estimate"), "{ran:?}");
     let ran = run(&format!("{pmcstat} --json -p big_calls {workload}")).ok();
-    assert!(
-        ran.err.contains(r#""source":"partial""#) && ran.err.contains(r#""value":5000"#),
-        "{ran:?}"
-    );
+    ran.says(r#""source":"partial""#).says(r#""value":5000"#);
 
     let ran = run(&format!("{pmcstat} -s big_calls -s calls {workload}")).ok();
     assert_eq!(ran.headings(), ["s/00/big_calls", "s/00/calls", "s/01/calls"]);
     assert_eq!([0, 1, 2].map(|column| ran.total(column)), [5000, 5000, 6000]);
-    assert!(ran.err.contains("# s/00/big_calls: incomplete"), "{ran:?}");
+    ran.says("# s/00/big_calls: incomplete");
     run(&format!("{pmcstat} -c 1 -s big_calls workload")).fails(69, "kind of core");
 
     let sampled = run(&format!("{pmcstat} -n 1000 -P big_calls -O log {workload}")).ok();
@@ -205,7 +190,6 @@ fn an_event_of_one_kind_of_core_is_marked_and_not_scaled() -> Outcome {
         assert_eq!(ran.err.matches("% of the time, as one kind").count(), 1, "{ran:?}");
     }
     assert_eq!(stock_reads("log"), 5);
-    Ok(())
 }
 
 fn stock_reads_a_log_with_counts_from_linux() -> Outcome {

@@ -3,37 +3,30 @@
 use std::io::Write;
 use std::process::Stdio;
 
-use pmc_tests::harness::{Tests, eventually};
-use pmc_tests::named;
-use pmc_tests::tool::{Ran, assert_scales, command, run};
-use pmc_tests::world::Outcome;
+use pmc_tests::harness::eventually;
+use pmc_tests::tool::{Ran, assert_scales, assert_total_scales, command, run, spawn};
 
-use crate::module::Loaded;
+use crate::fixtures::STOCK;
 
-pub const TESTS: Tests = named![
+pmc_tests::tests![
     stocks_pmcstat_counts_a_command,
     stocks_pmcstat_counts_cpus,
     stocks_pmcstat_follows_a_process,
     stocks_pmccontrol_agrees_with_ours,
 ];
 
-const PMCSTAT: &str = "/usr/sbin/pmcstat";
 const PMCCONTROL: &str = "/usr/sbin/pmccontrol";
 
-fn stocks_pmcstat_counts_a_command() -> Outcome {
-    let _driver = Loaded::new("hwpmc");
+fn stocks_pmcstat_counts_a_command() {
     for (flag, factor) in [("", 5), ("-d", 6)] {
-        let line = |n| {
-            format!("{PMCSTAT} {flag} -p PAGE_FAULT.ALL workload faults {n} threads {n} child {n}")
-        };
-        assert_scales(factor, |n| run(&line(n)).ok().total(0));
+        assert_total_scales(factor, |n| {
+            format!("{STOCK} {flag} -p PAGE_FAULT.ALL workload faults {n} threads {n} child {n}")
+        });
     }
-    Ok(())
 }
 
-fn stocks_pmcstat_counts_cpus() -> Outcome {
-    let _driver = Loaded::new("hwpmc");
-    let line = |n| format!("{PMCSTAT} -s page_fault.write cpuset -l 1 workload faults {n}");
+fn stocks_pmcstat_counts_cpus() {
+    let line = |n| format!("{STOCK} -s page_fault.write cpuset -l 1 workload faults {n}");
     let count = |n| {
         let ran = run(&line(n)).ok();
         assert!(
@@ -45,29 +38,24 @@ fn stocks_pmcstat_counts_cpus() -> Outcome {
     };
     // Other processes can add faults of their own to a run.
     assert_scales(1, |n| (0..3).map(|_| count(n)).min().unwrap());
-    assert!(run(&format!("{PMCSTAT} -c 0 -s tsc-cycles workload")).ok().total(0) > 1 << 24);
-    Ok(())
+    assert!(run(&format!("{STOCK} -c 0 -s tsc-cycles workload")).ok().total(0) > 1 << 24);
 }
 
-fn stocks_pmcstat_follows_a_process() -> Outcome {
-    let _driver = Loaded::new("hwpmc");
+fn stocks_pmcstat_follows_a_process() {
     assert_scales(1, |n| {
         let mut target =
             command(&format!("workload paced {n}")).stdin(Stdio::piped()).spawn().unwrap();
         std::thread::sleep(std::time::Duration::from_millis(500));
-        let pmcstat =
-            command(&format!("{PMCSTAT} -p PAGE_FAULT.ALL -t {}", target.id())).spawn().unwrap();
+        let pmcstat = spawn(&format!("{STOCK} -p PAGE_FAULT.ALL -t {}", target.id()));
         eventually("stock's pmcstat has a row", || run("pmccontrol -l").out.contains("THREAD"));
         std::thread::sleep(std::time::Duration::from_millis(500));
         target.stdin.take().unwrap().write_all(b"go\n").unwrap();
         Ran::wait(target).ok();
         Ran::wait(pmcstat).ok().total(0)
     });
-    Ok(())
 }
 
-fn stocks_pmccontrol_agrees_with_ours() -> Outcome {
-    let _driver = Loaded::new("hwpmc");
+fn stocks_pmccontrol_agrees_with_ours() {
     run(&format!("{PMCCONTROL} -c 1 -d 0")).ok();
     let _counter =
         libpmc::Pmc::open().unwrap().allocate(&libpmc::Request::system("page-faults", 1)).unwrap();
@@ -89,5 +77,4 @@ fn stocks_pmccontrol_agrees_with_ours() -> Outcome {
             .collect::<Vec<_>>()
     };
     assert_eq!(labels("pmccontrol"), labels(PMCCONTROL));
-    Ok(())
 }

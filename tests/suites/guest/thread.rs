@@ -6,16 +6,14 @@ use std::ptr::with_exposed_provenance_mut;
 use libpmc::{ErrorKind, Module, Pmc, Syscall};
 use nix::sys::signal::{SIGBUS, SIGILL, SIGSEGV, SIGSYS, SigHandler, signal};
 use pmc_abi::{CPU_ANY, Class, EVENT_TSC, Mode, ThreadPage, op};
-use pmc_tests::harness::Tests;
-use pmc_tests::named;
+use pmc_tests::module::Loaded;
 use pmc_tests::pages::touch;
-use pmc_tests::world::Outcome;
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::fixtures::in_child;
-use crate::module::{Loaded, allocations};
+use crate::module::allocations;
 
-pub const TESTS: Tests = named![
+pmc_tests::tests![
     a_read_makes_no_system_call,
     the_page_cannot_be_written_and_a_child_sees_zeros,
     only_the_counted_thread_may_execute_rdpmc,
@@ -23,7 +21,7 @@ pub const TESTS: Tests = named![
     many_threads_leave_nothing_behind,
 ];
 
-fn a_read_makes_no_system_call() -> Outcome {
+fn a_read_makes_no_system_call() {
     let _driver = Loaded::new("hwpmc");
     let pmc = Pmc::open().unwrap();
     let (faults, tsc) =
@@ -38,7 +36,6 @@ fn a_read_makes_no_system_call() -> Outcome {
     let asleep = tsc.measure(|| std::thread::sleep(nap)).unwrap().1.value;
     assert!(asleep > 0 && asleep < (now() - began) / 4, "{asleep}");
     assert_eq!(pmc.statistics().unwrap().syscalls, calls + 1);
-    Ok(())
 }
 
 fn call<T: FromBytes + IntoBytes>(operation: u32, mut argument: T) -> T {
@@ -59,7 +56,7 @@ fn new_page() -> *mut ThreadPage {
     with_exposed_provenance_mut(made.page as usize)
 }
 
-fn the_page_cannot_be_written_and_a_child_sees_zeros() -> Outcome {
+fn the_page_cannot_be_written_and_a_child_sees_zeros() {
     let _driver = Loaded::new("hwpmc");
     // SAFETY: each page stays mapped. The one write faults.
     unsafe {
@@ -79,19 +76,16 @@ fn the_page_cannot_be_written_and_a_child_sees_zeros() -> Outcome {
     let counter = Pmc::open().unwrap().thread_counter("page-faults").unwrap();
     let read = || assert_eq!(counter.read().unwrap_err().kind(), ErrorKind::NoProcess);
     assert_eq!(in_child(read), None);
-    Ok(())
 }
 
 /// QEMU lacks the instruction, and says so with SIGILL only where it is allowed.
-fn only_the_counted_thread_may_execute_rdpmc() -> Outcome {
+fn only_the_counted_thread_may_execute_rdpmc() {
     let _driver = Loaded::new("hwpmc-model");
     // SAFETY: it faults, and would only set those registers.
     let rdpmc = || unsafe { asm!("rdpmc", in("ecx") 0, out("edx") _, out("eax") _) };
     let fault = |event, then: &dyn Fn(libpmc::ThreadCounter)| {
         in_child(|| {
-            let mut cpus = nix::sched::CpuSet::new();
-            cpus.set(0).unwrap();
-            nix::sched::sched_setaffinity(nix::unistd::Pid::from_raw(0), &cpus).unwrap();
+            pmc_tests::os::pin(0);
             pmc_tests::model::emulate_rdpmc();
             let counter = Pmc::open().unwrap().thread_counter(event).unwrap();
             // SAFETY: the default action runs no code.
@@ -115,10 +109,9 @@ fn only_the_counted_thread_may_execute_rdpmc() -> Outcome {
         rdpmc();
     };
     assert_eq!(fault("page-faults", &after_anothers_release), Some(SIGILL));
-    Ok(())
 }
 
-fn a_read_after_an_unload_fails() -> Outcome {
+fn a_read_after_an_unload_fails() {
     let driver = Loaded::new("hwpmc");
     let counter = Pmc::open().unwrap().thread_counter("page-faults").unwrap();
     for notice in [SIGBUS, SIGSYS] {
@@ -127,10 +120,9 @@ fn a_read_after_an_unload_fails() -> Outcome {
     }
     drop(driver);
     assert_eq!(counter.read().unwrap_err().kind(), ErrorKind::NoDriver);
-    Ok(())
 }
 
-fn many_threads_leave_nothing_behind() -> Outcome {
+fn many_threads_leave_nothing_behind() {
     const THREADS: usize = 40;
     let _driver = Loaded::new("hwpmc");
     let (pmc, all_count) = (Pmc::open().unwrap(), std::sync::Barrier::new(THREADS));
@@ -150,5 +142,4 @@ fn many_threads_leave_nothing_behind() -> Outcome {
     let before = allocations();
     (0..5).for_each(|_| round());
     assert!(allocations() <= before.map(|count| count + 1));
-    Ok(())
 }

@@ -6,16 +6,12 @@ use std::io::{Read, Write};
 use libpmc::{Counter, Pmc, Request};
 use nix::sys::signal::{SIGIO, SigSet};
 use nix::sys::wait::waitpid;
-use nix::unistd::{ForkResult, fork};
-use pmc_tests::harness::Tests;
+use pmc_tests::module::Loaded;
+use pmc_tests::os;
 use pmc_tests::world::Outcome;
-use pmc_tests::{named, os};
 use zerocopy::IntoBytes;
 
-use crate::module::Loaded;
-
-pub const TESTS: Tests =
-    named![a_child_that_has_not_run_yet_is_timed, a_child_that_inherits_is_timed];
+pmc_tests::tests![a_child_that_has_not_run_yet_is_timed, a_child_that_inherits_is_timed];
 
 /// Five milliseconds, at one tick per nanosecond.
 const TICKS: u64 = 5_000_000;
@@ -26,13 +22,11 @@ fn time_child(counter: &Counter, after_fork: impl FnOnce(i32) -> libpmc::Result<
     // SAFETY: the instruction only reads a register.
     let now = || unsafe { _rdtsc() };
     let (mut reader, mut writer) = std::io::pipe().unwrap();
-    // SAFETY: this process has one thread.
-    let ForkResult::Parent { child } = unsafe { fork() }.unwrap() else {
+    let child = os::fork(|| {
         let began = now();
         while now() - began < TICKS {}
         writer.write_all([began, now() - began].as_bytes()).unwrap();
-        os::exit_now(0)
-    };
+    });
     let (result, counted_from) = (after_fork(child.as_raw()), now());
     waitpid(child, None).unwrap();
     let mut report = [0u64; 2];

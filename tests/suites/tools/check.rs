@@ -1,13 +1,12 @@
 //! `pmccontrol --check`, on this machine's kernel. Its own tests have the models that miscount.
 
-use pmc_tests::harness::{Tests, on_stock};
-use pmc_tests::named;
-use pmc_tests::tool::{Ran, command_as_nobody, run};
+use pmc_tests::harness::on_stock;
+use pmc_tests::tool::{Ran, run, run_as_nobody};
 use pmc_tests::world::Outcome;
 
 use crate::need_root;
 
-pub const TESTS: Tests = named![
+pmc_tests::tests![
     the_check_passes_and_accounts_for_every_class,
     an_ordinary_user_checks_what_is_allowed,
     the_json_has_the_machine_and_every_result,
@@ -47,14 +46,13 @@ fn the_check_passes_and_accounts_for_every_class() -> Outcome {
     Ok(())
 }
 
-fn an_ordinary_user_checks_what_is_allowed() -> Outcome {
-    let report = report(Ran::of(&mut command_as_nobody("./pmccontrol --check")));
+fn an_ordinary_user_checks_what_is_allowed() {
+    let report = report(run_as_nobody("./pmccontrol --check"));
     assert_has(&report, "system", "as an ordinary user");
     assert_has(&report, "ok page-faults process counting", "500 for 500");
-    Ok(())
 }
 
-fn the_json_has_the_machine_and_every_result() -> Outcome {
+fn the_json_has_the_machine_and_every_result() {
     let ran = run("pmccontrol --check --json").ok();
     let report: serde_json::Value = serde_json::from_str(&ran.out).unwrap();
     let system = nix::sys::utsname::uname().unwrap();
@@ -69,14 +67,12 @@ fn the_json_has_the_machine_and_every_result() -> Outcome {
     assert_eq!(report["passed"], checks.iter().filter(|it| it["result"] == "ok").count());
     assert!(report["missing"].as_array().unwrap().iter().any(|it| it["name"] == "BERI"), "{ran:?}");
     assert!(report["failed"] == 0 && report["exit_status"] == 0, "{ran:?}");
-    Ok(())
 }
 
 #[cfg(target_os = "linux")]
-fn without_perf_event_open_the_check_says_what_to_allow() -> Outcome {
+fn without_perf_event_open_the_check_says_what_to_allow() {
     pmc_tests::os::deny_perf_event_open();
     let report = report(run("pmccontrol --check"));
     assert_has(&report, "ok page-faults process counting", "500 for 500 (from resource usage)");
     assert_has(&report, "skipped page-faults system counting", "perf_event_");
-    Ok(())
 }

@@ -1,14 +1,12 @@
 //! `pmccontrol`, and `pmcstat`'s look-ups.
 
 use libpmc::{Mode, Pmc, Request};
-use pmc_tests::harness::Tests;
-use pmc_tests::named;
 use pmc_tests::tool::{Ran, command, run};
 use pmc_tests::world::{Outcome, skip};
 
 use crate::need_root;
 
-pub const TESTS: Tests = named![
+pmc_tests::tests![
     events_are_listed_and_described,
     rows_are_listed_in_stocks_format,
     statistics_have_stocks_eight_lines,
@@ -38,7 +36,7 @@ fn may_disable() -> Outcome {
     if cfg!(target_os = "linux") { Ok(()) } else { need_root() }
 }
 
-fn events_are_listed_and_described() -> Outcome {
+fn events_are_listed_and_described() {
     let listing = run("pmccontrol -L").ok().out;
     assert!(
         listing.starts_with("SOFT\n\t") && listing.contains("\n\tPAGE_FAULT.ALL\n"),
@@ -51,10 +49,9 @@ fn events_are_listed_and_described() -> Outcome {
         run("pmcstat -u clock.").ok().out.lines().filter(|line| line.starts_with("CLOCK.")).count(),
         3
     );
-    Ok(())
 }
 
-fn rows_are_listed_in_stocks_format() -> Outcome {
+fn rows_are_listed_in_stocks_format() {
     let pmc = Pmc::open().unwrap();
     let _counter = pmc.allocate(&Request::process("page-faults")).unwrap();
     let _sampler =
@@ -78,10 +75,9 @@ fn rows_are_listed_in_stocks_format() -> Outcome {
         " 2  SOFT2            SOFT   ENABLED  FREE      ".to_owned(),
     ];
     assert_eq!(run("pmccontrol -l").ok().out.lines().take(6).collect::<Vec<_>>(), expected);
-    Ok(())
 }
 
-fn statistics_have_stocks_eight_lines() -> Outcome {
+fn statistics_have_stocks_eight_lines() {
     let calls = || {
         let out = run("pmccontrol -s").ok().out;
         let lines: Vec<_> = out.lines().map(|line| line.split_at(41)).collect();
@@ -91,7 +87,6 @@ fn statistics_have_stocks_eight_lines() -> Outcome {
     let before = calls();
     run("pmcstat -p page-faults workload").ok();
     assert!(calls() >= before + 6, "allocate, attach, start, stop, read and release");
-    Ok(())
 }
 
 fn a_disabled_row_shows_and_is_not_allocated() -> Outcome {
@@ -136,11 +131,10 @@ fn a_refused_command_changes_nothing() -> Outcome {
     Ok(())
 }
 
-fn a_closed_pipe_ends_a_tool_quietly() -> Outcome {
+fn a_closed_pipe_ends_a_tool_quietly() {
     for line in ["pmccontrol -l", "pmccontrol -L", "pmcstat -L", "pmcstat --help"] {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
         assert_eq!(Ran::of(command(line).stdout(writer)).ok().err, "", "{line}");
     }
-    Ok(())
 }

@@ -3,16 +3,14 @@
 use std::fs;
 use std::io::Write;
 use std::os::unix::fs::{PermissionsExt, chown};
-use std::process::Stdio;
 
-use pmc_tests::harness::Tests;
-use pmc_tests::named;
-use pmc_tests::tool::{Ran, assert_scales, command, command_as_nobody, path, run};
+use pmc_tests::tool::{Ran, assert_scales, assert_total_scales, command, path, run, run_as_nobody};
 use pmc_tests::world::Outcome;
 
 use crate::need_root;
+use crate::running::{spawn_paced, table};
 
-pub const TESTS: Tests = named![
+pmc_tests::tests![
     a_commands_faults_are_exact,
     a_commands_threads_count,
     descendants_count_for_the_events_after_d,
@@ -25,32 +23,25 @@ pub const TESTS: Tests = named![
     pmcstat_counts_pmcstat,
 ];
 
-fn a_commands_faults_are_exact() -> Outcome {
-    assert_scales(1, |n| {
-        run(&format!("pmcstat -p PAGE_FAULT.ALL workload faults {n}")).ok().total(0)
-    });
-    Ok(())
+fn a_commands_faults_are_exact() {
+    assert_total_scales(1, |n| format!("pmcstat -p PAGE_FAULT.ALL workload faults {n}"));
 }
 
-fn a_commands_threads_count() -> Outcome {
-    assert_scales(4, |n| {
-        run(&format!("pmcstat -p page-faults workload threads {n}")).ok().total(0)
-    });
-    Ok(())
+fn a_commands_threads_count() {
+    assert_total_scales(4, |n| format!("pmcstat -p page-faults workload threads {n}"));
 }
 
-fn descendants_count_for_the_events_after_d() -> Outcome {
+fn descendants_count_for_the_events_after_d() {
     for (column, factor) in [(0, 1), (1, 2), (2, 1)] {
         let line = |n| {
             format!("pmcstat -p faults -d -p faults -d -p faults workload faults {n} child {n}")
         };
         assert_scales(factor, |n| run(&line(n)).ok().total(column));
     }
-    Ok(())
 }
 
 /// A search of a long PATH is work of the launcher's, with page faults of its own.
-fn counting_starts_at_the_exec() -> Outcome {
+fn counting_starts_at_the_exec() {
     std::os::unix::fs::symlink(path("workload"), "job").unwrap();
     let count = |variable, other| {
         let long = format!("{}.", "/no/such/directory:".repeat(4000));
@@ -60,7 +51,6 @@ fn counting_starts_at_the_exec() -> Outcome {
     count("PATH", "HTAP");
     let (searched, found_at_once) = (count("PATH", "HTAP"), count("HTAP", "PATH"));
     assert!(searched.abs_diff(found_at_once) <= 5, "{searched} and {found_at_once}");
-    Ok(())
 }
 
 fn the_table_has_stocks_layout() -> Outcome {
@@ -73,11 +63,8 @@ fn the_table_has_stocks_layout() -> Outcome {
     Ok(())
 }
 
-fn the_command_keeps_its_input_output_and_status() -> Outcome {
-    let mut pmcstat = command("pmcstat -p page-faults workload paced 1 exit 3")
-        .stdin(Stdio::piped())
-        .spawn()
-        .unwrap();
+fn the_command_keeps_its_input_output_and_status() {
+    let mut pmcstat = spawn_paced("pmcstat -p page-faults workload paced 1 exit 3");
     pmcstat.stdin.take().unwrap().write_all(b"hello\n").unwrap();
     let ran = Ran::wait(pmcstat);
     assert_eq!((ran.status, ran.out.as_str()), (Some(3), "hello\n"));
@@ -86,25 +73,22 @@ fn the_command_keeps_its_input_output_and_status() -> Outcome {
     let killed =
         Ran::of(command("pmcstat -p page-faults /bin/sh -c").arg("kill -TERM $$; sleep 9"));
     assert!(killed.status == Some(128 + libc::SIGTERM) && killed.total(0) > 0, "{killed:?}");
-    Ok(())
 }
 
-fn counts_go_to_a_file_that_a_failed_start_leaves_alone() -> Outcome {
+fn counts_go_to_a_file_that_a_failed_start_leaves_alone() {
     let earlier = "an earlier run\n".repeat(50);
     fs::write("counts", &earlier).unwrap();
     run("pmcstat -o counts -p page-faults ./absent").fails(127, "absent");
     assert_eq!(fs::read_to_string("counts").unwrap(), earlier);
 
     let ran = run("pmcstat -o counts -p page-faults workload faults 5000").ok();
-    let file = Ran { status: None, out: String::new(), err: fs::read_to_string("counts").unwrap() };
+    let file = table("counts");
     assert!(ran.err.is_empty() && file.err.starts_with('#') && file.total(0) > 5000, "{file:?}");
-    Ok(())
 }
 
-fn an_ordinary_user_counts_a_command() -> Outcome {
+fn an_ordinary_user_counts_a_command() {
     let line = |n| format!("./pmcstat -p PAGE_FAULT.ALL ./workload faults {n}");
-    assert_scales(1, |n| Ran::of(&mut command_as_nobody(&line(n))).ok().total(0));
-    Ok(())
+    assert_scales(1, |n| run_as_nobody(&line(n)).ok().total(0));
 }
 
 fn a_set_id_command_is_marked_as_not_counted() -> Outcome {
@@ -112,8 +96,7 @@ fn a_set_id_command_is_marked_as_not_counted() -> Outcome {
     fs::copy(path("workload"), "privileged").unwrap();
     chown("privileged", Some(0), Some(5)).unwrap();
     fs::set_permissions("privileged", fs::Permissions::from_mode(0o2755)).unwrap();
-    let ran =
-        Ran::of(&mut command_as_nobody("./pmcstat -p page-faults ./privileged faults 3000")).ok();
+    let ran = run_as_nobody("./pmcstat -p page-faults ./privileged faults 3000").ok();
     if ran.err.contains("resource usage") {
         return pmc_tests::world::skip("this user gets resource usage, which an exec does not end");
     }
@@ -121,10 +104,8 @@ fn a_set_id_command_is_marked_as_not_counted() -> Outcome {
     Ok(())
 }
 
-fn pmcstat_counts_pmcstat() -> Outcome {
-    let line = |n| {
+fn pmcstat_counts_pmcstat() {
+    assert_total_scales(1, |n| {
         format!("pmcstat -d -p page-faults -o outer pmcstat -p page-faults workload faults {n}")
-    };
-    assert_scales(1, |n| run(&line(n)).ok().total(0));
-    Ok(())
+    });
 }

@@ -6,13 +6,10 @@ use std::os::unix::fs::symlink;
 use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::stat::Mode;
 use nix::unistd::mkfifo;
-use pmc_tests::harness::Tests;
-use pmc_tests::named;
 use pmc_tests::tool::{Ran, run};
-use pmc_tests::world::Outcome;
 use pmclog::{Ending, Reader};
 
-pub const TESTS: Tests = named![
+pmc_tests::tests![
     the_stored_extras_give_their_reports,
     a_cut_or_a_change_in_any_record_gives_the_reports_or_the_offset,
     a_path_that_names_no_program_is_not_read,
@@ -40,14 +37,13 @@ fn report(log: &[u8]) -> Ran {
     run(&format!("pmcstat -R log -r root -g -T {TABLES} {files}"))
 }
 
-fn the_stored_extras_give_their_reports() -> Outcome {
+fn the_stored_extras_give_their_reports() {
     prepare();
     fs::write("log", PAYLOADS).unwrap();
     let ran = run(&format!("pmcstat -R log -r root {TABLES}")).ok();
     let expected = include_str!("../../../crates/pmclog/tests/data/version-1-payloads.reports.txt");
     assert_eq!(ran.out, expected);
-    assert!(ran.err.contains("instruction that ran after") && ran.err.contains("25.0%"), "{ran:?}");
-    Ok(())
+    ran.says("instruction that ran after").says("25.0%");
 }
 
 /// Where each record that can be read begins, and where the log goes wrong, if it does.
@@ -75,7 +71,7 @@ fn assert_ends(log: &[u8], offset: Option<u64>) {
     assert_eq!(FILES.map(is_written), [offset != Some(0); FILES.len()], "{log:x?}");
 }
 
-fn a_cut_or_a_change_in_any_record_gives_the_reports_or_the_offset() -> Outcome {
+fn a_cut_or_a_change_in_any_record_gives_the_reports_or_the_offset() {
     prepare();
     for log in [VERSION_1, PAYLOADS] {
         // The last record only closes a log that is whole already.
@@ -90,10 +86,9 @@ fn a_cut_or_a_change_in_any_record_gives_the_reports_or_the_offset() -> Outcome 
             assert_ends(&changed, offsets(&changed).1);
         }
     }
-    Ok(())
 }
 
-fn a_path_that_names_no_program_is_not_read() -> Outcome {
+fn a_path_that_names_no_program_is_not_read() {
     const PATH: &str = "root/bin/work";
     prepare();
     let kinds: [fn(); 5] = [
@@ -106,10 +101,9 @@ fn a_path_that_names_no_program_is_not_read() -> Outcome {
     for make in kinds {
         make();
         let ran = report(PAYLOADS).ok();
-        assert!(ran.err.contains(&format!("cannot read \"{PATH}\"")), "{ran:?}");
+        ran.says(&format!("cannot read \"{PATH}\""));
         let folded = fs::read_to_string("report--folded").unwrap();
         assert_eq!(folded, "work+0x6015;work+0x2008 1\nwork+0x6020 1\n");
         fs::remove_file(PATH).unwrap();
     }
-    Ok(())
 }

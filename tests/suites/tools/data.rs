@@ -2,15 +2,14 @@
 
 use std::fs;
 
-use pmc_tests::harness::{Tests, on_stock};
-use pmc_tests::named;
-use pmc_tests::tool::{Ran, assert_scales, command, command_as_nobody, path, run};
+use pmc_tests::harness::on_stock;
+use pmc_tests::tool::{Ran, assert_scales, command, path, run, run_as_nobody};
 use pmc_tests::world::{Outcome, skip};
 use serde_json::Value;
 
 use crate::need_root;
 
-pub const TESTS: Tests = named![
+pmc_tests::tests![
     a_list_counts_descendants_and_takes_perfs_qualifiers,
     intervals_add_up_to_the_last_object,
     timestamps_rise,
@@ -39,7 +38,7 @@ pub fn value(object: &Value, event: &str) -> u64 {
     counter(object, event)["value"].as_u64().unwrap()
 }
 
-fn a_list_counts_descendants_and_takes_perfs_qualifiers() -> Outcome {
+fn a_list_counts_descendants_and_takes_perfs_qualifiers() {
     assert_scales(2, |n| {
         let ran =
             run(&format!("pmcstat --events faults,page-faults:u workload faults {n} child {n}"))
@@ -48,10 +47,9 @@ fn a_list_counts_descendants_and_takes_perfs_qualifiers() -> Outcome {
         assert!(ran.total(0) >= ran.total(1), "{ran:?}");
         ran.total(1)
     });
-    Ok(())
 }
 
-fn intervals_add_up_to_the_last_object() -> Outcome {
+fn intervals_add_up_to_the_last_object() {
     let ran =
         run("pmcstat --json -w 0.01 -p page-faults workload faults 700 naps 300 faults 700 exit 3");
     let mut all = objects(&ran.err);
@@ -69,15 +67,13 @@ fn intervals_add_up_to_the_last_object() -> Outcome {
     );
     assert!(faults["time_enabled_ns"].as_u64().unwrap() >= 300_000_000, "{faults}");
     assert_eq!(faults["time_enabled_ns"], faults["time_running_ns"]);
-    Ok(())
 }
 
-fn timestamps_rise() -> Outcome {
+fn timestamps_rise() {
     let ran = run("pmcstat --timestamps -w 0.02 -p page-faults workload naps 300").ok();
     assert_eq!(ran.headings(), ["time-ms", "p/page-faults"]);
     let times: Vec<u64> = ran.counts().iter().map(|line| line[0]).collect();
     assert!(times.is_sorted() && times[0] >= 20 && times[times.len() - 1] >= 300, "{ran:?}");
-    Ok(())
 }
 
 fn total_sums_the_cpus() -> Outcome {
@@ -94,7 +90,7 @@ fn total_sums_the_cpus() -> Outcome {
     Ok(())
 }
 
-fn a_hostile_name_stays_text_and_output_stays_apart() -> Outcome {
+fn a_hostile_name_stays_text_and_output_stays_apart() {
     let name = "=cmd|\"a,b\"\n\x1b[2J";
     fs::copy(path("workload"), name).unwrap();
     let measure = |options: &str| {
@@ -123,9 +119,7 @@ fn a_hostile_name_stays_text_and_output_stays_apart() -> Outcome {
         );
     }
     fs::copy(path("workload"), "@SUM").unwrap();
-    let ran = Ran::of(command("pmcstat --csv @SUM").env("PATH", ".")).ok();
-    assert!(ran.err.contains(",'@SUM,"), "{ran:?}");
-    Ok(())
+    Ran::of(command("pmcstat --csv @SUM").env("PATH", ".")).ok().says(",'@SUM,");
 }
 
 fn each_thread_has_its_own_count() -> Outcome {
@@ -136,7 +130,7 @@ fn each_thread_has_its_own_count() -> Outcome {
     let steps = "./workload faults 3000 threads 1000 child 2000";
     for options in ["", "-d -p page-faults"] {
         let line = format!("./pmcstat --json --per-thread {options} {steps}");
-        let mut all = objects(&Ran::of(&mut command_as_nobody(&line)).ok().err);
+        let mut all = objects(&run_as_nobody(&line).ok().err);
         let total = value(&all.pop().unwrap(), "page-faults");
         let mut counts: Vec<u64> = all.iter().map(|thread| value(thread, "page-faults")).collect();
         assert_eq!(counts.iter().sum::<u64>(), total, "{all:?}");

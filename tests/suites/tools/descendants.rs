@@ -3,15 +3,13 @@
 use std::io::Write;
 use std::process::Stdio;
 
-use pmc_tests::harness::{Tests, eventually};
-use pmc_tests::named;
+use pmc_tests::harness::eventually;
 use pmc_tests::split::samples_in;
-use pmc_tests::tool::{Ran, command, path, run};
-use pmc_tests::world::Outcome;
+use pmc_tests::tool::{Ran, command, path, run, spawn};
 
 use crate::running::{await_interval, round, table};
 
-pub const TESTS: Tests = named![
+pmc_tests::tests![
     our_reports_follow_descendants,
     children_that_ran_unmeasured_are_pointed_out,
     a_child_that_nobody_waits_for_is_pointed_out,
@@ -20,7 +18,7 @@ pub const TESTS: Tests = named![
 
 const UNMEASURED: &str = "children ran unmeasured";
 
-fn our_reports_follow_descendants() -> Outcome {
+fn our_reports_follow_descendants() {
     for (toggles, follows) in [("", true), ("-d", true), ("-d -d", false)] {
         let line =
             format!("pmcstat {toggles} -n 1000 -P page-faults --folded - workload child 20000");
@@ -28,10 +26,9 @@ fn our_reports_follow_descendants() -> Outcome {
         let outcome = (samples_in(&ran.out, "") >= 18, !ran.err.contains(UNMEASURED));
         assert_eq!(outcome, (follows, follows), "{ran:?}");
     }
-    Ok(())
 }
 
-fn children_that_ran_unmeasured_are_pointed_out() -> Outcome {
+fn children_that_ran_unmeasured_are_pointed_out() {
     for options in [
         "-p page-faults",
         "--repeat 2 -p page-faults",
@@ -48,26 +45,24 @@ fn children_that_ran_unmeasured_are_pointed_out() -> Outcome {
     let counters = &serde_json::from_str::<serde_json::Value>(&ran.err).unwrap()["counters"];
     let marks = [0, 1].map(|place| counters[place]["children_unmeasured"] == true);
     assert_eq!(marks, [true, false], "{ran:?}");
-    Ok(())
 }
 
-fn a_child_that_nobody_waits_for_is_pointed_out() -> Outcome {
+fn a_child_that_nobody_waits_for_is_pointed_out() {
     let mut pmcstat = command("pmcstat -o counts -w 0.05 -p page-faults sh -c");
     let pmcstat =
         pmcstat.arg("sleep 60 >&- 2>&- & exec cat").stdin(Stdio::piped()).spawn().unwrap();
     eventually("the mark comes", || table("counts").err.contains(UNMEASURED));
     Ran::wait(pmcstat).ok();
-    Ok(())
 }
 
 /// The target starts a child and exits at once, as a daemon does.
-fn t_waits_for_the_descendants_that_it_counts() -> Outcome {
+fn t_waits_for_the_descendants_that_it_counts() {
     for (events, column) in [("-d -p page-faults", 0), ("-p page-faults -d -p page-faults", 1)] {
         let script = format!("read line; exec 3<&0; {} paced 5000 <&3 &", path("workload"));
         let mut target = command("sh -c").arg(script).stdin(Stdio::piped()).spawn().unwrap();
         let file = format!("counts{column}");
         let line = format!("pmcstat -o {file} -w 0.05 {events} -t {}", target.id());
-        let pmcstat = command(&line).spawn().unwrap();
+        let pmcstat = spawn(&line);
         await_interval(&file);
         let mut input = target.stdin.take().unwrap();
         input.write_all(b"start\n").unwrap();
@@ -79,5 +74,4 @@ fn t_waits_for_the_descendants_that_it_counts() -> Outcome {
         Ran::wait(pmcstat).ok();
         assert!(table(&file).total(column) >= 5000, "{:?}", table(&file));
     }
-    Ok(())
 }

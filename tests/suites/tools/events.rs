@@ -3,13 +3,11 @@
 use std::fs;
 
 use libpmc::Pmc;
-use pmc_tests::harness::Tests;
-use pmc_tests::named;
-use pmc_tests::tool::{Ran, assert_scales, command, run};
+use pmc_tests::tool::{Ran, assert_total_scales, command, run};
 use pmc_tests::world::{Outcome, skip};
 use serde_json::{Value, json};
 
-pub const TESTS: Tests = named![
+pmc_tests::tests![
     another_cpus_events_are_listed,
     an_event_shows_how_it_is_programmed,
     listings_come_as_json,
@@ -22,26 +20,22 @@ fn json_of(line: &str) -> Value {
     serde_json::from_str(&run(line).ok().out).unwrap()
 }
 
-fn another_cpus_events_are_listed() -> Outcome {
+fn another_cpus_events_are_listed() {
     let beri = run("pmccontrol -L --cpuid beri").ok().out;
     assert!(
         beri.starts_with("BERI\n\tCYCLE\n\tINST\n") && beri.matches("\n\t").count() == 56,
         "{beri}"
     );
-    let skylake = run("pmcstat -L --cpuid genuineintel-6-5e-3").ok().out;
-    assert!(
-        skylake.starts_with("IAP\n")
-            && skylake.contains("\nIAF\n")
-            && skylake.contains("\tMEM_LOAD_RETIRED.L3_MISS\n")
-    );
+    let skylake = run("pmcstat -L --cpuid genuineintel-6-5e-3").ok();
+    skylake.prints("\nIAF\n").prints("\tMEM_LOAD_RETIRED.L3_MISS\n");
+    assert!(skylake.out.starts_with("IAP\n"));
     run("pmccontrol -L --cpuid skylake").fails(64, "GenuineIntel-6-5E");
     run("pmccontrol -L --cpuid GenuineIntel-5-02").fails(69, "not supported");
     run("pmccontrol -l --cpuid beri").fails(64, "--cpuid");
     run("pmcstat --cpuid beri -p page-faults workload").fails(64, "-L or -u");
-    Ok(())
 }
 
-fn an_event_shows_how_it_is_programmed() -> Outcome {
+fn an_event_shows_how_it_is_programmed() {
     for (specifier, cpu, class, selector) in [
         ("mem_load_retired.l3_miss", "GenuineIntel-6-5E", "IAP", json!("0x4320d1")),
         ("LLC-MISSES,usr,cmask=2,inv", "GenuineIntel-6-17", "IAP", json!("0x2c1412e")),
@@ -59,10 +53,9 @@ fn an_event_shows_how_it_is_programmed() -> Outcome {
     }
     run("pmcstat -u instructions,anythread --cpuid AuthenticAMD-25-11 --json")
         .fails(69, "anythread");
-    Ok(())
 }
 
-fn listings_come_as_json() -> Outcome {
+fn listings_come_as_json() {
     let events = json_of("pmccontrol -L --json");
     assert!(
         events["classes"][0]["events"]
@@ -79,10 +72,9 @@ fn listings_come_as_json() -> Outcome {
         "{statistics}"
     );
     run("pmccontrol --json -d 0").fails(64, "--json");
-    Ok(())
 }
 
-fn a_table_is_read_only_when_needed_and_its_damage_is_reported() -> Outcome {
+fn a_table_is_read_only_when_needed_and_its_damage_is_reported() {
     let with_tables = |line: &str| Ran::of(command(line).env("PMC_EVENTS_DIR", "."));
     // Opening this would block for ever.
     nix::unistd::mkfifo("mapfile.csv", nix::sys::stat::Mode::S_IRWXU).unwrap();
@@ -99,23 +91,11 @@ fn a_table_is_read_only_when_needed_and_its_damage_is_reported() -> Outcome {
         "[\n{\"EventName\": \"MY.EVENT\", \"EventCode\": \"0XAB\", \"UMask\": \"0x01\"}\n]",
     )
     .unwrap();
-    assert!(
-        with_tables("pmcstat -u my.event --cpuid GenuineIntel-6-5E --json")
-            .ok()
-            .out
-            .contains("\"0x4301ab\"")
-    );
+    with_tables("pmcstat -u my.event --cpuid GenuineIntel-6-5E --json").ok().prints("\"0x4301ab\"");
 
     fs::write("core.json", "[\n{\"EventName\": }").unwrap();
     let ran = with_tables("pmccontrol -L --cpuid GenuineIntel-6-5E").ok();
-    assert!(
-        ran.err.contains("core.json")
-            && ran.err.contains("line 2")
-            && ran.out.contains("\tINST_RETIRED.ANY\n"),
-        "{}",
-        ran.err
-    );
-    Ok(())
+    ran.says("core.json").says("line 2").prints("\tINST_RETIRED.ANY\n");
 }
 
 fn without_a_pmu_a_hardware_event_says_what_can_be_counted() -> Outcome {
@@ -126,12 +106,12 @@ fn without_a_pmu_a_hardware_event_says_what_can_be_counted() -> Outcome {
     for event in ["instructions", "event=0xC0"] {
         let ran = run(&format!("pmcstat -p {event} workload"));
         ran.fails(69, "it can count SOFT");
-        assert!(ran.err.contains("hardware counter"), "{ran:?}");
+        ran.says("hardware counter");
     }
     Ok(())
 }
 
-fn too_many_events_need_multiplex() -> Outcome {
+fn too_many_events_need_multiplex() {
     let seventeen = "-p page-faults ".repeat(17);
     run(&format!("pmcstat {seventeen} workload")).fails(71, "--multiplex");
     let ran = run(&format!("pmcstat --multiplex {seventeen} workload faults 30000")).ok();
@@ -140,8 +120,5 @@ fn too_many_events_need_multiplex() -> Outcome {
         ran.headings().len() == 17 && ran.err.contains(": estimate") != cfg!(target_os = "linux"),
         "{ran:?}"
     );
-    assert_scales(1, |n| {
-        run(&format!("pmcstat --multiplex -p page-faults workload faults {n}")).ok().total(0)
-    });
-    Ok(())
+    assert_total_scales(1, |n| format!("pmcstat --multiplex -p page-faults workload faults {n}"));
 }

@@ -3,15 +3,14 @@
 use std::collections::BTreeSet;
 
 use libpmc::{Pmc, Request};
-use pmc_tests::harness::{Tests, on_stock};
-use pmc_tests::named;
+use pmc_tests::harness::on_stock;
 use pmc_tests::tool::{Ran, command, run};
 use pmc_tests::world::{Outcome, skip};
 use serde_json::Value;
 
 use crate::data::{last, objects};
 
-pub const TESTS: Tests = named![of_counts, of_threads, of_statistics, of_listings, of_csv];
+pmc_tests::tests![of_counts, of_threads, of_statistics, of_listings, of_csv];
 
 const COUNTER: &str = "event:text scope:text cpu:null value:integer unit:text source:text \
                        incomplete:bool time_enabled_ns:integer time_running_ns:integer";
@@ -35,7 +34,7 @@ fn assert_fields(object: &Value, fields: &[&str]) {
     assert_eq!(found, fields.join(" ").split(' ').map(str::to_owned).collect(), "{object}");
 }
 
-fn of_counts() -> Outcome {
+fn of_counts() {
     let all =
         objects(&run("pmcstat --json --timestamps -w 0.01 -p faults workload naps 200").ok().err);
     let (interval, total) = (&all[0], all.last().unwrap());
@@ -68,7 +67,6 @@ fn of_counts() -> Outcome {
         assert_fields(&total["counters"][0], &[&COUNTER.replace("cpu:null", "cpu:integer")]);
         assert_eq!(total["counters"][0]["scope"], "system");
     }
-    Ok(())
 }
 
 fn of_threads() -> Outcome {
@@ -83,7 +81,7 @@ fn of_threads() -> Outcome {
     Ok(())
 }
 
-fn of_statistics() -> Outcome {
+fn of_statistics() {
     const COMMAND: &str = "command:text command_index:integer runs:integer failed_runs:integer";
     const CHANGE: &str = "change:real change_low:real change_high:real change_percent:real";
     let mut pmcstat = command("pmcstat --json -p faults --repeat 2 --compare true true false");
@@ -106,7 +104,6 @@ fn of_statistics() -> Outcome {
             &[COUNTER, COMMAND, change, "mean:real stddev:real min:integer max:integer"],
         );
     }
-    Ok(())
 }
 
 fn of_listings() -> Outcome {
@@ -149,7 +146,7 @@ fn of_listings() -> Outcome {
     Ok(())
 }
 
-fn of_csv() -> Outcome {
+fn of_csv() {
     let counter = "event,scope,cpu,value,time_enabled_ns,time_running_ns,source,incomplete,unit";
     for (options, rest) in [
         ("", "kind,elapsed_ns,timestamp,pid,tid,command,exit_status"),
@@ -162,5 +159,4 @@ fn of_csv() -> Outcome {
         let ran = run(&format!("pmcstat --csv {options} -p faults workload")).ok();
         assert_eq!(ran.err.lines().next().unwrap(), format!("{counter},{rest}"));
     }
-    Ok(())
 }

@@ -1,24 +1,22 @@
 //! Programs that Linux makes hard to sample: the profile is right, or says what it lacks.
 
-use std::fs::{self, Permissions};
+use std::fs;
 use std::io::Read;
-use std::os::unix::fs::{PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 
 use libpmc::{Mode, Pmc, Request};
 use nix::sys::resource::{Resource, setrlimit};
-use pmc_tests::harness::{Tests, eventually};
+use pmc_tests::harness::eventually;
 use pmc_tests::split::{self, samples_in};
-use pmc_tests::tool::{Ran, command, command_as_nobody, run};
+use pmc_tests::tool::{Ran, command, command_as_nobody, run, run_as_nobody, spawn};
 use pmc_tests::world::Outcome;
-use pmc_tests::{named, os};
 
 use crate::need_root;
-use crate::privilege::need_confined_user;
+use crate::privilege::{install_copy, need_confined_user};
 use crate::records::{closing_line, printed, records};
 
-pub const TESTS: Tests = named![
+pmc_tests::tests![
     as_root_short_processes_get_the_share_of_a_long_one,
     short_processes_events_are_sampled_and_no_strangers,
     what_a_user_misses_is_in_every_report_and_in_the_log,
@@ -42,8 +40,8 @@ fn build() {
     Ran::of(cc.args([format!("-I{home}/split"), format!("{home}/suites/tools/gaps.c")])).ok();
 }
 
-/// Starts a program, and returns when it has got to its step `wait`.
-fn waiting(mut program: Command) -> Child {
+/// Starts a program, and returns when it prints a line, as `./odd` does at `wait`.
+pub fn waiting(mut program: Command) -> Child {
     let mut child = program.stdin(Stdio::piped()).spawn().unwrap();
     child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
     child
@@ -79,7 +77,7 @@ fn short_processes_events_are_sampled_and_no_strangers() -> Outcome {
         " child 500".repeat(400)
     );
     for mut pmcstat in [command_as_nobody(&line), command(&line)] {
-        let mut stranger = command("workload faults 30000 naps 50 faults 30000").spawn().unwrap();
+        let mut stranger = spawn("workload faults 30000 naps 50 faults 30000");
         let ran = Ran::of(&mut pmcstat).ok();
         stranger.wait().unwrap();
         let text = printed("log");
@@ -96,7 +94,7 @@ fn short_processes_events_are_sampled_and_no_strangers() -> Outcome {
 fn what_a_user_misses_is_in_every_report_and_in_the_log() -> Outcome {
     need_confined_user()?;
     build();
-    let ran = Ran::of(&mut command_as_nobody("./pmcstat -O log -G graph ./odd brief 1000")).ok();
+    let ran = run_as_nobody("./pmcstat -O log -G graph ./odd brief 1000").ok();
     let note = ran.err.lines().find(|line| line.contains("has no samples")).expect(&ran.err);
     let note = note.strip_prefix("pmcstat: ").unwrap();
     assert!(note.contains("1001 threads each ended within a period"), "{note}");
@@ -128,17 +126,16 @@ fn many_threads_take_few_descriptors() -> Outcome {
     Ok(())
 }
 
-fn a_target_whose_first_thread_has_exited_has_names() -> Outcome {
+fn a_target_whose_first_thread_has_exited_has_names() {
     build();
     let target = waiting(command("./odd leave 0 wait 0 faults 1000"));
     let maps = format!("/proc/{}/maps", target.id());
     eventually("the first thread exits", || fs::read(&maps).unwrap().is_empty());
     let ran = sample_target(command("pmcstat -n 1 -P page-faults"), target);
     assert!(samples_in(&ran.out, "steps;fault;touch;work") >= 1000, "{ran:?}");
-    Ok(())
 }
 
-fn a_replaced_program_keeps_its_names() -> Outcome {
+fn a_replaced_program_keeps_its_names() {
     for command in [command_as_nobody, command] {
         build();
         let target = waiting(command("./odd wait 0 faults 1000 nap 500"));
@@ -146,10 +143,9 @@ fn a_replaced_program_keeps_its_names() -> Outcome {
         let ran = sample_target(command("./pmcstat -n 1 -P page-faults"), target);
         assert!(samples_in(&ran.out, "steps;fault;touch;work") >= 1000, "{ran:?}");
     }
-    Ok(())
 }
 
-fn a_path_can_be_any_bytes() -> Outcome {
+fn a_path_can_be_any_bytes() {
     build();
     let name: &std::ffi::OsStr = std::os::unix::ffi::OsStrExt::from_bytes(b"./\xff\n) o");
     fs::rename("odd", name).unwrap();
@@ -157,10 +153,9 @@ fn a_path_can_be_any_bytes() -> Outcome {
     program.args(["wait", "0", "faults", "1000"]).stdout(Stdio::piped());
     let ran = sample_target(command("pmcstat -n 1 -P page-faults"), waiting(program));
     assert!(samples_in(&ran.out, "steps;fault;touch;work") >= 1000, "{ran:?}");
-    Ok(())
 }
 
-fn a_stack_that_is_cut_is_marked() -> Outcome {
+fn a_stack_that_is_cut_is_marked() {
     build();
     run("pmcstat -n 1 -P page-faults -O log ./odd deep 600 deep 50").ok();
     let ran = run("pmcstat -R log --folded - -a chains").ok();
@@ -169,12 +164,11 @@ fn a_stack_that_is_cut_is_marked() -> Outcome {
         samples_in(&Vec::from_iter(lines).join("\n"), "deep;fault;touch;work")
     };
     assert_eq!([with_root(true) / 10, with_root(false) / 10], [10, 10], "{ran:?}");
-    assert!(ran.err.contains("kernel.perf_event_max_stack"), "{ran:?}");
+    ran.says("kernel.perf_event_max_stack");
     assert!(fs::read_to_string("chains").unwrap().contains("[truncated] ??:0\n--"));
-    Ok(())
 }
 
-fn lost_mappings_give_no_wrong_name() -> Outcome {
+fn lost_mappings_give_no_wrong_name() {
     split::fetch();
     build();
     let naps = " faults 100 nap 100".repeat(20);
@@ -183,21 +177,19 @@ fn lost_mappings_give_no_wrong_name() -> Outcome {
     let ran = Ran::of(command(&line).env("PMC_LOG_BUFFER_KB", "1024")).ok();
     let [first, second] = ["first;work", "second;work"].map(|it| samples_in(&ran.out, it));
     assert!(first > 100 && first.abs_diff(second) <= 2, "{ran:?}");
-    assert!(ran.err.contains("whose mapping is in doubt"), "{ran:?}");
+    ran.says("whose mapping is in doubt");
     // The names come back.
     assert!(samples_in(&ran.out, "touch;work") > 0, "{ran:?}");
-    Ok(())
 }
 
-fn generated_code_does_not_get_a_closed_librarys_name() -> Outcome {
+fn generated_code_does_not_get_a_closed_librarys_name() {
     split::fetch();
     build();
     let ran = run("pmcstat -n 1 -P page-faults --folded - ./odd generate 0").ok();
     assert!(samples_in(&ran.out, "load;fault;[unknown]") >= 100, "{ran:?}");
-    Ok(())
 }
 
-fn exits_add_up_when_a_child_outlives_the_command() -> Outcome {
+fn exits_add_up_when_a_child_outlives_the_command() {
     build();
     for (children, work) in [(1, "outlive 3000"), (2, "outlive 1000 forks 1 outlive 2000")] {
         let mut pmcstat = command(&format!("pmcstat -d -E -p page-faults -O log ./odd {work}"));
@@ -212,10 +204,9 @@ fn exits_add_up_when_a_child_outlives_the_command() -> Outcome {
         assert!(values.len() == children + 1 && values[children] >= 3000, "{exits:?}");
         assert!(again.err.contains(&format!("still running ({children})")), "{again:?}");
     }
-    Ok(())
 }
 
-fn a_descendant_without_a_parent_is_logged() -> Outcome {
+fn a_descendant_without_a_parent_is_logged() {
     build();
     let pmc = Pmc::open().unwrap();
     for period in [1, 100] {
@@ -237,21 +228,13 @@ fn a_descendant_without_a_parent_is_logged() -> Outcome {
         let folded = run("pmcstat -R log --folded -").ok().out;
         assert!(samples_in(&folded, "touch;work") * period > 8000, "{folded}");
     }
-    Ok(())
-}
-
-/// Makes `./program` a copy of `./odd` that belongs to a third user.
-fn install(mode: u32) {
-    fs::copy("odd", "program").unwrap();
-    chown("program", Some(os::NOBODY - 1), Some(os::NOBODY - 1)).unwrap();
-    fs::set_permissions("program", Permissions::from_mode(mode)).unwrap();
 }
 
 fn a_set_id_exec_is_marked_in_the_log() -> Outcome {
     need_confined_user()?;
     build();
     for (mode, ends) in [(0o755, false), (0o4755, true)] {
-        install(mode);
+        install_copy("odd", "program", mode);
         for options in ["-P page-faults", "-d -P CLOCK.PROF", "-E -p page-faults"] {
             let line = format!("./pmcstat {options} -O log ./odd exec 0 ./program faults 10");
             for mut pmcstat in [command_as_nobody(&line), command(&line)] {
@@ -269,16 +252,16 @@ fn a_set_id_exec_is_noticed_in_any_thread_and_after_an_overflow() -> Outcome {
     need_confined_user()?;
     build();
     for (mode, ends) in [(0o755, false), (0o4755, true)] {
-        install(mode);
+        install_copy("odd", "program", mode);
         let line = "./pmcstat -p faults ./odd exec 1 ./program faults 3000";
-        let ran = Ran::of(&mut command_as_nobody(line)).ok();
+        let ran = run_as_nobody(line).ok();
         assert_eq!([ran.total(0) < 3000, ran.err.contains("incomplete")], [ends; 2], "{ran:?}");
     }
     let mut pmcstat = command_as_nobody("./pmcstat -d -p faults sh -c");
     let script =
         "kill -STOP $PPID; taskset -c 0 sh -c './odd forks 3000; ./program'; kill -CONT $PPID";
     let ran = Ran::of(pmcstat.arg(script)).ok();
-    assert!(ran.err.contains("incomplete"), "{ran:?}");
+    ran.says("incomplete");
 
     // With so few descriptors, only the first thread has a ring.
     setrlimit(Resource::RLIMIT_NOFILE, 31, 31).unwrap();

@@ -2,14 +2,13 @@
 
 use std::fs;
 
-use pmc_tests::harness::Tests;
-use pmc_tests::tool::{Ran, assert_scales, command_as_nobody, run};
+use pmc_tests::os;
+use pmc_tests::tool::{assert_total_scales, run, run_as_nobody};
 use pmc_tests::world::{Outcome, skip};
-use pmc_tests::{named, os};
 
 use crate::need_root;
 
-pub const TESTS: Tests = named![
+pmc_tests::tests![
     an_ordinary_user_never_sees_a_false_zero,
     resource_usage_stands_in_where_perf_is_denied,
     clocks_tick_at_their_documented_rates,
@@ -21,16 +20,12 @@ fn an_ordinary_user_never_sees_a_false_zero() -> Outcome {
     if fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").unwrap().trim() != "2" {
         return skip("kernel.perf_event_paranoid is not 2");
     }
-    let count = |event: &str| {
-        Ran::of(&mut command_as_nobody(&format!("./pmcstat -p {event} ./workload naps 50 spin 30")))
-    };
+    let count =
+        |event: &str| run_as_nobody(&format!("./pmcstat -p {event} ./workload naps 50 spin 30"));
     assert!(count("PAGE_FAULT.ALL").ok().err.contains("\n# p/PAGE_FAULT.ALL: user mode only"));
     let switches = count("context-switches").ok();
-    assert!(
-        switches.total(0) >= 50
-            && switches.err.contains("\n# p/context-switches: from resource usage"),
-        "{switches:?}"
-    );
+    switches.says("\n# p/context-switches: from resource usage");
+    assert!(switches.total(0) >= 50, "{switches:?}");
     for event in [
         "cpu-migrations",
         "page-faults,os",
@@ -43,22 +38,21 @@ fn an_ordinary_user_never_sees_a_false_zero() -> Outcome {
         let ran = count(event);
         assert!(matches!(ran.status, Some(69 | 77)) && ran.counts().is_empty(), "{event}: {ran:?}");
     }
-    Ran::of(&mut command_as_nobody("./pmcstat -s page-faults ./workload"))
-        .fails(77, "perf_event_paranoid");
+    run_as_nobody("./pmcstat -s page-faults ./workload").fails(77, "perf_event_paranoid");
 
-    let listing = Ran::of(&mut command_as_nobody("./pmccontrol -L")).ok().out;
+    let listing = run_as_nobody("./pmccontrol -L").ok().out;
     for event in listing.lines().filter_map(|line| line.strip_prefix('\t')) {
         assert!(count(event).ok().total(0) > 0 || event == "PAGE_FAULT.MAJOR", "{event}");
     }
     Ok(())
 }
 
-fn resource_usage_stands_in_where_perf_is_denied() -> Outcome {
+fn resource_usage_stands_in_where_perf_is_denied() {
     os::deny_perf_event_open();
     for (flag, factor) in [("", 5), ("-d", 6)] {
-        let line =
-            |n| format!("pmcstat {flag} -p page-faults workload faults {n} threads {n} child {n}");
-        assert_scales(factor, |n| run(&line(n)).ok().total(0));
+        assert_total_scales(factor, |n| {
+            format!("pmcstat {flag} -p page-faults workload faults {n} threads {n} child {n}")
+        });
     }
     let ran = run("pmcstat -p page-faults -p cs -p task-clock workload naps 40 spin 50").ok();
     assert!(ran.total(1) >= 40 && (50_000_000..500_000_000).contains(&ran.total(2)), "{ran:?}");
@@ -69,10 +63,9 @@ fn resource_usage_stands_in_where_perf_is_denied() -> Outcome {
     );
     assert!(marks[0].contains("kernel.perf_event_paranoid"));
     run(&format!("pmcstat -p page-faults -t {}", std::process::id())).fails(77, "perf_event_");
-    Ok(())
 }
 
-fn clocks_tick_at_their_documented_rates() -> Outcome {
+fn clocks_tick_at_their_documented_rates() {
     let ran =
         run("pmcstat -p CPU_TIME -p CLOCK.HARD -p CLOCK.STAT -p CLOCK.PROF workload spin 200").ok();
     let nanoseconds = ran.total(0);
@@ -83,7 +76,6 @@ fn clocks_tick_at_their_documented_rates() -> Outcome {
             "{ran:?}"
         );
     }
-    Ok(())
 }
 
 fn tracepoints_tell_reads_from_writes() -> Outcome {
@@ -98,8 +90,8 @@ fn tracepoints_tell_reads_from_writes() -> Outcome {
     for (event, factor) in
         [("PAGE_FAULT.WRITE", 5), ("PAGE_FAULT.READ", 0), ("PAGE_FAULT.WRITE,os", 0)]
     {
-        assert_scales(factor, |n| {
-            run(&format!("pmcstat -p {event} workload faults {n} threads {n}")).ok().total(0)
+        assert_total_scales(factor, |n| {
+            format!("pmcstat -p {event} workload faults {n} threads {n}")
         });
     }
     assert!(run("pmcstat -p PAGE_FAULT.READ workload").ok().total(0) > 0);

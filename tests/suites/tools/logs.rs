@@ -4,19 +4,20 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::path::Path;
-use std::process::{Child, Stdio};
+use std::process::Child;
 
-use nix::sys::signal::{SIGINT, kill};
+use nix::sys::signal::SIGINT;
 use nix::sys::stat::Mode;
-use nix::unistd::{Pid, mkfifo};
-use pmc_tests::harness::{Tests, eventually};
-use pmc_tests::named;
-use pmc_tests::tool::{Ran, command, run};
+use nix::unistd::mkfifo;
+use pmc_tests::harness::eventually;
+use pmc_tests::module::Setting;
+use pmc_tests::tool::{Ran, command, run, spawn};
 use pmc_tests::world::Outcome;
 
 use crate::records::{closing_line, printed, records};
+use crate::running::{send, spawn_paced};
 
-pub const TESTS: Tests = named![
+pmc_tests::tests![
     a_stalled_reader_loses_samples_and_each_is_counted,
     an_interrupt_gives_up_on_a_stalled_reader,
     a_full_disk_ends_the_run,
@@ -34,47 +35,22 @@ const SAMPLE: &str = "pmcstat -n 1000 -P page-faults";
 const VERSION_1: &[u8] = include_bytes!("../../../crates/pmclog/tests/data/version-1.pmclog");
 const VERSION_1_TEXT: &str = include_str!("../../../crates/pmclog/tests/data/version-1.txt");
 
-/// Tiny buffers and periods down to 1, until it is dropped.
-struct Cramped {
-    #[cfg(target_os = "freebsd")]
-    old: Vec<String>,
-}
-
-impl Cramped {
-    #[cfg(target_os = "linux")]
-    fn new() -> Outcome<Self> {
+/// Tiny buffers and periods down to 1, until the result is dropped.
+fn cramped() -> Outcome<Vec<Setting>> {
+    if cfg!(target_os = "linux") {
         // SAFETY: a test's process has one thread.
         unsafe { std::env::set_var("PMC_LOG_BUFFER_KB", "4") };
-        Ok(Self {})
+        return Ok(Vec::new());
     }
-
-    #[cfg(target_os = "freebsd")]
-    fn new() -> Outcome<Self> {
-        let mut cramped = Self { old: Vec::new() };
-        for (name, value) in [("logbuffersize", 16), ("nbuffers_pcpu", 2), ("mincount", 1)] {
-            let old = run(&format!("sysctl -e kern.hwpmc.{name}")).out;
-            if run(&format!("sysctl kern.hwpmc.{name}={value}")).status != Some(0) {
-                return Err(pmc_tests::world::Skip(format!("it needs to set kern.hwpmc.{name}")));
-            }
-            cramped.old.push(old);
-        }
-        Ok(cramped)
-    }
-}
-
-#[cfg(target_os = "freebsd")]
-impl Drop for Cramped {
-    fn drop(&mut self) {
-        self.old.iter().for_each(|setting| drop(run(&format!("sysctl {setting}"))));
-    }
+    let set = |(name, value)| Setting::or_skip(&format!("kern.hwpmc.{name}"), value);
+    [("logbuffersize", 16), ("nbuffers_pcpu", 2), ("mincount", 1)].into_iter().map(set).collect()
 }
 
 /// A run that has taken 100,000 samples and waits for its FIFO, which nothing has read.
 fn stalled_run() -> (Child, File) {
     mkfifo("fifo", Mode::S_IRWXU).unwrap();
     let work = "faults 1000 naps 2 ".repeat(100);
-    let mut pmcstat =
-        command(&format!("pmcstat -n 1 -P page-faults -O fifo workload {work}")).spawn().unwrap();
+    let mut pmcstat = spawn(&format!("pmcstat -n 1 -P page-faults -O fifo workload {work}"));
     let fifo = File::open("fifo").unwrap();
     let mut line = String::new();
     BufReader::with_capacity(1, pmcstat.stderr.as_mut().unwrap()).read_line(&mut line).unwrap();
@@ -90,7 +66,7 @@ fn assert_is_cut_short(log: &str) {
 }
 
 fn a_stalled_reader_loses_samples_and_each_is_counted() -> Outcome {
-    let _cramped = Cramped::new()?;
+    let _cramped = cramped()?;
     let (pmcstat, mut fifo) = stalled_run();
     io::copy(&mut fifo, &mut File::create("log").unwrap()).unwrap();
     let ran = Ran::wait(pmcstat).ok();
@@ -103,9 +79,9 @@ fn a_stalled_reader_loses_samples_and_each_is_counted() -> Outcome {
 }
 
 fn an_interrupt_gives_up_on_a_stalled_reader() -> Outcome {
-    let _cramped = Cramped::new()?;
+    let _cramped = cramped()?;
     let (pmcstat, mut fifo) = stalled_run();
-    kill(Pid::from_raw(pmcstat.id().cast_signed()), SIGINT).unwrap();
+    send(&pmcstat, SIGINT);
     Ran::wait(pmcstat).fails(71, "cut short");
     io::copy(&mut fifo, &mut File::create("log").unwrap()).unwrap();
     assert_is_cut_short("log");
@@ -114,8 +90,7 @@ fn an_interrupt_gives_up_on_a_stalled_reader() -> Outcome {
 
 /// A run whose command does 10,000 faults for each line of input, and ends only with that input.
 fn paced_run(options: &str) -> Child {
-    let line = format!("{SAMPLE} -w 0.05 {options} workload paced 10000");
-    command(&line).stdin(Stdio::piped()).spawn().unwrap()
+    spawn_paced(&format!("{SAMPLE} -w 0.05 {options} workload paced 10000"))
 }
 
 /// Waits for `pmcstat` to end while its command is still running.
@@ -124,42 +99,36 @@ fn ends_by_itself(mut pmcstat: Child) -> Ran {
     Ran::wait(pmcstat)
 }
 
-fn a_full_disk_ends_the_run() -> Outcome {
-    let ran = ends_by_itself(paced_run("-O /dev/full"));
-    let says =
-        ["No space left", "cut short", "the command goes on"].map(|words| ran.err.contains(words));
-    assert_eq!((ran.status, says), (Some(71), [true; 3]), "{ran:?}");
-    Ok(())
+fn a_full_disk_ends_the_run() {
+    ends_by_itself(paced_run("-O /dev/full"))
+        .exits(71)
+        .says("No space left")
+        .says("cut short")
+        .says("the command goes on");
 }
 
-fn a_closed_pipe_ends_the_run() -> Outcome {
+fn a_closed_pipe_ends_the_run() {
     mkfifo("fifo", Mode::S_IRWXU).unwrap();
     let mut pmcstat = paced_run("-O fifo");
     File::open("fifo").unwrap().read_exact(&mut [0; 16]).unwrap();
     pmcstat.stdin.as_mut().unwrap().write_all(b"go\n").unwrap();
-    let ran = ends_by_itself(pmcstat);
-    assert!(
-        ran.status == Some(71) && ran.err.contains("Broken pipe") && ran.err.contains("cut short"),
-        "{ran:?}"
-    );
+    ends_by_itself(pmcstat).exits(71).says("Broken pipe").says("cut short");
 
     fs::write("log", VERSION_1).unwrap();
     let (_, closed) = io::pipe().unwrap();
     assert_eq!(Ran::of(command("pmcstat -R log").stdout(closed)).ok().err, "");
-    Ok(())
 }
 
-fn a_killed_run_leaves_a_log_that_is_cut_short() -> Outcome {
+fn a_killed_run_leaves_a_log_that_is_cut_short() {
     let mut pmcstat = paced_run("-O log");
     pmcstat.stdin.as_mut().unwrap().write_all(b"go\n").unwrap();
     eventually("a sample is in the log", || run("pmcstat -R log").out.contains("callchain"));
     pmcstat.kill().unwrap();
     assert_eq!(Ran::wait(pmcstat).status, None);
     assert_is_cut_short("log");
-    Ok(())
 }
 
-fn a_run_that_fails_to_start_leaves_the_log_alone() -> Outcome {
+fn a_run_that_fails_to_start_leaves_the_log_alone() {
     let old = "an earlier log\n".repeat(10_000);
     fs::write("log", &old).unwrap();
     for log in ["log", "new"] {
@@ -170,7 +139,6 @@ fn a_run_that_fails_to_start_leaves_the_log_alone() -> Outcome {
     assert!(fs::read_to_string("log").unwrap() == old && !Path::new("new").exists());
     run(&format!("{SAMPLE} -O log workload")).ok();
     assert!(printed("log").starts_with("initlog") && fs::read("log").unwrap().len() < old.len());
-    Ok(())
 }
 
 fn a_log_goes_to_a_socket() -> Outcome {
@@ -178,7 +146,7 @@ fn a_log_goes_to_a_socket() -> Outcome {
         return pmc_tests::world::skip("it needs a loopback address");
     };
     let line = format!("{SAMPLE} -O {} workload faults 20000", listener.local_addr().unwrap());
-    let pmcstat = command(&line).spawn().unwrap();
+    let pmcstat = spawn(&line);
     io::copy(&mut listener.accept().unwrap().0, &mut File::create("log").unwrap()).unwrap();
     let samples = records(&printed("log"), "callchain").len() as u64;
     assert!(samples > 0);
@@ -186,12 +154,11 @@ fn a_log_goes_to_a_socket() -> Outcome {
     Ok(())
 }
 
-fn a_log_goes_through_standard_streams() -> Outcome {
-    let mut writer = command(&format!("{SAMPLE} -O - workload faults 20000")).spawn().unwrap();
+fn a_log_goes_through_standard_streams() {
+    let mut writer = spawn(&format!("{SAMPLE} -O - workload faults 20000"));
     let read = Ran::of(command("pmcstat -R -").stdin(writer.stdout.take().unwrap())).ok();
     assert!(!records(&read.out, "callchain").is_empty(), "{read:?}");
     Ran::wait(writer).ok();
-    Ok(())
 }
 
 /// Where the record after the first `count` begins.
@@ -200,7 +167,7 @@ fn offset_after(count: usize) -> usize {
         .fold(0, |at, _| at + usize::from(u16::from_le_bytes([VERSION_1[at], VERSION_1[at + 1]])))
 }
 
-fn a_damaged_log_gives_its_whole_records() -> Outcome {
+fn a_damaged_log_gives_its_whole_records() {
     let at = offset_after(5);
     let garbled = [&VERSION_1[..at], &[0x55; 64]].concat();
     for (bytes, words) in [
@@ -217,20 +184,18 @@ fn a_damaged_log_gives_its_whole_records() -> Outcome {
     run("pmcstat -R log -o text").fails(65, "not a pmcstat log");
     assert!(!Path::new("text").exists());
     run("pmcstat -R .").fails(66, "directory");
-    Ok(())
 }
 
-fn a_version_1_log_prints_as_it_did() -> Outcome {
+fn a_version_1_log_prints_as_it_did() {
     fs::write("log", VERSION_1).unwrap();
     let text = printed("log");
     assert!(
         text.lines().map(str::trim_end).eq(VERSION_1_TEXT.lines().map(str::trim_end)),
         "{text}"
     );
-    Ok(())
 }
 
-fn stocks_allocations_get_their_names() -> Outcome {
+fn stocks_allocations_get_their_names() {
     // As stock's kernel writes it: the period where the name belongs, and padding that is not zero.
     let words = [0xEE11_0060, 0xDEAD, 0, 0, 0xFFF2_0F00, 0x20003, 0x80, 0, 1000, 0];
     let mut allocation = words.map(u32::to_le_bytes).concat();
@@ -249,5 +214,4 @@ fn stocks_allocations_get_their_names() -> Outcome {
         );
         assert!(warning.map_or(ran.err.is_empty(), |words| ran.err.contains(words)), "{ran:?}");
     }
-    Ok(())
 }

@@ -22,8 +22,6 @@ mod profiles;
 mod records;
 mod refusals;
 mod repeating;
-#[path = "../rows.rs"]
-mod rows;
 mod running;
 #[cfg(target_os = "linux")]
 mod runtime;
@@ -32,7 +30,8 @@ mod signals;
 mod summary;
 
 use pmc_tests::cases::{NO_GROUPS, NO_OWNER, THREADS};
-use pmc_tests::harness::{self, trial};
+use pmc_tests::harness;
+use pmc_tests::world::skip;
 
 /// The tests that FreeBSD 14.2's own module can fail, and what it does wrong.
 const STOCK_FAULTS: &[(&str, &str)] = &[
@@ -102,15 +101,12 @@ fn main() {
         #[cfg(target_os = "linux")]
         ("runtime", runtime::TESTS),
     ];
-    let trials = groups.iter().flat_map(|(group, tests)| {
-        tests.iter().map(move |&(name, test)| match *group {
-            "profiles" if harness::on_stock() => trial(group, name, &[], || {
-                pmc_tests::world::skip("stock's module loses samples at a period of 1")
-            }),
-            _ => trial(group, name, STOCK_FAULTS, test),
-        })
-    });
-    harness::main(trials.collect());
+    harness::main(harness::trials(&groups, STOCK_FAULTS, |group, test| match group {
+        "profiles" if harness::on_stock() => skip("stock's module loses samples at a period of 1"),
+        #[cfg(target_os = "linux")]
+        "privilege" => privilege::need_confined_user().and_then(|()| test()),
+        _ => test(),
+    }));
 }
 
 fn need_root() -> pmc_tests::world::Outcome {

@@ -3,12 +3,9 @@
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
-use pmc_tests::harness::Tests;
-use pmc_tests::named;
 use pmc_tests::tool::{Ran, command, path, run};
-use pmc_tests::world::Outcome;
 
-pub const TESTS: Tests = named![
+pmc_tests::tests![
     no_output_replaces_an_executable,
     a_log_is_for_its_owner_alone,
     a_dash_is_standard_output,
@@ -20,7 +17,7 @@ pub const TESTS: Tests = named![
 
 const SAMPLE: &str = "pmcstat -q -P page-faults";
 
-fn no_output_replaces_an_executable() -> Outcome {
+fn no_output_replaces_an_executable() {
     let elf = fs::read(path("workload")).unwrap();
     for (bytes, mode) in
         [(&elf[..], 0o755), (&elf, 0o644), (b"#!/bin/sh\n", 0o777), (b"true\n", 0o700)]
@@ -32,26 +29,23 @@ fn no_output_replaces_an_executable() -> Outcome {
         }
         assert!(fs::read("prog").unwrap() == bytes);
     }
-    Ok(())
 }
 
-fn a_log_is_for_its_owner_alone() -> Outcome {
+fn a_log_is_for_its_owner_alone() {
     nix::sys::stat::umask(nix::sys::stat::Mode::empty());
     fs::write("old", "text").unwrap();
     for log in ["new", "old"] {
         run(&format!("{SAMPLE} -O {log} true")).ok();
         assert_eq!(fs::metadata(log).unwrap().permissions().mode() & 0o777, 0o600);
     }
-    Ok(())
 }
 
-fn a_dash_is_standard_output() -> Outcome {
+fn a_dash_is_standard_output() {
     let ran = run("pmcstat -o - -p page-faults true").ok();
     assert!(ran.out.contains("p/page-faults") && !fs::exists("-").unwrap(), "{ran:?}");
-    Ok(())
 }
 
-fn the_commands_output_stays_out_of_a_log_or_a_picture() -> Outcome {
+fn the_commands_output_stays_out_of_a_log_or_a_picture() {
     for option in ["-O -", "-O /dev/stdout", "--flamegraph -", "--pprof -"] {
         let mut pmcstat = command(&format!("{SAMPLE} {option} expr 123450 + 6"));
         let ran = Ran::of(pmcstat.stdout(File::create("out").unwrap())).ok();
@@ -62,10 +56,9 @@ fn the_commands_output_stays_out_of_a_log_or_a_picture() -> Outcome {
         }
     }
     assert_eq!(run(&format!("{SAMPLE} -O log echo kept")).ok().out, "kept\n");
-    Ok(())
 }
 
-fn two_outputs_never_share_a_file() -> Outcome {
+fn two_outputs_never_share_a_file() {
     for options in [
         "--folded - --flamegraph -",
         "-G - -F -",
@@ -85,10 +78,9 @@ fn two_outputs_never_share_a_file() -> Outcome {
     {
         run(&format!("{SAMPLE} {options} true")).ok();
     }
-    Ok(())
 }
 
-fn a_log_that_is_read_is_never_written() -> Outcome {
+fn a_log_that_is_read_is_never_written() {
     run(&format!("{SAMPLE} -O log true")).ok();
     let (before, append) =
         (fs::read("log").unwrap(), || File::options().append(true).open("log").unwrap());
@@ -104,10 +96,9 @@ fn a_log_that_is_read_is_never_written() -> Outcome {
         Some(64)
     );
     assert!(fs::read("log").unwrap() == before);
-    Ok(())
 }
 
-fn names_reach_a_terminal_as_text() -> Outcome {
+fn names_reach_a_terminal_as_text() {
     let name = "./a\u{9b}\u{202e}\u{7f}b";
     fs::copy(path("workload"), name).unwrap();
     for options in ["", "--json", "--csv", "--repeat 1", "--repeat 1 --json", "-p"] {
@@ -118,5 +109,4 @@ fn names_reach_a_terminal_as_text() -> Outcome {
             assert!(total["command"].as_str().unwrap().contains(name), "{ran:?}");
         }
     }
-    Ok(())
 }

@@ -1,18 +1,16 @@
 //! Counts with each sample and overflows, on software events, and the refusal of what needs a PMU.
 
 use libpmc::{ErrorKind, Flags, Mode, Pmc, Request};
-use pmc_tests::harness::{Tests, on_stock};
-use pmc_tests::named;
+use pmc_tests::harness::on_stock;
+use pmc_tests::log::each_record;
 use pmc_tests::os::pin;
 use pmc_tests::pages::touch;
 use pmc_tests::split::{self, ShortPeriods};
-use pmc_tests::tool::{Ran, command_as_nobody, run};
+use pmc_tests::tool::{Ran, run, run_as_nobody};
 use pmc_tests::world::{Outcome, skip};
-use pmclog::{Reader, Record};
+use pmclog::Record;
 
-use crate::rows::Rows;
-
-pub const TESTS: Tests = named![
+pmc_tests::tests![
     each_function_has_its_share_of_every_count,
     a_group_follows_children_and_cpus,
     a_group_that_names_no_event_has_the_machines_best,
@@ -81,7 +79,7 @@ fn each_function_has_its_share_of_every_count() -> Outcome {
     }
     assert!(!run("pmcstat -R log -c 1").ok().out.contains("counts "));
     let line = format!("./pmcstat {options} {workload}");
-    assert_split(&Ran::of(&mut command_as_nobody(&line)).ok());
+    assert_split(&run_as_nobody(&line).ok());
     Ok(())
 }
 
@@ -130,12 +128,12 @@ fn a_member_counts_only_while_it_runs() -> Outcome {
     }
     assert!((2000..=2005).contains(&member.read().unwrap().value));
     drop((member, sampler, log));
-    let (mut reader, mut seen) = (Reader::new(std::fs::File::open("log").unwrap()), Vec::new());
-    while let Some((_, _, record)) = reader.next_record().unwrap() {
+    let mut seen = Vec::new();
+    each_record("log", |record| {
         if let Record::Counts { counts, .. } = record {
             seen.push(counts.iter().map(|count| count.events).sum::<u64>());
         }
-    }
+    });
     // Only on Linux does the sample after a stop have what was counted before it.
     assert!(matches!(seen[..], [0, 450..=550, 1000, 0 | 450..=550]), "{seen:?}");
     Ok(())
@@ -234,7 +232,7 @@ fn what_the_machine_lacks_is_refused_with_its_reason() -> Outcome {
     Ok(())
 }
 
-fn options_that_clash_are_refused() -> Outcome {
+fn options_that_clash_are_refused() {
     for (options, words) in [
         ("--overflows-only --branches true", "takes no samples"),
         ("--overflows-only --folded - true", "takes no samples"),
@@ -248,14 +246,12 @@ fn options_that_clash_are_refused() -> Outcome {
     ] {
         run(&format!("pmcstat {options}")).fails(64, words);
     }
-    Ok(())
 }
 
-fn a_log_without_the_records_says_how_to_get_them() -> Outcome {
+fn a_log_without_the_records_says_how_to_get_them() {
     run("pmcstat -n 1000 -P page-faults -O log workload faults 3000").ok();
     for option in ["--branches", "--sample-counts", "--energy", "--overflows-only"] {
         let ran = run(&format!("pmcstat -R log {option}")).ok();
         assert!(ran.out.is_empty() && ran.err.contains(&format!("with {option}")), "{ran:?}");
     }
-    Ok(())
 }

@@ -1,21 +1,22 @@
-//! What Linux keeps from an ordinary user, and how they are told.
+//! What Linux keeps from an ordinary user, and how they are told. Each test runs only after
+//! [`need_confined_user`].
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, Permissions};
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::{PermissionsExt, chown};
 use std::process::{Command, Stdio};
 
 use libpmc::{ErrorKind, Pmc, Request};
-use pmc_tests::harness::Tests;
-use pmc_tests::tool::{Ran, command, command_as_nobody, path};
+use pmc_tests::log::each_record;
+use pmc_tests::os;
+use pmc_tests::tool::{Ran, command, command_as_nobody, path, run_as_nobody};
 use pmc_tests::world::{Outcome, skip};
-use pmc_tests::{named, os};
-use pmclog::{Reader, Record};
+use pmclog::Record;
 
 use crate::data::{counter, last};
 use crate::need_root;
 
-pub const TESTS: Tests = named![
+pmc_tests::tests![
     each_exec_that_ends_the_count_is_marked,
     root_is_told_too,
     a_set_id_bit_without_effect_is_not_marked,
@@ -40,9 +41,13 @@ pub fn need_confined_user() -> Outcome {
     }
 }
 
-/// Copies the workload, for a user and a group that have no privilege and are not the test's.
 fn install(name: &str, mode: u32) {
-    fs::copy(path("workload"), name).unwrap();
+    install_copy(&path("workload"), name, mode);
+}
+
+/// Copies a program, for a user and a group that have no privilege and are not the test's.
+pub fn install_copy(program: &str, name: &str, mode: u32) {
+    fs::copy(program, name).unwrap();
     chown(name, Some(os::NOBODY - 1), Some(os::NOBODY - 1)).unwrap();
     fs::set_permissions(name, Permissions::from_mode(mode)).unwrap();
 }
@@ -57,11 +62,10 @@ fn is_marked(mut pmcstat: Command, script: &str, work: u64) -> bool {
     is_short
 }
 
-fn each_exec_that_ends_the_count_is_marked() -> Outcome {
-    need_confined_user()?;
+fn each_exec_that_ends_the_count_is_marked() {
     for (mode, ends) in [(0o755, false), (0o4755, true), (0o2755, true), (0o711, true)] {
         install("program", mode);
-        let ran = Ran::of(&mut command_as_nobody("./pmcstat -p faults ./program faults 3000")).ok();
+        let ran = run_as_nobody("./pmcstat -p faults ./program faults 3000").ok();
         assert_eq!([ran.total(0) < 3000, ran.err.contains("p/faults: incomplete")], [ends; 2]);
         for (options, script) in [
             ("-p page-faults", "exec ./program faults 3000"),
@@ -76,28 +80,22 @@ fn each_exec_that_ends_the_count_is_marked() -> Outcome {
         let pmcstat = command_as_nobody("./pmcstat -p page-faults");
         assert!(!is_marked(pmcstat, "./program; exec ./workload faults 3000", 3000));
     }
-    Ok(())
 }
 
-fn root_is_told_too() -> Outcome {
-    need_confined_user()?;
+fn root_is_told_too() {
     install("program", 0o4755);
     assert!(is_marked(command("pmcstat -d -p page-faults"), "./program faults 3000; :", 3000));
-    Ok(())
 }
 
-fn a_set_id_bit_without_effect_is_not_marked() -> Outcome {
-    need_confined_user()?;
+fn a_set_id_bit_without_effect_is_not_marked() {
     install("program", 0o4755);
     nix::sys::prctl::set_no_new_privs().unwrap();
-    let ran = Ran::of(&mut command_as_nobody("./pmcstat -p faults ./program faults 3000")).ok();
+    let ran = run_as_nobody("./pmcstat -p faults ./program faults 3000").ok();
     assert!(ran.total(0) > 3000 && !ran.err.contains("incomplete"), "{ran:?}");
-    Ok(())
 }
 
 /// Their records would fill the rings several times over.
-fn one_among_many_descendants_is_noticed() -> Outcome {
-    need_confined_user()?;
+fn one_among_many_descendants_is_noticed() {
     let many = "for i in $(seq 200); do /bin/true & /bin/true; wait; done";
     for (mode, ends) in [(0o755, false), (0o4755, true)] {
         install("program", mode);
@@ -105,19 +103,16 @@ fn one_among_many_descendants_is_noticed() -> Outcome {
         let pmcstat = command_as_nobody("./pmcstat -d -p page-faults");
         assert_eq!(is_marked(pmcstat, &script, 150_000), ends);
     }
-    Ok(())
 }
 
 /// Starts a shell whose `script` stops at `WAIT` until its input is closed.
 fn waiting_shell(script: &str) -> std::process::Child {
-    let script = script.replace("WAIT", "echo; read line");
-    let mut child = command("sh -c").arg(script).stdin(Stdio::piped()).spawn().unwrap();
-    BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
-    child
+    let mut shell = command("sh -c");
+    shell.arg(script.replace("WAIT", "echo; read line"));
+    crate::gaps::waiting(shell)
 }
 
-fn a_running_targets_exec_is_noticed() -> Outcome {
-    need_confined_user()?;
+fn a_running_targets_exec_is_noticed() {
     install("plain", 0o755);
     install("set-id", 0o4755);
     os::become_nobody();
@@ -145,11 +140,9 @@ fn a_running_targets_exec_is_noticed() -> Outcome {
             assert_eq!([reading.value < 30000, reading.incomplete], [ends; 2], "{reading:?}");
         }
     }
-    Ok(())
 }
 
-fn missing_samples_are_pointed_out() -> Outcome {
-    need_confined_user()?;
+fn missing_samples_are_pointed_out() {
     for (mode, ends) in [(0o755, false), (0o4755, true)] {
         install("program", mode);
         for options in ["-q -d -P page-faults -O log", "--folded out"] {
@@ -158,19 +151,17 @@ fn missing_samples_are_pointed_out() -> Outcome {
             assert_eq!(ran.err.contains("the samples are incomplete"), ends, "{ran:?}");
         }
     }
-    Ok(())
 }
 
-fn another_users_process_is_refused() -> Outcome {
-    need_confined_user()?;
+fn another_users_process_is_refused() {
     let mut theirs = waiting_shell("WAIT");
     for options in ["-p page-faults", "-d -p task-clock", "-P page-faults -O log"] {
         let line = format!("./pmcstat {options} -l 0.1 -t {}", theirs.id());
-        Ran::of(&mut command_as_nobody(&line)).fails(77, "root");
+        run_as_nobody(&line).fails(77, "root");
     }
     // A summary has what `/proc` shows to anyone.
     let line = format!("./pmcstat --json -l 0.1 -t {}", theirs.id());
-    let summary = last(&Ran::of(&mut command_as_nobody(&line)).ok());
+    let summary = last(&run_as_nobody(&line).ok());
     let faults = counter(&summary, "page-faults");
     assert!(faults["source"] == "resource-usage" && faults["incomplete"] == true, "{faults}");
     os::become_nobody();
@@ -178,11 +169,9 @@ fn another_users_process_is_refused() -> Outcome {
     let error = counter.attach(theirs.id().cast_signed()).unwrap_err();
     assert!(error.kind() == ErrorKind::Denied && error.to_string().contains("run as its user"));
     theirs.wait().unwrap();
-    Ok(())
 }
 
-fn another_users_descendant_is_marked() -> Outcome {
-    need_confined_user()?;
+fn another_users_descendant_is_marked() {
     for (mode, is_theirs) in [(0o755, false), (0o4755, true)] {
         install("program", mode);
         let mut shell = command_as_nobody("sh");
@@ -191,24 +180,20 @@ fn another_users_descendant_is_marked() -> Outcome {
         writeln!(shell.stdin.as_ref().unwrap()).unwrap();
         BufReader::new(shell.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
         let line = format!("./pmcstat -d -p page-faults -l 0.05 -t {}", shell.id());
-        let ran = Ran::of(&mut command_as_nobody(&line)).ok();
+        let ran = run_as_nobody(&line).ok();
         assert_eq!(ran.err.contains("incomplete"), is_theirs, "{ran:?}");
         shell.wait().unwrap();
     }
-    Ok(())
 }
 
-fn whole_cpus_are_refused() -> Outcome {
-    need_confined_user()?;
+fn whole_cpus_are_refused() {
     for options in ["-s page-faults,usr", "-s cpu-clock", "-S page-faults -O log"] {
-        Ran::of(&mut command_as_nobody(&format!("./pmcstat {options} ./workload")))
+        run_as_nobody(&format!("./pmcstat {options} ./workload"))
             .fails(77, "kernel.perf_event_paranoid from 2 to 0");
     }
-    Ok(())
 }
 
-fn a_log_has_no_kernel_address() -> Outcome {
-    need_confined_user()?;
+fn a_log_has_no_kernel_address() {
     // Nearly all of its time is the kernel's.
     let line = "./pmcstat -U -n 1 -P page-faults -n 1 -P CLOCK.PROF -O log ./workload faults 30000";
     // The upper half, with up to five levels of page tables. The sign would not do: in a function
@@ -217,22 +202,16 @@ fn a_log_has_no_kernel_address() -> Outcome {
     let is_kernels = |address: &&u64| **address >> 56 == 0xFF && **address != 0xFFFF_FFFF_FF60_0000;
     let kernel_addresses = |mut pmcstat: Command| {
         Ran::of(&mut pmcstat).ok();
-        let (mut reader, mut all) = (Reader::new(File::open("log").unwrap()), Vec::new());
-        while let Some((.., record)) = reader.next_record().unwrap() {
-            match record {
-                Record::CallChain { addresses, .. } => all.extend(addresses),
-                Record::MapIn { start, .. } | Record::MappingDetail { start, .. } => {
-                    all.push(start)
-                }
-                _ => {}
-            }
-        }
+        let mut all = Vec::new();
+        each_record("log", |record| match record {
+            Record::CallChain { addresses, .. } => all.extend(addresses),
+            Record::MapIn { start, .. } | Record::MappingDetail { start, .. } => all.push(start),
+            _ => {}
+        });
         assert!(all.len() > 1000);
         all.iter().filter(is_kernels).count()
     };
     assert_eq!(kernel_addresses(command_as_nobody(line)), 0);
     assert!(kernel_addresses(command(line)) > 0);
-    Ran::of(&mut command_as_nobody("./pmcstat -P page-faults,os -O log2 ./workload"))
-        .fails(77, "from 2 to 1");
-    Ok(())
+    run_as_nobody("./pmcstat -P page-faults,os -O log2 ./workload").fails(77, "from 2 to 1");
 }

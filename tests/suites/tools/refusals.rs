@@ -1,13 +1,11 @@
 //! Each mistake gives one clear line and its status.
 
-use pmc_tests::harness::Tests;
-use pmc_tests::named;
-use pmc_tests::tool::{Ran, command, command_as_nobody, run};
+use pmc_tests::tool::{Ran, command, run, run_as_nobody};
 use pmc_tests::world::Outcome;
 
 use crate::need_root;
 
-pub const TESTS: Tests = named![
+pmc_tests::tests![
     mistakes_on_the_command_line,
     a_command_that_cannot_run,
     a_denied_permission,
@@ -17,7 +15,7 @@ pub const TESTS: Tests = named![
     a_toggle_that_comes_too_late_is_pointed_out,
 ];
 
-fn mistakes_on_the_command_line() -> Outcome {
+fn mistakes_on_the_command_line() {
     for (line, status, words) in [
         ("pmcstat -p PAGE_FAULT.AL workload", 64, "did you mean \"PAGE_FAULT.ALL\"?"),
         ("pmcstat -p page-faults,usrr workload", 64, "\"usrr\" is not a qualifier"),
@@ -74,30 +72,28 @@ fn mistakes_on_the_command_line() -> Outcome {
     ] {
         run(line).fails(status, words);
     }
-    Ok(())
 }
 
-fn a_command_that_cannot_run() -> Outcome {
+fn a_command_that_cannot_run() {
     std::fs::write("data", "").unwrap();
     run("pmcstat -p page-faults no-such-program")
         .fails(127, "cannot run \"no-such-program\": No such file");
     run("pmcstat -p page-faults ./data").fails(126, "Permission denied");
-    Ok(())
 }
 
 fn a_denied_permission() -> Outcome {
     need_root()?;
-    let as_nobody = |line: &str| Ran::of(&mut command_as_nobody(line));
-    as_nobody(&format!("./pmcstat -p page-faults -t {}", std::process::id())).fails(77, "root");
+
+    run_as_nobody(&format!("./pmcstat -p page-faults -t {}", std::process::id())).fails(77, "root");
     if cfg!(target_os = "freebsd") {
-        as_nobody("./pmcstat -s page-faults ./workload")
+        run_as_nobody("./pmcstat -s page-faults ./workload")
             .fails(77, "security.bsd.unprivileged_syspmcs");
-        as_nobody("./pmccontrol -d 0").fails(77, "run as root");
+        run_as_nobody("./pmccontrol -d 0").fails(77, "run as root");
     }
     Ok(())
 }
 
-fn no_arguments_bring_the_usage() -> Outcome {
+fn no_arguments_bring_the_usage() {
     for tool in ["pmcstat", "pmccontrol"] {
         let ran = run(tool);
         assert!(ran.status == Some(64) && ran.err.contains(&format!("Usage: {tool}")), "{ran:?}");
@@ -106,7 +102,6 @@ fn no_arguments_bring_the_usage() -> Outcome {
         let help = run(&format!("{tool} --help")).ok().out;
         assert!(help.matches(&format!(":\n    {tool} ")).count() > 3, "no examples: {help}");
     }
-    Ok(())
 }
 
 fn no_row_gets_only_the_remedies_that_can_help() -> Outcome {
@@ -127,7 +122,7 @@ fn no_row_gets_only_the_remedies_that_can_help() -> Outcome {
     Ok(())
 }
 
-fn a_users_text_stays_text() -> Outcome {
+fn a_users_text_stays_text() {
     let hostile = "x\x1b[2J\ny";
     for arguments in
         [["-p", hostile, "true"], ["-p", "faults", hostile], ["-pfaults", "-t", hostile]]
@@ -135,10 +130,9 @@ fn a_users_text_stays_text() -> Outcome {
         let ran = Ran::of(command("pmcstat").args(arguments));
         assert!(ran.err.lines().count() == 1 && ran.err.contains("x\\u{1b}[2J\\ny"), "{ran:?}");
     }
-    Ok(())
 }
 
-fn a_toggle_that_comes_too_late_is_pointed_out() -> Outcome {
+fn a_toggle_that_comes_too_late_is_pointed_out() {
     assert!(
         run("pmcstat -p page-faults -d workload")
             .ok()
@@ -146,5 +140,4 @@ fn a_toggle_that_comes_too_late_is_pointed_out() -> Outcome {
             .starts_with("pmcstat: the last -d has no effect")
     );
     assert!(run("pmcstat -q -p page-faults -d workload").ok().err.starts_with('#'));
-    Ok(())
 }

@@ -3,15 +3,12 @@
 use std::fs;
 use std::io::Read;
 
-use pmc_tests::harness::Tests;
-use pmc_tests::named;
 use pmc_tests::tool::{Ran, command, path, run};
-use pmc_tests::world::Outcome;
 use serde_json::Value;
 
 use crate::data::{counter, last};
 
-pub const TESTS: Tests = named![
+pmc_tests::tests![
     repeats_give_the_spread_and_leave_out_failures,
     five_percent_more_faults_is_a_difference,
     a_command_does_not_differ_from_itself,
@@ -29,7 +26,7 @@ fn counters(ran: &Ran) -> Vec<Value> {
     last(ran)["counters"].as_array().unwrap().clone()
 }
 
-fn repeats_give_the_spread_and_leave_out_failures() -> Outcome {
+fn repeats_give_the_spread_and_leave_out_failures() {
     // Run N touches N thousand pages, and the fourth fails.
     let script = format!(
         "read n <n; echo $((n + 1)) >n; exec '{}' faults ${{n}}000 exit $((n == 4 ? 7 : 0))",
@@ -52,10 +49,9 @@ fn repeats_give_the_spread_and_leave_out_failures() -> Outcome {
     fs::write("n", "3\n").unwrap();
     let text = run("pmcstat --repeat 3 /bin/sh script").err;
     assert!(text.contains("1 of 3 runs failed (exit status: 7)"), "{text}");
-    Ok(())
 }
 
-fn five_percent_more_faults_is_a_difference() -> Outcome {
+fn five_percent_more_faults_is_a_difference() {
     let steps = ["faults 2000", "faults 2100"];
     let all = counters(&compare("--json --repeat 10", steps).ok());
     let faults = all.iter().rfind(|it| it["event"] == "page-faults").unwrap();
@@ -67,10 +63,9 @@ fn five_percent_more_faults_is_a_difference() -> Outcome {
         text.lines().any(|line| line.contains("page-faults") && line.ends_with("higher")),
         "{text}"
     );
-    Ok(())
 }
 
-fn a_command_does_not_differ_from_itself() -> Outcome {
+fn a_command_does_not_differ_from_itself() {
     let differs = |_: &u32| {
         let all = counters(&compare("--json --repeat 4", ["faults 100"; 2]).ok());
         assert!(all.iter().filter(|it| it["significant"].is_boolean()).count() >= 4);
@@ -80,25 +75,22 @@ fn a_command_does_not_differ_from_itself() -> Outcome {
     let (tries, allowed) =
         if std::env::var_os("PMC_TEST_GUEST").is_some() { (4, 1) } else { (20, 2) };
     assert!((0..tries).filter(differs).count() <= allowed);
-    Ok(())
 }
 
-fn a_command_that_fails_is_not_compared() -> Outcome {
+fn a_command_that_fails_is_not_compared() {
     let ran = compare("--repeat 3", ["faults 1", "exit 9"]);
     assert!(ran.status == Some(9) && ran.err.contains("3 of 3 runs failed"), "{ran:?}");
     assert!(ran.err.contains("nothing to compare") && ran.err.matches("elapsed").count() == 1);
-    Ok(())
 }
 
-fn an_interrupt_keeps_the_runs_so_far() -> Outcome {
+fn an_interrupt_keeps_the_runs_so_far() {
     fs::write("script", "read n <n; echo $((n + 1)) >n; [ $n != 3 ] || kill -INT $PPID").unwrap();
     fs::write("n", "1\n").unwrap();
     let ran = run("pmcstat --json --repeat 1000 /bin/sh script");
     assert!(ran.status == Some(130) && last(&ran)["commands"][0]["runs"] == 2, "{ran:?}");
-    Ok(())
 }
 
-fn a_terminal_gets_a_bar_and_colour_unless_told() -> Outcome {
+fn a_terminal_gets_a_bar_and_colour_unless_told() {
     let shown = |no_colour: &str| {
         let terminal = nix::pty::openpty(None, None).unwrap();
         let mut pmcstat = command("pmcstat --repeat 3 workload faults 2000");
@@ -118,5 +110,4 @@ fn a_terminal_gets_a_bar_and_colour_unless_told() -> Outcome {
         "{plain:?}"
     );
     assert!(!run("pmcstat --repeat 2 workload").ok().err.contains(['\x1b', '\r']));
-    Ok(())
 }

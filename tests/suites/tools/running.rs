@@ -4,17 +4,16 @@ use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Stdio};
 
-use nix::sys::signal::{SIGINT, kill};
+use nix::sys::signal::{SIGINT, Signal, kill};
 use nix::unistd::Pid;
-use pmc_tests::harness::{Tests, eventually};
-use pmc_tests::named;
+use pmc_tests::harness::eventually;
 use pmc_tests::real::Real;
-use pmc_tests::tool::{Ran, assert_scales, command, path, run};
+use pmc_tests::tool::{Ran, assert_scales, command, path, run, spawn};
 use pmc_tests::world::{Outcome, World, skip};
 
 use crate::need_root;
 
-pub const TESTS: Tests = named![
+pmc_tests::tests![
     t_follows_a_process_until_it_exits,
     t_finds_processes_by_name_also_when_another_counts_them,
     intervals_are_differences_unless_cumulative,
@@ -36,6 +35,10 @@ pub fn round(paced: &mut Child) {
     assert_eq!(echo, "go\n");
 }
 
+pub fn send(child: &Child, signal: Signal) {
+    kill(Pid::from_raw(child.id().cast_signed()), signal).unwrap();
+}
+
 pub fn table(file: &str) -> Ran {
     Ran { status: None, out: String::new(), err: fs::read_to_string(file).unwrap_or_default() }
 }
@@ -46,15 +49,13 @@ pub fn await_interval(file: &str) {
     eventually("pmcstat prints an interval", || table(file).counts().len() >= before + 2);
 }
 
-fn t_follows_a_process_until_it_exits() -> Outcome {
+fn t_follows_a_process_until_it_exits() {
     assert_scales(3, |n| {
         let mut target = spawn_paced(&format!("workload paced {n}"));
         round(&mut target);
         let _ = fs::remove_file("counts");
         let mut pmcstat =
-            command(&format!("pmcstat -o counts -w 0.05 -p page-faults -t {}", target.id()))
-                .spawn()
-                .unwrap();
+            spawn(&format!("pmcstat -o counts -w 0.05 -p page-faults -t {}", target.id()));
         await_interval("counts");
         (0..3).for_each(|_| round(&mut target));
         assert!(pmcstat.try_wait().unwrap().is_none());
@@ -62,31 +63,27 @@ fn t_follows_a_process_until_it_exits() -> Outcome {
         Ran::wait(pmcstat).ok();
         table("counts").total(0)
     });
-    Ok(())
 }
 
-fn t_finds_processes_by_name_also_when_another_counts_them() -> Outcome {
+fn t_finds_processes_by_name_also_when_another_counts_them() {
     let name = format!("job{}", std::process::id());
     fs::copy(path("workload"), &name).unwrap();
     let mut targets = [(); 2].map(|()| spawn_paced(&format!("./{name} paced 700")));
     targets.iter_mut().for_each(round);
     let watchers = ["first", "second"].map(|file| {
-        let watcher = command(&format!("pmcstat -o {file} -w 0.05 -p page-faults -t ^{name}$"))
-            .spawn()
-            .unwrap();
+        let watcher = spawn(&format!("pmcstat -o {file} -w 0.05 -p page-faults -t ^{name}$"));
         await_interval(file);
         (file, watcher)
     });
     targets.iter_mut().for_each(round);
     for (file, watcher) in watchers {
-        kill(Pid::from_raw(watcher.id() as i32), SIGINT).unwrap();
+        send(&watcher, SIGINT);
         Ran::wait(watcher).ok();
         assert!(table(file).total(0).abs_diff(1400) <= 5, "{:?}", table(file));
     }
-    Ok(())
 }
 
-fn intervals_are_differences_unless_cumulative() -> Outcome {
+fn intervals_are_differences_unless_cumulative() {
     let mut pmcstat = spawn_paced(
         "pmcstat -o counts -w 0.05 -p page-faults -C -p page-faults workload paced 600",
     );
@@ -104,7 +101,6 @@ fn intervals_are_differences_unless_cumulative() -> Outcome {
     Ran::wait(pmcstat).ok();
     assert!(pauses.windows(2).all(|pair| (pair[1] - pair[0]).abs_diff(600) <= 5), "{pauses:?}");
     assert_eq!(table("counts").err.matches("p/page-faults ").count(), 1, "one heading");
-    Ok(())
 }
 
 fn s_counts_each_cpu() -> Outcome {
@@ -154,17 +150,16 @@ fn the_system_tsc_shows_as_differences() -> Outcome {
     Ok(())
 }
 
-fn an_interrupt_still_prints_the_counts() -> Outcome {
+fn an_interrupt_still_prints_the_counts() {
     let mut pmcstat = spawn_paced("pmcstat -p page-faults workload paced 4000");
     round(&mut pmcstat);
     let _input = pmcstat.stdin.take();
-    kill(Pid::from_raw(pmcstat.id() as i32), SIGINT).unwrap();
+    send(&pmcstat, SIGINT);
     let ran = Ran::wait(pmcstat);
     assert!(ran.status == Some(128 + libc::SIGINT) && ran.total(0) > 4000, "{ran:?}");
-    Ok(())
 }
 
-fn twenty_runs_work_at_once() -> Outcome {
+fn twenty_runs_work_at_once() {
     let mut runs: Vec<Child> = (0..20)
         .map(|run| {
             spawn_paced(&format!("pmcstat -p PAGE_FAULT.ALL workload paced {}", 1000 + 100 * run))
@@ -175,5 +170,4 @@ fn twenty_runs_work_at_once() -> Outcome {
     let totals: Vec<u64> =
         runs.into_iter().map(|pmcstat| Ran::wait(pmcstat).ok().total(0)).collect();
     assert!(totals.windows(2).all(|pair| (pair[0] + 100).abs_diff(pair[1]) <= 5), "{totals:?}");
-    Ok(())
 }

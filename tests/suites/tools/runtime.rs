@@ -4,15 +4,14 @@ use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{PermissionsExt, chown, symlink};
 
 use nix::sys::stat::Mode;
-use pmc_tests::harness::{Tests, eventually};
-use pmc_tests::named;
+use pmc_tests::harness::eventually;
 use pmc_tests::os::NOBODY;
-use pmc_tests::tool::{Ran, command, command_as_nobody, run};
+use pmc_tests::tool::{Ran, command, run, run_as_nobody, spawn};
 use pmc_tests::world::Outcome;
 
 use crate::need_root;
 
-pub const TESTS: Tests = named![
+pmc_tests::tests![
     a_killed_owner_leaves_no_file,
     a_link_or_an_open_directory_is_not_used,
     another_users_directory_is_not_used,
@@ -62,8 +61,8 @@ fn assert_unused(directory: &str, why: &str) {
     }
 }
 
-fn a_killed_owner_leaves_no_file() -> Outcome {
-    let mut pmcstat = command("pmcstat -p page-faults workload naps 20000").spawn().unwrap();
+fn a_killed_owner_leaves_no_file() {
+    let mut pmcstat = spawn("pmcstat -p page-faults workload naps 20000");
     let file = format!("run/owner-{}", pmcstat.id());
     eventually("pmcstat has a row", || {
         run("pmccontrol -l").out.contains(&format!("(pid {})", pmcstat.id()))
@@ -72,10 +71,9 @@ fn a_killed_owner_leaves_no_file() -> Outcome {
     pmcstat.kill().and_then(|()| pmcstat.wait()).unwrap();
     eventually("the row is free", || !run("pmccontrol -l").ok().out.contains("THREAD"));
     assert!(!fs::exists(&file).unwrap());
-    Ok(())
 }
 
-fn a_link_or_an_open_directory_is_not_used() -> Outcome {
+fn a_link_or_an_open_directory_is_not_used() {
     baited("run", 0o755);
     symlink("run", "link").and_then(|()| symlink("nothing", "dangling")).unwrap();
     for link in ["link", "link/", "link/.", "dangling"] {
@@ -91,7 +89,6 @@ fn a_link_or_an_open_directory_is_not_used() -> Outcome {
     assert_untouched("run");
     chmod("run", 0o755);
     assert_eq!(takes_the_bait(&run), [true; 2]);
-    Ok(())
 }
 
 fn another_users_directory_is_not_used() -> Outcome {
@@ -102,8 +99,8 @@ fn another_users_directory_is_not_used() -> Outcome {
     assert_untouched("theirs");
 
     baited("run", 0o700);
-    Ran::of(&mut command_as_nobody("./pmcstat -p page-faults ./workload")).ok();
-    Ran::of(&mut command_as_nobody("./pmccontrol -d 0")).fails(71, "another user (uid 0)");
+    run_as_nobody("./pmcstat -p page-faults ./workload").ok();
+    run_as_nobody("./pmccontrol -d 0").fails(71, "another user (uid 0)");
     assert_untouched("run");
     Ok(())
 }
@@ -122,7 +119,7 @@ fn assert_files_unused(why: &str, make: impl Fn(&str, &str)) {
     fs::remove_dir_all("run").and_then(|()| fs::remove_dir_all("elsewhere")).unwrap();
 }
 
-fn a_link_or_an_odd_file_inside_is_not_used() -> Outcome {
+fn a_link_or_an_odd_file_inside_is_not_used() {
     assert_files_unused("it is a symbolic link", |from, to| {
         symlink(format!("../{from}"), to).unwrap()
     });
@@ -134,7 +131,6 @@ fn a_link_or_an_odd_file_inside_is_not_used() -> Outcome {
     assert_files_unused("others may write to it", |from, to| {
         fs::copy(from, to).map(|_| chmod(to, 0o646)).unwrap()
     });
-    Ok(())
 }
 
 fn another_users_file_inside_is_not_used() -> Outcome {
@@ -145,24 +141,22 @@ fn another_users_file_inside_is_not_used() -> Outcome {
     Ok(())
 }
 
-fn a_directory_that_stays_locked_is_given_up() -> Outcome {
+fn a_directory_that_stays_locked_is_given_up() {
     baited("run", 0o755);
     let holder = File::open("run").unwrap();
     holder.lock().unwrap();
-    let counting = command("pmcstat -p page-faults workload faults 500").spawn().unwrap();
+    let counting = spawn("pmcstat -p page-faults workload faults 500");
     run("pmccontrol -d 0").fails(71, "another program keeps it locked");
     assert!(Ran::wait(counting).ok().total(0) > 500);
     assert_untouched("run");
-    Ok(())
 }
 
-fn a_careless_umask_exposes_nothing() -> Outcome {
+fn a_careless_umask_exposes_nothing() {
     nix::sys::stat::umask(Mode::empty());
     run("pmccontrol -d 0").ok();
     run("pmcstat -p page-faults workload").ok();
     let mode = |path| fs::metadata(path).unwrap().permissions().mode() & 0o777;
     assert_eq!(["run", "run/disabled", "run/calls"].map(mode), [0o700, 0o600, 0o600]);
-    Ok(())
 }
 
 fn a_set_id_program_takes_no_directory_from_its_caller() -> Outcome {

@@ -1,14 +1,12 @@
 //! `pmcstat` samples and traces: what it logs, and what it says about that.
 
-use pmc_tests::harness::Tests;
-use pmc_tests::named;
-use pmc_tests::tool::{Ran, command_as_nobody, run};
+use pmc_tests::tool::{Ran, run, run_as_nobody};
 use pmc_tests::world::Outcome;
 
 use crate::need_root;
 use crate::records::{closing_line, printed, records};
 
-pub const TESTS: Tests = named![
+pmc_tests::tests![
     each_period_of_faults_gives_a_sample,
     a_clock_samples_about_each_millisecond,
     capital_s_samples_the_selected_cpus,
@@ -25,25 +23,23 @@ fn cpu_count() -> u64 {
     libpmc::Pmc::open().unwrap().machine().cpu_count.into()
 }
 
-fn each_period_of_faults_gives_a_sample() -> Outcome {
+fn each_period_of_faults_gives_a_sample() {
     for (work, threads) in [("faults 40000", 1), ("threads 10000", 4)] {
         let ran = run(&format!("pmcstat -n 1000 -P page-faults -O log workload {work}")).ok();
         let samples = records(&printed("log"), "callchain").len() as u64;
         // Each thread can leave a period unfinished on each CPU.
         assert!(samples <= 41 && samples + threads * cpu_count() >= 40, "{samples}: {ran:?}");
         assert_eq!(closing_line(&ran), [samples, samples, 0]);
-        assert!(ran.err.contains("% of page-faults"), "{ran:?}");
+        ran.says("% of page-faults");
     }
-    Ok(())
 }
 
-fn a_clock_samples_about_each_millisecond() -> Outcome {
+fn a_clock_samples_about_each_millisecond() {
     let ran = run("pmcstat -P CLOCK.PROF -O log workload spin 2000").ok();
     let samples = records(&printed("log"), "callchain").len() as u64;
     assert!(samples >= 1000, "{ran:?}");
     let [taken, logged, lost] = closing_line(&ran);
     assert_eq!((logged, logged + lost), (samples, taken));
-    Ok(())
 }
 
 fn capital_s_samples_the_selected_cpus() -> Outcome {
@@ -64,7 +60,7 @@ fn capital_s_samples_the_selected_cpus() -> Outcome {
     Ok(())
 }
 
-fn periods_and_toggles_apply_to_later_events() -> Outcome {
+fn periods_and_toggles_apply_to_later_events() {
     run("pmcstat -O log -n 1000 -P page-faults -U -P faults -N -n 10000 -P PAGE_FAULT.ALL workload faults 50000").ok();
     let text = printed("log");
     let allocations = records(&text, "allocatedyn");
@@ -79,17 +75,15 @@ fn periods_and_toggles_apply_to_later_events() -> Outcome {
     let [chains, user_chains, bare] = ["0x80", "0x180", "0x0"].map(with_flags).map(depths);
     assert!(chains.len() > 25 && user_chains.len() > 25, "{text}");
     assert!((1..=5).contains(&bare.len()) && bare.iter().all(|&depth| depth == "1"), "{text}");
-    Ok(())
 }
 
-fn counts_and_samples_go_together() -> Outcome {
+fn counts_and_samples_go_together() {
     let ran = run("pmcstat -n 1000 -P faults -p page-faults -O log workload faults 20000 exit 3");
     assert_eq!((ran.status, ran.headings()), (Some(3), vec!["p/page-faults"]));
     assert!(ran.total(0) >= 20000 && closing_line(&ran)[1] > 0, "{ran:?}");
-    Ok(())
 }
 
-fn without_a_log_the_records_are_text() -> Outcome {
+fn without_a_log_the_records_are_text() {
     let ran = run("pmcstat -n 1000 -P page-faults,usr workload faults 20000").ok();
     assert!(ran.out.is_empty() && ran.err.starts_with("initlog "), "{ran:?}");
     assert_eq!(records(&ran.err, "event")[0][1], "\"page-faults,usr\"");
@@ -98,14 +92,13 @@ fn without_a_log_the_records_are_text() -> Outcome {
     let ran = run("pmcstat -q -o text -n 1000 -P page-faults workload faults 20000").ok();
     assert!(ran.err.is_empty(), "{ran:?}");
     assert!(!records(&std::fs::read_to_string("text").unwrap(), "callchain").is_empty());
-    Ok(())
 }
 
 fn an_ordinary_user_samples_and_sees_no_kernel_address() -> Outcome {
     need_root()?;
     let line =
         "./pmcstat -U -n 1000 -P page-faults -n 1 -P CLOCK.PROF -O log ./workload faults 20000";
-    let ran = Ran::of(&mut command_as_nobody(line)).ok();
+    let ran = run_as_nobody(line).ok();
     let text = printed("log");
     assert!(closing_line(&ran)[1] >= 20 - cpu_count(), "{ran:?}");
     assert!(!text.contains(" 0xffff8") && !text.contains(" 0xffffffff"), "{text}");
@@ -116,14 +109,10 @@ fn an_ordinary_user_samples_and_sees_no_kernel_address() -> Outcome {
     Ok(())
 }
 
-fn no_samples_is_a_warning() -> Outcome {
+fn no_samples_is_a_warning() {
     let ran = run("pmcstat -n 1000000 -P page-faults -O log workload").ok();
-    assert!(
-        ran.err.contains("no samples of page-faults") && ran.err.contains("lower -n"),
-        "{ran:?}"
-    );
+    ran.says("no samples of page-faults").says("lower -n");
     assert_eq!(closing_line(&ran), [0, 0, 0]);
-    Ok(())
 }
 
 /// The values of the records with this label.
@@ -131,7 +120,7 @@ fn values(ran: &Ran, label: &str) -> Vec<u64> {
     records(&ran.err, label).iter().map(|fields| fields[2].parse().unwrap()).collect()
 }
 
-fn e_reports_every_exit() -> Outcome {
+fn e_reports_every_exit() {
     let pages: Vec<u64> = (1..=50).map(|child| 40 * child).collect();
     let work: String = pages.iter().map(|pages| format!(" child {pages}")).collect();
     let ran = run(&format!("pmcstat -w 1000 -d -E -p page-faults workload{work}")).ok();
@@ -143,7 +132,6 @@ fn e_reports_every_exit() -> Outcome {
         extra.iter().all(|&faults| faults < 100 && faults.abs_diff(extra[25]) <= 10),
         "{extra:?}"
     );
-    Ok(())
 }
 
 fn w_reports_each_switch() -> Outcome {

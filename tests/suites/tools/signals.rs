@@ -3,30 +3,23 @@
 use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
-use std::process::Child;
 
-use nix::sys::signal::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, Signal, kill};
+use nix::sys::signal::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, Signal};
 use nix::sys::stat::Mode;
-use nix::unistd::{Pid, mkfifo};
-use pmc_tests::harness::{Tests, eventually};
-use pmc_tests::named;
+use nix::unistd::mkfifo;
+use pmc_tests::harness::eventually;
 use pmc_tests::split::samples_in;
 use pmc_tests::tool::{Ran, command, path};
-use pmc_tests::world::Outcome;
 
-use crate::running::{round, spawn_paced};
+use crate::running::{round, send, spawn_paced};
 
-pub const TESTS: Tests = named![
+pmc_tests::tests![
     a_closed_terminal_or_quit_still_gives_the_report,
     an_ignored_hangup_ends_nothing,
     a_file_size_limit_is_as_a_full_disk,
     a_reader_that_never_reads_is_given_up,
     the_command_inherits_what_pmcstat_did,
 ];
-
-fn send(child: &Child, signal: Signal) {
-    kill(Pid::from_raw(child.id().cast_signed()), signal).unwrap();
-}
 
 fn shell(script: &str) -> Ran {
     Ran::of(command("sh -c").arg(script).env("PMCSTAT", path("pmcstat")))
@@ -38,7 +31,7 @@ fn set_action(signal: Signal, action: libc::sighandler_t) {
     unsafe { libc::signal(signal as i32, action) };
 }
 
-fn a_closed_terminal_or_quit_still_gives_the_report() -> Outcome {
+fn a_closed_terminal_or_quit_still_gives_the_report() {
     nix::sys::resource::setrlimit(nix::sys::resource::Resource::RLIMIT_CORE, 0, 0).unwrap();
     // Once a terminal has closed, the counts cannot be printed.
     for (signal, counts, status) in
@@ -56,20 +49,18 @@ fn a_closed_terminal_or_quit_still_gives_the_report() -> Outcome {
         assert!(samples_in(&fs::read_to_string("out").unwrap(), "") >= 18, "{ran:?}");
         fs::remove_file("out").unwrap();
     }
-    Ok(())
 }
 
-fn an_ignored_hangup_ends_nothing() -> Outcome {
+fn an_ignored_hangup_ends_nothing() {
     set_action(SIGHUP, libc::SIG_IGN);
     let mut pmcstat = spawn_paced("pmcstat -p page-faults workload paced 1000");
     round(&mut pmcstat);
     send(&pmcstat, SIGHUP);
     round(&mut pmcstat);
     assert!(Ran::wait(pmcstat).ok().total(0) > 2000);
-    Ok(())
 }
 
-fn a_file_size_limit_is_as_a_full_disk() -> Outcome {
+fn a_file_size_limit_is_as_a_full_disk() {
     shell("$PMCSTAT -P page-faults -O log true").ok();
     for options in
         ["-P page-faults -O new true", "-o new true", "--flamegraph new true", "-R log -o new"]
@@ -77,10 +68,9 @@ fn a_file_size_limit_is_as_a_full_disk() -> Outcome {
         let ran = shell(&format!("ulimit -f 0; exec $PMCSTAT {options}"));
         assert!(ran.status == Some(71) && ran.err.contains("File too large"), "{options}: {ran:?}");
     }
-    Ok(())
 }
 
-fn a_reader_that_never_reads_is_given_up() -> Outcome {
+fn a_reader_that_never_reads_is_given_up() {
     mkfifo("fifo", Mode::S_IRWXU).unwrap();
     let mut fifo =
         File::options().read(true).write(true).custom_flags(libc::O_NONBLOCK).open("fifo").unwrap();
@@ -104,10 +94,9 @@ fn a_reader_that_never_reads_is_given_up() -> Outcome {
         let ran = Ran::wait(pmcstat);
         assert!(ran.status == Some(71) && ran.err.contains("cut short"), "{options}: {ran:?}");
     }
-    Ok(())
 }
 
-fn the_command_inherits_what_pmcstat_did() -> Outcome {
+fn the_command_inherits_what_pmcstat_did() {
     nix::sys::resource::setrlimit(nix::sys::resource::Resource::RLIMIT_CORE, 0, 0).unwrap();
     for signal in [Signal::SIGPIPE, SIGHUP, SIGINT, SIGQUIT, SIGTERM, Signal::SIGXFSZ] {
         set_action(signal, libc::SIG_DFL);
@@ -121,5 +110,4 @@ fn the_command_inherits_what_pmcstat_did() -> Outcome {
     }
     let ran = shell("$PMCSTAT -p page-faults cat <&-");
     assert!(ran.status != Some(0) && ran.err.contains("Bad file descriptor"), "{ran:?}");
-    Ok(())
 }

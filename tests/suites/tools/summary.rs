@@ -1,16 +1,12 @@
 //! `pmcstat` with no event.
 
-use std::io::{BufRead, BufReader, Write};
-use std::process::Stdio;
-
-use pmc_tests::harness::{Tests, eventually};
-use pmc_tests::named;
-use pmc_tests::tool::{Ran, assert_scales, command, command_as_nobody, run};
-use pmc_tests::world::Outcome;
+use pmc_tests::harness::eventually;
+use pmc_tests::tool::{Ran, assert_scales, command, command_as_nobody, run, spawn};
 
 use crate::data::{counter, last, objects, value};
+use crate::running::{round, spawn_paced};
 
-pub const TESTS: Tests = named![
+pmc_tests::tests![
     a_summary_covers_the_descendants,
     a_summary_has_times_and_says_what_is_missing,
     a_running_process_is_summarised,
@@ -19,15 +15,14 @@ pub const TESTS: Tests = named![
     a_summary_needs_no_perf_event_open,
 ];
 
-fn a_summary_covers_the_descendants() -> Outcome {
+fn a_summary_covers_the_descendants() {
     assert_scales(6, |n| {
         let line = format!("pmcstat --json workload faults {n} threads {n} child {n}");
         value(&last(&run(&line).ok()), "page-faults")
     });
-    Ok(())
 }
 
-fn a_summary_has_times_and_says_what_is_missing() -> Outcome {
+fn a_summary_has_times_and_says_what_is_missing() {
     let all = last(&run("pmcstat --json workload naps 40 spin 50 faults 4000").ok());
     let (elapsed, cpu) = (value(&all, "elapsed"), value(&all, "task-clock"));
     assert!(elapsed >= 90_000_000 && (45_000_000..elapsed).contains(&cpu), "{all}");
@@ -45,23 +40,16 @@ fn a_summary_has_times_and_says_what_is_missing() -> Outcome {
     let lacks = |line: &&str| line.starts_with("# cannot count") && line.contains("instructions");
     let is_counted = ran.err.contains("(IPC)");
     assert_eq!(ran.err.lines().filter(lacks).count(), usize::from(!is_counted), "{ran:?}");
-    Ok(())
 }
 
 /// The summary of a running process that touches 5,000 pages.
 fn of_running_process() -> serde_json::Value {
-    let mut target = command("workload paced 5000").stdin(Stdio::piped()).spawn().unwrap();
-    let mut output = BufReader::new(target.stdout.take().unwrap());
-    let mut round = |input: &mut std::process::ChildStdin| {
-        input.write_all(b"go\n").unwrap();
-        output.read_line(&mut String::new()).unwrap();
-    };
-    round(target.stdin.as_mut().unwrap());
-    let pmcstat =
-        command(&format!("pmcstat --json -o counts -w 0.05 -t {}", target.id())).spawn().unwrap();
+    let mut target = spawn_paced("workload paced 5000");
+    round(&mut target);
+    let pmcstat = spawn(&format!("pmcstat --json -o counts -w 0.05 -t {}", target.id()));
     let counts = || std::fs::read_to_string("counts").unwrap_or_default();
     eventually("pmcstat prints an interval", || !counts().is_empty());
-    round(target.stdin.as_mut().unwrap());
+    round(&mut target);
     // It stays unreaped until pmcstat has had its last look.
     target.stdin = None;
     Ran::wait(pmcstat).ok();
@@ -72,12 +60,11 @@ fn of_running_process() -> serde_json::Value {
     all
 }
 
-fn a_running_process_is_summarised() -> Outcome {
+fn a_running_process_is_summarised() {
     of_running_process();
-    Ok(())
 }
 
-fn any_user_can_summarise_the_system() -> Outcome {
+fn any_user_can_summarise_the_system() {
     let steps = "workload faults 5000 naps 40";
     let nobody = command_as_nobody(&format!("./pmcstat --json --system ./{steps}"));
     for mut pmcstat in [command(&format!("pmcstat --json --system {steps}")), nobody] {
@@ -88,23 +75,18 @@ fn any_user_can_summarise_the_system() -> Outcome {
         );
         assert_eq!(counter(&all, "page-faults")["scope"], "system");
     }
-    Ok(())
 }
 
 #[cfg(target_os = "linux")]
-fn a_summary_needs_no_perf_event_open() -> Outcome {
+fn a_summary_needs_no_perf_event_open() {
     pmc_tests::os::deny_perf_event_open();
-    a_summary_covers_the_descendants()?;
-    a_summary_has_times_and_says_what_is_missing()?;
-    any_user_can_summarise_the_system()?;
-    let text = run("pmcstat workload").ok().err;
-    assert!(
-        text.contains("# task-clock, page-faults, context-switches: from resource usage"),
-        "{text}"
-    );
+    a_summary_covers_the_descendants();
+    a_summary_has_times_and_says_what_is_missing();
+    any_user_can_summarise_the_system();
+    let ran = run("pmcstat workload").ok();
+    ran.says("# task-clock, page-faults, context-switches: from resource usage");
     let all = of_running_process();
     let faults = counter(&all, "page-faults");
     assert!(faults["source"] == "resource-usage" && faults["incomplete"] == true, "{all}");
     run("pmcstat --per-thread workload").fails(77, "per thread");
-    Ok(())
 }

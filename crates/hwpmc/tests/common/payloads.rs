@@ -20,24 +20,21 @@ impl Sampled {
     pub fn rich_samples(&self) -> Vec<Rich> {
         let (mut samples, mut open) = (Vec::<Rich>::new(), None);
         self.read(|record| {
-            let last = |id| {
+            if let Record::Branches { id, .. }
+            | Record::Counts { id, .. }
+            | Record::Energy { id, .. } = *record
+            {
                 assert_eq!(open, Some(id), "a payload has strayed");
-                samples.len() - 1
-            };
-            match *record {
-                Record::Branches { id, branches } => {
-                    let index = last(id);
-                    samples[index].branches = Some(branches.to_vec());
+            }
+            match (*record, samples.last_mut()) {
+                (Record::Branches { branches, .. }, Some(it)) => {
+                    it.branches = Some(branches.to_vec())
                 }
-                Record::Counts { id, counts } => {
-                    let index = last(id);
-                    samples[index].counts = Some(counts.to_vec());
+                (Record::Counts { counts, .. }, Some(it)) => it.counts = Some(counts.to_vec()),
+                (Record::Energy { package, microjoules, .. }, Some(it)) => {
+                    it.energy = Some((package, microjoules))
                 }
-                Record::Energy { id, package, microjoules } => {
-                    let index = last(id);
-                    samples[index].energy = Some((package, microjoules));
-                }
-                Record::CallChain { id, pid, tid, addresses, .. } => {
+                (Record::CallChain { id, pid, tid, addresses, .. }, _) => {
                     open = Some(id);
                     samples.push(Rich { pid, tid, chain: addresses.to_vec(), ..Rich::default() });
                 }
@@ -47,8 +44,10 @@ impl Sampled {
         samples
     }
 
-    /// Why an allocation is refused.
-    pub fn refusal(&self, request: &libpmc::Request) -> String {
-        self.pmc.allocate(request).map(drop).unwrap_err().to_string()
+    /// Checks that an allocation is refused, for a reason that has these `words`.
+    #[track_caller]
+    pub fn refuses(&self, request: &libpmc::Request, words: &str) {
+        let refusal = self.pmc.allocate(request).map(drop).unwrap_err().to_string();
+        assert!(refusal.contains(words), "{request:?}: {refusal}");
     }
 }

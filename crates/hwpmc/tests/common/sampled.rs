@@ -38,6 +38,19 @@ pub fn every_period(event: &str) -> Request {
     Request::new(event, Mode::ProcessSampling).count(PERIOD)
 }
 
+pub fn every_period_on(event: &str, cpu: u32) -> Request {
+    Request::new(event, Mode::SystemSampling).cpu(cpu).count(PERIOD)
+}
+
+/// Hands over each record of a log, and returns how it ends.
+pub fn read_log(file: &NamedTempFile, mut take: impl FnMut(&Record<'_>)) -> Option<Ending> {
+    let mut reader = Reader::new(file.reopen().unwrap());
+    while let Some((_, _, record)) = reader.next_record().unwrap() {
+        take(&record);
+    }
+    reader.ending()
+}
+
 impl Sampled {
     /// The owner is on CPU 0 and the target on CPU 1.
     pub fn boot(shape: &Shape) -> Self {
@@ -53,32 +66,34 @@ impl Sampled {
         Self { log: pmc.open_log(&file).unwrap(), pmc, owner, target, file, sim }
     }
 
-    /// Starts a counter on the target.
+    /// Starts a counter, on the target if it is in process mode.
     pub fn start(&self, request: &Request) -> Counter {
         let counter = self.pmc.allocate(request).unwrap();
-        counter.attach(self.target.pid()).unwrap();
+        if !counter.id().mode().is_system() {
+            counter.attach(self.target.pid()).unwrap();
+        }
         counter.start().unwrap();
         counter
     }
 
     /// Closes the log, and hands over each record.
-    pub fn read(&self, mut take: impl FnMut(&Record<'_>)) {
+    pub fn read(&self, take: impl FnMut(&Record<'_>)) {
         self.log.close().unwrap();
-        let mut reader = Reader::new(self.file.reopen().unwrap());
-        while let Some((_, _, record)) = reader.next_record().unwrap() {
-            take(&record);
-        }
-        assert_eq!(reader.ending(), Some(Ending::Clean));
+        assert_eq!(read_log(&self.file, take), Some(Ending::Clean));
+    }
+
+    /// Closes the log, and returns what `pick` takes from its records.
+    pub fn collect<T>(&self, pick: impl Fn(&Record<'_>) -> Option<T>) -> Vec<T> {
+        let mut picked = Vec::new();
+        self.read(|record| picked.extend(pick(record)));
+        picked
     }
 
     pub fn samples(&self) -> Vec<Sample> {
-        let mut samples = Vec::new();
-        self.read(|record| {
-            if let Record::CallChain { tid, cpu, user, addresses, .. } = *record {
-                samples.push(Sample { tid, cpu, user, chain: addresses.to_vec() });
-            }
-        });
-        samples
+        self.collect(|record| {
+            let Record::CallChain { tid, cpu, user, addresses, .. } = *record else { return None };
+            Some(Sample { tid, cpu, user, chain: addresses.to_vec() })
+        })
     }
 
     /// A counter's events, logged samples and lost samples. The log's records of losses and its

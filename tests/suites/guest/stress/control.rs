@@ -6,7 +6,7 @@ use std::os::unix::net::UnixStream;
 use libpmc::{Counter, Pmc, Request};
 use nix::sys::signal::{SIGKILL, kill};
 use nix::sys::wait::waitpid;
-use nix::unistd::{ForkResult, Pid, fork};
+use nix::unistd::Pid;
 use pmc_tests::pages::touch;
 use pmc_tests::{model, os};
 use zerocopy::IntoBytes;
@@ -25,7 +25,7 @@ pub struct Control {
 }
 
 /// Answers each byte with a round of work and its own count. It allocates nothing.
-fn serve(mut socket: UnixStream, has_model: bool) -> ! {
+fn serve(mut socket: UnixStream, has_model: bool) {
     let own = Pmc::open().unwrap().thread_counter("page-faults").unwrap();
     os::populate_memory();
     while socket.read_exact(&mut [0]).is_ok() {
@@ -35,16 +35,12 @@ fn serve(mut socket: UnixStream, has_model: bool) -> ! {
         }
         socket.write_all(own.read().unwrap().value.as_bytes()).unwrap();
     }
-    os::exit_now(0)
 }
 
 impl Control {
     pub fn start(pmc: &Pmc, has_model: bool) -> Self {
         let (socket, far_end) = UnixStream::pair().unwrap();
-        // SAFETY: the test has one thread.
-        let ForkResult::Parent { child: pid } = unsafe { fork() }.unwrap() else {
-            serve(far_end, has_model)
-        };
+        let pid = os::fork(|| serve(far_end, has_model));
         let mut control = Self { pid, socket, counters: Vec::new(), own_base: 0, total: 0 };
         // The first rounds fault the loop's own code in.
         control.own_base = [(); 3].map(|()| control.work())[2];

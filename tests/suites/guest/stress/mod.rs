@@ -7,8 +7,8 @@ mod storm;
 use std::time::{Duration, Instant};
 
 use libpmc::Pmc;
-use pmc_tests::harness::{Tests, eventually};
-use pmc_tests::named;
+use pmc_tests::harness::eventually;
+use pmc_tests::module::{Loaded, Setting};
 use pmc_tests::os::set_sysctl;
 use pmc_tests::tool::run;
 use pmc_tests::world::Outcome;
@@ -16,10 +16,10 @@ use pmc_tests::world::Outcome;
 use self::control::Control;
 use self::storm::Storm;
 pub use self::storm::storm_if_asked;
-use crate::fixtures::{Setting, install_privileged, sysctl};
-use crate::module::{Loaded, allocations, allocations_of};
+use crate::fixtures::{install_privileged, sysctl};
+use crate::module::{allocations, allocations_of};
 
-pub const TESTS: Tests = named![
+pmc_tests::tests![
     the_release_module_survives,
     #[cfg(target_arch = "x86_64")]
     the_modelled_module_survives

@@ -2,8 +2,6 @@
 
 use std::fs;
 
-use pmc_tests::harness::Tests;
-use pmc_tests::named;
 use pmc_tests::split::{self, WITH_FRAMES, callgraph, shares};
 use pmc_tests::tool::run;
 use pmc_tests::world::{Outcome, skip};
@@ -11,7 +9,7 @@ use pmclog::{Reader, Record, Writer};
 
 use super::{assert_split, read, sample};
 
-pub const TESTS: Tests = named![
+pmc_tests::tests![
     gnu_lds_layouts,
     llds_layouts,
     a_stripped_program_gives_one_warning_until_its_debug_file_is_found,
@@ -54,9 +52,8 @@ fn check_layouts(linker: &str) {
     }
 }
 
-fn gnu_lds_layouts() -> Outcome {
+fn gnu_lds_layouts() {
     check_layouts("-fuse-ld=bfd");
-    Ok(())
 }
 
 fn llds_layouts() -> Outcome {
@@ -67,7 +64,7 @@ fn llds_layouts() -> Outcome {
     Ok(())
 }
 
-fn a_stripped_program_gives_one_warning_until_its_debug_file_is_found() -> Outcome {
+fn a_stripped_program_gives_one_warning_until_its_debug_file_is_found() {
     split::fetch();
     run("objcopy --only-keep-debug --compress-debug-sections split split.debug").ok();
     run("objcopy --strip-all --add-gnu-debuglink split.debug split").ok();
@@ -91,10 +88,9 @@ fn a_stripped_program_gives_one_warning_until_its_debug_file_is_found() -> Outco
     ))
     .ok();
     assert_split(&run("pmcstat -R log -r root --folded -").ok().out);
-    Ok(())
 }
 
-fn a_stripped_function_does_not_get_its_neighbours_name() -> Outcome {
+fn a_stripped_function_does_not_get_its_neighbours_name() {
     split::fetch();
     // Before `three` comes a function of the C runtime that has no size.
     run("strip --strip-debug -N three -N one split").ok();
@@ -106,10 +102,9 @@ fn a_stripped_function_does_not_get_its_neighbours_name() -> Outcome {
         .collect();
     assert_eq!(busy, ["spl", "spl", "two"], "{graph:?}");
     assert!(!graph.contains_key("split"));
-    Ok(())
 }
 
-fn without_a_build_id_a_newer_file_gets_a_warning() -> Outcome {
+fn without_a_build_id_a_newer_file_gets_a_warning() {
     split::fetch();
     sample("-O log", "faults 1000");
     make_stocks("log");
@@ -117,7 +112,6 @@ fn without_a_build_id_a_newer_file_gets_a_warning() -> Outcome {
     let ran = run("pmcstat -R log --folded -").ok();
     assert!(ran.err.lines().count() == 1 && ran.err.contains("/split\" is newer"), "{ran:?}");
     assert!(shares(&ran.out)[0] >= 3000);
-    Ok(())
 }
 
 fn stacks_without_frame_pointers_get_a_warning() -> Outcome {
@@ -129,8 +123,7 @@ fn stacks_without_frame_pointers_get_a_warning() -> Outcome {
         ("-O1 -fno-omit-frame-pointer -momit-leaf-frame-pointer", "skip the caller"),
     ] {
         split::build(flags, "-fPIE -pie");
-        let ran = sample("-G graph", "faults 1000");
-        assert!(ran.err.contains(words) && ran.err.contains("-fno-omit-frame-pointer"), "{ran:?}");
+        sample("-G graph", "faults 1000").says(words).says("-fno-omit-frame-pointer");
     }
     assert!(
         !run("pmcstat -N -n 1 -P page-faults -G graph ./split faults 1000")
@@ -141,7 +134,7 @@ fn stacks_without_frame_pointers_get_a_warning() -> Outcome {
     Ok(())
 }
 
-fn the_c_librarys_assembly_gets_no_advice_to_rebuild_it() -> Outcome {
+fn the_c_librarys_assembly_gets_no_advice_to_rebuild_it() {
     let source = "#include <stdlib.h>\n#include <string.h>\n\
         void fill(void) { for (int i = 0; i < 20; i++) memset(malloc(1 << 20), 1, 1 << 20); }\n\
         int main(void) { fill(); }";
@@ -149,5 +142,4 @@ fn the_c_librarys_assembly_gets_no_advice_to_rebuild_it() -> Outcome {
     run("cc -O0 -fno-builtin fill.c -o fill").ok();
     let ran = run("pmcstat -n 1 -P page-faults -G graph ./fill").ok();
     assert!(ran.err.contains("skip the caller") && !ran.err.contains("build it with"), "{ran:?}");
-    Ok(())
 }

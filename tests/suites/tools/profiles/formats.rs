@@ -2,15 +2,13 @@
 
 use std::process::Command;
 
-use pmc_tests::harness::Tests;
-use pmc_tests::named;
 use pmc_tests::split::{self, callgraph};
 use pmc_tests::tool::{Ran, run};
 use pmc_tests::world::{Outcome, skip};
 
 use super::{read, sample};
 
-pub const TESTS: Tests = named![
+pmc_tests::tests![
     callgrind_annotate_reads_the_calltree,
     gprof_reads_the_gmon_files,
     pprof_reads_the_profile,
@@ -71,7 +69,7 @@ fn pprof_reads_the_profile() -> Outcome {
     Ok(())
 }
 
-fn annotations_have_each_sample_with_its_lines() -> Outcome {
+fn annotations_have_each_sample_with_its_lines() {
     split::fetch();
     let graph = callgraph(&sample("-m sampled -a chains -G -", "faults 100").out);
     let total: u64 =
@@ -94,10 +92,9 @@ fn annotations_have_each_sample_with_its_lines() -> Outcome {
     };
     assert_eq!(chains.matches(&line_of("work.h", "] = 1")).count(), 600);
     assert!(chains.matches(&line_of("main.c", "step(one")).count() >= 100);
-    Ok(())
 }
 
-fn no_name_breaks_out_of_any_format() -> Outcome {
+fn no_name_breaks_out_of_any_format() {
     split::fetch();
     let hostile = "<b>&;\n\x1b[2J 7";
     let rename = format!("--redefine-sym=three={hostile}");
@@ -126,5 +123,4 @@ fn no_name_breaks_out_of_any_format() -> Outcome {
     );
     assert!(read("svg").contains("<title>&lt;b&gt;&amp;\\x3b\\x0a\\x1b[2J\\x207 (3,00"));
     assert!(!read("svg").contains("<b>") && !ran.err.contains('\x1b'));
-    Ok(())
 }

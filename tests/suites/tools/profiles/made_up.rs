@@ -3,13 +3,10 @@
 use std::fs;
 
 use libpmc::{CounterId, Flags};
-use pmc_tests::harness::Tests;
-use pmc_tests::named;
 use pmc_tests::tool::run;
-use pmc_tests::world::Outcome;
 use pmclog::{Record, Writer};
 
-pub const TESTS: Tests = named![
+pmc_tests::tests![
     the_callgraph_is_in_stocks_format_and_its_modifiers_apply,
     linuxs_kernel_is_named_after_it_has_moved,
     a_modules_size_does_not_reach_over_other_code,
@@ -63,7 +60,7 @@ fn write_linux(samples: &[(u32, &[u64])]) {
     write_log(mappings.as_flattened(), samples);
 }
 
-fn the_callgraph_is_in_stocks_format_and_its_modifiers_apply() -> Outcome {
+fn the_callgraph_is_in_stocks_format_and_its_modifiers_apply() {
     let (copy, read, probe) = (KERNEL + 0x204, KERNEL + 0x108, MODULE + 0x20);
     write_linux(&[(1, &[copy, read]), (1, &[copy, 5, probe, read]), (1, &[read]), (2, &[5])]);
     let report = |options| run(&format!("pmcstat -q -R log -r root {options}")).ok().out;
@@ -91,10 +88,9 @@ fn the_callgraph_is_in_stocks_format_and_its_modifiers_apply() -> Outcome {
     assert_eq!(report("--folded - -c 1 -z 1 -I"), "copy+0x4 2\nread+0x8 1\n");
     assert_eq!(report("--folded - -c 1 -z 1 -A"), "0x108 1\n0x204 2\n");
     assert!(run("pmcstat -R log -i 3 --flamegraph svg").ok().err.contains("the report is empty"));
-    Ok(())
 }
 
-fn linuxs_kernel_is_named_after_it_has_moved() -> Outcome {
+fn linuxs_kernel_is_named_after_it_has_moved() {
     // A call can be a function's last instruction.
     write_linux(&[
         (1, &[MODULE + 0x10, KERNEL + 0x200]),
@@ -106,15 +102,11 @@ fn linuxs_kernel_is_named_after_it_has_moved() -> Outcome {
 
     fs::write("root/sys/kernel/notes", "another").unwrap();
     let ran = run("pmcstat -R log -r root --folded -").ok();
-    assert!(
-        ran.out.contains("[kernel]+0x200;probe 1") && ran.err.contains("another build"),
-        "{ran:?}"
-    );
-    Ok(())
+    ran.prints("[kernel]+0x200;probe 1").says("another build");
 }
 
 /// From Linux 6.4 on, the size includes data that is elsewhere. Earlier releases logged it as it is.
-fn a_modules_size_does_not_reach_over_other_code() -> Outcome {
+fn a_modules_size_does_not_reach_over_other_code() {
     write_linux(&[]);
     let symbols = b"ffffffffc0002000 t send\t[n\xe9t]\nffffffffc0000000 t probe\t[disk]\n\
         ffffffffc0001000 t bpf_prog_1\t[bpf]\n";
@@ -131,10 +123,9 @@ fn a_modules_size_does_not_reach_over_other_code() -> Outcome {
     write_log(&mappings, &[(1, &[net + 8]), (1, &[MODULE + 8]), (1, &[MODULE + 0x1008])]);
     let ran = run("pmcstat -R log -r root --folded -").ok();
     assert_eq!(ran.out, "[disk]+0x1008 1\nprobe 1\nsend 1\n");
-    Ok(())
 }
 
-fn a_freebsd_module_has_its_sections_one_after_another() -> Outcome {
+fn a_freebsd_module_has_its_sections_one_after_another() {
     let source = "__attribute__((section(\"early\"), aligned(256))) void first(void) {}\n\
         __attribute__((section(\"late\"), aligned(256))) void second(void) {}\n";
     fs::write("module.c", source).and_then(|()| fs::create_dir_all("root/boot/modules")).unwrap();
@@ -147,10 +138,9 @@ fn a_freebsd_module_has_its_sections_one_after_another() -> Outcome {
     let expected = "0xffffffffc0000100 second /module.c:2\n0xffffffffc0000080 disk.ko+0x80 ??:0\n\
         0xffffffffc0000002 first /module.c:1\n--\n";
     assert_eq!(chains.replace(home.to_str().unwrap(), ""), expected);
-    Ok(())
 }
 
-fn a_member_that_ran_part_of_the_time_is_marked() -> Outcome {
+fn a_member_that_ran_part_of_the_time_is_marked() {
     let (sampler, member) = (CounterId(1), CounterId(3));
     let counts = [pmc_abi::log::Count::new(member, 70)];
     for running_ns in [100, 400] {
@@ -165,5 +155,4 @@ fn a_member_that_ran_part_of_the_time_is_marked() -> Outcome {
         let is_marked = table.contains("\n# MEMBER: counted for as little as 25.0% of the time");
         assert!(table.contains(" 70 ") && is_marked == (running_ns == 100), "{table}");
     }
-    Ok(())
 }

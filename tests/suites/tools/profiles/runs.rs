@@ -3,16 +3,15 @@
 use std::fs;
 use std::net::{TcpListener, TcpStream};
 
-use pmc_tests::harness::{Tests, eventually};
-use pmc_tests::named;
+use pmc_tests::harness::eventually;
 use pmc_tests::split::{self, callgraph, samples_in, shares};
-use pmc_tests::tool::{Ran, command, command_as_nobody, run};
+use pmc_tests::tool::{Ran, run, run_as_nobody, spawn};
 use pmc_tests::world::Outcome;
 
 use super::{assert_split, read, sample};
 use crate::records::closing_line;
 
-pub const TESTS: Tests = named![
+pmc_tests::tests![
     faults_split_three_two_one_in_a_run_and_in_its_log,
     cpu_time_splits_three_two_one_with_no_event_named,
     an_ordinary_user_gets_a_flame_graph,
@@ -25,7 +24,7 @@ pub const TESTS: Tests = named![
     a_report_that_cannot_be_made_is_refused_before_the_run,
 ];
 
-fn faults_split_three_two_one_in_a_run_and_in_its_log() -> Outcome {
+fn faults_split_three_two_one_in_a_run_and_in_its_log() {
     split::fetch();
     let ran = sample("-O log --folded - -G graph", "faults 1000");
     assert_split(&ran.out);
@@ -39,10 +38,9 @@ fn faults_split_three_two_one_in_a_run_and_in_its_log() -> Outcome {
 
     let again = run("pmcstat -R log --folded folded -G -").ok();
     assert_eq!((again.out, read("folded"), &*again.err), (read("graph"), ran.out, ""));
-    Ok(())
 }
 
-fn cpu_time_splits_three_two_one_with_no_event_named() -> Outcome {
+fn cpu_time_splits_three_two_one_with_no_event_named() {
     split::fetch();
     // One run is enough, except for an emulated guest on a busy host, which misses most ticks.
     let mut folded = String::new();
@@ -57,20 +55,18 @@ fn cpu_time_splits_three_two_one_with_no_event_named() -> Outcome {
     for (count, sixths) in counts.into_iter().zip([3.0, 2.0, 1.0]) {
         assert!((count as f64 / total as f64 - sixths / 6.0).abs() < 0.08, "{counts:?}");
     }
-    Ok(())
 }
 
-fn an_ordinary_user_gets_a_flame_graph() -> Outcome {
+fn an_ordinary_user_gets_a_flame_graph() {
     split::fetch();
-    Ran::of(&mut command_as_nobody("./pmcstat --flamegraph out.svg ./split spin 300")).ok();
+    run_as_nobody("./pmcstat --flamegraph out.svg ./split spin 300").ok();
     let picture = read("out.svg");
     for name in ["main", "split", "three"] {
         assert_eq!(picture.matches(&format!("<title>{name} (")).count(), 1, "{name}: {picture}");
     }
-    Ok(())
 }
 
-fn a_child_keeps_its_parents_files_and_a_plugin_replaces_another() -> Outcome {
+fn a_child_keeps_its_parents_files_and_a_plugin_replaces_another() {
     split::fetch();
     let plugins = "open ./libfirst.so first open ./libsecond.so second open ./libfirst.so first";
     let folded = sample("--folded -", &format!("fork faults 1000 {plugins}")).out;
@@ -78,7 +74,6 @@ fn a_child_keeps_its_parents_files_and_a_plugin_replaces_another() -> Outcome {
     let thousands =
         ["first", "second"].map(|name| samples_in(&folded, &format!("main;step;{name};work")) / 10);
     assert_eq!(thousands, [200, 100], "{folded}");
-    Ok(())
 }
 
 fn one_warning_after(change: impl Fn(), words: &str) {
@@ -93,19 +88,17 @@ fn one_warning_after(change: impl Fn(), words: &str) {
     assert_eq!(run("pmcstat -q -R log -G -").ok().err, "");
 }
 
-fn a_missing_binary_gives_one_warning_and_offsets() -> Outcome {
+fn a_missing_binary_gives_one_warning_and_offsets() {
     one_warning_after(|| fs::rename("libsplit.so", "moved").unwrap(), "cannot read");
     let copy = format!("root{}", std::env::current_dir().unwrap().display());
     fs::create_dir_all(&copy).unwrap();
     fs::rename("moved", format!("{copy}/libsplit.so")).unwrap();
     fs::rename("split", format!("{copy}/split")).unwrap();
     assert_split(&run("pmcstat -R log -r root --folded -").ok().out);
-    Ok(())
 }
 
-fn a_rebuilt_binary_gives_one_warning_and_offsets() -> Outcome {
+fn a_rebuilt_binary_gives_one_warning_and_offsets() {
     one_warning_after(|| fs::rename("libfirst.so", "libsplit.so").unwrap(), "build ID differs");
-    Ok(())
 }
 
 fn a_system_call_is_named_under_its_caller() -> Outcome {
@@ -126,14 +119,13 @@ fn a_system_call_is_named_under_its_caller() -> Outcome {
     Ok(())
 }
 
-fn a_log_that_is_cut_short_still_gives_a_report() -> Outcome {
+fn a_log_that_is_cut_short_still_gives_a_report() {
     split::fetch();
     sample("-O log", "faults 1000");
     let log = fs::read("log").unwrap();
     fs::write("log", &log[..log.len() / 2 + 1]).unwrap();
     run("pmcstat -R log --folded folded").fails(65, "cut short");
     assert!((1000..2000).contains(&shares(&read("folded"))[0]));
-    Ok(())
 }
 
 fn a_log_can_come_over_tcp() -> Outcome {
@@ -142,7 +134,7 @@ fn a_log_can_come_over_tcp() -> Outcome {
     let Ok(address) = TcpListener::bind("127.0.0.1:0").and_then(|free| free.local_addr()) else {
         return pmc_tests::world::skip("there is no loopback interface");
     };
-    let reader = command(&format!("pmcstat -R {address} --folded -")).spawn().unwrap();
+    let reader = spawn(&format!("pmcstat -R {address} --folded -"));
     eventually("pmcstat listens", || {
         let send = |mut to| std::io::copy(&mut fs::File::open("log").unwrap(), &mut to).unwrap();
         TcpStream::connect(address).map(send).is_ok()
@@ -151,7 +143,7 @@ fn a_log_can_come_over_tcp() -> Outcome {
     Ok(())
 }
 
-fn a_report_that_cannot_be_made_is_refused_before_the_run() -> Outcome {
+fn a_report_that_cannot_be_made_is_refused_before_the_run() {
     fs::write("kept", "old").unwrap();
     for (options, status, words) in [
         ("--folded no/file", 71, "no/file"),
@@ -172,5 +164,4 @@ fn a_report_that_cannot_be_made_is_refused_before_the_run() -> Outcome {
     run("pmcstat -R kept -G kept").fails(64, "name another");
     run("pmcstat -R kept -G new").fails(65, "bad log");
     assert!(read("kept") == "old" && !fs::exists("ran").unwrap() && !fs::exists("new").unwrap());
-    Ok(())
 }

@@ -6,18 +6,15 @@ use std::os::unix::process::CommandExt;
 
 use nix::pty::{Winsize, openpty};
 use nix::sys::termios::{LocalFlags, tcgetattr};
-use pmc_tests::harness::Tests;
-use pmc_tests::named;
 use pmc_tests::split;
 use pmc_tests::tool::{Ran, command, run};
 use pmc_tests::world::Outcome;
 
 use super::sample;
 
-pub const TESTS: Tests =
-    named![off_a_terminal_it_is_a_plain_table, on_a_terminal_keys_work_and_it_is_given_back];
+pmc_tests::tests![off_a_terminal_it_is_a_plain_table, on_a_terminal_keys_work_and_it_is_given_back];
 
-fn off_a_terminal_it_is_a_plain_table() -> Outcome {
+fn off_a_terminal_it_is_a_plain_table() {
     split::fetch();
     sample("-O log", "faults 1000");
     let table = run("pmcstat -R log -T -f threshold=10").ok().out;
@@ -37,7 +34,6 @@ fn off_a_terminal_it_is_a_plain_table() -> Outcome {
 
     let live = run("pmcstat -T -w 0.1 ./split spin 1000").ok().out;
     assert!(live.starts_with("# the last 0.1 s\nPMC: [") && !live.contains('\x1b'), "{live}");
-    Ok(())
 }
 
 fn on_a_terminal_keys_work_and_it_is_given_back() -> Outcome {

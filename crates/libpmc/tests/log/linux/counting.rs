@@ -1,21 +1,11 @@
 //! Groups, attaching at a bad moment, and the events that only the kernel names.
 
-use std::io::Read;
-use std::process::{Child, Stdio};
 use std::time::Duration;
 
 use libpmc::{Class, ErrorKind, Group, Mode, Pmc, Request};
 
 use super::parsed::{Parsed, assert_within};
-use super::work::{command, fault, spin};
-
-/// Starts a workload, and waits until it says that it is ready. It goes on when its input ends.
-fn ready(name: &str, size: usize) -> Child {
-    let mut child =
-        command(name, size).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
-    child
-}
+use super::work::{fault, ready, spin};
 
 pub fn a_group_is_read_at_one_instant(pmc: &Pmc) {
     let mut child = ready("waiting", 100_000);

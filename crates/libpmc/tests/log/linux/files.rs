@@ -22,8 +22,8 @@ fn open_tiny(pmc: &Pmc, file: impl std::os::fd::AsFd) -> Log {
 
 pub fn a_million_samples(pmc: &Pmc) {
     let counter = pmc.allocate(&sampler(1)).unwrap();
-    let run = || pmc.spawn(command("threads", 1_000_000), &[&counter]).unwrap().wait().unwrap();
-    let totals = Parsed::of(pmc, run).0.totals(counter.id());
+    let totals =
+        Parsed::of_command(pmc, command("threads", 1_000_000), &[&counter]).totals(counter.id());
     eprint!("({} of {} lost) ", totals.samples_lost, totals.samples_taken);
     assert_eq!(totals.samples_taken, totals.events);
     // Unoptimised code cannot keep up on a busy machine, and a user's rings can be much smaller.
@@ -35,8 +35,7 @@ pub fn a_million_samples(pmc: &Pmc) {
 pub fn short_command(pmc: &Pmc) {
     let time = |_| {
         let (began, counter) = (Instant::now(), pmc.allocate(&sampler(1)).unwrap());
-        let run = || pmc.spawn(Command::new("true"), &[&counter]).unwrap().wait().unwrap();
-        assert!(!Parsed::of(pmc, run).0.samples.is_empty());
+        assert!(!Parsed::of_command(pmc, Command::new("true"), &[&counter]).samples.is_empty());
         began.elapsed()
     };
     let best = (0..10).map(time).min().unwrap();

@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 use std::io::{Read, Seek};
+use std::process::Command;
 
-use libpmc::{CounterId, Pmc};
+use libpmc::{Counter, CounterId, Pmc};
 use pmclog::{Ending, Reader, Record, Summary};
 
 pub struct Sample {
@@ -82,6 +83,16 @@ impl Parsed {
         drop(log);
         file.rewind().unwrap();
         (Self::read(file), result)
+    }
+
+    /// The log of `work`, with `counter` running.
+    pub fn of_counter(pmc: &Pmc, counter: &Counter, work: impl FnOnce()) -> Self {
+        Self::of(pmc, || counter.start().map(|()| work()).and_then(|()| counter.stop()).unwrap()).0
+    }
+
+    /// The log of a command, from its start to its end.
+    pub fn of_command(pmc: &Pmc, command: Command, counters: &[&Counter]) -> Self {
+        Self::of(pmc, || pmc.spawn(command, counters).unwrap().wait().unwrap()).0
     }
 
     pub fn totals(&self, id: CounterId) -> pmclog::Totals {

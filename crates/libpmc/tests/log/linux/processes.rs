@@ -1,13 +1,11 @@
 //! Records of mappings, forks, execs, exits and context switches.
 
 use std::collections::BTreeSet;
-use std::io::Read;
-use std::process::Stdio;
 
 use libpmc::{ErrorKind, Flags, Pmc, Request};
 
 use super::parsed::{Parsed, assert_within};
-use super::work::{command, fault, sampler};
+use super::work::{command, fault, ready, sampler};
 
 pub fn mappings_come_once_and_first(pmc: &Pmc) {
     let [one, other] = [1, 3].map(|n| pmc.allocate(&sampler(n).descendants(true)).unwrap());
@@ -25,9 +23,7 @@ pub fn mappings_come_once_and_first(pmc: &Pmc) {
 }
 
 pub fn running_target(pmc: &Pmc) {
-    let mut command = command("waiting", 4000);
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    let mut child = ready("waiting", 4000);
     let (counter, pid) = (pmc.allocate(&sampler(1)).unwrap(), child.id().cast_signed());
     counter.attach(pid).unwrap();
     assert_eq!(counter.start().unwrap_err().kind(), ErrorKind::NoLog);
@@ -66,8 +62,7 @@ pub fn detach_and_dropped_log(pmc: &Pmc) {
 pub fn exits_of_children(pmc: &Pmc, event: &str) -> Vec<u64> {
     let request = Request::process(event).descendants(true).flags(Flags::LOG_PROCEXIT);
     let counter = pmc.allocate(&request).unwrap();
-    let run = || pmc.spawn(command("children", 50), &[&counter]).unwrap().wait().unwrap();
-    let (log, _) = Parsed::of(pmc, run);
+    let log = Parsed::of_command(pmc, command("children", 50), &[&counter]);
     assert_eq!((log.exits.len(), log.forks.len()), (51, 50));
     assert_eq!(log.exits.iter().map(|exit| exit.1).sum::<u64>(), counter.read().unwrap().value);
     log.forks.iter().map(|&pid| log.exits.iter().find(|exit| exit.0 == pid).unwrap().1).collect()
@@ -83,8 +78,7 @@ pub fn exits_add_up(pmc: &Pmc) {
 pub fn parallel_exits_add_up(pmc: &Pmc) {
     let request = Request::process("page-faults").descendants(true).flags(Flags::LOG_PROCEXIT);
     let counters = [(); 2].map(|()| pmc.allocate(&request).unwrap());
-    let run = || pmc.spawn(command("shell", 50), &counters.each_ref()).unwrap().wait().unwrap();
-    let (log, _) = Parsed::of(pmc, run);
+    let log = Parsed::of_command(pmc, command("shell", 50), &counters.each_ref());
     assert!(log.forks.len() > 150);
     assert_eq!(log.exits.len(), 2 * (log.forks.len() + 1));
     let total: u64 = counters.iter().map(|counter| counter.read().unwrap().value).sum();
@@ -97,8 +91,10 @@ pub fn parallel_exits_add_up(pmc: &Pmc) {
 
 pub fn time_slices(pmc: &Pmc) {
     let counter = pmc.allocate(&Request::process("page-faults").flags(Flags::LOG_PROCCSW)).unwrap();
-    let run = || pmc.spawn(command("naps", 40), &[&counter]).unwrap().wait().unwrap();
-    let (slices, total) = (Parsed::of(pmc, run).0.slices, counter.read().unwrap().value);
+    let (slices, total) = (
+        Parsed::of_command(pmc, command("naps", 40), &[&counter]).slices,
+        counter.read().unwrap().value,
+    );
     assert!(slices.len() >= 40, "{slices:?}");
     assert!(slices.iter().filter(|&&value| value == 100).count() >= 10, "{slices:?}");
     assert_within(slices.iter().sum(), total - 50..=total);

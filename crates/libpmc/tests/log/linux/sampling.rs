@@ -17,8 +17,8 @@ fn cpus(pmc: &Pmc) -> u64 {
 pub fn one_sample_per_period(pmc: &Pmc) {
     for (period, faults) in [(1, 20_000), (7, 20_000), (1000, 20_000)] {
         let counter = pmc.allocate(&sampler(period)).unwrap();
-        let run = || pmc.spawn(command("threads", faults), &[&counter]).unwrap().wait().unwrap();
-        let totals = Parsed::of(pmc, run).0.totals(counter.id());
+        let totals =
+            Parsed::of_command(pmc, command("threads", faults), &[&counter]).totals(counter.id());
         assert_eq!(totals.events, counter.read().unwrap().value);
         assert_within(totals.events, faults as u64..=faults as u64 + 1000);
         let (most, slack) = (totals.events / period, (period - 1).min(3 * cpus(pmc)));
@@ -55,11 +55,7 @@ pub fn log_opened_late(pmc: &Pmc) {
 pub fn clock_keeps_its_rate(pmc: &Pmc) {
     for (event, period) in [("CLOCK.PROF", 8), ("CPU_TIME", 1_000_000)] {
         let counter = pmc.allocate(&Request::new(event, Mode::ProcessSampling)).unwrap();
-        let (log, ()) = Parsed::of(pmc, || {
-            counter.start().unwrap();
-            spin(Duration::from_millis(300));
-            counter.stop().unwrap();
-        });
+        let log = Parsed::of_counter(pmc, &counter, || spin(Duration::from_millis(300)));
         assert_eq!(log.summary.counter(counter.id()).unwrap().period, period);
         assert_within(log.samples.len() as u64, 240..=log.totals(counter.id()).events / period + 1);
     }
@@ -68,26 +64,21 @@ pub fn clock_keeps_its_rate(pmc: &Pmc) {
 pub fn tracepoints(pmc: &Pmc) {
     let request = Request::new("PAGE_FAULT.WRITE", Mode::ProcessSampling).count(10);
     let counter = pmc.allocate(&request).unwrap();
-    let run = || pmc.spawn(command("threads", 5000), &[&counter]).unwrap().wait().unwrap();
-    let totals = Parsed::of(pmc, run).0.totals(counter.id());
+    let totals =
+        Parsed::of_command(pmc, command("threads", 5000), &[&counter]).totals(counter.id());
     assert_within(totals.events, 5000..=5500);
     assert_within(totals.samples_taken, totals.events / 10 - 6 * cpus(pmc)..=totals.events / 10);
 }
 
 pub fn logs_thread_is_not_counted(pmc: &Pmc) {
     let counter = pmc.allocate(&sampler(1).flags(Flags::CALLCHAIN)).unwrap();
-    let (log, ()) = Parsed::of(pmc, || {
-        counter.start().unwrap();
-        fault(100_000);
-        counter.stop().unwrap();
-    });
+    let log = Parsed::of_counter(pmc, &counter, || fault(100_000));
     assert_within(log.totals(counter.id()).events, 100_000..=100_020);
 }
 
 pub fn call_chains(pmc: &Pmc) {
     let counter = pmc.allocate(&sampler(1).flags(Flags::CALLCHAIN)).unwrap();
-    let run = || pmc.spawn(command("threads", 100), &[&counter]).unwrap().wait().unwrap();
-    let samples = Parsed::of(pmc, run).0.samples;
+    let samples = Parsed::of_command(pmc, command("threads", 100), &[&counter]).samples;
     assert!(samples.iter().any(|sample| sample.addresses.len() > 1));
     assert!(samples.iter().all(|sample| !sample.user || sample.is_mapped));
 }
@@ -100,10 +91,8 @@ pub fn kernel_chains(pmc: &Pmc) {
     ] {
         let request = Request::new("page-faults,os", Mode::ProcessSampling).count(1).flags(flags);
         let counter = pmc.allocate(&request).unwrap();
-        let (log, ()) = Parsed::of(pmc, || {
-            counter.start().unwrap();
-            std::fs::File::open("/dev/zero").unwrap().read_exact(&mut vec![0; 40 << 20]).unwrap();
-            counter.stop().unwrap();
+        let log = Parsed::of_counter(pmc, &counter, || {
+            std::fs::File::open("/dev/zero").unwrap().read_exact(&mut vec![0; 40 << 20]).unwrap()
         });
         assert!(!log.samples.is_empty());
         for sample in log.samples {

@@ -2,7 +2,7 @@
 
 use std::io::Read;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::process::Command;
+use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use libpmc::{Mode, Pmc, Request};
@@ -60,6 +60,14 @@ pub fn command(name: &str, size: usize) -> Command {
     command
 }
 
+/// Starts a workload, and waits until it says that it is ready. It goes on when its input ends.
+pub fn ready(name: &str, size: usize) -> Child {
+    let mut child =
+        command(name, size).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    child
+}
+
 fn in_two_threads(faults: usize) {
     std::thread::scope(|scope| (0..2).for_each(|_| _ = scope.spawn(|| fault(faults / 2))));
 }
@@ -103,16 +111,7 @@ pub fn run_if_asked() {
             std::thread::sleep(Duration::from_millis(2));
         }),
         // The n-th child takes n * 200 faults, besides those of any process.
-        "children" => (1..=size).for_each(|n| {
-            // SAFETY: this process has one thread.
-            match unsafe { fork() }.unwrap() {
-                ForkResult::Parent { child } => _ = waitpid(child, None).unwrap(),
-                ForkResult::Child => {
-                    in_two_threads(n * 200);
-                    std::process::exit(0);
-                }
-            }
-        }),
+        "children" => (1..=size).for_each(|n| in_child(|| in_two_threads(n * 200))),
         "shell" => {
             let script = format!("for i in $(seq {size}); do (env true; env true; :) & done; wait");
             assert!(Command::new("sh").args(["-c", &script]).status().unwrap().success());
