@@ -116,7 +116,9 @@ fn many_threads_take_few_descriptors() -> Outcome {
     let ways = [(command_as_nobody as fn(&str) -> Command, 301 * cpus), (command, 0)];
     for (command, samplers) in ways {
         let mut pmcstat = command("./pmcstat -n 100 -P page-faults");
-        let limit = samplers + 301 + 100 + 8 * cpus;
+        // Each thread has one for its count, and one that outlives its descendants.
+        // A sixteenth of the limit goes to watching for set-ID programs.
+        let limit = (samplers + 2 * 301 + 50 + 8 * cpus) * 16 / 15;
         // SAFETY: the closure makes one system call.
         unsafe { pmcstat.pre_exec(move || Ok(setrlimit(Resource::RLIMIT_NOFILE, limit, limit)?)) };
         let target = waiting(command("./odd idle 300 wait 0 faults 20000"));
