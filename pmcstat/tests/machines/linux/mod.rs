@@ -76,7 +76,7 @@ impl Presented {
         let mut command = Command::new(env::current_exe().unwrap());
         command.arg0(words.next().unwrap()).args(words).current_dir(&self.1);
         command.env("MACHINE", self.0.name).env("PMC_RUNTIME_DIR", "run");
-        let output = command.env("PMC_EVENTS_DIR", "none").env("PMC_LOG_BUFFER_KB", "64").output();
+        let output = command.env("PMC_EVENTS_DIR", "none").env("PMC_LOG_BUFFER_KB", "256").output();
         let (output, text) = (output.unwrap(), |bytes| String::from_utf8(bytes).unwrap());
         let calls = fs::read_to_string(self.1.path().join("calls")).unwrap();
         let (status, calls) =

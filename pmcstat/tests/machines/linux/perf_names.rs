@@ -20,7 +20,8 @@ pub fn tests() -> Vec<Test> {
 }
 
 fn counters(ran: &Ran) -> Vec<Value> {
-    let last: Value = serde_json::from_str(ran.err.lines().last().unwrap()).unwrap();
+    let last = ran.err.lines().rfind(|line| line.starts_with('{')).expect(&ran.err);
+    let last: Value = serde_json::from_str(last).unwrap();
     last["counters"].as_array().unwrap().clone()
 }
 
@@ -115,7 +116,8 @@ fn an_event_of_one_kind_of_core_is_marked_and_not_scaled() {
 
     let ran = machine.run("pmcstat --total -s cpu_atom/instructions/ true");
     assert!(ran.err.contains("some CPUs are left out") && ran.calls.len() == 8, "{ran:?}");
-    let ran = machine.run("pmcstat -P cpu_atom/instructions/ -O log ./work");
+    // This is the period of the clock that stands in for the event.
+    let ran = machine.run("pmcstat -n 1000000 -P cpu_atom/instructions/ -O log ./work");
     assert!(ran.err.contains("kind of core") && !ran.err.contains("no samples"), "{ran:?}");
 }
 
