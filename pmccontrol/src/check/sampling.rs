@@ -47,8 +47,9 @@ impl Bench<'_> {
         }
         let found = summary.counter(counter.id());
         let samples = found.map_or(0, |it| it.samples_logged);
-        // An overflow whose interrupt never came is counted as lost too, and that is a fault.
-        let is_overrun = samples > 0 && found.is_some_and(|it| it.samples_lost > 0);
+        // An overflow whose interrupt never came is counted as lost too, and a busy machine
+        // does not explain the loss of most.
+        let is_overrun = found.is_some_and(|it| (1..samples).contains(&it.samples_lost));
         if is_crowded || is_overrun || found.is_some_and(|it| it.throttled > 0) {
             return Err(Verdict::Skipped(
                 "samples were throttled, lost or crowded out; run this on a quiet machine".into(),
