@@ -16,11 +16,13 @@
  * exec N	runs the rest of the arguments, from a new thread unless N is 0
  */
 
+#define _GNU_SOURCE
 #include <sys/mman.h>
 #include <sys/wait.h>
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -34,6 +36,17 @@ static void brief(long count) { touch(NULL, count); }
 static void lasting(long count) { touch(NULL, count); }
 static void *idle(void *unused) { for (;;) pause(); }
 static void *exec(void *words) { execv(*(char **)words, words); abort(); }
+
+/* On its parent's CPU, Linux would let a child go on with its parent's period. */
+static void
+leave_cpu(void)
+{
+	cpu_set_t others;
+
+	sched_getaffinity(0, sizeof others, &others);
+	CPU_CLR(sched_getcpu(), &others);
+	sched_setaffinity(0, sizeof others, &others);
+}
 
 static void
 fault(worker_t *worker, long count)
@@ -82,7 +95,7 @@ steps(void *rest)
 		ON("brief") while (n--) {
 			long count = 50000 + rand() % 100000;
 			if (fork() == 0)
-				brief(count), _exit(0);
+				leave_cpu(), brief(count), _exit(0);
 			wait(NULL), lasting(count);
 		}
 		ON("deep") deep(n);
