@@ -13,7 +13,7 @@ const INTERVAL_MAX: Duration = Duration::from_secs(1);
 
 /// Whether a measurement's processes have had children.
 pub struct Children {
-    /// Each process, with the page faults of the children that it had waited for at the start.
+    /// Each process, with the usage of the children that it had waited for at the start.
     parents: Vec<(i32, u64)>,
     /// Whether any counter would leave children out. If not, nothing is looked at.
     matters: bool,
@@ -26,8 +26,7 @@ impl Children {
     /// Begins to watch the running processes `pids`, which `columns` measure.
     pub fn of(pids: &[i32], columns: &[Column]) -> Self {
         let (matters, began) = (columns.iter().any(Column::leaves_out_children), Instant::now());
-        let parents =
-            pids.iter().filter(|_| matters).map(|&pid| (pid, usage::children_faults(pid)));
+        let parents = pids.iter().filter(|_| matters).map(|&pid| (pid, usage::of_children(pid)));
         Self { parents: parents.collect(), matters, have_run: false, began, last_look: began }
     }
 
@@ -47,8 +46,7 @@ impl Children {
         let is_other = |&child: &i32| child.cast_unsigned() != std::process::id();
         self.have_run = self.have_run
             || self.parents.iter().any(|&(pid, before)| {
-                usage::children_faults(pid) > before
-                    || processes::children(pid).iter().any(is_other)
+                usage::of_children(pid) > before || processes::children(pid).iter().any(is_other)
             });
         self.last_look = Instant::now();
     }

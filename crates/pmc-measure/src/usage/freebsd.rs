@@ -37,9 +37,10 @@ pub fn system() -> io::Result<Usage> {
     })
 }
 
-/// The page faults of the children that process `pid` has waited for.
-pub fn children_faults(pid: i32) -> u64 {
-    Process::new(pid).record(0).map_or(0, |info| Usage::of(&info.ki_rusage_ch).faults)
+/// A figure that grows with each child that process `pid` waits for. The kernel shows only their times.
+pub fn of_children(pid: i32) -> u64 {
+    let usage = Process::new(pid).record(0).map(|info| Usage::of(&info.ki_rusage_ch));
+    usage.map_or(0, |usage| usage.user_ns + usage.system_ns)
 }
 
 pub struct Process {

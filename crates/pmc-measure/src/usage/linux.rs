@@ -51,8 +51,8 @@ pub fn system() -> io::Result<Usage> {
     })
 }
 
-/// The page faults of the children that process `pid` has waited for.
-pub fn children_faults(pid: i32) -> u64 {
+/// A figure that grows with each child that process `pid` waits for: their page faults.
+pub fn of_children(pid: i32) -> u64 {
     ProcessStat::read(pid).map_or(0, |stat| stat.minor_faults[1] + stat.major_faults[1])
 }
 

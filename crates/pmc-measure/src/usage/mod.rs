@@ -9,7 +9,7 @@ use std::process::ExitStatus;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-pub(crate) use os::{Process, children_faults, system};
+pub(crate) use os::{Process, of_children, system};
 
 /// How often the usage of a process that is not our child is read. It cannot be read after the exit.
 const POLL: Duration = Duration::from_millis(100);
