@@ -71,25 +71,29 @@ fn a_file_size_limit_is_as_a_full_disk() {
 }
 
 fn a_reader_that_never_reads_is_given_up() {
-    mkfifo("fifo", Mode::S_IRWXU).unwrap();
-    let mut fifo =
-        File::options().read(true).write(true).custom_flags(libc::O_NONBLOCK).open("fifo").unwrap();
-    while fifo.write(&[0; 512]).is_ok() {}
     let runs = [
         ("-w 0.001 -p page-faults -o fifo", Some(SIGTERM)),
         ("-w 0.001 -p page-faults -o fifo", Some(SIGINT)),
         ("-w 0.001 -p page-faults -o fifo -l 0.5", None),
         ("--json -o fifo", Some(SIGINT)),
         ("-P page-faults --flamegraph fifo", Some(SIGTERM)),
-        ("-P page-faults -O fifo", Some(SIGTERM)),
+        ("-n 1 -P page-faults -O fifo", Some(SIGTERM)),
     ];
+    // FreeBSD can enlarge a full pipe for the driver. So each run has its own, and the log is longer
+    // than any pipe.
     let runs = runs.map(|(options, signal)| {
-        let mut pmcstat = spawn_paced(&format!("pmcstat {options} workload paced 1"));
+        mkfifo("fifo", Mode::S_IRWXU).unwrap();
+        let mut how = File::options();
+        let mut fifo =
+            how.read(true).write(true).custom_flags(libc::O_NONBLOCK).open("fifo").unwrap();
+        while fifo.write(&[0; 512]).is_ok() {}
+        let mut pmcstat = spawn_paced(&format!("pmcstat {options} workload paced 3000"));
         round(&mut pmcstat);
+        fs::remove_file("fifo").unwrap();
         signal.into_iter().for_each(|signal| send(&pmcstat, signal));
-        (options, pmcstat)
+        (options, pmcstat, fifo)
     });
-    for (options, mut pmcstat) in runs {
+    for (options, mut pmcstat, _fifo) in runs {
         eventually(options, || pmcstat.try_wait().unwrap().is_some());
         let ran = Ran::wait(pmcstat);
         assert!(ran.status == Some(71) && ran.err.contains("cut short"), "{options}: {ran:?}");
@@ -98,12 +102,14 @@ fn a_reader_that_never_reads_is_given_up() {
 
 fn the_command_inherits_what_pmcstat_did() {
     nix::sys::resource::setrlimit(nix::sys::resource::Resource::RLIMIT_CORE, 0, 0).unwrap();
+    // FreeBSD's shell catches SIGQUIT, and a Linux may have no `kill` but the shell's.
+    let kill = if cfg!(target_os = "freebsd") { "exec /bin/kill" } else { "kill" };
     for signal in [Signal::SIGPIPE, SIGHUP, SIGINT, SIGQUIT, SIGTERM, Signal::SIGXFSZ] {
         set_action(signal, libc::SIG_DFL);
         for (trap, status) in [("''", 0), ("-", 128 + signal as i32)] {
             let number = signal as i32;
             let ran = shell(&format!(
-                "trap {trap} {number}; exec $PMCSTAT -p page-faults sh -c 'kill -{number} $$'"
+                "trap {trap} {number}; exec $PMCSTAT -p page-faults sh -c '{kill} -{number} $$'"
             ));
             assert_eq!(ran.status, Some(status), "{signal}: {ran:?}");
         }
