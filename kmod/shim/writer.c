@@ -40,18 +40,25 @@ static volatile sbintime_t deadline = SBT_MAX;
  * always the thread's.  A kernel process has root's, so it borrows the owner's.
  */
 static int
-write_as_owner(struct hwpmc_writer *writer, struct uio *request)
+write_as_owner(struct hwpmc_writer *writer, const void *bytes, size_t length,
+    size_t *written)
 {
 	struct thread *td = curthread;
+	/* A write that fails can use these up, so each one has its own. */
+	struct iovec piece = { __DECONST(void *, bytes), length };
+	struct uio request = { .uio_iov = &piece, .uio_iovcnt = 1,
+	    .uio_offset = -1, .uio_resid = length, .uio_segflg = UIO_SYSSPACE,
+	    .uio_rw = UIO_WRITE, .uio_td = td };
 	struct ucred *credentials = td->td_ucred;
 	struct plimit *limits = td->td_limit;
 	int error;
 
 	td->td_ucred = writer->credentials;
 	td->td_limit = writer->limits;
-	error = fo_write(writer->file, request, writer->credentials, 0, td);
+	error = fo_write(writer->file, &request, writer->credentials, 0, td);
 	td->td_ucred = credentials;
 	td->td_limit = limits;
+	*written = length - request.uio_resid;
 	return (error);
 }
 
@@ -59,16 +66,11 @@ int
 hwpmc_writer_write(struct hwpmc_writer *writer, const void *bytes,
     size_t length, size_t *written)
 {
-	struct iovec piece = { __DECONST(void *, bytes), length };
-	struct uio request = { .uio_iov = &piece, .uio_iovcnt = 1,
-	    .uio_offset = -1, .uio_resid = length, .uio_segflg = UIO_SYSSPACE,
-	    .uio_rw = UIO_WRITE, .uio_td = curthread };
 	int error;
 
 	/* A descriptor that does not block is waited for like any other. */
 	do {
-		error = write_as_owner(writer, &request);
-		*written = length - request.uio_resid;
+		error = write_as_owner(writer, bytes, length, written);
 	} while (error == EAGAIN && *written == 0 &&
 	    (error = pause_sig("pmcfull", 1)) == EWOULDBLOCK);
 	PROC_LOCK(curproc);
