@@ -171,6 +171,9 @@ fn a_users_log_has_nothing_of_a_set_id_program() {
         let seen = sample(|counter| {
             let mut shell = command("/bin/sh");
             let mut shell = shell.uid(NOBODY).stdin(Stdio::piped()).spawn().unwrap();
+            // Until its exec is over, it is a process that has changed its user.
+            writeln!(shell.stdin.as_mut().unwrap(), "echo").unwrap();
+            shell.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
             counter.attach(shell.id().cast_signed()).and_then(|()| counter.start()).unwrap();
             writeln!(shell.stdin.take().unwrap(), "exec ./privileged faults 5000").unwrap();
             Ran::wait(shell).ok();
