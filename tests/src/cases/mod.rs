@@ -54,7 +54,8 @@ pub const STOCK_FAULTS: &[(&str, &str)] = &[
     ("attaching_twice_exists", "detaches a whole family when it refuses a second attach"),
     ("four_threads_of_the_owner_count_once", THREADS),
     ("threads_from_before_and_after_the_attach_count", THREADS),
-    ("later_descendants_count", "can miss a child's events until its next context switch"),
+    ("later_descendants_count", CHILDREN),
+    ("a_detach_covers_descendants", CHILDREN),
     ("an_ended_threads_count_stays", THREADS),
     ("a_group_covers_one_interval", NO_GROUPS),
     ("a_group_acts_on_a_target_that_never_yields", NO_GROUPS),
@@ -69,6 +70,7 @@ pub const STOCK_FAULTS: &[(&str, &str)] = &[
 
 const NO_THREAD_SCOPE: &str = "has no thread scope";
 
+const CHILDREN: &str = "can miss a child's events until its next context switch";
 const STALE: &str = "gives a stale value to a process that has stopped its own counter";
 /// A fault of stock's that the tools' tests meet too.
 pub const NO_OWNER: &str = "shows no owner for a process-mode row";
