@@ -51,6 +51,7 @@ const STOCK_FAULTS: &[(&str, &str)] = &[
     ("counts_and_samples_go_together", NO_TOTALS),
     ("without_a_log_the_records_are_text", "counts software events in both rings"),
     ("no_samples_is_a_warning", NO_TOTALS),
+    ("a_log_goes_to_a_socket", NO_TOTALS),
     ("an_ordinary_user_samples_and_sees_no_kernel_address", PANICS),
     ("a_killed_run_leaves_a_log_that_is_cut_short", "does not mark a log's end"),
     ("our_reports_follow_descendants", "misses a child's first run"),
