@@ -48,13 +48,13 @@ impl Stock {
         self.start_new(event, mode, Flags::empty(), cpu, 0)
     }
 
-    /// Starts sampling this process, with call chains.
+    /// Starts sampling CPU 0, with call chains. Stock logs no samples of a counter that is on its owner.
     pub fn sample(&self, event: &CStr, period: u64, log: &File) -> u32 {
         // SAFETY: the type is that of <pmc.h>.
         let configure =
             unsafe { function::<extern "C" fn(c_int) -> c_int>(c"pmc_configure_logfile") };
         assert_eq!(configure(log.as_raw_fd()), 0);
-        self.start_new(event, Mode::ProcessSampling, Flags::CALLCHAIN, None, period)
+        self.start_new(event, Mode::SystemSampling, Flags::CALLCHAIN, Some(0), period)
     }
 
     /// Stops that, and waits for its log.
