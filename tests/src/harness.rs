@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
-use nix::sys::signal::{SIGKILL, killpg};
+use nix::sys::signal::{SIGHUP, SIGINT, SIGKILL, SIGQUIT, Signal, killpg};
 use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::{ForkResult, Pid, alarm, fork, setpgid};
 
@@ -84,6 +84,10 @@ fn isolated(test: impl FnOnce() -> Outcome, may_fail: bool) -> Result<Completion
         let result = catch_unwind(AssertUnwindSafe(|| {
             setpgid(Pid::from_raw(0), Pid::from_raw(0)).unwrap();
             alarm::set(SECONDS_MAX);
+            // A background job and nohup(1) ignore these, and so would each command under test.
+            for signal in [SIGHUP, SIGINT, SIGQUIT] {
+                set_action(signal, libc::SIG_DFL);
+            }
             std::env::set_current_dir(home.path()).unwrap();
             // SAFETY: this process has one thread.
             unsafe { std::env::set_var("PMC_RUNTIME_DIR", home.path().join("run")) };
@@ -110,6 +114,13 @@ fn isolated(test: impl FnOnce() -> Outcome, may_fail: bool) -> Result<Completion
         }
         other => Err(format!("{other:?}; its message is above").into()),
     }
+}
+
+/// Gives this process and its children that action, which is `SIG_DFL` or `SIG_IGN`.
+pub fn set_action(signal: Signal, action: libc::sighandler_t) {
+    assert!([libc::SIG_DFL, libc::SIG_IGN].contains(&action));
+    // SAFETY: neither action is a handler.
+    unsafe { libc::signal(signal as i32, action) };
 }
 
 /// Waits for something that another process is about to bring about.

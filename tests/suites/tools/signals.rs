@@ -7,7 +7,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use nix::sys::signal::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, Signal};
 use nix::sys::stat::Mode;
 use nix::unistd::mkfifo;
-use pmc_tests::harness::eventually;
+use pmc_tests::harness::{eventually, set_action};
 use pmc_tests::split::samples_in;
 use pmc_tests::tool::{Ran, command, path};
 
@@ -25,19 +25,12 @@ fn shell(script: &str) -> Ran {
     Ran::of(command("sh -c").arg(script).env("PMCSTAT", path("pmcstat")))
 }
 
-/// Gives this process and its children that action, whatever the tests were started with.
-fn set_action(signal: Signal, action: libc::sighandler_t) {
-    // SAFETY: each caller's action is the default or to ignore.
-    unsafe { libc::signal(signal as i32, action) };
-}
-
 fn a_closed_terminal_or_quit_still_gives_the_report() {
     nix::sys::resource::setrlimit(nix::sys::resource::Resource::RLIMIT_CORE, 0, 0).unwrap();
     // Once a terminal has closed, the counts cannot be printed.
     for (signal, counts, status) in
         [(SIGHUP, "counts", 129), (SIGQUIT, "counts", 131), (SIGHUP, "/dev/full", 71)]
     {
-        set_action(signal, libc::SIG_DFL);
         let events = "-p page-faults -n 1000 -P page-faults";
         let mut pmcstat =
             spawn_paced(&format!("pmcstat {events} -o {counts} --folded out workload paced 20000"));
