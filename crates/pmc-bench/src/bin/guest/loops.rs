@@ -62,22 +62,25 @@ fn round_trip() -> impl FnMut() {
     move || to_child.write_all(&[0]).and_then(|()| from_child.read_exact(&mut [0])).unwrap()
 }
 
-/// What sampling adds to a loop, for each sample that reaches the log.
+/// What sampling adds to a loop, for each sample that reaches the log. QEMU delays a programmable
+/// counter's interrupt until the next tick, so the period is two ticks. The event is not cycles, for
+/// which only our module has the cycle counter.
 fn sample() -> f64 {
+    const PERIOD: u64 = 2_000_003;
     let time = || {
         let began = now();
-        (0..20_000_000).for_each(|round: u64| _ = black_box(round));
+        (0..250_000_000).for_each(|round: u64| _ = black_box(round));
         now() - began
     };
     let (stock, alone, path) = (Stock::load(), time(), "/tmp/sample.log");
-    let id = stock.sample(c"CPU_CYCLES,usr", 20_011, &std::fs::File::create(path).unwrap());
+    let id = stock.sample(c"INST_RETIRED,usr", PERIOD, &std::fs::File::create(path).unwrap());
     let sampled = time();
     stock.finish(id);
     let (mut reader, mut samples) = (pmclog::Reader::new(std::fs::File::open(path).unwrap()), 0);
     while let Ok(Some((_, _, record))) = reader.next_record() {
         samples += u32::from(matches!(record, pmclog::Record::CallChain { .. }));
     }
-    assert!(samples > 50, "only {samples} samples");
+    assert!(u64::from(samples) > alone / PERIOD / 2, "only {samples} samples");
     (sampled - alone) as f64 / f64::from(samples)
 }
 
