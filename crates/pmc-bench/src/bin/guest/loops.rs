@@ -67,10 +67,15 @@ fn round_trip() -> impl FnMut() {
 /// which only our module has the cycle counter.
 fn sample() -> f64 {
     const PERIOD: u64 = 2_000_003;
+    // The median part leaves out the kernel's periodic work, which rivals the samples' cost.
     let time = || {
-        let began = now();
-        (0..250_000_000).for_each(|round: u64| _ = black_box(round));
-        now() - began
+        let mut parts = [(); 5].map(|()| {
+            let began = now();
+            (0..50_000_000).for_each(|round: u64| _ = black_box(round));
+            now() - began
+        });
+        parts.sort_unstable();
+        parts[2] * 5
     };
     let (stock, alone, path) = (Stock::load(), time(), "/tmp/sample.log");
     let id = stock.sample(c"INST_RETIRED,usr", PERIOD, &std::fs::File::create(path).unwrap());
