@@ -120,7 +120,7 @@ fn isolated(test: impl FnOnce() -> Outcome, may_fail: bool) -> Result<Completion
 pub fn set_action(signal: Signal, action: libc::sighandler_t) {
     assert!([libc::SIG_DFL, libc::SIG_IGN].contains(&action));
     // SAFETY: neither action is a handler.
-    unsafe { libc::signal(signal as i32, action) };
+    assert_ne!(unsafe { libc::signal(signal as i32, action) }, libc::SIG_ERR);
 }
 
 /// Waits for something that another process is about to bring about.

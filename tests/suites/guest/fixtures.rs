@@ -4,8 +4,9 @@ use std::io::{Read, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Stdio};
 
-use nix::sys::signal::{SIGBUS, SIGSEGV, SigHandler, Signal, signal};
+use nix::sys::signal::{SIGBUS, SIGSEGV, Signal};
 use nix::sys::wait::{WaitStatus, waitpid};
+use pmc_tests::harness::set_action;
 use pmc_tests::os;
 use pmc_tests::tool::{command_as_nobody, path, run};
 
@@ -16,8 +17,7 @@ pub const STOCK: &str = "/usr/sbin/pmcstat";
 pub fn in_child(work: impl FnOnce()) -> Option<Signal> {
     let child = os::fork(|| {
         for fault in [SIGBUS, SIGSEGV] {
-            // SAFETY: the default action runs no code.
-            unsafe { signal(fault, SigHandler::SigDfl) }.unwrap();
+            set_action(fault, libc::SIG_DFL);
         }
         work();
     });

@@ -4,8 +4,9 @@ use std::arch::asm;
 use std::ptr::with_exposed_provenance_mut;
 
 use libpmc::{ErrorKind, Module, Pmc, Syscall};
-use nix::sys::signal::{SIGBUS, SIGILL, SIGSEGV, SIGSYS, SigHandler, signal};
+use nix::sys::signal::{SIGBUS, SIGILL, SIGSEGV, SIGSYS};
 use pmc_abi::{CPU_ANY, Class, EVENT_TSC, Mode, ThreadPage, op};
+use pmc_tests::harness::set_action;
 use pmc_tests::module::Loaded;
 use pmc_tests::pages::touch;
 use zerocopy::{FromBytes, IntoBytes};
@@ -88,8 +89,7 @@ fn only_the_counted_thread_may_execute_rdpmc() {
             pmc_tests::os::pin(0);
             pmc_tests::model::emulate_rdpmc();
             let counter = Pmc::open().unwrap().thread_counter(event).unwrap();
-            // SAFETY: the default action runs no code.
-            unsafe { signal(SIGILL, SigHandler::SigDfl) }.unwrap();
+            set_action(SIGILL, libc::SIG_DFL);
             std::thread::sleep(std::time::Duration::from_millis(20));
             then(counter);
         })
@@ -115,8 +115,7 @@ fn a_read_after_an_unload_fails() {
     let driver = Loaded::new("hwpmc");
     let counter = Pmc::open().unwrap().thread_counter("page-faults").unwrap();
     for notice in [SIGBUS, SIGSYS] {
-        // SAFETY: ignoring runs no code.
-        unsafe { signal(notice, SigHandler::SigIgn) }.unwrap();
+        set_action(notice, libc::SIG_IGN);
     }
     drop(driver);
     assert_eq!(counter.read().unwrap_err().kind(), ErrorKind::NoDriver);

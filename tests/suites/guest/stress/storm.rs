@@ -10,10 +10,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use fastrand::Rng;
 use libpmc::{Module, Syscall};
 use nix::sys::resource::{Resource, setrlimit};
-use nix::sys::signal::{SIGBUS, SIGIO, SIGKILL, SIGSYS, SigHandler, kill, killpg, signal};
+use nix::sys::signal::{SIGBUS, SIGIO, SIGKILL, SIGSYS, kill, killpg};
 use nix::sys::wait::waitpid;
 use nix::unistd::{ForkResult, Pid, fork, geteuid};
 use pmc_abi::{CPU_ANY, Caps, Class, CounterId, EVENT_SOFT_FIRST, EVENT_TSC, Flags, MdFields, op};
+use pmc_tests::harness::set_action;
 use pmc_tests::os::NOBODY;
 use pmc_tests::pages::touch;
 use pmc_tests::tool::path;
@@ -200,8 +201,7 @@ pub fn storm_if_asked() {
     let Ok(orders) = std::env::var(VARIABLE) else { return };
     let orders: Vec<i32> = orders.split(' ').map(|word| word.parse().unwrap()).collect();
     for ignored in [SIGIO, SIGBUS, SIGSYS] {
-        // SAFETY: ignoring a signal runs no code.
-        unsafe { signal(ignored, SigHandler::SigIgn) }.unwrap();
+        set_action(ignored, libc::SIG_IGN);
     }
     // Once the module has gone, finding it or causing its events fails.
     std::panic::set_hook(Box::new(|_| os::exit_now(1)));
