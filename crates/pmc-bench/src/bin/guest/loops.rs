@@ -28,15 +28,17 @@ fn now() -> u64 {
     (u128::from(count) * 1_000_000_000 / u128::from(rate)) as u64
 }
 
-/// The ticks of one call of `work`, in the median of nine batches.
+const BATCHES: usize = 9;
+
+/// The ticks of one call of `work`, in the median batch.
 fn ticks(calls: u32, mut work: impl FnMut()) -> f64 {
-    let mut batches = [0; 9].map(|_| {
+    let mut batches = [0; BATCHES].map(|_| {
         let began = now();
         (0..calls).for_each(|_| work());
         now() - began
     });
     batches.sort_unstable();
-    batches[4] as f64 / f64::from(calls)
+    batches[BATCHES / 2] as f64 / f64::from(calls)
 }
 
 fn read(cpu: Option<i32>, calls: u32) -> f64 {
@@ -67,16 +69,9 @@ fn round_trip() -> impl FnMut() {
 /// which only our module has the cycle counter.
 fn sample() -> f64 {
     const PERIOD: u64 = 2_000_003;
-    // The median part leaves out the kernel's periodic work, which rivals the samples' cost.
-    let time = || {
-        let mut parts = [(); 5].map(|()| {
-            let began = now();
-            (0..50_000_000).for_each(|round: u64| _ = black_box(round));
-            now() - began
-        });
-        parts.sort_unstable();
-        parts[2] * 5
-    };
+    // The median batch leaves out the kernel's periodic work, which rivals the samples' cost.
+    let spin = || (0..28_000_000).for_each(|round: u64| _ = black_box(round));
+    let time = || ticks(1, spin) * BATCHES as f64;
     let (stock, alone, path) = (Stock::load(), time(), "/tmp/sample.log");
     let id = stock.sample(c"INST_RETIRED,usr", PERIOD, &std::fs::File::create(path).unwrap());
     let sampled = time();
@@ -85,8 +80,8 @@ fn sample() -> f64 {
     while let Ok(Some((_, _, record))) = reader.next_record() {
         samples += u32::from(matches!(record, pmclog::Record::CallChain { .. }));
     }
-    assert!(u64::from(samples) > alone / PERIOD / 2, "only {samples} samples");
-    (sampled - alone) as f64 / f64::from(samples)
+    assert!(u64::from(samples) > alone as u64 / PERIOD / 2, "only {samples} samples");
+    (sampled - alone) / f64::from(samples)
 }
 
 pub fn measure(name: &str) -> Result<f64, String> {
