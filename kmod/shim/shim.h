@@ -169,12 +169,12 @@ void	hwpmc_allow_user_reads(bool allowed);
 
 /* The architecture's stack.c */
 struct hwpmc_frame hwpmc_frame(struct trapframe *trap);
-bool	hwpmc_peek_user(uint64_t address, uint64_t *word);
+bool	hwpmc_peek_user(uint64_t address, void *to, size_t size);
 
 /* thread.c */
 bool	hwpmc_user_frame(struct hwpmc_frame *frame);
 uint32_t hwpmc_current_tid(void);
-bool	hwpmc_peek_kernel(uint64_t address, uint64_t *word);
+bool	hwpmc_peek_kernel(uint64_t address, void *to, size_t size);
 
 /* writer.c */
 int	hwpmc_writer_open(int fd, void *const source[2], size_t size,

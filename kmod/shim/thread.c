@@ -28,10 +28,10 @@ hwpmc_current_tid(void)
 }
 
 bool
-hwpmc_peek_kernel(uint64_t address, uint64_t *word)
+hwpmc_peek_kernel(uint64_t address, void *to, size_t size)
 {
-	if (!kstack_contains(curthread, address, sizeof(*word)))
+	if (!kstack_contains(curthread, address, size))
 		return (false);
-	*word = *(uint64_t *)address;
+	memcpy(to, (void *)address, size);
 	return (true);
 }

@@ -5,6 +5,7 @@ use core::ffi::{c_int, c_void};
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering;
 
+use hwpmc::arch::Arch;
 use hwpmc::{Driver, Exec, IrqOff, MAX_CPUS, Pmi, Sleepable, Statistic};
 use pmc_abi::Errno;
 use pmc_abi::rules::Refusal;
@@ -178,7 +179,10 @@ unsafe extern "C" fn hwpmc_rs_interrupt(cpu: u32, frame: &shim::Frame) -> bool {
     let Some(place) = crate::model::interrupts::arrive(nmi, place) else { return true };
     with_driver(|driver| {
         let is_ours = driver.interrupt(nmi, &place);
-        if driver.wants_after_interrupt(nmi) {
+        if !<Architecture as Arch<FreeBsd>>::HAS_NMI {
+            // SAFETY: an ordinary interrupt's filter runs with interrupts off.
+            driver.end_interrupt(&unsafe { IrqOff::new(cpu) });
+        } else if driver.wants_after_interrupt(nmi) {
             // SAFETY: this is the NMI handler, and the frame is the one that it interrupted.
             unsafe { shim::hwpmc_call_after_interrupt(frame.user) };
         }

@@ -125,11 +125,11 @@ unsafe impl Recording for FreeBsd {
         shim::hwpmc_user_frame(&mut frame).then(|| Frame::from(&frame))
     }
 
-    fn peek(_: &Pinned, ring: Ring, address: u64) -> Option<u64> {
-        let mut word = 0;
+    #[inline]
+    fn peek(_: &Pinned, ring: Ring, address: u64, words: &mut [u64]) -> bool {
         let peek = if ring == Ring::User { shim::hwpmc_peek_user } else { shim::hwpmc_peek_kernel };
-        // SAFETY: interrupts are off wherever there is a `Pinned`.
-        unsafe { peek(address, &mut word) }.then_some(word)
+        // SAFETY: interrupts are off wherever there is a `Pinned`, and the size is that of `words`.
+        unsafe { peek(address, words.as_mut_ptr(), size_of_val(words)) }
     }
 
     fn enable_overflow_interrupts(cx: &mut Sleepable, enabled: bool) -> bool {

@@ -138,8 +138,8 @@ unsafe extern "C" {
 
     pub safe fn hwpmc_user_frame(frame: &mut Frame) -> bool;
     pub safe fn hwpmc_current_tid() -> u32;
-    pub fn hwpmc_peek_kernel(address: u64, word: &mut u64) -> bool;
-    pub fn hwpmc_peek_user(address: u64, word: &mut u64) -> bool;
+    pub fn hwpmc_peek_kernel(address: u64, to: *mut u64, size: usize) -> bool;
+    pub fn hwpmc_peek_user(address: u64, to: *mut u64, size: usize) -> bool;
 
     pub fn hwpmc_writer_open(
         fd: c_int,

@@ -222,20 +222,21 @@ fn the_link_register_is_the_caller_only_where_there_is_no_frame_record() {
     const CALL: u32 = 0x9400_0100;
     let jump = |by: i32| 0x1400_0000 | by.cast_unsigned() & 0x3FF_FFFF;
     let jump_if = |by: i32| 0x5400_0001 | (by.cast_unsigned() & 0x7_FFFF) << 5;
-    for (what, code, is_caller) in [
-        ("a leaf", vec![NOP, jump_if(-1), RET], true),
-        ("a loop that is left forwards", vec![jump_if(2), jump(-1), RET], true),
-        ("a loop that is entered forwards", vec![jump_if(2), jump(2), jump(-2), RET], true),
-        ("a prologue", vec![0xD503_233F, PUSH, CALL], true),
-        ("the end of a prologue", vec![0x9100_03FD, CALL], true),
-        ("the end of an epilogue", vec![0xD65F_0BFF], true),
-        ("a PLT entry", vec![NOP, 0xD61F_0220], true),
-        ("an epilogue", vec![POP, RET], false),
-        ("a body", vec![NOP, CALL, RET], false),
-        ("an indirect call", vec![0xD63F_0100, RET], false),
-        ("a jump table", vec![0xD61F_0100], false),
-        ("an endless loop", vec![jump(0)], false),
-        ("code that cannot be read", vec![], false),
+    let (caller, stale, unsure) = (Some(LINK), None, Some(pmc_abi::log::CUT));
+    for (what, code, expected) in [
+        ("a leaf", vec![NOP, jump_if(-1), RET], caller),
+        ("a loop that is left forwards", vec![jump_if(2), jump(-1), RET], caller),
+        ("a loop that is entered forwards", vec![jump_if(2), jump(2), jump(-2), RET], caller),
+        ("a prologue", vec![0xD503_233F, PUSH, CALL], caller),
+        ("the end of a prologue", vec![0x9100_03FD, CALL], caller),
+        ("the end of an epilogue", vec![0xD65F_0BFF], caller),
+        ("a PLT entry", vec![NOP, 0xD61F_0220], caller),
+        ("an epilogue", vec![POP, RET], stale),
+        ("a body", vec![NOP, CALL, RET], stale),
+        ("an indirect call", vec![0xD63F_0100, RET], stale),
+        ("a jump table", vec![0xD61F_0100], stale),
+        ("an endless loop", vec![jump(0)], unsure),
+        ("code that cannot be read", vec![], unsure),
     ] {
         let chain = chain_of(|thread| {
             thread.set_chain(Ring::User, &CHAIN);
@@ -247,7 +248,7 @@ fn the_link_register_is_the_caller_only_where_there_is_no_frame_record() {
                 );
             }
         });
-        let expected = [&CHAIN[..1], &[LINK][..is_caller.into()], &CHAIN[1..]].concat();
+        let expected = [&CHAIN[..1], expected.as_slice(), &CHAIN[1..]].concat();
         assert_eq!(chain, expected, "{what}");
     }
 }

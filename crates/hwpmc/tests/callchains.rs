@@ -71,7 +71,9 @@ fn a_chain_ends_where_the_stack_is_damaged() {
     };
     assert_eq!(chain(|fp| (fp, fp)), USER[..2], "a loop");
     assert_eq!(chain(|fp| (fp, fp + 33)), USER[..2], "a pointer that is not aligned");
-    assert_eq!(chain(|fp| (fp, fp + 4096)), USER[..2], "a pointer to nothing");
+    assert_eq!(chain(|fp| (fp, fp << 1)), USER[..2], "a pointer to nothing");
+    let cut = [USER[0], USER[1], pmc_abi::log::CUT];
+    assert_eq!(chain(|fp| (fp, fp + 4096)), cut, "a part of the stack that is not in memory");
     assert_eq!(chain(|fp| (fp + 8, KERNEL[0])), USER[..1], "a caller in the kernel");
 }
 

@@ -52,8 +52,8 @@ unsafe impl Recording for Checked {
         Some(Frame { pc: 1, fp: 0, sp: 0, link: 0, ring: Ring::User })
     }
 
-    fn peek(_: &Pinned, _: Ring, _: u64) -> Option<u64> {
-        None
+    fn peek(_: &Pinned, _: Ring, _: u64, _: &mut [u64]) -> bool {
+        false
     }
 
     fn enable_overflow_interrupts(_: &mut Sleepable, enabled: bool) -> bool {

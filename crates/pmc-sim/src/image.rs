@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hwpmc::{Frame, Mapping, Ring};
+use hwpmc::{Frame, Mapping, PAGE, Ring};
 use pmc_abi::is_kernel_address;
 
 /// A file that is mapped for execution. It cannot be read, so it has no build ID.
@@ -74,8 +74,14 @@ impl Stacks {
         self.words.insert(address, word);
     }
 
-    pub fn peek(&self, ring: Ring, address: u64) -> Option<u64> {
-        let is_in_ring = is_kernel_address(address) == (ring == Ring::Kernel);
-        self.words.get(&address).copied().filter(|_| is_in_ring)
+    /// Memory is there only where some word of it has been set.
+    pub fn peek(&self, ring: Ring, address: u64, words: &mut [u64]) -> bool {
+        let last = address + (size_of_val(words) as u64 - 1);
+        assert!(address.is_multiple_of(8) && address / PAGE == last / PAGE, "it leaves its page");
+        for (word, at) in words.iter_mut().zip((address..=last).step_by(8)) {
+            *word = self.words.get(&at).copied().unwrap_or(0);
+        }
+        is_kernel_address(address) == (ring == Ring::Kernel)
+            && self.words.range(address..=last).next().is_some()
     }
 }

@@ -18,6 +18,9 @@ pub(crate) fn raise(cpu: u32, ring: Ring) -> bool {
         let is_claimed = driver().interrupt(&nmi, &frame);
         // As in FreeBSD, the call comes on the way back to user mode.
         match (driver().wants_after_interrupt(&nmi), ring) {
+            _ if with(|state| crate::Model::ARM64.contains(&state.shape.model)) => {
+                driver().end_interrupt(irq)
+            }
             (false, _) => {}
             (true, Ring::User) => driver().after_interrupt(irq),
             (true, Ring::Kernel) => with(|state| {

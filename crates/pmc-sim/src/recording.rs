@@ -104,8 +104,10 @@ unsafe impl Recording for SimKernel {
         with(|state| state.current().map(|thread| state.thread(thread).stacks.frame(Ring::User)))
     }
 
-    fn peek(_: &Pinned, ring: Ring, address: u64) -> Option<u64> {
-        with(|state| state.thread(state.current()?).stacks.peek(ring, address))
+    fn peek(_: &Pinned, ring: Ring, address: u64, words: &mut [u64]) -> bool {
+        with(|state| {
+            state.current().is_some_and(|it| state.thread(it).stacks.peek(ring, address, words))
+        })
     }
 
     fn enable_overflow_interrupts(_: &mut Sleepable, enabled: bool) -> bool {

@@ -22,11 +22,11 @@ hwpmc_frame(struct trapframe *trap)
 }
 
 static bool
-peek_physical(vm_paddr_t address, uint64_t *word)
+peek_entry(vm_paddr_t address, uint64_t *entry)
 {
 	if (address >= dmaplimit)
 		return (false);
-	*word = atomic_load_64((uint64_t *)PHYS_TO_DMAP(address));
+	*entry = atomic_load_64((uint64_t *)PHYS_TO_DMAP(address));
 	return (true);
 }
 
@@ -36,17 +36,19 @@ peek_physical(vm_paddr_t address, uint64_t *word)
  * with interrupts off.  Only ordinary memory is read, never a device's.
  */
 bool
-hwpmc_peek_user(uint64_t address, uint64_t *word)
+hwpmc_peek_user(uint64_t address, void *to, size_t size)
 {
 	const uint64_t present = X86_PG_V | X86_PG_U;
 	const uint64_t kind = PG_MANAGED | X86_PG_NC_PCD | X86_PG_NC_PWT;
 	int shift = la57 ? PML5SHIFT : PML4SHIFT;
 	uint64_t entry = rcr3(), within;
+	vm_paddr_t physical;
 
-	if (address % sizeof(*word) != 0 || address >> (shift + NPTEPGSHIFT - 1) != 0)
+	if (size > PAGE_SIZE - address % PAGE_SIZE ||
+	    address >> (shift + NPTEPGSHIFT - 1) != 0)
 		return (false);
 	for (;; shift -= NPTEPGSHIFT) {
-		if (!peek_physical((entry & PG_FRAME) +
+		if (!peek_entry((entry & PG_FRAME) +
 		    (address >> shift) % NPTEPG * sizeof(entry), &entry) ||
 		    (entry & present) != present)
 			return (false);
@@ -54,6 +56,9 @@ hwpmc_peek_user(uint64_t address, uint64_t *word)
 			break;
 	}
 	within = (1ul << shift) - 1;
-	return ((entry & kind) == PG_MANAGED &&
-	    peek_physical((entry & PG_FRAME & ~within) | (address & within), word));
+	physical = (entry & PG_FRAME & ~within) | (address & within);
+	if ((entry & kind) != PG_MANAGED || physical >= dmaplimit)
+		return (false);
+	memcpy(to, (void *)PHYS_TO_DMAP(physical), size);
+	return (true);
 }

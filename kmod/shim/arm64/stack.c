@@ -25,17 +25,17 @@ hwpmc_frame(struct trapframe *trap)
 /*
  * Has the CPU translate the address, and reads through the direct map, and so
  * never faults.  Only ordinary memory is read, never a device's.  Another CPU
- * can unmap a page without waiting for this one, so the word is kept only if
+ * can unmap a page without waiting for this one, so the copy is kept only if
  * the address still has the same page afterwards.
  */
 bool
-hwpmc_peek_user(uint64_t address, uint64_t *word)
+hwpmc_peek_user(uint64_t address, void *to, size_t size)
 {
 	uint64_t saved, result, *direct;
 	vm_paddr_t physical;
 	bool is_read = false;
 
-	if (address % sizeof(*word) != 0 || address >= VM_MAXUSER_ADDRESS)
+	if (size > PAGE_SIZE - address % PAGE_SIZE || address >= VM_MAXUSER_ADDRESS)
 		return (false);
 	saved = READ_SPECIALREG(par_el1);
 	result = arm64_address_translate_s1e0r(address);
@@ -45,7 +45,7 @@ hwpmc_peek_user(uint64_t address, uint64_t *word)
 		direct = (uint64_t *)PHYS_TO_DMAP(physical);
 		/* The direct map has holes. */
 		if (PAR_SUCCESS(arm64_address_translate_s1e1r((uint64_t)direct))) {
-			*word = atomic_load_64(direct);
+			memcpy(to, direct, size);
 			dsb(ld);
 			is_read = arm64_address_translate_s1e0r(address) == result;
 		}

@@ -1,11 +1,16 @@
 //! Following frame pointers, each of which points to its caller's and then to a return address.
 
 use pmc_abi::is_kernel_address;
+use pmc_abi::log::CUT;
 
+use super::window::Window;
 use crate::{Frame, Kernel, Pinned, Ring};
 
+/// A frame pointer that is further than this above the last is taken for some other value.
+const FRAME_MAX: u64 = 1 << 20;
+
 /// Does the work of [`Arch::walk`](super::Arch::walk). `caller` is a return address that is in no
-/// frame record yet, and `strip` takes a signature off a return address.
+/// frame record yet, or [`CUT`] if there may be one. `strip` takes a signature off a return address.
 #[inline]
 pub(super) fn follow_frames<K: Kernel>(
     cpu: &Pinned,
@@ -14,20 +19,27 @@ pub(super) fn follow_frames<K: Kernel>(
     strip: impl Fn(u64) -> u64,
     chain: &mut [u64],
 ) -> usize {
-    let is_code =
-        |&address: &u64| address != 0 && is_kernel_address(address) == (frame.ring == Ring::Kernel);
-    let mut fp = Some(frame.fp);
-    let callers = core::iter::from_fn(|| {
-        let here = fp?;
+    let (mut stack, mut len) = (Window::<K>::new(cpu, frame.ring), 0);
+    let mut push = |address| chain.get_mut(len).map(|to| (*to, len) = (address, len + 1)).is_some();
+    let code = |word| {
+        Some(strip(word))
+            .filter(|&at| at != 0 && is_kernel_address(at) == (frame.ring == Ring::Kernel))
+    };
+    let mut goes_on = push(frame.pc)
+        && caller
+            .is_none_or(|it| if it == CUT { push(CUT) } else { code(it).is_some_and(&mut push) });
+    let (mut below, mut fp) = (frame.sp, frame.fp);
+    while goes_on && fp != 0 && fp.is_multiple_of(8) {
+        let (Some(outer), Some(word)) = (stack.word(fp), stack.word(fp.wrapping_add(8))) else {
+            // That part of a program's stack is not in memory.
+            if frame.ring == Ring::User && fp.wrapping_sub(below) < FRAME_MAX {
+                push(CUT);
+            }
+            break;
+        };
         // Stacks grow down, so a chain that does not rise is a loop or garbage.
-        fp = stack_word::<K>(cpu, frame, here).filter(|&outer| outer > here);
-        stack_word::<K>(cpu, frame, here.wrapping_add(8))
-    });
-    let callers = caller.into_iter().chain(callers).map(strip).take_while(is_code);
-    let addresses = core::iter::once(frame.pc).chain(callers);
-    chain.iter_mut().zip(addresses).map(|(to, address)| *to = address).count()
-}
-
-pub(super) fn stack_word<K: Kernel>(cpu: &Pinned, frame: &Frame, address: u64) -> Option<u64> {
-    K::peek(cpu, frame.ring, address).filter(|_| address.is_multiple_of(8))
+        goes_on = code(word).is_some_and(&mut push) && outer > fp;
+        (below, fp) = (fp, outer);
+    }
+    len
 }

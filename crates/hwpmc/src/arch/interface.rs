@@ -23,6 +23,9 @@ impl Default for Identity {
 
 /// An architecture, under the kernel `K`. The defaults describe one package of identical cores.
 pub trait Arch<K: Kernel> {
+    /// Whether an overflow can interrupt code that has interrupts off. If not, the kernel must follow
+    /// each one with [`Driver::end_interrupt`](crate::Driver::end_interrupt).
+    const HAS_NMI: bool = true;
     /// This CPU's model.
     fn identity(_irq: &IrqOff) -> Identity {
         Identity::default()

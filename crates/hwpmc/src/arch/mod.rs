@@ -6,6 +6,7 @@ mod frames;
 mod interface;
 pub mod mips;
 mod topology;
+mod window;
 pub mod x86;
 
 pub use interface::{Arch, Identity};

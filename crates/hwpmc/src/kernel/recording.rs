@@ -6,6 +6,9 @@ use pmc_abi::Errno;
 
 use crate::{Pinned, Result, Sleepable};
 
+/// The least size of a page.
+pub const PAGE: u64 = 4096;
+
 /// Where a thread was when something happened.
 #[derive(Clone, Copy, Debug)]
 pub struct Frame {
@@ -95,9 +98,9 @@ pub unsafe trait Recording {
     fn current_tid(cpu: &Pinned) -> u32;
     /// Where that thread left user mode, unless it is the kernel's own.
     fn user_frame(cpu: &Pinned) -> Option<Frame>;
-    /// The word at an aligned address of that thread's kernel stack or of its process's memory, if
-    /// it can be read with no fault.
-    fn peek(cpu: &Pinned, ring: Ring, address: u64) -> Option<u64>;
+    /// Fills `words` from an aligned address of that thread's kernel stack or of its process's
+    /// memory, and returns whether it could do so with no fault. They must be within one [`PAGE`].
+    fn peek(cpu: &Pinned, ring: Ring, address: u64, words: &mut [u64]) -> bool;
 
     /// Lets counters raise NMIs on every CPU, or stops that. Returns whether they can now.
     fn enable_overflow_interrupts(cx: &mut Sleepable, enabled: bool) -> bool;

@@ -20,7 +20,7 @@ impl Record<'_> {
     /// [`RECORD_MAX`](super::RECORD_MAX).
     #[must_use]
     pub fn len(&self) -> usize {
-        if self.is_empty() { 0 } else { self.measure().1 }
+        self.measured().bytes
     }
 
     /// Whether nothing is written. That is so only for the unmapping of an empty range, which
@@ -32,24 +32,21 @@ impl Record<'_> {
 
     /// Gives `out` the record's [`len`](Self::len) bytes, in order and in several pieces.
     pub fn write(&self, tsc: u64, out: &mut impl FnMut(&[u8])) {
-        if self.is_empty() {
-            return;
-        }
-        let (kind, len) = self.measure();
-        let first = u32::from(MAGIC) << 24 | (kind as u32) << 16 | len as u32;
-        let mut fields = Fields(out);
-        fields.words([first, 0]).longs([tsc]);
-        self.body(&mut fields);
+        self.measured().write(tsc, out);
     }
 
-    /// The type and the length, from a dry run: they cannot disagree with what is written.
-    fn measure(&self) -> (Kind, usize) {
+    /// Works out its length, for a writer that must know it first.
+    #[inline]
+    #[must_use]
+    pub fn measured(&self) -> Measured<'_> {
+        // A dry run cannot disagree with what is written.
         let mut len = HEADER_LEN;
         let kind = self.body(&mut Fields(|piece: &[u8]| len = len.wrapping_add(piece.len())));
-        (kind, len)
+        Measured { record: self, kind, bytes: if self.is_empty() { 0 } else { len } }
     }
 
     /// Emits what follows the header, and returns the type that the header must have.
+    #[inline]
     fn body(&self, out: &mut Fields<impl FnMut(&[u8])>) -> Kind {
         let (kind, _) = match *self {
             Self::Initialize { version, cpu_type, tsc_frequency, seconds, nanoseconds, cpuid } => {
@@ -172,6 +169,30 @@ impl Record<'_> {
             }
         };
         kind
+    }
+}
+
+/// A record whose length is known.
+pub struct Measured<'a> {
+    record: &'a Record<'a>,
+    kind: Kind,
+    bytes: usize,
+}
+
+impl Measured<'_> {
+    /// The record's [`len`](Record::len).
+    #[must_use]
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Does what [`Record::write`] does.
+    #[inline]
+    pub fn write(&self, tsc: u64, out: impl FnMut(&[u8])) {
+        if self.bytes != 0 {
+            let first = u32::from(MAGIC) << 24 | (self.kind as u32) << 16 | self.bytes as u32;
+            self.record.body(Fields(out).words([first, 0]).longs([tsc]));
+        }
     }
 }
 

@@ -19,6 +19,7 @@ mod record;
 mod sample;
 pub mod wire;
 
+pub use encode::Measured;
 pub use record::{Cause, Record};
 pub use sample::{BRANCHES_MAX, Branch, COUNTS_MAX, Count, PART_MAX};
 
@@ -28,6 +29,9 @@ pub const FORMAT_VERSION: u32 = 1;
 pub const CALLCHAIN_DEPTH_MAX: usize = 512;
 /// The length of the largest record: a call chain of the greatest depth.
 pub const RECORD_MAX: usize = 32 + 8 * CALLCHAIN_DEPTH_MAX;
+/// In a call chain, in place of callers that could not be found. It is no valid address.
+pub const CUT: u64 = u64::from_le_bytes(*b"PMCX cut");
+
 /// The size of a path or of an [`EventName`](Record::EventName), with its terminating NUL.
 pub const PATH_MAX: usize = 1024;
 /// The most bytes of a build ID.

@@ -2,7 +2,7 @@
 
 use pmc_abi::arm::Midr;
 
-use super::link::holds_caller;
+use super::link::unrecorded_caller;
 use super::registers::{Registers, SystemRegister};
 use crate::arch::frames::follow_frames;
 use crate::arch::interface::{Arch, Identity};
@@ -24,6 +24,7 @@ impl Arm64 {
 }
 
 impl<M: Kernel + Registers> Arch<M> for Arm64 {
+    const HAS_NMI: bool = false;
     fn identity(irq: &IrqOff) -> Identity {
         let (midr, mut name) = (Self::midr::<M>(irq), Name::new());
         name.number("0x", midr.model().0.into(), 16, 16).0.make_ascii_lowercase();
@@ -37,7 +38,7 @@ impl<M: Kernel + Registers> Arch<M> for Arm64 {
     }
 
     fn walk(cpu: &Pinned, frame: &Frame, chain: &mut [u64]) -> usize {
-        let caller = (chain.len() > 1 && holds_caller::<M>(cpu, frame)).then_some(frame.link);
+        let caller = (chain.len() > 1).then(|| unrecorded_caller::<M>(cpu, frame)).flatten();
         follow_frames::<M>(cpu, frame, caller, without_signature, chain)
     }
 }

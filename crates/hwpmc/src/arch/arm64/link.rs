@@ -5,10 +5,13 @@
 //! caller. At all other times the register is stale. The code that is about to run tells the two
 //! apart, because every path from here must save, restore, replace or use the register.
 
+use pmc_abi::log::CUT;
+
+use crate::arch::window::Window;
 use crate::{Frame, Kernel, Pinned, Ring};
 
-/// The instructions to look at. Without an answer by then, the chain lacks that one caller.
-const BUDGET: usize = 64;
+/// The instructions to look at. Without an answer by then, the chain says that it may lack a caller.
+const BUDGET: usize = 256;
 
 /// What an instruction says of the link register, or where to look next.
 enum Clue {
@@ -23,11 +26,15 @@ fn offset(instruction: u32, shift: u32, bits: u32) -> i64 {
     i64::from((instruction << (32 - shift - bits)).cast_signed() >> (32 - bits)) * 4
 }
 
+#[inline(always)]
 fn clue(instruction: u32) -> Clue {
     const LINK: u32 = 30;
     let is = |mask: u32, value: u32| instruction & mask == value;
     let (first, second) = (instruction & 0x1F, instruction >> 10 & 0x1F);
-    if is(0x7C00_0000, 0x1400_0000) {
+    if !is(0x1C00_0000, 0x1400_0000) && first < LINK - 1 && second != LINK {
+        // Most are no branch, and name neither the link register nor the frame pointer.
+        Clue::None
+    } else if is(0x7C00_0000, 0x1400_0000) {
         // B, and BL.
         let is_call = instruction >> 31 != 0;
         if is_call { Clue::HoldsCaller(false) } else { Clue::Jump(offset(instruction, 0, 26)) }
@@ -54,18 +61,18 @@ fn clue(instruction: u32) -> Clue {
     }
 }
 
-/// The kernel is built so that every function has a record, so this is for programs alone.
-pub(super) fn holds_caller<K: Kernel>(cpu: &Pinned, frame: &Frame) -> bool {
+/// The caller that no frame record has, or [`CUT`] if that cannot be told. The kernel is built so
+/// that every function has a record, so this is for programs alone.
+#[inline]
+pub(super) fn unrecorded_caller<K: Kernel>(cpu: &Pinned, frame: &Frame) -> Option<u64> {
     if frame.ring != Ring::User || frame.link == 0 {
-        return false;
+        return None;
     }
-    let (mut pc, mut loops, mut fetched) = (frame.pc, 0, None);
+    let (mut pc, mut loops, mut code) = (frame.pc, 0, Window::<K>::new(cpu, Ring::User));
     for _ in 0..BUDGET {
-        fetched = (fetched.filter(|&(address, _)| address == pc & !7))
-            .or_else(|| Some((pc & !7, K::peek(cpu, Ring::User, pc & !7)?)));
-        let Some((_, pair)) = fetched else { return false };
+        let Some(pair) = code.word(pc) else { break };
         pc = pc.wrapping_add_signed(match clue((pair >> (pc % 8 * 8)) as u32) {
-            Clue::HoldsCaller(answer) => return answer,
+            Clue::HoldsCaller(answer) => return answer.then_some(frame.link),
             Clue::Jump(offset) => {
                 loops += u32::from(offset <= 0);
                 offset
@@ -75,5 +82,5 @@ pub(super) fn holds_caller<K: Kernel>(cpu: &Pinned, frame: &Frame) -> bool {
             Clue::ConditionalJump(_) | Clue::None => 4,
         });
     }
-    false
+    Some(CUT)
 }

@@ -3,8 +3,9 @@
 use pmc_abi::Features;
 
 use super::registers::Machine;
-use crate::arch::frames::{follow_frames, stack_word};
+use crate::arch::frames::follow_frames;
 use crate::arch::interface::{Arch, Identity};
+use crate::arch::window::Window;
 use crate::support::Name;
 use crate::{Frame, IrqOff, Kernel, Pinned, Ring};
 
@@ -48,8 +49,7 @@ impl<M: Machine> Arch<M> for Amd64 {
     }
 
     fn walk(cpu: &Pinned, frame: &Frame, chain: &mut [u64]) -> usize {
-        let caller =
-            frameless_caller::<M>(cpu, frame).and_then(|at| stack_word::<M>(cpu, frame, at));
+        let caller = frameless_caller::<M>(cpu, frame);
         follow_frames::<M>(cpu, frame, caller, |address| address, chain)
     }
 }
@@ -72,20 +72,20 @@ fn core_kind<M: Machine>(irq: &IrqOff) -> u32 {
     }
 }
 
-/// Where the return address is, for a program that is entering or leaving a function and so has
-/// its caller's frame pointer.
+/// The return address of a program that is entering or leaving a function, and so has its caller's
+/// frame pointer.
 fn frameless_caller<K: Kernel>(cpu: &Pinned, frame: &Frame) -> Option<u64> {
     const PUSH_RBP: u8 = 0x55;
     const RET: u8 = 0xC3;
     const MOV_RSP_TO_RBP: [u8; 3] = [0x48, 0x89, 0xE5];
-    let word = |address| K::peek(cpu, Ring::User, address).filter(|_| frame.ring == Ring::User);
+    let mut memory = (frame.ring == Ring::User).then(|| Window::<K>::new(cpu, Ring::User))?;
     let (first, second) =
-        (word(frame.pc & !7)?, word((frame.pc & !7).wrapping_add(8)).unwrap_or(0));
+        (memory.word(frame.pc)?, memory.word(frame.pc.wrapping_add(8)).unwrap_or(0));
     let [a, b, c, ..] =
         ((u128::from(second) << 64 | u128::from(first)) >> (frame.pc % 8 * 8)).to_le_bytes();
     match [a, b, c] {
-        [PUSH_RBP | RET, ..] => Some(frame.sp),
-        MOV_RSP_TO_RBP => Some(frame.sp.wrapping_add(8)),
+        [PUSH_RBP | RET, ..] => memory.word(frame.sp),
+        MOV_RSP_TO_RBP => memory.word(frame.sp.wrapping_add(8)),
         _ => None,
     }
 }

@@ -48,11 +48,25 @@ impl<K: Kernel> Runtime<K> {
         }
     }
 
+    #[inline]
+    pub fn end_interrupt(&self, irq: &IrqOff) {
+        let Some(queue) = self.queues.get(irq) else { return };
+        queue.log_all(irq);
+        if queue.throttle.needs_tick() {
+            K::want_ticks(irq, true);
+        }
+        self.after_interrupt(irq);
+    }
+
     pub fn interrupt(&self, pmi: &Pmi, frame: &Frame) -> bool {
         let Some(queue) = self.queues.of(pmi.cpu()) else { return false };
         let served = self.serve(pmi, queue, frame);
-        let is_ours = queue.late.settle(served.map_or(0, |served| served.max(1)));
-        if is_ours {
+        // An ordinary interrupt is a level, so none comes late and none is missed.
+        let is_ours = match self.has_nmi {
+            true => queue.late.settle(served.map_or(0, |served| served.max(1))),
+            false => served.is_some(),
+        };
+        if is_ours && self.has_nmi {
             if served.is_none() {
                 self.classes.entries().iter().for_each(|class| class.ops.late_interrupt(pmi));
             }

@@ -54,6 +54,8 @@ pub(crate) struct Runtime<K: Kernel> {
     pub classes: Classes<K>,
     pub cpus: PerCpu<K, Cpu<K>>,
     pub queues: PerCpu<K, Queue<K>>,
+    /// See [`Arch::HAS_NMI`](crate::arch::Arch::HAS_NMI).
+    pub has_nmi: bool,
     pub processes: Processes<K>,
     pub stats: Shared<K, Stats<K>>,
 }

@@ -145,6 +145,16 @@ impl<K: Kernel> Slots<K> {
         (self.live.get() & self.narrow.get()) | (self.started.get() & self.multiplexed.get()) != 0
     }
 
+    /// Does the work of a clock tick, and asks for the next.
+    #[inline]
+    pub fn tick(&self, here: &Here<'_, K>) {
+        self.fold(here, u64::MAX);
+        match self.multiplexed.get() {
+            0 => K::want_ticks(here.irq, true),
+            _ => self.update(here, u64::MAX),
+        }
+    }
+
     /// Gives `counter` a slot. There is one, since allocate and attach keep to [`COUNTERS_MAX`].
     ///
     /// # Safety
@@ -261,8 +271,9 @@ impl<K: Kernel> Slots<K> {
     /// that it missed.
     #[inline(never)]
     pub fn rearm(&self, here: &Here<'_, K>) {
-        let slots =
-            self.select(self.live.get() & self.narrow.get(), |it| it.id.mode().is_sampling());
+        let slots = self.select(self.live.get(), |it| {
+            it.id.mode().is_sampling() && it.id.class().is_hardware()
+        });
         self.end(here, slots);
         self.begin(here, slots);
     }

@@ -15,8 +15,7 @@ impl<K: Kernel> Runtime<K> {
         }
         self.queues.get(irq).inspect(|queue| queue.watch_energy(irq, &self.classes));
         for slots in [&cpu.system, &cpu.process].into_iter().filter(|slots| slots.needs_ticks()) {
-            slots.fold(&here, u64::MAX);
-            slots.update(&here, u64::MAX);
+            slots.tick(&here);
         }
     }
 

@@ -56,6 +56,12 @@ impl<K: Kernel> Driver<K> {
         self.runtime.interrupt(pmi, frame)
     }
 
+    /// The hook for the end of an overflow interrupt that is no NMI. It logs the samples at once.
+    #[inline]
+    pub fn end_interrupt(&self, irq: &IrqOff) {
+        self.runtime.end_interrupt(irq);
+    }
+
     /// Whether the NMI that has just been handled wants [`after_interrupt`](Self::after_interrupt).
     #[inline]
     pub fn wants_after_interrupt(&self, pmi: &Pmi) -> bool {

@@ -28,6 +28,7 @@ impl<K: Kernel> Driver<K> {
             })?,
             classes,
             queues: PerCpu::new(cx, |cx| Queue::new(cx, A::walk))?,
+            has_nmi: A::HAS_NMI,
             processes: Processes::new(cx)?,
             stats: Stats::new(cx).and_then(|stats| Shared::new(cx, stats))?,
         };

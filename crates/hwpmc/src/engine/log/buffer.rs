@@ -42,9 +42,11 @@ struct State {
     error: Option<Errno>,
 }
 
-/// Invariant: the buffer's size is a power of two. The bytes from `tail` to `head` are initialised
-/// and belong to the writing thread, and the others to the holder of the lock.
+/// Invariant: the circle's `size` is a power of two, and `bytes` has spare room after it for any
+/// record that fits. The bytes from `tail` to `head` are initialised and belong to the writing
+/// thread, and the others to the holder of the lock.
 pub(crate) struct Log<K: Kernel> {
+    size: usize,
     bytes: Buffer<K, u8>,
     state: SpinLock<K, State>,
     stats: Shared<K, Stats<K>>,
@@ -66,10 +68,11 @@ impl<K: Kernel> Log<K> {
         charge: impl FnOnce(&mut Sleepable, usize) -> Result<Charge<K>>,
     ) -> Result<Self> {
         let size = K::sizes().log.clamp(SIZE_MIN, SIZE_MAX).next_power_of_two();
-        let _charge = charge(cx, size + WRITER_BYTES)?;
-        let bytes = Buffer::new(cx, size)?;
+        let with_spare = size + size.min(u16::MAX.into());
+        let _charge = charge(cx, with_spare + WRITER_BYTES)?;
+        let bytes = Buffer::new(cx, with_spare)?;
         let state = State { kept: CLOSING_BYTES, ..State::default() };
-        Ok(Self { bytes, state: SpinLock::new(state), stats, _charge })
+        Ok(Self { size, bytes, state: SpinLock::new(state), stats, _charge })
     }
 
     /// Runs `work`, unless the log has been closed.
@@ -87,7 +90,8 @@ impl<K: Kernel> Log<K> {
 
     /// The bytes from `position` on, as far as they are in one piece.
     fn piece(&self, position: usize, len: usize) -> *mut [u8] {
-        self.bytes.part(position & (self.bytes.len() - 1), len)
+        let start = position & (self.size - 1);
+        self.bytes.part(start, len.min(self.size - start))
     }
 }
 
@@ -99,30 +103,33 @@ impl<K: Kernel> Appender<'_, K> {
 
     #[inline(never)]
     pub fn append_at(&mut self, timestamp: u64, record: &Record<'_>, room: Room) -> bool {
-        let (log, state) = (self.log, &mut *self.state);
+        let (log, state, record) = (self.log, &mut *self.state, record.measured());
         let (more_kept, unusable) = match room {
-            Room::Sample(more) => (0, state.kept + more + log.bytes.len() / 4),
+            Room::Sample(more) => (0, state.kept + more + log.size / 4),
             Room::AndKeep(more) => (more, state.kept + more),
             Room::Kept => (0, 0),
         };
         log.stats.count(self.irq, Statistic::BufferRequests);
         if state.error.is_some()
-            || state.head.wrapping_sub(state.tail) + record.len() + unusable > log.bytes.len()
+            || state.head.wrapping_sub(state.tail) + record.bytes() + unusable > log.size
         {
             log.stats.count(self.irq, Statistic::BufferRequestsFailed);
             return false;
         }
         state.kept += more_kept;
-        record.write(timestamp, &mut |mut bytes: &[u8]| {
-            while !bytes.is_empty() {
-                let piece = log.piece(state.head, bytes.len());
-                // SAFETY: there is room for the whole record, so by the invariant the piece is
-                // ours.
-                unsafe { piece.cast::<u8>().copy_from_nonoverlapping(bytes.as_ptr(), piece.len()) };
-                state.head = state.head.wrapping_add(piece.len());
-                bytes = bytes.get(piece.len()..).unwrap_or_default();
+        let (mut to, start) = (log.piece(state.head, 0).cast::<u8>(), log.piece(0, 0).cast::<u8>());
+        // SAFETY: there is room for the whole record, so by the invariant its place is ours. What goes
+        // past the end of the circle is in the spare room, and is then moved to the start.
+        unsafe {
+            record.write(timestamp, |bytes| {
+                to.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+                to = to.add(bytes.len());
+            });
+            if let excess @ 1.. = to.offset_from_unsigned(start).saturating_sub(log.size) {
+                start.copy_from_nonoverlapping(start.add(log.size), excess);
             }
-        });
+        }
+        state.head = state.head.wrapping_add(record.bytes());
         true
     }
 
@@ -169,7 +176,7 @@ impl<K: Kernel> Appender<'_, K> {
 
 impl<K: Kernel> LogSource for Log<K> {
     fn size(&self) -> usize {
-        self.bytes.len()
+        self.size
     }
 
     fn write_out(&self, cx: &mut Sleepable, write: WriteFn<'_>) -> bool {

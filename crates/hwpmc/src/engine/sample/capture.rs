@@ -107,8 +107,15 @@ impl<K: Kernel> Queue<K> {
         );
     }
 
-    /// Logs what the NMIs have left so far. Returns whether there was anything.
+    /// Does what [`log_all`](Self::log_all) does, outside any overflow's interrupt.
     pub fn drain(&self, irq: &IrqOff) -> bool {
+        let had_samples = self.log_all(irq);
+        self.throttle.end_burst();
+        had_samples
+    }
+
+    /// Logs what the interrupts have left so far. Returns whether there was anything.
+    pub fn log_all(&self, irq: &IrqOff) -> bool {
         let (first, head) = (self.tail.load(Relaxed), self.head.load(Acquire));
         for tail in (0..head.wrapping_sub(first)).map(|taken| first.wrapping_add(taken)) {
             // SAFETY: by the invariant, this place is ours until `tail` has passed it.
@@ -122,7 +129,6 @@ impl<K: Kernel> Queue<K> {
                 self.counter(irq, row).inspect(|counter| counter.log_samples(irq, None, dropped));
             }
         }
-        self.throttle.end_burst();
         first != head
     }
 

@@ -43,6 +43,11 @@ impl Throttle {
         }
     }
 
+    /// Whether a tick must end the burst soon, where ticks do not come anyway.
+    pub fn needs_tick(&self) -> bool {
+        self.burst.load(Relaxed) >= self.burst_max / 2
+    }
+
     /// Takes note that the CPU has got other work done.
     pub fn end_burst(&self) {
         self.burst.store(0, Relaxed);

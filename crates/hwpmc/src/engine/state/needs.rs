@@ -13,7 +13,7 @@ bitflags::bitflags! {
         /// It is multiplexed, or one kind of core lacks its event.
         const MULTIPLEXING = 1 << 0;
         /// Its register, or the energy that its samples carry, could wrap twice if it were left
-        /// alone. Or its interrupts leave samples for a tick to log.
+        /// alone. Or its NMIs leave samples for a tick to log.
         const TICKS = 1 << 1;
         /// It is read from memory, so each software event is folded in at once.
         const EACH_EVENT = 1 << 2;
@@ -28,14 +28,14 @@ impl Needs {
         flags: Flags,
         encodings: &Encodings<K>,
         exposure: Exposure,
+        (has_page, has_nmi): (bool, bool),
     ) -> Self {
-        let (is_multiplexed, has_page) =
-            (id.turn() != 0 || encodings.is_partial, id.serial().is_some());
+        let is_multiplexed = id.turn() != 0 || encodings.is_partial;
         let is_in_memory = has_page || (id.mode() == Mode::SystemCounting && !is_multiplexed);
         let logs = flags.intersects(Flags::LOG_PROCCSW | Flags::LOG_PROCEXIT);
         let mut needs = Self::empty();
         needs.set(Self::MULTIPLEXING, is_multiplexed);
-        let interrupts = id.mode().is_sampling() && id.class().is_hardware();
+        let interrupts = has_nmi && id.mode().is_sampling() && id.class().is_hardware();
         let can_wrap = encodings.common.width < 64 || flags.contains(Flags::ENERGY);
         needs.set(Self::TICKS, interrupts || can_wrap);
         needs.set(Self::EACH_EVENT, is_in_memory && exposure == Exposure::Software);
