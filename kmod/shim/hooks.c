@@ -6,7 +6,7 @@
 #include <sys/linker.h>
 #include <sys/smp.h>
 
-/* The threads in the mmap(2) and exec hooks, which sleep with no lock held. */
+/* The threads in the hooks that sleep with no lock held. */
 static u_int sleepers;
 static eventhandler_tag fork_tag, exit_tag, load_tag, try_tag, unload_tag;
 
@@ -107,6 +107,14 @@ on_fork(void *context __unused, struct proc *parent,
 }
 
 static void
+on_jail(struct thread *td, int pending __unused)
+{
+	atomic_add_int(&sleepers, 1);
+	hwpmc_rs_entered_jail(td->td_proc);
+	atomic_subtract_int(&sleepers, 1);
+}
+
+static void
 on_exit(void *context __unused, struct proc *p __unused)
 {
 	hwpmc_rs_exit();
@@ -148,6 +156,7 @@ hwpmc_hooks_add(void)
 	sx_xlock(&pmc_sx);
 	pmc_hook = on_hook;
 	sx_xunlock(&pmc_sx);
+	hwpmc_jails_add(on_jail);
 	hwpmc_interrupt_add();
 }
 
@@ -156,6 +165,7 @@ void
 hwpmc_hooks_remove(void)
 {
 	hwpmc_interrupt_remove();
+	hwpmc_jails_remove();
 	sx_xlock(&pmc_sx);
 	pmc_hook = NULL;
 	sx_xunlock(&pmc_sx);

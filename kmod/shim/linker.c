@@ -46,7 +46,8 @@ void
 hwpmc_file_mapping(struct linker_file *file, hwpmc_take_t *take, void *context)
 {
 	take(context, &(struct hwpmc_mapping){ .start = (uintptr_t)file->address,
-	    .length = file->size, .path = file->pathname });
+	    .length = file->size, .path = file->pathname,
+	    .host_path = file->pathname });
 }
 
 struct listing {

@@ -17,11 +17,15 @@
 static void
 hand_over(struct hwpmc_mapping *mapping, hwpmc_take_t *take, void *context)
 {
-	char *path, *buffer = NULL;
+	char *path, *buffer = NULL, *host_buffer = NULL;
 
 	mapping->path = vn_fullpath(mapping->file, &path, &buffer) == 0 ?
 	    path : "unknown";
+	mapping->host_path = hwpmc_caller_is_jailed() &&
+	    vn_fullpath_global(mapping->file, &path, &host_buffer) == 0 ?
+	    path : mapping->path;
 	take(context, mapping);
+	free(host_buffer, M_TEMP);
 	free(buffer, M_TEMP);
 	vrele(mapping->file);
 }

@@ -30,7 +30,7 @@ struct hwpmc_frame {
 
 struct hwpmc_mapping {
 	uint64_t	start, length, offset;
-	const char	*path;
+	const char	*path, *host_path;
 	struct vnode	*file;		/* NULL for the kernel's own */
 };
 
@@ -58,6 +58,7 @@ bool	hwpmc_rs_interrupt(uint32_t cpu, const struct hwpmc_frame *frame);
 void	hwpmc_rs_fork(struct proc *child);
 void	hwpmc_rs_exec(struct proc *p, bool watched, bool gained_privilege,
 	    uint64_t interpreter_base, uint64_t load_bias);
+void	hwpmc_rs_entered_jail(struct proc *p);
 void	hwpmc_rs_thread_exit(uint32_t cpu);
 void	hwpmc_rs_mapped(struct proc *p, uint64_t address);
 void	hwpmc_rs_unmapped(uint64_t start, uint64_t end);
@@ -114,6 +115,12 @@ uid_t	hwpmc_caller_user(void);
 bool	hwpmc_caller_is_jailed(void);
 bool	hwpmc_caller_may_count_system(void);
 bool	hwpmc_caller_may_manage(void);
+
+/* jail.c */
+void	hwpmc_jails_add(void (*entered)(struct thread *, int));
+void	hwpmc_jails_remove(void);
+uint32_t hwpmc_outermost_jail(uint32_t id);
+bool	hwpmc_is_in_jail(struct proc *p, uint32_t id);
 
 /* quiesce.c */
 void	hwpmc_quiesce(void);
@@ -174,6 +181,8 @@ bool	hwpmc_peek_user(uint64_t address, void *to, size_t size);
 /* thread.c */
 bool	hwpmc_user_frame(struct hwpmc_frame *frame);
 uint32_t hwpmc_current_tid(void);
+void	hwpmc_current_name(uint64_t name[3]);
+bool	hwpmc_is_blocking(void);
 bool	hwpmc_peek_kernel(uint64_t address, void *to, size_t size);
 
 /* writer.c */

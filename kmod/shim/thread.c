@@ -27,6 +27,20 @@ hwpmc_current_tid(void)
 	return (curthread->td_tid);
 }
 
+void
+hwpmc_current_name(uint64_t name[3])
+{
+	_Static_assert(sizeof(curthread->td_name) == 20, "it fills 2.5 words");
+	name[2] = 0;
+	__builtin_memcpy(name, curthread->td_name, sizeof(curthread->td_name));
+}
+
+bool
+hwpmc_is_blocking(void)
+{
+	return (TD_IS_INHIBITED(curthread));
+}
+
 bool
 hwpmc_peek_kernel(uint64_t address, void *to, size_t size)
 {

@@ -211,6 +211,12 @@ unsafe extern "C" fn hwpmc_rs_exec(
 }
 
 #[unsafe(no_mangle)]
+unsafe extern "C" fn hwpmc_rs_entered_jail(process: &Proc) {
+    // SAFETY: a thread holds no lock on its way to user mode.
+    with_driver(|driver| driver.entered_jail(&mut unsafe { Sleepable::new() }, process));
+}
+
+#[unsafe(no_mangle)]
 unsafe extern "C" fn hwpmc_rs_thread_exit(cpu: u32) {
     // SAFETY: thread_exit() calls this in a spin-lock section.
     with_driver(|driver| driver.thread_exit(&unsafe { IrqOff::new(cpu) }));

@@ -209,8 +209,11 @@ unsafe impl Kernel for FreeBsd {
         Locked::new(cx, process).set_watched(false);
     }
 
-    fn program(cx: &mut Sleepable, process: &Proc, take: &mut dyn FnMut(&mut Sleepable, &[u8])) {
-        let take = &mut |cx: &mut Sleepable, program: &Mapping<'_>| take(cx, program.path);
+    fn program(
+        cx: &mut Sleepable,
+        process: &Proc,
+        take: &mut dyn FnMut(&mut Sleepable, &Mapping<'_>),
+    ) {
         // SAFETY: the thread may sleep, also in the callback, where it holds no lock.
         each_mapping(cx, take, |call, context| unsafe {
             shim::hwpmc_program(process, call, context)
@@ -244,6 +247,20 @@ unsafe impl Kernel for FreeBsd {
                     || shim::hwpmc_caller_may_count_system()
             }
         }
+    }
+
+    fn caller_is_jailed(_: &mut Sleepable) -> bool {
+        shim::hwpmc_caller_is_jailed()
+    }
+
+    fn outermost_jail(_: &mut Sleepable, jail: u32) -> Option<u32> {
+        // SAFETY: the thread may sleep.
+        Some(unsafe { shim::hwpmc_outermost_jail(jail) }).filter(|&id| id != 0)
+    }
+
+    fn is_in_jail(_: &mut Sleepable, process: &Proc, jail: u32) -> bool {
+        // SAFETY: the thread may block, and holds no process's lock.
+        unsafe { shim::hwpmc_is_in_jail(process, jail) }
     }
 
     fn caller_sees(cx: &mut Sleepable, process: &Proc) -> bool {

@@ -4,7 +4,9 @@ use core::ffi::{CStr, c_void};
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
 
-use hwpmc::{Frame, LogSource, Mapping, Pinned, Recording, Result, Ring, Sizes, Sleepable};
+use hwpmc::{
+    Frame, LogSource, Mapping, Pinned, Recording, Result, Ring, Sizes, Sleepable, ThreadName,
+};
 use pmc_abi::Errno;
 use pmc_abi::rules::Refusal;
 
@@ -18,17 +20,21 @@ pub fn each_mapping(
     list: impl FnOnce(shim::Take, *mut c_void),
 ) {
     unsafe extern "C" fn call(context: *mut c_void, found: &shim::Mapping) {
-        let &shim::Mapping { start, length, offset, path, file } = found;
+        let &shim::Mapping { start, length, offset, path, host_path, file } = found;
         let read = &|_: &mut Sleepable, offset, to: &mut [u8]| {
             // SAFETY: the thread may sleep, and the shim holds the file during this call.
             file.is_some_and(|file| unsafe {
                 shim::hwpmc_read_file(file, offset, to.as_mut_ptr(), to.len())
             })
         };
-        // SAFETY: the path is a C string, and the context is `take` below, which outlives the list.
-        let (path, take) =
-            unsafe { (CStr::from_ptr(path), &mut *context.cast::<&mut dyn FnMut(&Mapping<'_>)>()) };
-        take(&Mapping { start, length, offset, path: path.to_bytes(), read });
+        // SAFETY: the paths are C strings, and the context is `take` below, which outlives the list.
+        let ([path, host_path], take) = unsafe {
+            (
+                [path, host_path].map(|it| CStr::from_ptr(it).to_bytes()),
+                &mut *context.cast::<&mut dyn FnMut(&Mapping<'_>)>(),
+            )
+        };
+        take(&Mapping { start, length, offset, path, host_path, read });
     }
     let mut take: &mut dyn FnMut(&Mapping<'_>) = &mut |mapping| take(cx, mapping);
     list(call, (&raw mut take).cast());
@@ -118,6 +124,17 @@ unsafe impl Recording for FreeBsd {
 
     fn current_tid(_: &Pinned) -> u32 {
         shim::hwpmc_current_tid()
+    }
+
+    #[inline]
+    fn current_name(_: &Pinned) -> ThreadName {
+        let mut name = ThreadName::default();
+        shim::hwpmc_current_name(&mut name);
+        name
+    }
+
+    fn is_blocking(_: &Pinned) -> bool {
+        shim::hwpmc_is_blocking()
     }
 
     fn user_frame(_: &Pinned) -> Option<Frame> {

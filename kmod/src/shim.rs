@@ -37,6 +37,7 @@ pub struct Mapping {
     pub length: u64,
     pub offset: u64,
     pub path: *const c_char,
+    pub host_path: *const c_char,
     pub file: Option<NonNull<c_void>>,
 }
 
@@ -138,6 +139,10 @@ unsafe extern "C" {
 
     pub safe fn hwpmc_user_frame(frame: &mut Frame) -> bool;
     pub safe fn hwpmc_current_tid() -> u32;
+    pub safe fn hwpmc_current_name(name: &mut hwpmc::ThreadName);
+    pub safe fn hwpmc_is_blocking() -> bool;
+    pub fn hwpmc_outermost_jail(id: u32) -> u32;
+    pub fn hwpmc_is_in_jail(process: &Proc, id: u32) -> bool;
     pub fn hwpmc_peek_kernel(address: u64, to: *mut u64, size: usize) -> bool;
     pub fn hwpmc_peek_user(address: u64, to: *mut u64, size: usize) -> bool;
 

@@ -9,3 +9,4 @@ for name in first second; do
 done
 # shellcheck disable=SC2016,SC2086
 "$@" ${PROGRAM_FLAGS--fPIE -pie} -o split "$here/main.c" -L. -lsplit -Wl,-rpath,'$ORIGIN'
+[ -z "$SCENES" ] || "$@" -pthread -o scenes "$here/scenes.c"

@@ -10,6 +10,7 @@ pub mod os;
 pub mod pages;
 pub mod real;
 pub mod scenes;
+pub mod service;
 pub mod simulated;
 pub mod split;
 pub mod tool;

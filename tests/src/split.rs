@@ -6,13 +6,15 @@ use std::process::Command;
 use crate::module::Setting;
 use crate::tool::{Ran, path};
 
+const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/split/build.sh");
+
 /// The flags that give every function a frame.
 pub const WITH_FRAMES: &str = "-O0 -fno-omit-frame-pointer";
 
 /// Builds `./split` and its libraries with `cc`. `program_flags` are for the program alone.
 pub fn build(flags: &str, program_flags: &str) {
     let mut build = Command::new("sh");
-    build.args([concat!(env!("CARGO_MANIFEST_DIR"), "/split/build.sh"), "cc"]);
+    build.args([SCRIPT, "cc"]);
     Ran::of(build.args(flags.split(' ')).env("PROGRAM_FLAGS", program_flags)).ok();
 }
 
@@ -24,6 +26,19 @@ pub fn fetch() {
     for name in ["split", "libsplit.so", "libfirst.so", "libsecond.so"] {
         std::fs::copy(path(name), name).unwrap();
     }
+}
+
+/// Puts `./split` and `./scenes` here, optimised and without frame pointers.
+pub fn fetch_frameless() {
+    if std::env::var_os("PMC_TEST_GUEST").is_some() {
+        return std::fs::read_dir(path("frameless"))
+            .unwrap()
+            .flatten()
+            .for_each(|it| _ = std::fs::copy(it.path(), it.file_name()).unwrap());
+    }
+    let mut build = Command::new("sh");
+    build.args([SCRIPT, "cc", "-O2", "-fomit-frame-pointer", "-fno-optimize-sibling-calls"]);
+    Ran::of(build.env("SCENES", "yes")).ok();
 }
 
 /// Allows periods below FreeBSD's default least, until it is dropped.
@@ -44,6 +59,15 @@ pub fn samples_in(folded: &str, frames: &str) -> u64 {
     let ends =
         |stack: &str| frames.is_empty() || format!(";{stack}").ends_with(&format!(";{frames}"));
     stacks.filter(|(stack, _)| ends(stack)).map(|(_, count)| count.parse::<u64>().unwrap()).sum()
+}
+
+/// The samples of the folded stacks that have each of `parts`, in that order.
+#[must_use]
+pub fn samples_through(folded: &str, parts: &[&str]) -> u64 {
+    let has_all = |line: &&str| {
+        parts.iter().try_fold(*line, |rest, part| Some(rest.split_once(part)?.1)).is_some()
+    };
+    folded.lines().filter(has_all).map(|line| samples_in(line, "")).sum()
 }
 
 /// The samples in `three`, `two` and `one`, with their whole stacks.

@@ -100,3 +100,44 @@ fn a_kernel_chain_goes_on_into_the_program_if_that_is_wanted() {
 fn an_ordinary_user_learns_no_kernel_address() {
     assert_eq!(kernel_chain(Credentials::user(1001), Flags::CALLCHAIN), (true, USER.to_vec()));
 }
+
+#[test]
+fn a_copy_of_the_stack_follows_its_sample_and_has_the_callers() {
+    for event in ["instructions", "LOCK.FAILED"] {
+        let machine = Sampled::boot(&shape(Model::Skylake));
+        let _counter =
+            machine.start(&every_period(event).flags(Flags::CALLCHAIN | Flags::USER_STACK));
+        let fp = machine.target.set_chain(Ring::User, &USER);
+        machine.target.execute(INSTRUCTIONS, PERIOD);
+        machine.target.fail_locks(PERIOD);
+        let copies = machine.collect(|record| match *record {
+            pmclog::Record::UserStack { registers, bytes, .. } => Some((registers, bytes.to_vec())),
+            _ => None,
+        });
+        let [(registers, bytes)] = copies.try_into().unwrap();
+        assert_eq!((registers.pc, registers.fp), (USER[0], fp));
+        assert_eq!(bytes[(fp + 8 - registers.sp) as usize..][..8], USER[1].to_le_bytes());
+    }
+}
+
+#[test]
+fn a_thread_that_blocks_is_sampled_under_its_name_and_one_that_is_preempted_is_not() {
+    let machine = Sampled::boot(&Shape::quiet(2));
+    let _counter =
+        machine.start(&every_period("CLOCK.HARD").flags(Flags::CALLCHAIN | Flags::OFF_CPU));
+    machine.target.set_name("sleeper");
+    for leave in [pmc_sim::Thread::sleep, pmc_sim::Thread::block] {
+        leave(machine.target);
+        machine.target.fail_locks(1);
+    }
+    let mut kinds = machine.collect(|record| match *record {
+        pmclog::Record::ThreadCreate { name, .. } => {
+            Some(String::from_utf8_lossy(name).into_owned())
+        }
+        pmclog::Record::CallChain { .. } => Some("sample".into()),
+        pmclog::Record::Resumed { .. } => Some("resumed".into()),
+        _ => None,
+    });
+    kinds.drain(..kinds.iter().take_while(|it| *it == "resumed").count());
+    assert_eq!(kinds, ["sleeper", "sample", "resumed"]);
+}

@@ -39,8 +39,10 @@ impl Pmc {
         let mut turn = 1;
         loop {
             let counters = requests.iter().zip(&events).map(|(request, event)| {
-                self.on_any_class(request, event, turn, |event, request| {
-                    self.backend.allocate(event, request).map(|id| self.counter(id))
+                self.on_any_class(request, event, turn, |event, raw| {
+                    self.backend
+                        .allocate(event, raw, request.service.as_ref())
+                        .map(|id| self.counter(id))
                 })
             });
             match counters.collect::<Result<_>>() {
@@ -67,6 +69,11 @@ impl Pmc {
             Some(result) if result.is_ok() || first.kind() != NoFreeRow => result,
             _ => Err(first),
         }
+    }
+
+    /// How many times a second the event happens on a busy CPU, if it is a clock.
+    pub fn clock_rate(&self, specifier: &str) -> Option<u64> {
+        self.backend.clock_rate(&self.resolve(specifier).ok()?)
     }
 
     fn default_period(&self, event: &Event) -> u64 {

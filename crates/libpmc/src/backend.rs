@@ -7,7 +7,7 @@ use pmc_abi::op::{Allocate, RowInfo};
 use pmc_abi::{Class, CounterId};
 use pmc_events::{Catalog, Event};
 
-use crate::{Machine, Reading, Result, Statistics};
+use crate::{Machine, Reading, Result, Service, Statistics};
 
 /// The operations of the system call. Counters belong to the process, not to this value.
 pub(crate) trait Backend: Send + Sync {
@@ -33,11 +33,18 @@ pub(crate) trait Backend: Send + Sync {
     fn set_row_enabled(&self, cpu: u32, row: u32, enabled: bool) -> Result<()>;
     fn statistics(&self) -> Result<Statistics>;
 
-    fn allocate(&self, event: &Event, request: &Allocate) -> Result<CounterId>;
+    fn allocate(
+        &self,
+        event: &Event,
+        request: &Allocate,
+        service: Option<&Service>,
+    ) -> Result<CounterId>;
     /// Allocates a counter of the calling thread alone, and starts it.
     fn thread_counter(&self, event: &Event, request: &Allocate) -> Result<Box<dyn ThreadSource>>;
     fn release(&self, id: CounterId) -> Result<()>;
     fn attach(&self, id: CounterId, pid: i32) -> Result<()>;
+    /// Attaches some threads of a process.
+    fn attach_threads(&self, id: CounterId, pid: i32, threads: &[i32]) -> Result<()>;
     /// Attaches a child that is about to exec. It counts from the exec, where possible.
     fn attach_on_exec(&self, id: CounterId, pid: i32) -> Result<()>;
     fn detach(&self, id: CounterId, pid: i32) -> Result<()>;

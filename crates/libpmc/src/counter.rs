@@ -59,6 +59,19 @@ impl Counter {
         self.backend.attach(self.id, pid)
     }
 
+    /// Does the same for 1 to 16 threads of process `pid`. The threads and children that they create
+    /// do not count.
+    pub fn attach_threads(&self, pid: i32, threads: &[i32]) -> Result<()> {
+        if !(1..=pmc_abi::op::THREADS_MAX).contains(&threads.len())
+            || threads.iter().any(|&tid| tid <= 0)
+        {
+            let why = "a counter takes 1 to 16 threads of one process";
+            return Err(crate::Error::new(crate::ErrorKind::Invalid, why)
+                .with_remedy("attach the whole process"));
+        }
+        self.backend.attach_threads(self.id, pid, threads)
+    }
+
     /// Removes a target. What it has counted stays in the value.
     ///
     /// ```

@@ -102,6 +102,12 @@ bitflags::bitflags! {
         const MEASURE_ENERGY = 1 << 7;
         /// Offers only hardware counters that exist, also in a virtual machine.
         const VERIFY_COUNTERS = 1 << 8;
+/// Adds the top of the thread's stack to a sample.
+const COPY_STACKS = 1 << 9;
+/// Samples threads as they block.
+const SAMPLE_WAITS = 1 << 10;
+/// Takes single threads, or a [`Service`](crate::Service), as targets.
+const CHOOSE_TARGETS = 1 << 11;
     }
 }
 

@@ -57,6 +57,6 @@ pub use pmc_abi::{Caps, Class, CounterId, Disposition, Flags, Mode};
 #[doc(hidden)]
 pub use raw::Raw;
 pub use reading::{Reading, Source, Turns};
-pub use request::Request;
+pub use request::{Request, Service};
 pub use spawn::Child;
 pub use thread::ThreadCounter;

@@ -1,5 +1,7 @@
 //! What to allocate.
 
+use std::path::PathBuf;
+
 use pmc_abi::{Flags, Mode};
 
 /// On Linux, with `LOG_PROCEXIT`: logs each thread's whole count as one PROCCSW record.
@@ -22,13 +24,23 @@ pub struct Request {
     pub(crate) flags: Flags,
     pub(crate) count: u64,
     pub(crate) multiplex: bool,
+    pub(crate) service: Option<Service>,
+}
+
+/// A set of processes that the system keeps, and that others can join at any time.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Service {
+    /// On Linux, the directory of a cgroup. It includes the cgroups below it.
+    Cgroup(PathBuf),
+    /// On FreeBSD, the jail with this id. It includes the jails inside it.
+    Jail(u32),
 }
 
 impl Request {
     /// A counter in any mode. A system mode needs a [`cpu`](Self::cpu).
     pub fn new(event: impl Into<String>, mode: Mode) -> Self {
         let (event, flags) = (event.into(), Flags::empty());
-        Self { event, mode, cpu: None, flags, count: 0, multiplex: false }
+        Self { event, mode, cpu: None, flags, count: 0, multiplex: false, service: None }
     }
 
     /// Counts `event` in all threads of the counter's targets.
@@ -50,6 +62,13 @@ impl Request {
     /// ```
     pub fn system(event: impl Into<String>, cpu: u32) -> Self {
         Self::new(event, Mode::SystemCounting).cpu(cpu)
+    }
+
+    /// Makes all that runs in `service`, now or later, the targets of a counter in process mode. That
+    /// takes the privilege of system mode.
+    pub fn service(mut self, service: Service) -> Self {
+        self.service = Some(service);
+        self
     }
 
     /// Sets the CPU.

@@ -122,9 +122,10 @@ fn arm(mut child: UnixStream, counters: &[&Counter]) -> Result<()> {
         return Ok(());
     }
     let pid = i32::from_ne_bytes(pid);
-    let armed = (counters.iter().filter(|counter| !counter.id().mode().is_system()))
-        .try_for_each(|counter| counter.backend.attach_on_exec(counter.id(), pid))
-        .and_then(|()| Group::start_each(counters));
+    let armed =
+        (counters.iter().filter(|it| !it.id().mode().is_system() && it.id().serial().is_none()))
+            .try_for_each(|counter| counter.backend.attach_on_exec(counter.id(), pid))
+            .and_then(|()| Group::start_each(counters));
     // Closing is not enough to refuse: another thread's waiting child can have a copy of our end.
     let _ = if armed.is_ok() { child.write_all(&[1]) } else { child.shutdown(Shutdown::Both) };
     armed

@@ -53,6 +53,11 @@ bitflags::bitflags! {
         /// Each overflow of a sampling counter ends the turn of its owner's multiplexed counters with
         /// the same targets or CPU, in place of the clock.
         const ROTATES = 1 << 25;
+/// Each sample is followed by the thread's registers and the top of its stack, in user mode.
+const USER_STACK = 1 << 26;
+/// A counter of a software event takes a sample whenever a target's thread blocks, in place of
+/// its event's, and logs when that thread runs again. Its period is only passed on to the log.
+const OFF_CPU = 1 << 20;
     }
 }
 

@@ -185,8 +185,8 @@ impl fmt::Display for Disposition {
 
 /// Names a counter to its owner: 12 bits of CPU, 4 of mode, 8 of class and 8 of row. A multiplexed
 /// counter has its turn in the top two bits of the mode and of the row, or for an uncore class of
-/// the mode alone. Thread-scope counters, of which several can have one row, have a serial number
-/// in place of the CPU.
+/// the mode alone. Counters of a thread or a jail, of which several can have one row, have a serial
+/// number in place of the CPU.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout,
 )]
@@ -226,7 +226,7 @@ impl CounterId {
         if self.mode().is_system() { Some(self.0 >> 20) } else { None }
     }
 
-    /// The serial number of a thread-scope counter.
+    /// The serial number of a counter of a thread or a jail.
     #[doc(hidden)]
     #[must_use]
     pub const fn serial(self) -> Option<u32> {

@@ -47,7 +47,7 @@ pub const ALL_ROWS_MAX: usize = 256;
 /// The most counters that one owner has in process mode or on one CPU, and that one target or one
 /// CPU carries.
 pub const COUNTERS_MAX: usize = 64;
-/// The most thread-scope counters that one process has, in all its threads.
+/// The most counters of threads and of jails that one process has.
 pub const THREAD_COUNTERS_MAX: u32 = 1024;
 /// The most counters in one group operation.
 pub const GROUP_MAX: usize = 32;

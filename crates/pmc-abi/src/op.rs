@@ -62,6 +62,10 @@ pub const ALLOCATENAMED: u32 = 0x104;
 /// Takes an [`AllocateThread`], and sets its id and its page. The counter is running, and counts the
 /// calling thread alone. It can be read and released, and nothing else.
 pub const ALLOCATETHREAD: u32 = 0x105;
+/// Takes an [`AllocateJail`], and sets its id.
+pub const ALLOCATEJAIL: u32 = 0x106;
+/// Takes an [`AttachThreads`].
+pub const ATTACHTHREADS: u32 = 0x107;
 /// Takes a [`Features`](crate::Features) with its CPU set, and fills the rest.
 pub const GETFEATURES: u32 = 0x110;
 /// Takes an [`AllocateHybrid`], and sets its id.
@@ -73,7 +77,10 @@ pub const READOVERFLOWS: u32 = 0x112;
 pub const GETARMCORE: u32 = 0x118;
 
 /// Rises with each release that adds operations from `0x100`.
-pub const EXTENSION_LEVEL: u32 = 2;
+pub const EXTENSION_LEVEL: u32 = 3;
+
+/// The most threads of one process that a counter can be confined to.
+pub const THREADS_MAX: usize = 16;
 
 /// In [`ReadWrite::flags`]: store the value.
 pub const NEW_VALUE: u32 = 0x10;
@@ -169,6 +176,21 @@ layouts! {
     pub struct AllocateHybrid {
         pub named: AllocateNamed,
         pub efficient: MdFields,
+    }
+
+    /// An allocation in process mode whose targets are all that runs in a jail, now or later.
+    pub struct AllocateJail {
+        pub hybrid: AllocateHybrid,
+        pub jail: u32,
+        /// Whether `hybrid.efficient` is to be used.
+        pub is_hybrid: u32,
+    }
+
+    /// An attach to some threads of a process, and not to the threads or children that they create.
+    pub struct AttachThreads {
+        pub attach: Attach,
+        /// Their ids, and then zeros.
+        pub threads: [u32; THREADS_MAX],
     }
 
     /// How often a counter with `OVERFLOWS_ONLY` or `ROTATES` has overflowed on one CPU.

@@ -29,7 +29,8 @@ fn our_operations_keep_their_numbers() {
     same! {
         op::GETEXTENSIONS => 0x100, op::ATTACHONEXEC => 0x101, op::READ => 0x102, op::GROUP => 0x103,
         op::ALLOCATENAMED => 0x104, op::ALLOCATETHREAD => 0x105, op::GETFEATURES => 0x110,
-        op::ALLOCATEHYBRID => 0x111, op::READOVERFLOWS => 0x112, op::EXTENSION_LEVEL => 2,
+        op::ALLOCATEHYBRID => 0x111, op::READOVERFLOWS => 0x112, op::EXTENSION_LEVEL => 3,
+        op::ALLOCATEJAIL => 0x106, op::ATTACHTHREADS => 0x107,
         op::GROUP_READ => 0, op::GROUP_START => 1, op::GROUP_STOP => 2,
         op::INCOMPLETE => 1, op::PARTIAL => 2, op::DISTURBED => 4, op::TURN_SHIFT => 28,
         pmc_abi::VERSION => 0x0A00_0000, pmc_abi::GROUP_MAX => 32, pmc_abi::TURN_MAX => 15,

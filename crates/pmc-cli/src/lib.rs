@@ -3,12 +3,14 @@
 #![forbid(unsafe_code)]
 
 mod arguments;
+mod download;
 mod events;
 mod failure;
 mod grammar;
 mod text;
 
 pub use arguments::{in_order, number, parse};
+pub use download::download;
 pub use events::{Events, event_json, open, warn_of_table};
 pub use failure::{Context, Failure, Result, Status, exit_status, reason, run};
 pub use grammar::{Grammar, Task, flag, path, repeated, valued};

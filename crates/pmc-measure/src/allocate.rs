@@ -8,17 +8,30 @@ use crate::column::{Column, Cpus, Scope, Wanted};
 use crate::error::{Error, Result};
 use crate::figure::Unit;
 use crate::machine::{check_cpu, phantom_counters};
+use crate::processes::is_anothers;
+use crate::services::Found;
 
 /// About 1 kHz at 3 GHz. It is prime, so that it does not keep step with a loop.
 const CYCLES_PERIOD: u64 = 2_999_999;
+
+/// What counters in process mode cover, besides a command.
+#[derive(Clone, Debug, Default)]
+pub struct Targets {
+    /// Running processes.
+    pub pids: Vec<i32>,
+    /// For those of them that do not count whole, each thread that does, after its pid.
+    pub threads: Vec<(i32, i32)>,
+    /// A cgroup or a jail, which takes the command's place.
+    pub service: Option<Found>,
+}
 
 /// What all the counters of a measurement have in common.
 #[derive(Clone, Copy)]
 pub struct Allocator<'a> {
     /// The machine's counters.
     pub pmc: &'a Pmc,
-    /// The running processes that counters in process mode are attached to.
-    pub pids: &'a [i32],
+    /// What counters in process mode are attached to.
+    pub targets: &'a Targets,
     /// Whether counters that log nothing may share rows.
     pub multiplex: bool,
     /// Whether each counter logs each thread's share.
@@ -32,6 +45,7 @@ impl Allocator<'_> {
         let verb = match wanted.period {
             _ if wanted.flags.contains(Flags::ROTATES) => "rotate on",
             _ if wanted.flags.contains(Flags::OVERFLOWS_ONLY) => "count the overflows of",
+            _ if wanted.flags.contains(Flags::OFF_CPU) => "sample the time",
             Some(_) => "sample",
             None => "count",
         };
@@ -64,8 +78,8 @@ impl Allocator<'_> {
     }
 
     /// Samples the best measure of CPU time, core cycles or else the profiling clock, with the scope,
-    /// flags and period of `wanted`.
-    pub fn cpu_time_samplers(&self, wanted: &Wanted) -> Result<Vec<Column>> {
+    /// flags and period of `wanted`. With `needs_clock`, or a frequency, it is never cycles.
+    pub fn cpu_time_samplers(&self, wanted: &Wanted, needs_clock: bool) -> Result<Vec<Column>> {
         let (machine, mut flags) = (self.pmc.machine(), wanted.flags);
         // The time in a system call should show under the function that made the call.
         if flags.contains(Flags::CALLCHAIN) && machine.can(Abilities::ADD_USER_CALLCHAIN) {
@@ -73,22 +87,59 @@ impl Allocator<'_> {
         }
         let sample = |event, default| {
             let period = wanted.period.filter(|&period| period > 0).or(Some(default));
-            self.columns(&Wanted { period, ..Wanted::new(event, wanted.scope.clone(), flags) })
+            self.columns(&Wanted {
+                period,
+                frequency: wanted.frequency,
+                ..Wanted::new(event, wanted.scope.clone(), flags)
+            })
         };
-        let has_cycles = phantom_counters(machine).is_none();
+        // Only a clock that ticks in nanoseconds can have any frequency.
+        if wanted.frequency.is_some() && self.pmc.clock_rate("CPU_TIME").is_some() {
+            return sample("CPU_TIME", 0);
+        }
+        let has_cycles =
+            phantom_counters(machine).is_none() && !needs_clock && wanted.frequency.is_none();
         let cycles = has_cycles.then(|| sample("unhalted-cycles", CYCLES_PERIOD).ok());
         cycles.flatten().map_or_else(|| sample("CLOCK.PROF", 0), Ok)
     }
 
+    /// Samples the waits of the threads whose time on the CPU `clock` samples.
+    pub fn wait_samplers(&self, clock: &Wanted) -> Result<Vec<Column>> {
+        let what = format!("cannot add the time off the CPU to \"{}\"", clock.typed);
+        let period = clock.period_ns(self.pmc).ok_or_else(|| {
+            Error::unavailable(&what, "it is no clock", "sample CLOCK.PROF, or name no event")
+        })?;
+        let flags = clock.flags & (Flags::DESCENDANTS | Flags::USER_STACK)
+            | Flags::OFF_CPU
+            | Flags::CALLCHAIN
+            | Flags::USERCALLCHAIN;
+        self.columns(&Wanted {
+            typed: "off-cpu".into(),
+            period: Some(period),
+            ..Wanted::new("CLOCK.HARD", Scope::Process, flags)
+        })
+    }
+
     fn request(&self, wanted: &Wanted, what: &str) -> Result<Request> {
+        if wanted.frequency.is_some() && self.pmc.clock_rate(&wanted.event).is_none() {
+            self.pmc.event(&wanted.event).map_err(|error| Error::of_library(what, &error))?;
+            return Err(Error::unavailable(
+                what,
+                "only a clock has a frequency",
+                "give its period with -n, or name no event",
+            ));
+        }
         let mode = match (&wanted.scope, wanted.period) {
             (Scope::Process, None) => Mode::ProcessCounting,
             (Scope::Process, Some(_)) => Mode::ProcessSampling,
             (Scope::System(_), None) => Mode::SystemCounting,
             (Scope::System(_), Some(_)) => Mode::SystemSampling,
         };
-        let request =
-            Request::new(&wanted.event, mode).flags(wanted.flags).count(wanted.period.unwrap_or(0));
+        let period = wanted.ticks(self.pmc).or(wanted.period).unwrap_or(0);
+        let mut request = Request::new(&wanted.event, mode).flags(wanted.flags).count(period);
+        if let Some(found) = self.targets.service.as_ref().filter(|_| !mode.is_system()) {
+            request = request.service(found.service.clone());
+        }
         let is_hardware = || self.pmc.event(&wanted.event).is_ok_and(|it| it.class.is_hardware());
         let (cause, remedy) = if mode.is_sampling() && means_tsc(self.pmc, &wanted.event) {
             let remedy = "core cycles are \"unhalted-cycles\", and CPU time is \"CLOCK.PROF\"";
@@ -183,8 +234,15 @@ impl Allocator<'_> {
         let what = |pid| format!("{what} in process {pid}");
         'row: loop {
             let mut attached = false;
-            for &pid in self.pids {
-                match counter.attach(pid) {
+            for &pid in &self.targets.pids {
+                let threads = Vec::from_iter(
+                    self.targets.threads.iter().filter(|it| it.0 == pid).map(|it| it.1),
+                );
+                match if threads.is_empty() {
+                    counter.attach(pid)
+                } else {
+                    counter.attach_threads(pid, &threads)
+                } {
                     Ok(()) => attached = true,
                     // It has exited since it was found, or came along as another's descendant.
                     Err(error) if matches!(error.kind(), NoProcess | AlreadyAttached) => {}
@@ -195,10 +253,21 @@ impl Allocator<'_> {
                         held.push(std::mem::replace(&mut counter, next));
                         continue 'row;
                     }
+                    Err(error) if error.kind() == ErrorKind::Denied && is_anothers(pid) => {
+                        let remedy = Some("run as its user, or as root".to_owned());
+                        return Err(Error {
+                            remedy,
+                            ..Error::new(
+                                error.kind(),
+                                what(pid),
+                                "it is another user's, and only someone who may debug a process may count it",
+                            )
+                        });
+                    }
                     Err(error) => return Err(Error::of_library(what(pid), &error)),
                 }
             }
-            return match *self.pids {
+            return match *self.targets.pids {
                 [pid, ..] if !attached => {
                     Err(Error::new(NoProcess, what(pid), "there is no such process"))
                 }

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use libpmc::{Class, Counter, Flags, Reading, Source};
+use libpmc::{Class, Counter, Flags, Pmc, Reading, Source};
 
 use crate::error::{Error, Result};
 use crate::figure::{Figure, Gap, Unit};
@@ -33,6 +33,8 @@ pub struct Wanted {
     pub cumulative: bool,
     /// Events per sample, or 0 for the event's default. `None` counts.
     pub period: Option<u64>,
+    /// For a clock, the samples in a second. This takes the period's place.
+    pub frequency: Option<u64>,
     /// The flags of its counters.
     pub flags: Flags,
 }
@@ -41,7 +43,23 @@ impl Wanted {
     /// An event to count.
     pub fn new(event: &str, scope: Scope, flags: Flags) -> Self {
         let (event, typed) = (event.to_owned(), event.to_owned());
-        Self { event, typed, scope, cumulative: false, period: None, flags }
+        Self { event, typed, scope, cumulative: false, period: None, frequency: None, flags }
+    }
+
+    /// The period that comes nearest to its frequency.
+    pub(crate) fn ticks(&self, pmc: &Pmc) -> Option<u64> {
+        let frequency = self.frequency?;
+        Some(((pmc.clock_rate(&self.event)? + frequency / 2) / frequency).max(1))
+    }
+
+    /// The nanoseconds from one sample to the next, if it is a clock.
+    pub fn period_ns(&self, pmc: &Pmc) -> Option<u64> {
+        let by_default = || Self { frequency: Some(1000), ..self.clone() }.ticks(pmc);
+        let ticks = self.ticks(pmc).or(self.period.filter(|&it| it > 0)).or_else(by_default)?;
+        let nanoseconds =
+            (u128::from(ticks) * 1_000_000_000).checked_div(pmc.clock_rate(&self.event)?.into())?;
+        // Linux samples no clock more often than this.
+        Some(nanoseconds.clamp(10_000, u32::MAX.into()) as u64)
     }
 }
 

@@ -18,6 +18,8 @@ pub enum Method {
     Disturbed,
     /// Resource usage, in place of a counter that is denied.
     Denied,
+    /// Resource usage, as the process is another user's.
+    Foreign,
     /// Resource usage, as the driver has no event for it, or miscounts it.
     NoEvent,
     /// Resource usage, which is the usual source of such a figure.
@@ -29,7 +31,7 @@ pub enum Method {
 /// What a figure lacks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Gap {
-    /// A set-ID program or another user's process was not counted.
+    /// A set-ID program, another user's process or a thread that was starting was not counted.
     Privileged,
     /// It was read from outside, while the process lived.
     Polled,
@@ -145,7 +147,7 @@ impl Figure {
             Method::Counter => "counter",
             Method::Disturbed => "disturbed",
             Method::UserMode => "user-mode-only",
-            Method::Denied | Method::NoEvent | Method::Usage => "resource-usage",
+            Method::Denied | Method::Foreign | Method::NoEvent | Method::Usage => "resource-usage",
             Method::Clock => "clock",
         }
     }

@@ -16,6 +16,29 @@ pub struct Process {
     parent: i32,
 }
 
+/// The process that has the thread or the pid `id`, and that process's real user.
+#[cfg(target_os = "linux")]
+pub fn holder(id: i32) -> Option<(i32, u32)> {
+    let status = std::fs::read(format!("/proc/{id}/status")).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    let first =
+        |name| status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next());
+    Some((first("Tgid:")?.parse().ok()?, first("Uid:")?.parse().ok()?))
+}
+
+/// The process that has the thread or the pid `id`, and that process's real user.
+#[cfg(target_os = "freebsd")]
+pub fn holder(id: i32) -> Option<(i32, u32)> {
+    let threads = records(libc::KERN_PROC_INC_THREAD).ok()?;
+    threads.iter().find(|it| [it.ki_pid, it.ki_tid].contains(&id)).map(|it| (it.ki_pid, it.ki_ruid))
+}
+
+/// Whether process `pid` is another user's, and this user is not root.
+pub(crate) fn is_anothers(pid: i32) -> bool {
+    let user = nix::unistd::geteuid();
+    !user.is_root() && holder(pid).is_some_and(|(_, its)| its != user.as_raw())
+}
+
 /// Every process.
 #[cfg(target_os = "linux")]
 pub fn all() -> io::Result<Vec<Process>> {
@@ -30,12 +53,12 @@ pub fn all() -> io::Result<Vec<Process>> {
     Ok(std::fs::read_dir("/proc")?.flatten().filter_map(process).collect())
 }
 
-/// Every process.
+/// The kernel's record of each process, or with `KERN_PROC_INC_THREAD` of each thread.
 #[cfg(target_os = "freebsd")]
-pub fn all() -> io::Result<Vec<Process>> {
+fn records(flags: libc::c_int) -> io::Result<Vec<libc::kinfo_proc>> {
     const SIZE: usize = size_of::<libc::kinfo_proc>();
     let query = |to: *mut libc::kinfo_proc, mut bytes: usize| {
-        let name = [libc::CTL_KERN, libc::KERN_PROC, libc::KERN_PROC_PROC];
+        let name = [libc::CTL_KERN, libc::KERN_PROC, libc::KERN_PROC_PROC | flags];
         // SAFETY: both calls below pass a buffer of that many bytes.
         let result = unsafe {
             libc::sysctl(name.as_ptr(), 3, to.cast(), &raw mut bytes, std::ptr::null(), 0)
@@ -47,14 +70,20 @@ pub fn all() -> io::Result<Vec<Process>> {
     let count = query(list.as_mut_ptr(), list.capacity() * SIZE)?;
     // SAFETY: the kernel has filled that many.
     unsafe { list.set_len(count) };
+    // To the driver, the kernel's pid 0 would mean the caller.
+    list.retain(|process| process.ki_pid > 0);
+    Ok(list)
+}
+
+/// Every process.
+#[cfg(target_os = "freebsd")]
+pub fn all() -> io::Result<Vec<Process>> {
     let name = |process: &libc::kinfo_proc| {
         let bytes: Vec<u8> =
             process.ki_comm.iter().map(|&c| c as u8).take_while(|&c| c != 0).collect();
         String::from_utf8_lossy(&bytes).into_owned()
     };
-    // To the driver, the kernel's pid 0 would mean the caller.
-    list.retain(|process| process.ki_pid > 0);
-    Ok(list
+    Ok(records(0)?
         .iter()
         .map(|it| Process { pid: it.ki_pid, name: name(it), parent: it.ki_ppid })
         .collect())
@@ -99,6 +128,17 @@ pub fn when_gone(pids: &[i32], descendants: bool, then: fn()) -> io::Result<()> 
         }
         #[cfg(target_os = "linux")]
         family.iter().for_each(libpmc::Lifetime::wait);
+        then();
+    };
+    std::thread::Builder::new().spawn(watch).map(drop)
+}
+
+/// Calls `then` on another thread, once all of `threads` have exited. Neither system tells of that.
+pub fn when_threads_gone(threads: Vec<(i32, i32)>, then: fn()) -> io::Result<()> {
+    let watch = move || {
+        while threads.iter().any(|&(pid, tid)| holder(tid).is_some_and(|(its, _)| its == pid)) {
+            std::thread::sleep(std::time::Duration::from_millis(100));
+        }
         then();
     };
     std::thread::Builder::new().spawn(watch).map(drop)

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use crate::figure::Figure;
 use crate::statistics::{Change, Spread};
-use crate::usage::End;
 
 /// One command's runs.
 pub struct Series {
@@ -22,6 +21,8 @@ pub struct Series {
 pub struct Statistic<'a> {
     /// The sum over the runs.
     pub figure: &'a Figure,
+    /// Its value in each run.
+    pub values: &'a [u64],
     /// Its mean and spread.
     pub spread: Spread,
     /// Against the first command.
@@ -34,9 +35,21 @@ impl Series {
         Self { command, runs: 0, failures: BTreeMap::new(), figures: Vec::new() }
     }
 
-    /// Adds a run. The figures of one that failed are left out.
-    pub fn add(&mut self, end: &End, figures: Vec<Figure>) {
-        if let Some(why) = end.failure() {
+    /// An earlier series of `command`, with those of this one's figures that it has `values` for.
+    pub fn earlier(&self, command: String, values: impl Fn(&Figure) -> Option<Vec<u64>>) -> Self {
+        let figures = Vec::from_iter(
+            self.figures.iter().filter_map(|(it, _)| Some((it.clone(), values(it)?))),
+        );
+        Self {
+            runs: figures.iter().map(|it| it.1.len() as u64).max().unwrap_or(0),
+            figures,
+            ..Self::new(command)
+        }
+    }
+
+    /// Adds a run. The figures of one that has had a `failure` are left out.
+    pub fn add(&mut self, failure: Option<String>, figures: Vec<Figure>) {
+        if let Some(why) = failure {
             *self.failures.entry(why).or_default() += 1;
             return;
         }
@@ -75,7 +88,7 @@ pub fn compare(all: &[Series]) -> Vec<(&Series, Vec<Statistic<'_>>)> {
             let spread = Spread::of(values)?;
             let base = all[0].figures.iter().find(|(first, _)| index > 0 && is_same(first, figure));
             let change = base.and_then(|(_, base)| spread.against(&Spread::of(base)?, comparisons));
-            Some(Statistic { figure, spread, change })
+            Some(Statistic { figure, values, spread, change })
         });
         rows.collect()
     };

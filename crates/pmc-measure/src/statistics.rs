@@ -3,6 +3,26 @@
 /// The chance that a comparison of equal commands shows no difference in any figure.
 pub const CONFIDENCE: f64 = 0.99;
 
+/// An interval that includes zero tells nothing if it reaches further than this percentage of the base.
+const TELLING_MAX: f64 = 10.0;
+
+/// What a comparison has found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the manual has them")]
+pub enum Verdict {
+    Higher,
+    Lower,
+    NoDifference,
+    Inconclusive,
+}
+
+impl Verdict {
+    /// How it is shown.
+    pub fn words(self) -> &'static str {
+        ["higher", "lower", "no difference", "inconclusive"][self as usize]
+    }
+}
+
 /// What one figure's values in several runs come to.
 #[derive(Clone, Copy, Debug)]
 pub struct Spread {
@@ -10,6 +30,8 @@ pub struct Spread {
     pub runs: f64,
     /// Their mean.
     pub mean: f64,
+    /// Their median.
+    pub median: f64,
     /// The sample's standard deviation, which one run does not have.
     pub deviation: Option<f64>,
     /// The least value.
@@ -35,7 +57,11 @@ impl Spread {
         let mean = values.iter().map(|&value| u128::from(value)).sum::<u128>() as f64 / runs;
         let squares: f64 = values.iter().map(|&value| (value as f64 - mean).powi(2)).sum();
         let deviation = (runs > 1.0).then(|| (squares / (runs - 1.0)).sqrt());
-        Some(Self { runs, mean, deviation, min, max })
+        let mut sorted = values.to_vec();
+        sorted.sort_unstable();
+        let median =
+            (sorted[(values.len() - 1) / 2] as f64).midpoint(sorted[values.len() / 2] as f64);
+        Some(Self { runs, mean, median, deviation, min, max })
     }
 
     /// Welch's t interval, with the Bonferroni correction for being one of `comparisons`.
@@ -61,6 +87,21 @@ impl Change {
     /// Whether the confidence interval leaves out zero.
     pub fn is_significant(&self) -> bool {
         self.difference.abs() > self.margin
+    }
+
+    /// What it comes to.
+    pub fn verdict(&self) -> Verdict {
+        match self.is_significant() {
+            true if self.difference > 0.0 => Verdict::Higher,
+            true => Verdict::Lower,
+            false if self.margin * 100.0 > self.base * TELLING_MAX => Verdict::Inconclusive,
+            false => Verdict::NoDifference,
+        }
+    }
+
+    /// Whether it is an increase of more than `percent` that is not noise.
+    pub fn exceeds(&self, percent: f64) -> bool {
+        self.is_significant() && self.difference * 100.0 > self.base * percent
     }
 
     /// `amount` as a percentage of the base, unless that is 0.
@@ -92,6 +133,27 @@ mod tests {
         assert!(of(&[5, 5]).against(&of(&[4, 4]), 9).unwrap().is_significant());
         assert!(!of(&[5, 5]).against(&of(&[5, 5]), 9).unwrap().is_significant());
         assert!(of(&[5]).against(&of(&[4, 4]), 1).is_none());
+    }
+
+    #[test]
+    fn a_wide_interval_is_inconclusive_and_a_limit_needs_more_than_noise() {
+        let change = |new: &[u64]| {
+            Spread::of(new)
+                .unwrap()
+                .against(&Spread::of(&[999, 1000, 1001, 1000]).unwrap(), 1)
+                .unwrap()
+        };
+        assert_eq!(change(&[1001, 999, 1000, 1000]).verdict(), Verdict::NoDifference);
+        let (wide, higher) = (change(&[300, 2500, 900, 1700]), change(&[1049, 1050, 1051, 1050]));
+        assert_eq!((wide.verdict(), wide.exceeds(1.0)), (Verdict::Inconclusive, false));
+        assert_eq!(
+            (higher.verdict(), higher.exceeds(4.9), higher.exceeds(5.1)),
+            (Verdict::Higher, true, false)
+        );
+        assert_eq!(
+            [&[9, 1, 2][..], &[9, 1, 2, 5]].map(|it| Spread::of(it).unwrap().median),
+            [2.0, 3.5]
+        );
     }
 
     #[test]

@@ -7,6 +7,7 @@ use crate::column::{Column, Scope, Wanted};
 use crate::error::{Error, Result};
 use crate::figure::{CPU_TIME, Figure, Gap, Method, Unit};
 use crate::machine::phantom_counters;
+use crate::processes::is_anothers;
 use crate::usage::{self, End, Process, Usage, Watch};
 
 /// The events that every summary has, and how resource usage gives each.
@@ -37,13 +38,18 @@ pub struct Summary {
     system: Option<Usage>,
     /// The running targets, if resource usage has to stand in for a counter.
     watch: Option<Watch>,
+    /// Whether resource usage covers the targets. It is not kept for single threads, or for a service.
+    has_usage: bool,
+    /// Whether a target is another user's.
+    is_foreign: bool,
 }
 
 impl Summary {
     /// Allocates what the machine can count, for the whole system or else for the processes and
     /// their descendants.
     pub fn allocate(allocator: Allocator<'_>, is_system: bool) -> Result<(Self, Vec<Column>)> {
-        let (machine, pids) = (allocator.pmc.machine(), allocator.pids);
+        let (machine, pids) = (allocator.pmc.machine(), &allocator.targets.pids);
+        let has_usage = allocator.targets.threads.is_empty() && allocator.targets.service.is_none();
         let (mut columns, mut missing) = (Vec::new(), Vec::<(&str, Error)>::new());
         let (phantom, mut no_threads) = (phantom_counters(machine), None);
         let events = ALWAYS.iter().map(|(event, ..)| event).chain(IF_POSSIBLE);
@@ -86,11 +92,22 @@ impl Summary {
         if let Some(error) = no_threads.filter(|_| !columns.iter().any(|it| it.per_thread)) {
             return Err(error);
         }
-        let needs_usage = missing.iter().any(|(event, _)| is_always(event));
+        if let Some((_, why)) = missing
+            .iter()
+            .find(|it| it.0 == "page-faults")
+            .filter(|_| !has_usage && columns.is_empty())
+        {
+            return Err(why.clone());
+        }
+        let needs_usage = has_usage && missing.iter().any(|(event, _)| is_always(event));
+        let is_foreign = needs_usage && pids.iter().any(|&pid| is_anothers(pid));
         let failed = |error| Error::of_system("cannot read the resource usage", &error);
         let watch = (needs_usage && !pids.is_empty()).then(|| Watch::begin(pids)).transpose();
         let system = is_system.then(usage::system).transpose().map_err(failed)?;
-        Ok((Self { missing, system, watch: watch.map_err(failed)? }, columns))
+        Ok((
+            Self { missing, system, watch: watch.map_err(failed)?, has_usage, is_foreign },
+            columns,
+        ))
     }
 
     /// What was used, and what that lacks.
@@ -117,9 +134,12 @@ impl Summary {
             ..Figure::new(event, value, unit, method, end.elapsed)
         };
         let mut figures = vec![Figure::elapsed(end.elapsed)];
-        for (event, unit, pick) in ALWAYS {
+        for (event, unit, pick) in ALWAYS.into_iter().filter(|_| self.has_usage) {
             let method = match self.missing.iter().find(|(name, _)| *name == event) {
                 _ if event == CPU_TIME && cfg!(target_os = "freebsd") => Method::Usage,
+                Some((_, why)) if why.kind == ErrorKind::Denied && self.is_foreign => {
+                    Method::Foreign
+                }
                 Some((_, why)) if why.kind == ErrorKind::Denied => Method::Denied,
                 Some(_) => Method::NoEvent,
                 None => Method::Usage,
@@ -129,12 +149,11 @@ impl Summary {
                 None => from_usage(event, pick(&usage), unit, method),
             });
             if event == CPU_TIME && gap.is_none() {
-                figures.push(from_usage("user-time", usage.user_ns, unit, Method::Usage));
-                figures.push(from_usage("system-time", usage.system_ns, unit, Method::Usage));
+                figures.extend(usage.times(end.elapsed));
             }
         }
         figures.append(&mut counted);
-        if usage.peak_bytes > 0 {
+        if usage.peak_bytes > 0 && self.has_usage {
             figures.push(from_usage("peak-memory", usage.peak_bytes, Unit::Bytes, Method::Usage));
         }
         for figure in &mut figures {
@@ -145,7 +164,7 @@ impl Summary {
 
     /// The events that have no figure, each with the reason.
     pub fn absent(&self) -> impl Iterator<Item = &(&'static str, Error)> {
-        self.missing.iter().filter(|(event, _)| !is_always(event))
+        self.missing.iter().filter(|(event, _)| !self.has_usage || !is_always(event))
     }
 }
 

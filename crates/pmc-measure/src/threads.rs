@@ -16,6 +16,8 @@ pub struct ThreadCounts {
     /// By pid and thread, then by counter.
     counts: BTreeMap<(i32, u32), HashMap<u32, u64>>,
     programs: HashMap<i32, String>,
+    /// Each thread's last name.
+    names: HashMap<u32, String>,
     lost: u64,
 }
 
@@ -27,6 +29,8 @@ pub struct Thread {
     pub tid: u32,
     /// The name of the process's program, if the log gives it.
     pub program: Option<String>,
+    /// Its own name, if the log gives it.
+    pub name: Option<String>,
     /// Its share of each total.
     pub figures: Vec<Figure>,
 }
@@ -44,6 +48,9 @@ impl ThreadCounts {
             }
             Record::ProcFork { parent, child } => {
                 self.programs.extend(self.programs.get(&parent).cloned().map(|name| (child, name)));
+            }
+            Record::ThreadCreate { tid, name, .. } => {
+                _ = self.names.insert(tid, String::from_utf8_lossy(name).into_owned())
             }
             Record::LostRecords { records } => self.lost += records,
             _ => {}
@@ -70,7 +77,13 @@ impl ThreadCounts {
                 ..total.clone()
             });
             let program = self.programs.get(&pid).cloned();
-            Thread { pid, tid, program, figures: figures.collect() }
+            Thread {
+                pid,
+                tid,
+                program,
+                name: self.names.get(&tid).cloned(),
+                figures: figures.collect(),
+            }
         };
         let totals = shared.iter().map(|&(_, total)| total.clone()).collect();
         Ok((self.counts.iter().map(thread).collect(), totals))

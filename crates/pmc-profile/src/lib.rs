@@ -4,6 +4,7 @@
 //! A [`Collector`] follows the address spaces, makes a [`Sample`] of each call chain, and adds
 //! samples up by their stacks. It reads no file, so it keeps up with a live log. [`Symbols`] then
 //! looks up each distinct address once, and gives a [`Profile`], which writes the reports.
+//! During a run, a [`Recording`] comes before all that: it unwinds the stacks, and adds names to the log.
 //!
 //! ```
 //! use pmc_profile::{Collector, Symbols, View};
@@ -23,25 +24,36 @@
 //! # Ok::<(), std::io::Error>(())
 //! ```
 
-mod address_space;
 mod collector;
+mod files;
+mod filter;
 mod formats;
+mod messages;
+mod packed;
 mod payloads;
 mod profile;
+mod recording;
 mod sample;
 mod samples;
 mod symbols;
 mod warnings;
 
 pub use collector::Collector;
+pub use files::Files;
+pub use filter::{Filter, Key};
+pub use formats::by::{Breakdown, Tally, Value};
+pub use formats::difference::Difference;
 pub use formats::energy::joules;
 pub use formats::gmon::Gmon;
 pub use formats::top::{Row, Top, TopView};
 pub use payloads::follows_sample;
 pub use profile::{Leaf, Profile, Statistics, View};
+pub use recording::{Naming, Recording};
 pub use sample::{Frame, Sample, Timeline};
 pub use samples::Samples;
 pub use symbols::Symbols;
+#[doc(hidden)]
+pub use symbols::generated::generated_name;
 pub use warnings::one_kind_only;
 
 type Map<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;

@@ -11,8 +11,11 @@ use crate::Map;
 /// Whether `record` belongs to the sample before it, and so must be left out if that is.
 #[must_use]
 pub fn follows_sample(record: &Record<'_>) -> bool {
-    use Record::{Branches, Counts, Energy, Part};
-    matches!(record, Branches { .. } | Counts { .. } | Energy { .. } | Part { .. })
+    use Record::{Branches, Counts, Energy, Part, UserStack};
+    matches!(
+        record,
+        Branches { .. } | Counts { .. } | Energy { .. } | Part { .. } | UserStack { .. }
+    )
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -34,6 +37,23 @@ pub(crate) struct Payloads {
 }
 
 impl Payloads {
+    pub fn merge(&mut self, other: Self) {
+        self.branch_stacks += other.branch_stacks;
+        for (ends, taken) in other.branches {
+            let sum = self.branches.entry(ends).or_default();
+            (sum.times, sum.mispredicted) =
+                (sum.times + taken.times, sum.mispredicted + taken.mispredicted);
+        }
+        other
+            .counts
+            .into_iter()
+            .for_each(|(key, events)| grow(self.counts.entry(key).or_default(), events));
+        // They are of one stack, and so of one site.
+        for (&site, (&package, &used)) in other.energy.keys().cycle().zip(&other.packages) {
+            self.add_energy(site, package, used);
+        }
+    }
+
     pub fn add_branches(&mut self, branches: &[Branch], mut site: impl FnMut(u64) -> u32) {
         self.branch_stacks += 1;
         for branch in branches {

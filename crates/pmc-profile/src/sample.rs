@@ -5,6 +5,8 @@ use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use crate::samples::Origin;
+
 /// One address of a call chain.
 #[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable)]
 #[repr(C, packed(4))]
@@ -20,12 +22,9 @@ pub struct Frame {
 pub struct Sample {
     /// Nanoseconds since the log began, or 0 if the log does not give its clock's rate.
     pub time_ns: u64,
-    /// The process.
-    pub pid: i32,
-    /// The thread.
-    pub tid: u32,
-    /// The CPU.
-    pub cpu: u32,
+    pub(crate) origin: Origin,
+    /// The index of its stack in [`Samples::counts`](crate::Samples).
+    pub(crate) stack: u32,
     /// How many of its counter's periods it stands for. An overflow stands for one.
     pub weight: u64,
     /// The call chain, innermost first. It is never empty.
@@ -51,29 +50,33 @@ impl Timeline {
 
     /// Appends a sample.
     pub fn push(&mut self, sample: &Sample) {
-        let Sample { time_ns, pid, tid, cpu, weight, counter, ref frames } = *sample;
-        let (longs, words) =
-            ([time_ns, weight], [pid as u32, tid, cpu, counter, frames.len() as u32]);
-        let parts = [longs.as_bytes(), words.as_bytes(), frames.as_bytes()];
+        let Sample { time_ns, ref origin, stack, weight, counter, ref frames } = *sample;
+        let (longs, words) = ([time_ns, weight], [stack, counter, frames.len() as u32]);
+        let parts = [longs.as_bytes(), origin.as_bytes(), words.as_bytes(), frames.as_bytes()];
         let mut write = || parts.iter().try_for_each(|part| self.file.write_all(part));
         self.failure = self.failure.or_else(|| Some(write().err()?.kind()));
     }
 
-    /// Gives each sample to `visit`, until that fails.
-    pub fn replay(&mut self, mut visit: impl FnMut(&Sample) -> io::Result<()>) -> io::Result<()> {
+    /// Gives `visit` each sample that is still among `samples`, until that fails.
+    pub fn replay(
+        &mut self,
+        samples: &crate::Samples,
+        mut visit: impl FnMut(&Sample) -> io::Result<()>,
+    ) -> io::Result<()> {
         self.failure.map_or_else(|| self.file.rewind(), |kind| Err(kind.into())).map_err(
-            |error| {
-                io::Error::other(format!("cannot keep the samples for -m or -a in TMPDIR: {error}"))
-            },
+            |error| io::Error::other(format!("cannot keep the samples in TMPDIR: {error}")),
         )?;
         let (mut input, mut frames) = (BufReader::new(self.file.get_ref()), Vec::new());
         while !input.fill_buf()?.is_empty() {
             let [time_ns, weight] = FromBytes::read_from_io(&mut input)?;
-            let [pid, tid, cpu, counter, depth]: [u32; 5] = FromBytes::read_from_io(&mut input)?;
+            let origin = FromBytes::read_from_io(&mut input)?;
+            let [stack, counter, depth]: [u32; 3] = FromBytes::read_from_io(&mut input)?;
             frames.resize(depth as usize, Frame::default());
             input.read_exact(frames.as_mut_bytes())?;
-            let sample = Sample { time_ns, pid: pid as i32, tid, cpu, weight, frames, counter };
-            visit(&sample)?;
+            let sample = Sample { time_ns, origin, stack, weight, frames, counter };
+            if samples.counts[stack as usize] > 0 {
+                visit(&sample)?;
+            }
             frames = sample.frames;
         }
         Ok(())

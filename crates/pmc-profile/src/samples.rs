@@ -1,12 +1,13 @@
 //! Samples in a form that no longer depends on any process: stacks of positions in files.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::sync::Arc;
 
 use pmc_abi::Flags;
 use pmclog::{Record, Summary, grow};
 
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use crate::packed::Packed;
 use crate::payloads::Payloads;
 use crate::{Map, Set, text};
 
@@ -33,6 +34,28 @@ pub(crate) struct Image {
     pub base: Base,
 }
 
+/// The path of every image of generated code.
+pub(crate) const GENERATED: &[u8] = b"[jit]";
+
+impl Image {
+    /// The image for a log's `nth` record that says that a process generates code.
+    pub fn generated(nth: u32) -> Self {
+        Self { path: GENERATED.to_vec(), build_id: nth.to_le_bytes().to_vec(), base: Base::Linked }
+    }
+}
+
+/// Where a sample was taken. The names are indices into [`Samples::names`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub(crate) struct Origin {
+    pub program: u32,
+    /// The name that its thread had then.
+    pub thread: u32,
+    pub pid: i32,
+    pub tid: u32,
+    pub cpu: u32,
+}
+
 /// How an address came to be in a stack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum FrameKind {
@@ -54,12 +77,16 @@ pub(crate) struct Site {
 /// The site of any address that no mapping holds. They share one, because a walk without frame
 /// pointers finds arbitrary words, which would make every stack a distinct one.
 pub(crate) const UNMAPPED: u32 = u32::MAX;
+/// The site that stands for the callers which a chain lacks.
+pub(crate) const TRUNCATED: u32 = u32::MAX - 1;
+/// The innermost site of a thread that is off the CPU.
+pub(crate) const WAITING: u32 = u32::MAX - 2;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Counter {
     pub name: String,
     pub period: u64,
-    pub has_chains: bool,
+    pub flags: Flags,
     /// The event's own name, where `name` is what the user typed.
     pub event: String,
     /// Whether its precise samples have the address of the next instruction.
@@ -74,9 +101,8 @@ impl Counter {
     /// Records what `record` says about this counter.
     pub fn update(&mut self, record: &Record<'_>) {
         match *record {
-            Record::Allocate { flags, .. } => self.has_chains = flags.contains(Flags::CALLCHAIN),
             Record::AllocateDyn { name, flags, .. } => {
-                (self.event, self.has_chains) = (text(name), flags.contains(Flags::CALLCHAIN));
+                self.event = text(name);
                 if flags.contains(Flags::OVERFLOWS_ONLY) {
                     self.overflows.get_or_insert_default();
                 }
@@ -95,6 +121,7 @@ impl Counter {
 
 pub(crate) struct Stack<'a> {
     pub counter: usize,
+    pub origin: &'a Origin,
     /// Innermost first, and never empty.
     pub sites: &'a [u32],
     pub count: u64,
@@ -108,16 +135,28 @@ pub struct Samples {
     pub(crate) summary: Summary,
     /// The most addresses in a call chain, if the log says.
     pub(crate) depth: Option<usize>,
-    /// The deleted files that were still to be had from their processes, by the index of their image.
-    pub(crate) replaced: Map<u32, Arc<File>>,
+    /// When the log began in seconds and nanoseconds since 1970, if it says.
+    pub(crate) began: Option<(i64, i64)>,
+    /// The names of addresses that the log carries.
+    pub(crate) packed: Packed,
+    /// The names of programs and threads, safe to print.
+    pub(crate) names: Set<String>,
+    /// Of the parts of an origin, these have only those that samples are told apart by.
+    pub(crate) origins: Set<Origin>,
+    /// If that includes their thread, the last name of each by pid and thread id.
+    pub(crate) last_names: Map<(i32, u32), u32>,
+    /// The programs in which one process has had samples in several threads.
+    pub(crate) threaded: Set<u32>,
     /// With the time of the first mapping, in seconds since 1970, if the log says.
     pub(crate) images: Map<Image, Option<i64>>,
     /// The paths that were run as programs.
     pub(crate) programs: Set<Vec<u8>>,
     pub(crate) sites: Set<Site>,
-    /// The sum of the samples' weights, by the index of their counter and then those of their sites.
+    /// The sum of the samples' weights, by the indices of their counter, their origin and their sites.
     pub(crate) counts: Map<Box<[u32]>, u64>,
     pub(crate) payloads: Payloads,
+    /// Those that wait for a filter of names, by the index of their stack.
+    unselected: Map<u32, Payloads>,
 }
 
 impl Samples {
@@ -143,6 +182,35 @@ impl Samples {
         later
     }
 
+    /// The index of `image`, which is mapped `time_ns` into the log.
+    pub(crate) fn image(&mut self, time_ns: u64, image: Image) -> u32 {
+        let now =
+            self.began.map(|(began, _)| began.saturating_add_unsigned(time_ns / 1_000_000_000));
+        let entry = self.images.entry(image);
+        let index = entry.index();
+        entry.or_insert(now);
+        index as u32
+    }
+
+    pub(crate) fn name(&mut self, name: String) -> u32 {
+        self.names.insert_full(name).0 as u32
+    }
+
+    /// The payloads of one stack, or those that count in any case.
+    pub(crate) fn payloads_of(&mut self, stack: Option<u32>) -> &mut Payloads {
+        stack.map_or(&mut self.payloads, |stack| self.unselected.entry(stack).or_default())
+    }
+
+    /// Drops the samples of each stack that is not `kept`.
+    pub(crate) fn retain(&mut self, kept: &[bool]) {
+        self.counts
+            .values_mut()
+            .zip(kept)
+            .for_each(|(count, &is_kept)| *count *= u64::from(is_kept));
+        let selected = self.unselected.drain(..).filter(|&(stack, _)| kept[stack as usize]);
+        selected.for_each(|(_, payloads)| self.payloads.merge(payloads));
+    }
+
     /// The length of a call chain that the kernel has cut. If the log does not say, that is the
     /// longest one's, if it is the default limit of Linux or of some FreeBSD.
     pub(crate) fn depth_limit(&self) -> Option<usize> {
@@ -152,8 +220,17 @@ impl Samples {
     }
 
     pub(crate) fn stacks(&self) -> impl Iterator<Item = Stack<'_>> {
-        let counted = self.counts.iter().filter(|&(_, &count)| count > 0);
-        counted.map(|(key, &count)| Stack { counter: key[0] as usize, sites: &key[1..], count })
+        self.every_stack().filter(|stack| stack.count > 0)
+    }
+
+    /// Those that have no samples left too.
+    pub(crate) fn every_stack(&self) -> impl Iterator<Item = Stack<'_>> {
+        self.counts.iter().map(|(key, &count)| Stack {
+            counter: key[0] as usize,
+            origin: &self.origins[key[1] as usize],
+            sites: &key[2..],
+            count,
+        })
     }
 
     /// The names of the events that have samples. Counters of one event on many CPUs share a name.

@@ -2,18 +2,20 @@
 
 use std::cmp::Reverse;
 
-use crate::profile::{Function, Profile, UNKNOWN};
-use crate::samples::{Counter, Stack};
+use pmc_abi::Flags;
+
+use crate::profile::{Function, Profile, ROOTS, UNKNOWN};
+use crate::samples::{Counter, GENERATED, Stack, TRUNCATED};
 use crate::{Map, Set, percent};
 
 /// The percentage of samples from which a stripped file, or samples in no file, get a warning.
 const UNNAMED_NOTICED: f64 = 5.0;
-/// The same for stacks that are not whole. Any function lacks its frame for a few instructions.
+/// The same for stacks that are marked as cut.
+const CUT_NOTICED: f64 = 1.0;
+/// The same for stacks that frame pointers leave short. Any function lacks its frame for a few instructions.
 const BROKEN_NOTICED: f64 = 10.0;
-/// The libraries and functions that start programs and threads. A stack that gets to them is whole.
+/// The libraries that start programs and threads. A stack that gets to them is whole.
 const STARTERS: &[&str] = &["libc.so", "libc-", "libpthread", "libthr.so", "ld-"];
-const ROOTS: &[&str] =
-    &["main", "_start", "__libc_start_call_main", "__libc_start_main", "start_thread"];
 
 /// How a stack falls short, and in which function.
 enum Break {
@@ -37,11 +39,14 @@ impl Profile<'_> {
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings: Vec<_> = self.about_files().into_iter().collect();
         warnings.extend(self.about_inlining());
+        warnings.extend((self.samples.packed.damaged > 0).then(|| format!(
+            "the names of {} files in the log are damaged: their own files are used, if they are there", self.samples.packed.damaged
+        )));
         let figures = self.statistics();
         let unclaimed = percent(figures.unclaimed, figures.total);
         if unclaimed >= UNNAMED_NOTICED {
             warnings.push(format!(
-                "{unclaimed:.0}% of the samples are shown as [unknown]: the log has no file at their addresses, as for generated code"
+                "{unclaimed:.0}% of the samples are shown as [unknown]: the log has no file at their addresses; for generated code, have its runtime write a perf map"
             ));
         }
         warnings.extend((self.depth != Some(1)).then(|| self.about_stacks()).flatten());
@@ -59,16 +64,31 @@ impl Profile<'_> {
         )).collect()
     }
 
+    /// The percentage of the stacks that are cut short, if it is worth a word, and whether the kernel's
+    /// limit has cut most of those.
+    pub(crate) fn about_cuts(&self) -> Option<(f64, bool)> {
+        let (mut cut, mut at_limit) = (0, 0);
+        for stack in self.samples.stacks() {
+            let mut sites =
+                self.marked(stack.counter, stack.sites).take(self.depth.unwrap_or(usize::MAX));
+            if sites.any(|site| site == TRUNCATED) {
+                cut += stack.count;
+                at_limit += stack.count * u64::from(self.is_at_limit(stack.counter, stack.sites));
+            }
+        }
+        Some((percent(cut, self.samples.total()), 2 * at_limit > cut))
+            .filter(|&(share, _)| share >= CUT_NOTICED)
+    }
+
     fn about_depth(&self) -> Option<String> {
-        let limit = self.depth_limit.filter(|&limit| self.depth.is_none_or(|used| used > limit))?;
-        let is_cut = |it: &Stack<'_>| {
-            self.truncation(it.sites.len(), it.sites[it.sites.len() - 1]).is_some()
-        };
-        let cut = self.samples.stacks().filter(is_cut).map(|stack| stack.count).sum();
-        let share = percent(cut, self.samples.total());
-        (share >= 1.0).then(|| format!(
-            "{share:.0}% of the stacks reach the limit of {limit} frames, and have [truncated] for their outer callers; raise kernel.perf_event_max_stack on Linux, or kern.hwpmc.callchaindepth on FreeBSD"
-        ))
+        Some(match (self.about_cuts()?, self.depth_limit) {
+            ((share, true), Some(limit)) => format!(
+                "{share:.0}% of the stacks reach the limit of {limit} frames, and have [truncated] for their outer callers; raise kernel.perf_event_max_stack on Linux, or kern.hwpmc.callchaindepth on FreeBSD"
+            ),
+            ((share, _), _) => format!(
+                "{share:.0}% of the stacks are cut short, and have [truncated] for the callers that they lack: they are deeper than their copy, or go through code without unwind tables; a longer period, or on Linux a larger `ulimit -l`, gives a larger copy"
+            ),
+        })
     }
 
     fn about_counters(&self) -> Set<String> {
@@ -103,11 +123,15 @@ impl Profile<'_> {
             }
         }
         let total = self.samples.total();
-        let used = self.binaries.iter().enumerate().filter(|&(index, _)| is_used[index]);
+        let used = self
+            .binaries
+            .iter()
+            .enumerate()
+            .filter(|&(index, binary)| is_used[index] || binary.path.as_bytes() == GENERATED);
         used.filter_map(|(index, binary)| {
             let is_noticed = binary.is_stripped && percent(unnamed[index], total) >= UNNAMED_NOTICED;
             binary.problem.clone().or_else(|| is_noticed.then(|| format!(
-                "\"{}\" is stripped: addresses without a symbol are shown as offsets; install its debug file, or build it unstripped",
+                "\"{}\" is stripped: functions without a symbol are shown as offsets; install its debug file, or build it unstripped",
                 binary.path
             )))
         })
@@ -116,7 +140,11 @@ impl Profile<'_> {
 
     fn about_stacks(&self) -> Option<String> {
         let (mut cut, mut skipped, mut total) = (Map::default(), Map::default(), 0);
-        for stack in self.samples.stacks().filter(|s| self.samples.counters[s.counter].has_chains) {
+        let by_frames = |it: &Stack<'_>| {
+            self.samples.counters[it.counter].flags & (Flags::CALLCHAIN | Flags::USER_STACK)
+                == Flags::CALLCHAIN
+        };
+        for stack in self.samples.stacks().filter(by_frames) {
             total += stack.count;
             match self.break_in(&stack) {
                 Some(Break::Cut(function)) => {
@@ -137,15 +165,15 @@ impl Profile<'_> {
         };
         match (sum_up(cut), sum_up(skipped)) {
             ((share, file), _) if share >= BROKEN_NOTICED => Some(format!(
-                "{share:.0}% of the stacks are cut short for want of frame pointers, most in \"{file}\"; build it with -fno-omit-frame-pointer (Rust: -C force-frame-pointers=yes)"
+                "{share:.0}% of the stacks are cut short for want of frame pointers, most in \"{file}\"; record with --unwind dwarf, or build it with -fno-omit-frame-pointer (Rust: -C force-frame-pointers=yes)"
             )),
             (_, (share, function)) if share >= BROKEN_NOTICED && self.is_systems(&function) => {
                 Some(format!(
-                    "{share:.0}% of the stacks skip the caller of a function that sets up no frame, most often {function}; the C library's system calls and assembly never have one, so read it as shown under its caller's caller"
+                    "{share:.0}% of the stacks skip the caller of a function that sets up no frame, most often {function}; the C library's system calls and assembly never have one, so record with --unwind dwarf"
                 ))
             }
             (_, (share, function)) if share >= BROKEN_NOTICED => Some(format!(
-                "{share:.0}% of the stacks skip the caller of a function that sets up no frame, most often {function}; unless it is assembly, build it with -fno-omit-frame-pointer -mno-omit-leaf-frame-pointer; GCC leaves a function that needs no stack without a frame even so, unless at -O0"
+                "{share:.0}% of the stacks skip the caller of a function that sets up no frame, most often {function}; record with --unwind dwarf, or unless it is assembly, build it with -fno-omit-frame-pointer -mno-omit-leaf-frame-pointer; GCC leaves a function that needs no stack without a frame even so, unless at -O0"
             )),
             _ => None,
         }
@@ -166,13 +194,14 @@ impl Profile<'_> {
         let sites = &stack.sites[stack.sites.iter().rposition(in_kernel).map_or(0, |at| at + 1)..];
         let places: Vec<_> = sites
             .iter()
+            .filter(|&&site| site != crate::samples::WAITING)
             .map(|&site| self.place(site))
             .take_while(|p| p.function != UNKNOWN)
             .collect();
         let mut found = None;
         for (depth, place) in places.iter().enumerate() {
             let function = &self.functions[place.function];
-            let binary = self.binary(function).filter(|binary| binary.found.is_some())?;
+            let binary = self.binary(function).filter(|binary| binary.layout.is_some())?;
             let is_last = depth + 1 == places.len();
             let is_root = function.symbol.as_deref().is_some_and(|name| ROOTS.contains(&name))
                 || (is_last

@@ -1,7 +1,7 @@
 //! Address spaces over time, with files that do not exist and so show as offsets.
 
 use pmc_abi::CounterId;
-use pmc_profile::{Collector, Symbols, View};
+use pmc_profile::{Collector, Filter, Symbols, Timeline, View};
 use pmclog::Record;
 
 const ID: CounterId = CounterId(1);
@@ -18,14 +18,22 @@ fn sample(pid: i32, addresses: &[u64]) -> Record<'_> {
 
 #[test]
 fn a_sample_is_placed_by_the_mappings_of_its_moment() {
-    let mut collector = Collector::default();
-    let mut name_after = |records: &[Record<'_>], pid| {
-        records.iter().for_each(|record| _ = collector.add(0, record));
-        let sample = collector.add(0, &sample(pid, &[0x1010])).unwrap().clone();
-        let (profile, mut line) =
-            (Symbols::new(None).profile(collector.samples(), View::default()), Vec::new());
-        profile.write_sampled(&sample, &mut line).unwrap();
-        String::from_utf8(line).unwrap().split(' ').nth(1).unwrap().to_owned()
+    let mut so_far = Vec::new();
+    let mut name_after = |records: &[Record<'static>], pid| {
+        so_far.extend(records.iter().copied().chain([sample(pid, &[0x1010])]));
+        let mut collector = Collector::new(
+            Filter::default(),
+            &[],
+            Some(Timeline::new(tempfile::tempfile().unwrap())),
+        );
+        so_far.iter().for_each(|record| collector.add(0, record));
+        let ((samples, timeline), mut lines) = (collector.finish(), Vec::new());
+        let profile = Symbols::new(None).profile(&samples, View::default());
+        timeline
+            .unwrap()
+            .replay(&samples, |sample| profile.write_sampled(sample, &mut lines))
+            .unwrap();
+        String::from_utf8(lines).unwrap().rsplit(' ').nth(2).unwrap().to_owned()
     };
     let exec =
         Record::ProcExec { id: ID, pid: 2, interpreter_base: 0, load_bias: 0x1000, path: b"/no/c" };
@@ -48,10 +56,9 @@ fn a_stack_is_kept_once_whatever_its_process_its_load_address_and_its_garbage() 
     let (mut collector, mut random) = (Collector::default(), fastrand::Rng::with_seed(1));
     for pid in 1..5000 {
         let start = random.u64(1..1 << 20) << 12;
-        map(pid, start, b"/no/prog").iter().for_each(|record| _ = collector.add(0, record));
+        map(pid, start, b"/no/prog").iter().for_each(|record| collector.add(0, record));
         let addresses = [start + 1, start + 2, random.u64(1 << 40..)];
-        let sample = collector.add(0, &sample(pid, &addresses)).unwrap();
-        assert!(sample.pid == pid && sample.frames.iter().map(|it| it.address).eq(addresses));
+        collector.add(0, &sample(pid, &addresses));
         collector.add(0, &Record::SysExit { pid });
     }
     assert_eq!((collector.samples().distinct(), collector.samples().total()), (1, 4999));

@@ -133,7 +133,19 @@ unsafe impl Kernel for Checked {
 
     fn unwatch(_: &mut Sleepable, _: &Pid) {}
 
-    fn program(_: &mut Sleepable, _: &Pid, _: &mut dyn FnMut(&mut Sleepable, &[u8])) {}
+    fn program(_: &mut Sleepable, _: &Pid, _: &mut dyn FnMut(&mut Sleepable, &Mapping<'_>)) {}
+
+    fn caller_is_jailed(_: &mut Sleepable) -> bool {
+        false
+    }
+
+    fn outermost_jail(_: &mut Sleepable, _: u32) -> Option<u32> {
+        None
+    }
+
+    fn is_in_jail(_: &mut Sleepable, _: &Pid, _: u32) -> bool {
+        false
+    }
 
     fn mappings(
         _: &mut Sleepable,

@@ -48,6 +48,14 @@ unsafe impl Recording for Checked {
         with(|world| world.cpu(cpu.cpu()).thread).map_or(0, |thread| thread.tid)
     }
 
+    fn current_name(_: &Pinned) -> hwpmc::ThreadName {
+        [0; 3]
+    }
+
+    fn is_blocking(_: &Pinned) -> bool {
+        false
+    }
+
     fn user_frame(_: &Pinned) -> Option<Frame> {
         Some(Frame { pc: 1, fp: 0, sp: 0, link: 0, ring: Ring::User })
     }

@@ -27,7 +27,8 @@ impl Segment {
 
     pub(crate) fn mapping(&self) -> Mapping<'static> {
         let &Self { path, start, length } = self;
-        Mapping { start, length, offset: 0, path: path.as_bytes(), read: &|_, _, _| false }
+        let path = path.as_bytes();
+        Mapping { start, length, offset: 0, path, host_path: path, read: &|_, _, _| false }
     }
 }
 

@@ -223,8 +223,12 @@ unsafe impl Kernel for SimKernel {
         service(|state| state.set_watched(*process, false));
     }
 
-    fn program(cx: &mut Sleepable, process: &Pid, take: &mut dyn FnMut(&mut Sleepable, &[u8])) {
-        take(cx, service(|state| state.process(*process).segments[0].path).as_bytes());
+    fn program(
+        cx: &mut Sleepable,
+        process: &Pid,
+        take: &mut dyn FnMut(&mut Sleepable, &Mapping<'_>),
+    ) {
+        take(cx, &service(|state| state.process(*process).segments[0]).mapping());
     }
 
     fn mappings(
@@ -247,6 +251,20 @@ unsafe impl Kernel for SimKernel {
     fn caller_has(_: &mut Sleepable, _: Privilege) -> bool {
         let caller = service(|state| state.caller().credentials);
         caller.uid == 0 && !caller.jailed
+    }
+
+    fn caller_is_jailed(_: &mut Sleepable) -> bool {
+        service(|state| state.caller().credentials.jailed)
+    }
+
+    /// There are 99 jails at the top, and jail 100 × N + M is inside jail N.
+    fn outermost_jail(_: &mut Sleepable, jail: u32) -> Option<u32> {
+        service(|state| assert!(!state.locked, "the jails' lock comes after the process tree's"));
+        (1..10_000).contains(&jail).then_some(if jail < 100 { jail } else { jail / 100 })
+    }
+
+    fn is_in_jail(_: &mut Sleepable, process: &Pid, jail: u32) -> bool {
+        service(|state| [1, 100].map(|level| state.process(*process).jail / level).contains(&jail))
     }
 
     fn caller_sees(_: &mut Sleepable, process: &Pid) -> bool {

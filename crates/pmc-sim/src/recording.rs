@@ -100,6 +100,17 @@ unsafe impl Recording for SimKernel {
         with(|state| state.current().map_or(0, |thread| thread.tid()))
     }
 
+    fn current_name(_: &Pinned) -> hwpmc::ThreadName {
+        let name = with(|state| state.current().map_or("idle", |thread| state.thread(thread).name));
+        let mut bytes = [0u8; 24];
+        bytes[..name.len()].copy_from_slice(name.as_bytes());
+        zerocopy::transmute!(bytes)
+    }
+
+    fn is_blocking(_: &Pinned) -> bool {
+        with(|state| state.current().is_some_and(|thread| state.thread(thread).is_blocking))
+    }
+
     fn user_frame(_: &Pinned) -> Option<Frame> {
         with(|state| state.current().map(|thread| state.thread(thread).stacks.frame(Ring::User)))
     }

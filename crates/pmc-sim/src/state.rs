@@ -65,6 +65,8 @@ pub(crate) struct Process {
     pub handle: Box<Pid>,
     pub parent: Option<Pid>,
     pub credentials: Credentials,
+    /// The number of its jail, or 0.
+    pub jail: u32,
     pub alive: bool,
     pub holds: u32,
     /// `P_HWPMC`.
@@ -94,6 +96,9 @@ pub(crate) struct ThreadState {
     /// Whether it keeps its CPU for good.
     pub hogs: bool,
     pub stacks: Stacks,
+    pub name: &'static str,
+    /// Whether it is leaving its CPU in order to wait.
+    pub is_blocking: bool,
 }
 
 pub(crate) struct Cpu {

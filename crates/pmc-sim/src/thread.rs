@@ -60,6 +60,30 @@ impl Thread {
         }
     }
 
+    /// Does the same as a thread that waits for something does.
+    pub fn block(self) {
+        with(|state| state.thread(self).is_blocking = true);
+        self.sleep();
+        with(|state| state.thread(self).is_blocking = false);
+    }
+
+    /// Renames it.
+    pub fn set_name(self, name: &'static str) {
+        with(|state| state.thread(self).name = name);
+    }
+
+    /// Moves its process into the jail with that number.
+    pub fn enter_jail(self, jail: u32) {
+        let pid = self.pid();
+        let handle: *const Pid = with(|state| {
+            let process = state.process(pid);
+            (process.jail, process.credentials.jailed) = (jail, true);
+            &raw const *process.handle
+        });
+        // SAFETY: a handle lives as long as the machine.
+        self.in_kernel(|cx| driver().entered_jail(cx, unsafe { &*handle }));
+    }
+
     /// Binds it to `cpu`.
     pub fn pin(self, cpu: u32) {
         with(|state| state.thread(self).pinned = Some(cpu));
@@ -219,6 +243,8 @@ impl Thread {
             let credentials = state.process(pid).credentials;
             let child = state.add_process(pid, credentials);
             state.thread(child).runnable = false;
+            let (jail, its_pid) = (state.process(pid).jail, state.thread(child).pid);
+            state.process(its_pid).jail = jail;
             child
         });
         let child_pid = child.pid();

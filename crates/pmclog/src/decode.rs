@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use pmc_abi::log::wire::{Kind, NO_FIGURE, SIGNATURE, Tag};
-use pmc_abi::log::{Branch, CALLCHAIN_DEPTH_MAX, Cause, Count, Record};
+use pmc_abi::log::{Branch, CALLCHAIN_DEPTH_MAX, Cause, Count, Record, Registers};
 use pmc_abi::{CounterId, CpuType, Flags, VERSION};
 
 use crate::Problem;
@@ -213,6 +213,18 @@ fn addition<'a>(tag: Tag, f: &mut Fields<'a>, lists: &'a mut Lists) -> Result<Re
                 .map(|it| (it != NO_FIGURE).then_some(it)),
         },
         Tag::Overflows => Record::Overflows { id: f.id()?, cpu: f.word()?, overflows: f.long()? },
+        Tag::UserStack => {
+            let (id, len) = (f.id()?, f.word()? as usize);
+            let registers =
+                Registers { pc: f.long()?, sp: f.long()?, fp: f.long()?, link: f.long()? };
+            Record::UserStack { id, registers, bytes: f.0.get(..len).ok_or(SHORT)? }
+        }
+        Tag::Resumed => Record::Resumed { id: f.id()?, tid: f.word()? },
+        Tag::Generated => Record::Generated { pid: f.pid()? },
+        Tag::Names => {
+            let (is_last, len) = (f.word()? != 0, f.word()? as usize);
+            Record::Names { is_last, bytes: f.0.get(..len).ok_or(SHORT)? }
+        }
         Tag::Depth => Record::Depth { addresses: f.word()? },
         Tag::Gap => Record::Gap { id: f.id()?, cause: Cause(f.word()?), figure: f.long()? },
         Tag::Share => {

@@ -117,6 +117,12 @@ pub fn dump(record: &Record<'_>, summary: &Summary, out: &mut impl Write) -> io:
         Record::Overflows { id: CounterId(id), cpu, overflows } => {
             line!("overflows", "{id:#x} {cpu} {overflows}")
         }
+        Record::UserStack { id: CounterId(id), registers, bytes } => {
+            line!("stack", "{id:#x} {:#x} {:#x} {}", registers.pc, registers.sp, bytes.len())
+        }
+        Record::Resumed { id: CounterId(id), tid } => line!("resumed", "{id:#x} {tid}"),
+        Record::Generated { pid } => line!("generated", "{pid}"),
+        Record::Names { bytes, .. } => line!("names", "{}", bytes.len()),
         Record::Depth { addresses } => line!("depth", "{addresses}"),
         Record::Gap { id: CounterId(id), cause, figure } => {
             let names = [
@@ -126,6 +132,10 @@ pub fn dump(record: &Record<'_>, summary: &Summary, out: &mut impl Write) -> io:
                 "crowded",
                 "still-running",
                 "disturbed",
+                "children",
+                "last-slices",
+                "shared-loss",
+                "earlier-waits",
             ];
             let name = (1..).zip(names).find(|&(number, _)| number == cause.0);
             line!("gap", "{id:#x} {} {figure}", name.map_or(cause.0.to_string(), |it| it.1.into()))

@@ -11,6 +11,9 @@ use crate::{Counter, Summary};
 const EXPLAINED_NOTICED: f64 = 0.01;
 const UNEXPLAINED_NOTICED: f64 = 0.05;
 
+/// What is said of a counter that has left out its targets' children.
+pub const UNMEASURED: &str = "children ran unmeasured; to include them, put -d before the event";
+
 impl Summary {
     /// A line for each process or record that is missing.
     #[must_use]
@@ -19,7 +22,7 @@ impl Summary {
         for counter @ Counter { name, gaps, .. } in self.counters() {
             let what = if counter.id.mode().is_sampling() { "samples" } else { "records" };
             lines.extend(gaps.get(&Cause::PRIVILEGED).map(|_| format!(
-                "the {what} are incomplete: a set-user-ID or set-group-ID program, or another user's process, was or may have been left out"
+                "the {what} are incomplete: a set-user-ID or set-group-ID program, another user's process or a thread that was starting was or may have been left out"
             )));
             lines.extend(gaps.get(&Cause::DISTURBED).map(|_| format!(
                 "the {what} of {name} are disturbed: the hardware let its counts stray between CPUs"
@@ -27,6 +30,24 @@ impl Summary {
             lines.extend(gaps.get(&Cause::STILL_RUNNING).map(|processes| format!(
                 "the last exit record of {name} is the count so far of the processes that were still running ({processes})"
             )));
+            lines.extend(gaps.get(&Cause::CHILDREN).map(|_| UNMEASURED.to_owned()));
+            lines.extend(gaps.get(&Cause::LAST_SLICES).map(|_| format!(
+                "the context-switch records of {name} lack each thread's last time slice, which Linux does not report; -E logs whole counts"
+            )));
+            lines.extend(gaps.get(&Cause::SHARED_LOSS).map(|_| format!(
+                "the lost samples of {name} can include other processes', as it was sampled on whole CPUs"
+            )));
+            lines.extend(gaps.get(&Cause::EARLIER_WAITS).map(|_| {
+                "a wait that began before the attach has no stack, and is in no share".to_owned()
+            }));
+            lines.extend(
+                (counter.flags.contains(Flags::OFF_CPU) && counter.samples_lost > 0).then(|| {
+                    format!(
+                        "the time off the CPU is short, as {} records of waits were lost",
+                        counter.samples_lost
+                    )
+                }),
+            );
             lines.extend(gaps.get(&Cause::CROWDED).map(|_| format!(
                 "the {what} of {name} are short: it had a counter for only part of the time; measure fewer events, or end other users of perf_event"
             )));
@@ -42,7 +63,10 @@ impl Summary {
     #[must_use]
     pub fn shortfalls(&self) -> Vec<String> {
         let mut events = BTreeMap::<&str, Vec<&Counter>>::new();
-        for counter in self.counters().iter().filter(|it| !it.flags.contains(Flags::OVERFLOWS_ONLY))
+        for counter in self
+            .counters()
+            .iter()
+            .filter(|it| !it.flags.intersects(Flags::OVERFLOWS_ONLY | Flags::OFF_CPU))
         {
             events.entry(&counter.name).or_default().push(counter);
         }

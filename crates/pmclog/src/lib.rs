@@ -39,5 +39,6 @@ pub use summary::{Counter, Summary, Totals};
 pub use writer::Writer;
 #[doc(hidden)]
 pub use {
-    decode::Lists, decode::decode_body, summary::grow, text::Escaped, text::hex, text::is_control,
+    decode::Lists, decode::decode_body, gaps::UNMEASURED, summary::grow, text::Escaped, text::hex,
+    text::is_control,
 };

@@ -48,7 +48,8 @@ pub struct Counter {
     pub totals: Option<Totals>,
     /// The sum of its [`Record::Gap`] of each cause.
     pub gaps: BTreeMap<Cause, u64>,
-    pub(crate) flags: Flags,
+    /// Its options.
+    pub flags: Flags,
     /// Whether `period` is not that of all its samples.
     pub(crate) has_changed_period: bool,
     /// The code in its allocation.

@@ -46,18 +46,31 @@ pub fn build_tests(tools: &Toolchain) -> Result<Vec<(String, PathBuf)>> {
     build(tools, "--profile guest --package pmc-tests --tests")
 }
 
-/// Builds the C workload whose profile is known, and its libraries, for the `system` that Zig
-/// calls so.
-pub fn build_split(tools: &Toolchain, system: &str) -> Result<[(String, PathBuf); 4]> {
-    let compiler = format!(
-        "python3 -m ziglang cc -target {}-{system} -O0 -fno-omit-frame-pointer -fno-sanitize=undefined",
-        tools.arch.cpu()
-    );
-    let mut build = Command::new("sh");
-    build.current_dir(&tools.work).arg(tools.root.join("tests/split/build.sh"));
-    run(build.args(compiler.split(' ')), "it needs `pip install ziglang==0.15.2`")?;
-    let names = ["split", "libsplit.so", "libfirst.so", "libsecond.so"];
-    Ok(names.map(|name| (name.into(), tools.work.join(name))))
+/// Builds the C workloads whose profiles are known, with frame pointers and without, for the `system`
+/// that Zig calls so.
+pub fn build_split(tools: &Toolchain, system: &str) -> Result<Vec<(String, PathBuf)>> {
+    const FRAMELESS: &str =
+        "-O2 -fomit-frame-pointer -fno-optimize-sibling-calls -fasynchronous-unwind-tables";
+    let mut files = Vec::new();
+    for (home, flags, scenes) in
+        [("", "-O0 -fno-omit-frame-pointer", None), ("frameless/", FRAMELESS, Some("scenes"))]
+    {
+        let compiler = format!(
+            "python3 -m ziglang cc -target {}-{system} {flags} -fno-sanitize=undefined",
+            tools.arch.cpu()
+        );
+        let (directory, mut build) = (tools.work.join(home), Command::new("sh"));
+        fs::create_dir_all(&directory)?;
+        build
+            .current_dir(&directory)
+            .arg(tools.root.join("tests/split/build.sh"))
+            .env("SCENES", scenes.unwrap_or_default());
+        run(build.args(compiler.split(' ')), "it needs `pip install ziglang==0.15.2`")?;
+        let names =
+            ["split", "libsplit.so", "libfirst.so", "libsecond.so"].into_iter().chain(scenes);
+        files.extend(names.map(|name| (format!("{home}{name}"), directory.join(name))));
+    }
+    Ok(files)
 }
 
 /// Has the host's own `pmcstat` sample a busy shell, for the guest's readers.

@@ -5,7 +5,7 @@ mod pins;
 use std::fs;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use libpmc::Raw;
 use nix::sys::stat::{Mode, umask};
@@ -16,13 +16,6 @@ use sha2::{Digest, Sha256};
 
 use self::pins::Pin;
 
-/// The system's own program for downloads, which knows its certificates and proxies. A TLS library
-/// would make this tool much larger. The options give up on a server that is silent for a minute.
-const DOWNLOAD: (&str, &str) = if cfg!(target_os = "freebsd") {
-    ("fetch", "-q -T 60 -o - --")
-} else {
-    ("curl", "-fsSL --globoff --connect-timeout 60 --speed-time 60 --url")
-};
 /// Far more bytes than any published file has. What a server sends beyond that is not read.
 const FILE_MAX: u64 = 16 << 20;
 
@@ -94,12 +87,11 @@ fn verified(pin: &Pin, mirror: Option<&String>) -> Result<Vec<Vec<u8>>> {
 }
 
 fn download(url: &str) -> Result<Vec<u8>> {
-    let (program, options) = DOWNLOAD;
     let failed =
         |why: String| Failure::new(Status::Unavailable, format!("cannot fetch {url}: {why}"));
-    let mut command = Command::new(program);
-    command.args(options.split(' ')).arg(url).stdin(Stdio::null()).stdout(Stdio::piped());
-    let mut child = (command.spawn())
+    let mut command = pmc_cli::download(url);
+    let program = command.get_program().display().to_string();
+    let mut child = (command.stdout(Stdio::piped()).spawn())
         .map_err(|error| failed(format!("cannot run {program}: {error}; install it")))?;
     let mut bytes = Vec::new();
     // The pipe is closed after this, which ends a program that has more to send.

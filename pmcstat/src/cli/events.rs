@@ -42,7 +42,7 @@ pub fn read(line: &Line) -> Result<Events> {
                 let is_reported =
                     line.has("sample-counts") || (letter == "P" && line.has(OUR_REPORTS));
                 // A first -d still means "on", so it takes two to leave the descendants out.
-                let follows = is_list || (is_reported && !has_toggled);
+                let follows = is_list || (is_reported && !has_toggled) || line.has("cgroup jail");
                 let flags = if follows { flags | Flags::DESCENDANTS } else { flags };
                 let model = Wanted { cumulative, ..events.next(in_process, period, flags) };
                 let named = match is_list {
@@ -61,8 +61,8 @@ pub fn read(line: &Line) -> Result<Events> {
             events.too_late.push(letter);
         }
     }
-    if line.has(REPORTS) && !line.has("P S R") {
-        let in_process = line.has("COMMAND t") && !line.has("system");
+    if (line.has(REPORTS) || line.logs_profile()) && !line.has("P S R") {
+        let in_process = line.has("COMMAND t cgroup jail") && !line.has("system");
         let flags = (flags & Flags::CALLCHAIN) | Flags::DESCENDANTS;
         let sampler = events.next(in_process, Some(period), flags);
         events.list.push((sampler, Choice::CpuTime));

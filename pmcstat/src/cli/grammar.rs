@@ -22,8 +22,8 @@ const OVERVIEW: &str = "  \
   pmcstat --compare ./old ./new        Say how two commands differ
   pmcstat --flamegraph out.svg ./prog  Draw where the CPU time goes
   pmcstat -T --system                  Show the busiest functions, live
-  pmcstat -P EVENT -O log ./prog       Sample an event into a log
-  pmcstat -R log -G -                  Print a log's call graph
+  pmcstat -O log ./prog                Record a profile into a log
+  pmcstat -R log --by function         List its hottest functions, or lines
   pmcstat -L                           List the events; -u TEXT describes some
 
 -c, -n and toggles such as -d apply to the events that follow them.
@@ -46,7 +46,9 @@ pub fn grammar() -> Grammar {
         Task("Choose what to measure", vec![
             Arg::new("COMMAND").help("Run this command, with its arguments, and measure it")
                 .num_args(1..).trailing_var_arg(true).value_parser(value_parser!(OsString)),
-            repeated("t", "PID|PATTERN", "Measure running processes, by pid or by a regex for the name"),
+            repeated("t", "IDS|PATTERN", "Measure running processes or threads, or by a regex for the name"),
+            repeated("cgroup", "PATH", "On Linux, measure all that runs in this cgroup"),
+            repeated("jail", "NAME", "On FreeBSD, measure all that runs in this jail"),
             flag("system", "Measure the whole system, in a summary, a report or --events"),
             repeated("c", "CPUS", "Select CPUs for -s, -S and -R, as in 0,2-3 (default: *, all)"),
             toggle("d", "Toggle measuring descendants in -p and -P (default: off)"),
@@ -72,7 +74,7 @@ pub fn grammar() -> Grammar {
             flag("per-thread", "Print each thread's counts at the end"),
             flag("timestamps", "Print the time at each interval"),
             flag("json", "Print JSON, one object per line"),
-            flag("csv", "Print the counts as CSV").conflicts_with_all(["json", "L", "u"]),
+            flag("csv", "Print the counts, or the table of --by, as CSV").conflicts_with_all(["json", "L", "u"]),
             path("o", "FILE", "Write counts and other text to FILE or -, not standard error"),
             flag("q", "Leave out hints and warnings"),
             flag("v", "Say which event and row each column has"),
@@ -81,20 +83,37 @@ pub fn grammar() -> Grammar {
             valued("repeat", "N", "Run N times, and give each event's mean, spread and range")
                 .value_parser(value_parser!(u32).range(1..=1_000_000)).allow_negative_numbers(true),
             repeated("compare", "CMD", "Run each quoted command, and give its change from the first").num_args(0..),
-        ], &[("Say how two programs differ", "pmcstat --compare './old data' './new data'")]),
+            valued("warmup", "N", "Run each command N times before it is measured")
+                .value_parser(value_parser!(u32).range(..=1_000_000)).allow_negative_numbers(true),
+            valued("prepare", "CMD", "Run this shell command before each run, unmeasured"),
+            flag("ignore-failure", "Use the runs that exit with a status other than 0 too"),
+            file("save", "FILE", "Store the runs as a baseline"),
+            file("baseline", "FILE", "Give each event's change from a stored baseline"),
+            repeated("max-increase", "E=P", "Exit 1 if event E has risen by over P percent, beyond noise"),
+        ], &[
+            ("Say how two programs differ", "pmcstat --compare './old data' './new data'"),
+            ("Fail on 2% more faults", "pmcstat --baseline old.json --max-increase page-faults=2 ./prog"),
+        ]),
         Task("Sample and keep a log", vec![
             repeated("P", "EVENT", "Sample EVENT in the command or the -t processes"),
             repeated("S", "EVENT", "Sample EVENT on each CPU, whatever runs there"),
             repeated("n", "PERIOD", "Events per sample (default: the event's; 1 kHz for a clock)"),
+            valued("frequency", "HZ", "Sample a clock this many times a second, as perf record -F")
+                .value_parser(value_parser!(u64).range(1..=100_000)).allow_negative_numbers(true),
+            valued("unwind", "HOW", "Find callers by fp or dwarf, or auto (default for a profile)")
+                .value_parser(["auto", "fp", "dwarf"]).ignore_case(true),
+            flag("off-cpu", "Add the time that threads wait, under the stack that waited"),
             toggle("N", "Toggle call chains in samples (default: on)"),
             toggle("U", "Toggle user call chains in kernel samples (default: off)"),
             toggle("E", "Toggle logging each process's count at exit (default: off)"),
             toggle("W", "Toggle logging counts at each context switch (default: off)"),
             path("O", "LOG", "Write the log to a file, to - or to HOST:PORT, not as text"),
             path("R", "LOG", "Print or report on a log: a file, - or HOST:PORT to listen on"),
+            file("pack", "OUT", "Copy the log of -R, with all the names that its samples need"),
             // Stock takes this one and ignores it.
             valued("k", "k", "").allow_negative_numbers(false).hide(true),
         ], &[
+            ("Record where a program's CPU time goes", "pmcstat -O log ./prog"),
             ("Log every thousandth page fault", "pmcstat -n 1000 -P page-faults -O log ./prog"),
             ("Print that log's records", "pmcstat -R log"),
         ]),
@@ -102,6 +121,10 @@ pub fn grammar() -> Grammar {
             file("flamegraph", "FILE", "Write a flame graph, as SVG"),
             file("folded", "FILE", "Write folded stacks, as in main;frame;parse 12"),
             file("pprof", "FILE", "Write a profile for pprof"),
+            file("firefox", "FILE", "Write a profile with a time line, for the Firefox Profiler"),
+            repeated("by", "KEYS", "List by function, line, object, program, process, thread, cpu"),
+            repeated("annotate", "NAME", "Show a function's source with each line's share"),
+            file("diff", "OLD", "List the changes since an older log; --flamegraph colours them"),
             flag("T", "Show the functions with the most samples, live on a terminal"),
             file("G", "FILE", "Write each sampled function with the tree of its callers"),
             file("F", "FILE", "Write a call tree for KCachegrind or callgrind_annotate"),
@@ -113,11 +136,13 @@ pub fn grammar() -> Grammar {
             flag("e", "Give the files of -g 64-bit counts"),
         ], &[
             ("Draw where a program's CPU time goes", "pmcstat --flamegraph out.svg ./prog"),
+            ("List a log's hottest lines in one program", "pmcstat -R log --by line --filter program=cc1"),
             ("Print a log's sampled functions and their callers", "pmcstat -R log -G -"),
         ]),
         Task("Adjust a profile", vec![
             file("r", "ROOT", "Find the sampled files under ROOT"),
             valued("z", "DEPTH", "Frames per stack (default: 16 in -G, -F, -g and -T, else all)"),
+            repeated("filter", "K=V", "Use only samples with this value of a key of --by, or time=1-2"),
             valued("i", "THREAD", "Use only this thread's samples"),
             flag("A", "Show a sample's address in place of its function"),
             flag("I", "Show a sample's offset in its function"),

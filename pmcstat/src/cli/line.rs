@@ -7,14 +7,15 @@ use clap::parser::ValueSource;
 use pmc_cli::{Failure, Result};
 
 /// The options that each ask for a report.
-pub const REPORTS: &str =
-    "G F g m a T folded flamegraph pprof branches sample-counts energy overflows-only";
+pub const REPORTS: &str = "G F g m a T folded flamegraph pprof firefox by annotate diff branches sample-counts energy overflows-only";
 /// Those of them that need only the samples' stacks.
-pub const OF_STACKS: &str = "G F g m a T folded flamegraph pprof";
+pub const OF_STACKS: &str = "G F g m a T folded flamegraph pprof firefox by annotate diff";
+
+/// Those for which stacks are unwound by default.
+pub const UNWOUND: &str = "T folded flamegraph pprof firefox by annotate diff";
 
 /// Those that stock lacks. Their events follow descendants.
-pub const OUR_REPORTS: &str =
-    "folded flamegraph pprof branches sample-counts energy overflows-only";
+pub const OUR_REPORTS: &str = "folded flamegraph pprof firefox by annotate diff off-cpu branches sample-counts energy overflows-only";
 
 pub struct Line(pub ArgMatches);
 
@@ -22,6 +23,11 @@ impl Line {
     /// Whether any of `names`, which spaces separate, was given.
     pub fn has(&self, names: &str) -> bool {
         names.split(' ').any(|name| self.0.value_source(name) == Some(ValueSource::CommandLine))
+    }
+
+    /// Whether it asks for a log of a profile: `-O` with nothing else to log or to count.
+    pub fn logs_profile(&self) -> bool {
+        self.has("O") && !self.has("p s P S events E W")
     }
 
     pub fn one<T: Clone + Send + Sync + 'static>(&self, name: &str) -> Option<T> {

@@ -3,8 +3,10 @@
 mod compare;
 mod events;
 mod grammar;
+mod keys;
 mod line;
 mod modes;
+mod repeats;
 mod reports;
 mod sampling;
 

@@ -1,19 +1,18 @@
 //! Choosing the kind of plan. Each kind refuses the options that it has no field for.
 
-use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use pmc_cli::{Failure, Result};
+use pmc_measure::services::Kind;
 
 use super::events::{self, Events};
 use super::line::{Line, OF_STACKS, REPORTS, bad, refuse};
-use super::{compare, reports, sampling};
+use super::repeats::{self, REPEATS};
+use super::{reports, sampling};
 use crate::message::warn;
 use crate::plan::report::Request;
-use crate::plan::{
-    Count, Counting, Format, List, Plan, Records, Repeat, Replay, Text, command_line,
-};
+use crate::plan::{Count, Counting, Format, List, Plan, Records, Replay, Text};
 
 const SECONDS_MIN: f64 = 0.001;
 /// The longest interval or duration: a year.
@@ -31,41 +30,51 @@ pub fn plan(line: &Line) -> Result<Plan> {
     let text = Text { file: line.one("o"), quiet: has("q"), verbose: has("v") };
     // Stock accepts these without a report, so they are not refused.
     for letter in ["r", "z", "i", "A", "I", "f"] {
-        if has(letter) && !has(REPORTS) && !text.quiet {
+        if has(letter) && !has(REPORTS) && !has("pack") && !text.quiet {
             warn(format_args!("-{letter} has no effect: it shapes a report, such as -G, and none is asked for"));
         }
     }
     refuse(has("cpuid"), "--cpuid goes with -L or -u")?;
+    refuse(has("filter") && !has(REPORTS), "--filter selects the samples of a report, such as --by, and none is asked for")?;
+    refuse(has("pack") && (!has("R") || has("M") || has(REPORTS)), "--pack copies the log of -R, and makes no report")?;
+    repeats::check(line)?;
 
     if let Some(log) = line.one("R") {
         refuse(has("rotate-on"), "-R prints a log and measures nothing; leave out --rotate-on")?;
-        refuse(has("p s P S t n d C N U E W O l COMMAND events system total per-thread timestamps json csv repeat compare"),
+        refuse(has("p s P S t n d C N U E W O l COMMAND events system total per-thread timestamps cgroup jail frequency unwind off-cpu")
+            || has(REPEATS) || (has("json csv") && !has("by")),
             "-R prints a log and measures nothing; give it only -c, -o, -q or the options of reports")?;
-        return Ok(Plan::Replay(Replay { log, cpus: events.cpus, report, text }));
+        return Ok(Plan::Replay(Replay { log, cpus: events.cpus, report, pack: line.one("pack"), root: reports::directory(line, "r")?, text }));
     }
-    if has("repeat compare per-thread") {
+    if has(REPEATS) || has("per-thread") {
         refuse(has("rotate-on"), "--rotate-on goes with one run's counts; leave out --repeat, --compare and --per-thread")?;
         refuse(has(REPORTS), "a report is of one run's samples; leave out --repeat, --compare and --per-thread")?;
     }
-    if has("repeat compare") {
-        refuse(has("t l P S E W per-thread timestamps w"),
-            "--repeat and --compare take the totals of whole runs; leave out -t, -l, -w, --timestamps, --per-thread and whatever logs")?;
-        if !has("COMMAND compare") {
-            return Err(Failure::usage("no command to repeat: --repeat needs a command after the options"));
-        }
-        let (counting, commands) = (counting(line, events)?, commands(line)?);
-        return Ok(Plan::Repeat(Repeat { counting, commands, rounds: line.one("repeat"), text }));
+    if has(REPEATS) {
+        return repeats::read(line, counting(line, events)?, text).map(Plan::Repeat);
     }
     let (counting, records) = (counting(line, events)?, records(line, report)?);
     let (command, targets, timestamps) = (line.all("COMMAND"), line.all("t"), has("timestamps"));
-    Ok(Plan::Count(Count { counting, command, targets, interval, duration, timestamps, records, text }))
+    let service = service(line)?;
+    Ok(Plan::Count(Count { counting, command, targets, service, interval, duration, timestamps, records, text }))
+}
+
+/// The cgroup or the jail to measure.
+#[rustfmt::skip]
+fn service(line: &Line) -> Result<Option<(Kind, String)>> {
+    let named = |kind: Kind| line.all(kind.word()).into_iter().map(move |name| (kind, name));
+    let mut all = Vec::from_iter(named(Kind::Cgroup).chain(named(Kind::Jail)));
+    refuse(all.len() > 1, "a run measures one cgroup or jail; start one for each, or use pmc_exporter")?;
+    refuse(!all.is_empty() && line.has("t s S system per-thread"),
+        "--cgroup and --jail are what -p, -P and --events measure; leave out -t, -s, -S, --system and --per-thread")?;
+    Ok(all.pop())
 }
 
 /// The events, once it is certain that each has something to measure and each option an event.
 #[rustfmt::skip]
 fn counting(line: &Line, mut events: Events) -> Result<Counting> {
     let has = |names| line.has(names);
-    let (counts, samples) = (has("p s events"), has("P S") || has(REPORTS));
+    let (counts, samples) = (has("p s events"), has("P S") || has(REPORTS) || line.logs_profile());
     let is_summary = !has("p s P S events");
     let in_processes = has("p P") || (!has("system") && (is_summary || has("events")));
     refuse(has("overflows-only") && (has("branches sample-counts energy") || has(OF_STACKS)),
@@ -75,7 +84,14 @@ fn counting(line: &Line, mut events: Events) -> Result<Counting> {
     refuse(has("rotate-on") && !counts, "--rotate-on ends the turns of -p, -s and --events events, and there is none; add one")?;
     refuse(has("system") && has("p P"),
         "--system applies to --events and to the summary; -s and -S are -p and -P for the whole system")?;
-    if in_processes && !has("COMMAND t compare") {
+    refuse(has("frequency unwind off-cpu") && !samples,
+        "--frequency, --unwind and --off-cpu shape a profile; add -O, or a report such as --flamegraph")?;
+    refuse(has("frequency") && has("n"), "--frequency and -n both set how often to sample; give one of them")?;
+    refuse(has("off-cpu") && (has("S system cgroup jail") || (!has("COMMAND t") && has("s"))),
+        "--off-cpu follows threads, and most of a system's always wait; give a command or -t")?;
+    refuse(has("off-cpu") && has("N branches sample-counts energy overflows-only"),
+        "--off-cpu needs call chains, and its samples carry nothing else; leave out -N and the tables")?;
+    if in_processes && !has("COMMAND t compare cgroup jail") {
         return Err(Failure::usage(match has("p P") {
             true => "no command to measure: -p or -P needs a command after the options, or -t PID",
             false => "no command to measure: give one after the options, or -t PID, or --system",
@@ -89,20 +105,20 @@ fn counting(line: &Line, mut events: Events) -> Result<Counting> {
         "-n, -N and -U apply to -P and -S events, and there is none; add one")?;
     refuse(has("O") && !samples && !has("E W"),
         "there is nothing for -O to log; add -P, -S, -E or -W, or write counts with -o")?;
-    refuse(has("json csv") && samples && !counts,
+    refuse(has("json csv") && samples && !counts && !has("by"),
         "--json and --csv print counts, and there is no event to count; add -p or -s")?;
 
     sampling::apply(line, &mut events)?;
-    let format = if has("json") { Format::Json } else if has("csv") { Format::Csv } else { Format::Text };
+    let format = if counts || !samples { reports::format(line) } else { Format::Text };
     let (multiplex, total) = (has("multiplex rotate-on"), has("total") || is_summary);
-    Ok(Counting { events: events.list, is_system: has("system"), multiplex, total, format, too_late: events.too_late })
+    Ok(Counting { events: events.list, is_system: has("system"), multiplex, total, format, unwind: sampling::unwind(line), too_late: events.too_late })
 }
 
 /// The one place where the log's records go.
 #[rustfmt::skip]
 fn records(line: &Line, report: Option<Request>) -> Result<Option<Records>> {
     let has = |names| line.has(names);
-    refuse(has("per-thread") && has("s S system P E W"),
+    refuse(has("per-thread") && has("s S system P E W O"),
         "--per-thread goes with counts of processes; leave out -s, --system and whatever logs")?;
     Ok(match (report, line.one("O")) {
         (Some(report), log) => {
@@ -118,19 +134,6 @@ fn records(line: &Line, report: Option<Request>) -> Result<Option<Records>> {
         }
         (None, None) => has("per-thread").then_some(Records::PerThread),
     })
-}
-
-/// The commands of `--repeat` or `--compare`.
-fn commands(line: &Line) -> Result<Vec<(String, Vec<OsString>)>> {
-    let (mut lines, words) = (line.all::<String>("compare"), line.all::<OsString>("COMMAND"));
-    if !line.has("compare") {
-        return Ok(vec![(command_line(&words).unwrap_or_default(), words)]);
-    }
-    // These come after `--`, or after another option.
-    lines.extend(words.iter().map(|line| line.to_string_lossy().into_owned()));
-    let why = "--compare needs two commands or more, each as one argument: --compare './old data' './new data'";
-    refuse(lines.len() < 2, why)?;
-    Ok(lines.iter().cloned().zip(compare::split(&lines)?).collect())
 }
 
 /// How often something is printed, unless only totals are.

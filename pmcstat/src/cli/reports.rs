@@ -4,12 +4,16 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use pmc_cli::Result;
-use pmc_profile::{Leaf, TopView, View};
+use pmc_profile::{Key, Leaf, TopView, View};
 
+use super::keys;
 use super::line::{Line, OF_STACKS, REPORTS, bad, refuse};
+use crate::message::warn;
+use crate::plan::Format;
 use crate::plan::report::{Kind, Request, Table};
 
-const FILES: [(Kind, &str); 8] = [
+const FILES: [(Kind, &str); 9] = [
+    (Kind::Firefox, "firefox"),
     (Kind::Flamegraph, "flamegraph"),
     (Kind::Folded, "folded"),
     (Kind::Pprof, "pprof"),
@@ -34,13 +38,18 @@ pub fn read(line: &Line, interval: Option<Duration>) -> Result<Option<Request>> 
         (has("D e") && !has("g")) || (has("M") && !has("g R")),
         "-D, -e and -M go with -g; add it",
     )?;
-    let directory = |name| match path(name) {
-        Some(path) if path.as_os_str().is_empty() => Ok(None),
-        Some(path) if !path.is_dir() => {
-            Err(bad("directory", path.display(), name, "there is none of that name"))
-        }
-        path => Ok(path),
-    };
+    refuse(
+        has("by") && has("json csv") && has("T annotate diff branches sample-counts energy"),
+        "--by with --json or --csv takes the output for itself; leave out the other tables",
+    )?;
+    if let Some(name) =
+        path("F").filter(|it| it.to_str().is_some_and(|it| it.parse::<u32>().is_ok()) && !has("q"))
+    {
+        warn(format_args!(
+            "-F writes a call tree to a file named \"{0}\"; for perf's -F, give --frequency {0}",
+            name.display()
+        ));
+    }
     let number = |name, what| {
         let parse = |text: String| {
             let number = pmc_events::parse_number(&text).and_then(|n| u32::try_from(n).ok());
@@ -55,28 +64,53 @@ pub fn read(line: &Line, interval: Option<Duration>) -> Result<Option<Request>> 
     };
     let top =
         line.all::<String>("f").iter().try_fold(TopView::default(), |view, it| set(view, it))?;
+    let (by, mut filter) = (keys::by(&line.all("by"))?, keys::filter(&line.all("filter"))?);
+    filter.terms.extend(number("i", "thread")?.map(|tid| (Key::Thread, tid.to_string())));
     let request = Request {
         files: FILES.iter().filter_map(|&(kind, name)| Some((kind, path(name)?))).collect(),
-        gprof: Some(directory("D")?.unwrap_or(".".into())).filter(|_| has("g")),
+        gprof: Some(directory(line, "D")?.unwrap_or(".".into())).filter(|_| has("g")),
         is_wide: has("e"),
         top: Some(top).zip(interval).filter(|_| has("T")),
         // With -O, their records go to the log instead.
         tables: TABLES.into_iter().filter(|(option, _)| has(option) && !has("O")).collect(),
         threshold: top.threshold,
-        root: directory("r")?,
-        thread: number("i", "thread")?,
+        root: directory(line, "r")?,
+        filter,
+        format: format(line),
+        annotate: line.all("annotate"),
+        older: path("diff"),
         view: View {
             leaf,
             // The tables use only a sample's own address.
             depth: number("z", "depth")?
                 .map(|depth| depth as usize)
                 .or((!has(OF_STACKS)).then_some(1)),
-            lines: has("F a folded flamegraph pprof branches"),
+            lines: has("F a folded flamegraph pprof firefox annotate branches")
+                || by.contains(&Key::Line),
             frames: !has("q"),
         },
+        by,
         replaces_text: has(REPORTS),
     };
     Ok((has(OF_STACKS) || has("M") || !request.tables.is_empty()).then_some(request))
+}
+
+pub fn directory(line: &Line, option: &str) -> Result<Option<PathBuf>> {
+    match line.one::<PathBuf>(option) {
+        Some(path) if path.as_os_str().is_empty() => Ok(None),
+        Some(path) if !path.is_dir() => {
+            Err(bad("directory", path.display(), option, "there is none of that name"))
+        }
+        path => Ok(path),
+    }
+}
+
+pub fn format(line: &Line) -> Format {
+    match (line.has("json"), line.has("csv")) {
+        (true, _) => Format::Json,
+        (_, true) => Format::Csv,
+        _ => Format::Text,
+    }
 }
 
 fn set(view: TopView, text: &str) -> Result<TopView> {

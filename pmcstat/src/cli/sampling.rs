@@ -5,8 +5,17 @@ use pmc_cli::{Result, in_order};
 use pmc_measure::{Scope, Wanted};
 
 use super::events::{Events, sampling_period};
-use super::line::{Line, refuse};
-use crate::plan::Choice;
+use super::line::{Line, UNWOUND, refuse};
+use crate::plan::{Choice, Unwind};
+
+pub fn unwind(line: &Line) -> Unwind {
+    match line.one::<String>("unwind").map(|it| it.to_ascii_lowercase()).as_deref() {
+        Some("dwarf") => Unwind::Dwarf,
+        Some("auto") => Unwind::Auto,
+        None if line.has(UNWOUND) || line.has("off-cpu") || line.logs_profile() => Unwind::Auto,
+        _ => Unwind::FramePointers,
+    }
+}
 
 /// Gives the events their flags, and adds the events that the options imply.
 pub fn apply(line: &Line, events: &mut Events) -> Result<()> {
@@ -14,6 +23,11 @@ pub fn apply(line: &Line, events: &mut Events) -> Result<()> {
         wanted.flags.set(Flags::BRANCHES, line.has("branches"));
         wanted.flags.set(Flags::ENERGY, line.has("energy"));
         wanted.flags.set(Flags::OVERFLOWS_ONLY, line.has("overflows-only"));
+        wanted.frequency = line.one("frequency");
+    }
+    if line.has("off-cpu") {
+        let first = events.list.iter().position(|(wanted, _)| wanted.period.is_some());
+        first.inspect(|&at| events.list.insert(at + 1, (events.list[at].0.clone(), Choice::Waits)));
     }
     if line.has("sample-counts") {
         form_group(&mut events.list)?;

@@ -9,12 +9,15 @@ use std::sync::{Arc, Mutex, PoisonError};
 use libpmc::{Flags, Group};
 use pmc_cli::{Context, Result, exit_status};
 use pmc_measure::{Allocator, Column};
+use pmc_profile::{Files, Naming};
+use pmclog::Cause;
 
 use crate::message::warn;
 use crate::output::file::{Output, is_same, text_is_log};
+use crate::output::losses;
 use crate::output::printer::Printer;
-use crate::output::{losses, marks};
 use crate::plan::{Count, Records};
+use crate::record::copy::Additions;
 use crate::record::counters;
 use crate::record::follow::{self, Run};
 use crate::record::logging::Logging;
@@ -25,9 +28,10 @@ use crate::signals::Signals;
 
 pub fn run(plan: &Count) -> Result<ExitCode> {
     let (pmc, quiet) = (pmc_cli::open()?, plan.text.quiet);
-    let pids = targets::find(&plan.targets)?;
+    let (targets, files) = (targets::find(plan)?, Files::default());
+    let pids = &targets.pids;
     // A FIFO or a host can keep us waiting, and Ctrl-C must work meanwhile.
-    let (text, log_file, mut reports) = open_outputs(plan)?;
+    let (text, log_file, mut reports) = open_outputs(plan, &files)?;
     let mut command = follow::command(&plan.command);
     let logs_to_stdout = log_file.as_ref().is_some_and(|log| is_same(log.file(), io::stdout()));
     if logs_to_stdout || reports.as_ref().is_some_and(Reports::need_stdout) {
@@ -38,7 +42,7 @@ pub fn run(plan: &Count) -> Result<ExitCode> {
     let logging = plan.records.as_ref().map(|_| Logging::open(&pmc)).transpose()?;
     let per_thread = matches!(plan.records, Some(Records::PerThread));
     let allocator =
-        Allocator { pmc: &pmc, pids: &pids, multiplex: plan.counting.multiplex, per_thread };
+        Allocator { pmc: &pmc, targets: &targets, multiplex: plan.counting.multiplex, per_thread };
     let (overview, mut all) = counters::allocate(allocator, &plan.counting, quiet)?;
     let ends_with_targets = !pids.is_empty() && command.is_none();
     let exits = ends_with_targets.then(|| Exits::watch(allocator, &all)).transpose()?;
@@ -52,7 +56,7 @@ pub fn run(plan: &Count) -> Result<ExitCode> {
     all.sort_by_key(|column| !is_sampler(column));
 
     all.iter_mut().filter(|column| !is_sampler(column)).try_for_each(Column::zero)?;
-    let mut run = Run::start(&pmc, command, &pids, &all)?;
+    let mut run = Run::start(&pmc, command, pids, &all)?;
     run.exits = exits;
     let mut columns = all.split_off(all.partition_point(is_sampler));
     let samplers = all;
@@ -68,7 +72,10 @@ pub fn run(plan: &Count) -> Result<ExitCode> {
         (.., Some(log)) => log,
         _ => Sink::text(text.try_clone()?),
     };
-    let running = logging.map(|logging| logging.begin(sink, names)).transpose()?;
+    let naming =
+        if plan.log().is_some() && !samplers.is_empty() { Naming::Quick } else { Naming::None };
+    let running =
+        logging.map(|it| it.begin(sink, Additions::new(names, files, naming))).transpose()?;
     let mut printer = Printer::new(text, plan, run.began);
     // If the counts cannot be printed the run ends, but its log and its reports are still finished.
     let unprinted = OnceCell::new();
@@ -97,6 +104,21 @@ pub fn run(plan: &Count) -> Result<ExitCode> {
     };
     columns.iter_mut().for_each(|column| column.had_children = end.had_children);
     reports.iter_mut().for_each(Reports::end_view);
+    for (running, sampler) in running.iter().cycle().zip(&samplers) {
+        let flags = sampler.wanted.flags;
+        let gaps = [
+            (
+                Cause::CHILDREN,
+                end.had_children
+                    && sampler.leaves_out_children()
+                    && !flags.contains(Flags::ROTATES),
+            ),
+            (Cause::EARLIER_WAITS, flags.contains(Flags::OFF_CPU) && !pids.is_empty()),
+        ];
+        gaps.iter()
+            .filter(|it| it.1)
+            .for_each(|it| running.additions.add_gap(sampler.counter.id(), it.0));
+    }
     // Without -O the records go to standard error, where a warning would wait for the same slow reader.
     let is_silent = quiet || plan.log().is_none();
     let summary = running.map(|running| running.finish(&signals, is_silent)).transpose();
@@ -115,19 +137,22 @@ pub fn run(plan: &Count) -> Result<ExitCode> {
     }
     signals.allow_interrupts();
     let reported = reports.map_or(Ok(()), Reports::finish);
-    summary?.iter().for_each(|log| account_for_samples(plan, &samplers, log, end.had_children));
+    summary?.iter().for_each(|log| account_for_samples(plan, &samplers, log));
     reported.and(printed).map(|()| ExitCode::from(exit_status(&end).unwrap_or(0)))
 }
 
 /// Where the counts, the log and the reports go. None of them may damage another.
-fn open_outputs(plan: &Count) -> Result<(Output, Option<Output>, Option<Reports<'_>>)> {
+fn open_outputs<'a>(
+    plan: &'a Count,
+    files: &Files,
+) -> Result<(Output, Option<Output>, Option<Reports<'a>>)> {
     let text = Output::text(plan.text.file.as_deref(), io::stderr())?;
     let log = plan.log().map(Output::log).transpose()?;
     let is_log = |file: &File| log.as_ref().is_some_and(|log| is_same(file, log.file()));
     if is_log(text.file()) {
         return Err(text_is_log());
     }
-    let open = |request| Reports::open(request, Input::Run, &plan.text, &text, is_log);
+    let open = |request| Reports::open(request, (Input::Run, files), &plan.text, &text, is_log);
     let reports = plan.report().map(open).transpose()?;
     Ok((text, log, reports))
 }
@@ -136,24 +161,16 @@ fn open_outputs(plan: &Count) -> Result<(Output, Option<Output>, Option<Reports<
 fn say_how_to_stop(plan: &Count) {
     let is_silent = plan.command.is_empty() && plan.duration.or(plan.interval).is_none();
     if is_silent && io::stderr().is_terminal() {
-        let doing = if plan.report().is_some() { "sampling" } else { "counting" };
-        let exit = if plan.counting.is_system { "" } else { "the exit, or " };
+        let doing =
+            if plan.report().is_some() || plan.log().is_some() { "sampling" } else { "counting" };
+        let exit = if plan.targets.is_empty() { "" } else { "the exit, or " };
         warn(format_args!("{doing} until {exit}Ctrl-C"));
     }
 }
 
 /// Says what the samples lack, and how many there were.
-fn account_for_samples(
-    plan: &Count,
-    samplers: &[Column],
-    log: &pmclog::Summary,
-    had_children: bool,
-) {
+fn account_for_samples(plan: &Count, samplers: &[Column], log: &pmclog::Summary) {
     let quiet = plan.text.quiet;
-    let mut sampled = samplers.iter().filter(|it| !it.wanted.flags.contains(Flags::ROTATES));
-    if had_children && sampled.any(Column::leaves_out_children) {
-        warn(marks::UNMEASURED);
-    }
     let readings =
         Vec::from_iter(samplers.iter().filter_map(|it| Some((it, it.counter.read().ok()?))));
     if !quiet && samplers.iter().any(Column::misses_kernel) {
@@ -167,6 +184,8 @@ fn account_for_samples(
             warn(pmc_profile::one_kind_only(&column.wanted.event, 100.0 * reading.share()));
         }
     }
-    let logged = samplers.iter().filter(|it| !it.wanted.flags.contains(Flags::OVERFLOWS_ONLY));
+    let logged = samplers
+        .iter()
+        .filter(|it| !it.wanted.flags.intersects(Flags::OVERFLOWS_ONLY | Flags::OFF_CPU));
     losses::of_run(log, &Vec::from_iter(logged.map(|it| it.counter.id())), quiet);
 }

@@ -1,5 +1,6 @@
 //! Carrying out a plan.
 
+mod baseline;
 mod count;
 mod list;
 mod repeat;

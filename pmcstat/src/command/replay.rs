@@ -1,4 +1,4 @@
-//! `-R`: printing a log as text, or reporting on it.
+//! `-R`: printing a log as text, reporting on it, or packing it.
 
 use std::fmt::Display;
 use std::fs::File;
@@ -8,6 +8,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::process::ExitCode;
 
 use pmc_cli::{Failure, Result, Status};
+use pmc_profile::{Files, Recording};
 use pmclog::{Ending, Problem, Reader, Record, Summary};
 
 use crate::message::warn;
@@ -16,7 +17,7 @@ use crate::output::losses;
 use crate::plan::Replay;
 use crate::record::sink::Sink;
 use crate::report::progress::Progress;
-use crate::report::{Input, Reports};
+use crate::report::{self, Input, Reports};
 
 pub fn run(plan: &Replay) -> Result<ExitCode> {
     let (path, name, quiet) = (&plan.log, plan.log.display(), plan.text.quiet);
@@ -35,7 +36,8 @@ pub fn run(plan: &Replay) -> Result<ExitCode> {
     };
     let file = opened.map_err(unreadable)?;
     let output = Output::text(plan.text.file.as_deref(), io::stdout())?;
-    let prints = plan.report.as_ref().is_none_or(|report| !report.replaces_text);
+    let prints =
+        plan.pack.is_none() && plan.report.as_ref().is_none_or(|report| !report.replaces_text);
     if feeds_back(io::stderr(), &file) {
         // The message would damage the log too.
         return Err(Failure::quiet(Status::Usage));
@@ -45,7 +47,13 @@ pub fn run(plan: &Replay) -> Result<ExitCode> {
 
     let input = if plan.cpus.is_some() { Input::PartOfLog } else { Input::Log };
     let is_log = |output: &File| feeds_back(output, &file);
-    let open = |request| Reports::open(request, input, &plan.text, &output, is_log);
+    let (packed, files) = (plan.pack.as_deref().map(Output::log).transpose()?, Files::default());
+    if packed.as_ref().is_some_and(|it| is_log(it.file())) {
+        return Err(Failure::usage(
+            "cannot pack a log into itself: it is still being read; name another file",
+        ));
+    }
+    let open = |request| Reports::open(request, (input, &files), &plan.text, &output, is_log);
     let mut reports = plan.report.as_ref().map(open).transpose()?;
     let done = if prints { "printed" } else { "used" };
 
@@ -55,8 +63,15 @@ pub fn run(plan: &Replay) -> Result<ExitCode> {
         let text = output.begin()?;
         let mut sink = match reports.as_mut().map(|reports| reports.begin(&text)).transpose()? {
             Some(feed) => Sink::Reports(feed, prints.then(|| Sink::text(text).into())),
-            None => Sink::text(text),
+            None => match packed.zip(plan.pack.as_ref()) {
+                Some((packed, path)) => Sink::log(packed.begin_log()?, path),
+                None => Sink::text(text),
+            },
         };
+        let mut packing = plan
+            .pack
+            .as_ref()
+            .map(|_| Recording::packing(report::symbols(plan.root.clone(), &files)));
         let is_silent = prints || quiet || reports.as_ref().is_some_and(Reports::has_screen);
         let mut progress = Progress::new(&file, !is_silent);
         let mut is_wanted = true;
@@ -69,13 +84,24 @@ pub fn run(plan: &Replay) -> Result<ExitCode> {
             if !pmc_profile::follows_sample(&record) {
                 is_wanted = is_selected(&record, plan);
             }
-            if is_wanted {
-                sink.write(tsc, &record, &summary)?;
+            if !prints {
+                files.add(&record, false);
+            }
+            match &mut packing {
+                _ if !is_wanted => {}
+                Some(packing) => {
+                    packing.add(tsc, &record, &mut |tsc, it| sink.write(tsc, it, &summary))?
+                }
+                None => sink.write(tsc, &record, &summary)?,
             }
             if reader.is_drained() {
                 sink.flush()?;
             }
             next = reader.next_record();
+        }
+        if let Some(mut packing) = packing {
+            packing.finish(0, &mut |tsc, it| sink.write(tsc, it, &summary))?;
+            packing.problems.iter().filter(|_| !quiet).for_each(warn);
         }
         sink.flush()?;
     }

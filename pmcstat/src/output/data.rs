@@ -4,9 +4,9 @@ use std::io::{self, Write};
 
 use pmc_cli::{Result, as_text, json_line};
 use pmc_measure::{Figure, Unit};
+use pmclog::UNMEASURED;
 use serde_json::{Value, json};
 
-use super::marks::UNMEASURED;
 use crate::message::warn;
 use crate::plan::Format;
 
@@ -98,7 +98,7 @@ impl Data {
 }
 
 /// An apostrophe keeps a spreadsheet from taking text for a formula.
-fn cell(value: &Value) -> String {
+pub fn cell(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
         Value::String(text) if text.trim_start().starts_with(['=', '+', '-', '@']) => {

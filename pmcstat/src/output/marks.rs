@@ -2,8 +2,7 @@
 
 use pmc_cli::as_text;
 use pmc_measure::{Figure, Gap, Method};
-
-pub const UNMEASURED: &str = "children ran unmeasured; to include them, put -d before the event";
+use pmclog::UNMEASURED;
 
 type Mark = (fn(&Figure) -> bool, &'static str);
 
@@ -15,12 +14,14 @@ const MARKS: &[Mark] = &[
         "from resource usage, as perf_event_open is denied for it; run as root or set kernel.perf_event_paranoid=1"),
     (|figure| figure.method == Method::Denied && figure.is_system,
         "from resource usage, as this user may not count whole CPUs"),
+    (|figure| figure.method == Method::Foreign,
+        "from resource usage, as the process is another user's; run as its user, or as root"),
     (|figure| figure.method == Method::Disturbed,
         "disturbed: this hardware lets the event's counts stray between CPUs; on Intel, turning Hyper-Threading off ends that"),
     (|figure| figure.method == Method::NoEvent,
         "from resource usage, as the driver has no exact count of it"),
     (|figure| figure.gap == Some(Gap::Privileged),
-        "incomplete: a set-user-ID or set-group-ID program, or another user's process, was not counted or may not have been"),
+        "incomplete: a set-user-ID or set-group-ID program, another user's process or a thread that was starting was not counted or may not have been"),
     (|figure| figure.gap == Some(Gap::OtherCores),
         "incomplete: some CPUs are left out, as their kind of core lacks the event"),
     (|figure| figure.lacks_children, UNMEASURED),

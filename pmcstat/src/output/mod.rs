@@ -1,6 +1,6 @@
 //! Where text goes, and how counts look there.
 
-mod data;
+pub mod data;
 pub mod file;
 pub mod losses;
 pub mod marks;

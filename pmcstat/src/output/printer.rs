@@ -17,7 +17,7 @@ use crate::plan::{Count, Format, command_line};
 use crate::stream::Stream;
 
 const CSV_COLUMNS: &[&str] =
-    &["kind", "elapsed_ns", "timestamp", "pid", "tid", "command", "exit_status"];
+    &["kind", "elapsed_ns", "timestamp", "pid", "tid", "command", "exit_status", "thread"];
 
 pub struct Printer<'a> {
     out: Stream<File>,
@@ -65,6 +65,14 @@ impl<'a> Printer<'a> {
             "elapsed_ns": elapsed.as_nanos() as u64,
             "counters": figures.iter().map(data::counter).collect::<Value>(),
         });
+        if let Some((kind, name)) = &self.plan.service {
+            object["target"] = json!(name);
+            object["counters"]
+                .as_array_mut()
+                .into_iter()
+                .flatten()
+                .for_each(|it| it["scope"] = json!(kind.word()));
+        }
         if self.plan.timestamps {
             object["timestamp"] =
                 json!(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64());
@@ -105,7 +113,7 @@ impl<'a> Printer<'a> {
             return Ok(self.out.write_all(text.as_bytes())?);
         }
         for thread in threads.iter().flat_map(|(each, _)| each) {
-            let more = json!({ "pid": thread.pid, "tid": thread.tid, "command": thread.program });
+            let more = json!({ "pid": thread.pid, "tid": thread.tid, "command": thread.program, "thread": thread.name });
             let object = data::with(self.object("thread", &thread.figures, end.elapsed), more);
             self.data.write(&mut self.out, &object)?;
         }

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Write;
 
 use pmc_cli::{Result, as_text};
-use pmc_measure::{CONFIDENCE, Series, Statistic, Summary};
+use pmc_measure::{CONFIDENCE, Series, Statistic, Summary, Verdict};
 use serde_json::{Value, json};
 
 use super::data::{self, Data};
@@ -17,26 +17,26 @@ use crate::stream::Stream;
 #[rustfmt::skip]
 const CSV_COLUMNS: &[&str] = &[
     "command", "command_index", "runs", "failed_runs", "mean", "stddev", "min", "max",
-    "change", "change_percent", "change_low", "change_high", "significant", "exit_status",
+    "change", "change_percent", "change_low", "change_high", "significant", "exit_status", "median", "verdict",
 ];
 
-type Results<'a> = [(&'a Series, Vec<Statistic<'a>>)];
+pub type Results<'a> = [(&'a Series, Vec<Statistic<'a>>)];
 
 pub fn print(
     plan: &Repeat,
-    all: &[Series],
+    results: &Results<'_>,
     summary: Option<&Summary>,
     status: u8,
     file: &File,
 ) -> Result<()> {
     let mut out = Stream::new(file);
-    let results = pmc_measure::compare(all);
+
     if plan.counting.format != Format::Text {
-        let object = object(&results, status, summary);
+        let object = object(results, status, summary);
         return Data::new(plan.counting.format, CSV_COLUMNS).write(&mut out, &object);
     }
     let absence = summary.and_then(summary::absence).filter(|_| !plan.text.quiet);
-    Ok(out.write_all(text(&results, absence, file).as_bytes())?)
+    Ok(out.write_all(text(results, absence, file).as_bytes())?)
 }
 
 fn text(results: &Results<'_>, absence: Option<String>, out: &File) -> String {
@@ -45,11 +45,11 @@ fn text(results: &Results<'_>, absence: Option<String>, out: &File) -> String {
     let mut rows = Vec::new();
     for (_, its) in results {
         let change = if its.iter().any(|row| row.change.is_some()) { "change" } else { "" };
-        let heading = ["event", "mean", "stddev", "min", "max", change];
+        let heading = ["event", "mean", "stddev", "min", "max", "median", change];
         rows.push(heading.map(|word| (word.to_owned(), Look::Dim)).into());
         rows.extend(its.iter().map(|row| cells(row, style)));
     }
-    let mut lines = style.align(&rows, "<>>>>><<").into_iter();
+    let mut lines = style.align(&rows, "<>>>>>><<").into_iter();
 
     let (mut text, mut notes) = (String::new(), Vec::new());
     for (index, (series, its)) in results.iter().enumerate() {
@@ -98,12 +98,14 @@ fn cells(row: &Statistic<'_>, style: Style) -> Vec<Cell> {
         (deviation.unwrap_or("-".into()), Look::Plain),
         (style.whole(spread.min, unit), Look::Plain),
         (style.whole(spread.max, unit), Look::Plain),
+        (style.real(spread.median, unit), Look::Plain),
     ];
     if let Some(change) = row.change {
-        let (verdict, look) = match change.is_significant() {
-            true if change.difference > 0.0 => ("higher", Look::Red),
-            true => ("lower", Look::Green),
-            false => ("no difference", Look::Dim),
+        let look = match change.verdict() {
+            Verdict::Higher => Look::Red,
+            Verdict::Lower => Look::Green,
+            Verdict::NoDifference => Look::Dim,
+            Verdict::Inconclusive => Look::Yellow,
         };
         let amount = |amount: f64| match change.percent(amount) {
             Some(percent) => format!("{percent:.1}%"),
@@ -112,19 +114,22 @@ fn cells(row: &Statistic<'_>, style: Style) -> Vec<Cell> {
         let sign = if change.difference < 0.0 { '-' } else { '+' };
         cells.push((format!("{sign}{}", amount(change.difference.abs())), look));
         cells.push((format!("± {}", amount(change.margin)), look));
-        cells.push((verdict.to_owned(), look));
+        cells.push((change.verdict().words().to_owned(), look));
     }
     cells
 }
 
 fn counter(row: &Statistic<'_>) -> Value {
-    let Statistic { figure, spread, change } = row;
+    let Statistic { figure, values, spread, change } = row;
     let mean = |sum: u64| (sum as f64 / spread.runs).round() as u64;
     let more = json!({
         "value": spread.mean.round() as u64,
         "time_enabled_ns": mean(figure.enabled_ns),
         "time_running_ns": mean(figure.running_ns),
         "mean": spread.mean,
+        "median": spread.median,
+        "values": values,
+        "verdict": change.map(|change| change.verdict().words()),
         "stddev": spread.deviation,
         "min": spread.min,
         "max": spread.max,

@@ -17,9 +17,10 @@ pub fn text(summary: &Summary, figures: &[Figure], end: &End, plan: &Count, out:
     let mut subjects: Vec<_> = command_line(&plan.command).into_iter().collect();
     subjects.extend(plan.targets.iter().map(|target| format!("-t {target}")));
     let mut title = as_text(&subjects.join(" and "));
-    if plan.counting.is_system {
-        title =
-            format!("the whole system{}{title}", if title.is_empty() { "" } else { ", during " });
+    let service =
+        plan.service.as_ref().map(|(kind, name)| format!("the {} {}", kind.word(), as_text(name)));
+    if let Some(whole) = service.or(plan.counting.is_system.then(|| "the whole system".into())) {
+        title = format!("{whole}{}{title}", if title.is_empty() { "" } else { ", during " });
     }
     let failure = end.failure().map(|why| format!(" ({why})")).unwrap_or_default();
     let row = |figure: &Figure| {

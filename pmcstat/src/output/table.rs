@@ -72,8 +72,16 @@ pub fn of_threads(threads: &[Thread], totals: &[Figure]) -> String {
     };
     let mut text = line(format!("#{:>9} {:>9}", "pid", "tid"), &|it| as_text(&totals[it].heading));
     for process in threads.chunk_by(|a, b| a.pid == b.pid) {
-        text.extend(process[0].program.iter().map(|name| format!("# {}\n", as_text(name))));
-        for Thread { pid, tid, figures, .. } in process {
+        let mut above = None;
+        for Thread { pid, tid, figures, program, name } in process {
+            // A program's first thread has its name, or the start of that.
+            let own = name.as_ref().filter(|name| {
+                process.len() > 1 && program.as_ref().is_none_or(|it| !it.starts_with(*name))
+            });
+            let title = Vec::from_iter(program.iter().chain(own).map(|it| as_text(it))).join(": ");
+            if !title.is_empty() && above.as_ref() != Some(&title) {
+                text += &format!("# {}\n", above.insert(title));
+            }
             text += &line(format!(" {pid:>9} {tid:>9}"), &|place| figures[place].value.to_string());
         }
     }

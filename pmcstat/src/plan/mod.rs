@@ -6,7 +6,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use pmc_measure::{Cpus, Wanted};
+use pmc_measure::{Cpus, Wanted, services};
 
 use self::report::Request;
 
@@ -30,6 +30,9 @@ pub struct Replay {
     pub log: PathBuf,
     pub cpus: Cpus,
     pub report: Option<Request>,
+    /// Where `--pack` writes its copy, and the root of the files that it reads.
+    pub pack: Option<PathBuf>,
+    pub root: Option<PathBuf>,
     pub text: Text,
 }
 
@@ -39,6 +42,8 @@ pub struct Count {
     pub command: Vec<OsString>,
     /// The arguments of `-t`.
     pub targets: Vec<String>,
+    /// `--cgroup` or `--jail`.
+    pub service: Option<(services::Kind, String)>,
     /// Without one, only the totals are printed.
     pub interval: Option<Duration>,
     pub duration: Option<Duration>,
@@ -55,6 +60,14 @@ pub struct Repeat {
     pub commands: Vec<(String, Vec<OsString>)>,
     /// Without a number, there are as many as fit in a short time.
     pub rounds: Option<u32>,
+    pub warmups: u32,
+    /// A shell command that comes before each run.
+    pub prepare: Option<String>,
+    pub ignores_failure: bool,
+    pub save: Option<PathBuf>,
+    pub baseline: Option<PathBuf>,
+    /// Events, each with the percentage by which it may exceed the baseline.
+    pub limits: Vec<(String, f64)>,
     pub text: Text,
 }
 
@@ -77,6 +90,7 @@ pub struct Counting {
     /// Whether each event is summed over the CPUs.
     pub total: bool,
     pub format: Format,
+    pub unwind: Unwind,
     /// The options that come after every event that they could apply to.
     pub too_late: Vec<&'static str>,
 }
@@ -89,6 +103,17 @@ pub enum Choice {
     CpuTime,
     /// `--sample-counts` names none, so this is counted if the machine has it.
     IfPresent,
+    /// `--off-cpu` adds it to the clock before it.
+    Waits,
+}
+
+/// How a sample's callers are found.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Unwind {
+    FramePointers,
+    Dwarf,
+    /// By DWARF where the driver and this user's privilege allow it.
+    Auto,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

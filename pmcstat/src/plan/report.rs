@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use pmc_profile::{Profile, TopView, View};
+use pmc_profile::{Filter, Key, Profile, TopView, View};
+
+use super::Format;
 
 /// A report that goes to a file of its own.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -16,17 +18,18 @@ pub enum Kind {
     Folded,
     Flamegraph,
     Pprof,
+    Firefox,
 }
 
 impl Kind {
     /// Whether `-` means where `-o` sends text, as in stock, and not standard output.
     pub fn follows_text(self) -> bool {
-        !matches!(self, Self::Folded | Self::Flamegraph | Self::Pprof)
+        !matches!(self, Self::Folded | Self::Flamegraph | Self::Pprof | Self::Firefox)
     }
 
     /// Whether any other text in its file would make it unreadable.
     pub fn is_whole_file(self) -> bool {
-        matches!(self, Self::Flamegraph | Self::Pprof)
+        matches!(self, Self::Flamegraph | Self::Pprof | Self::Firefox)
     }
 
     /// Whether people read it, so that tables can follow it.
@@ -50,10 +53,37 @@ pub struct Request {
     pub tables: Vec<Table>,
     pub threshold: f64,
     pub root: Option<PathBuf>,
-    pub thread: Option<u32>,
+    pub filter: Filter,
+    /// The keys of `--by`, and the form of its table.
+    pub by: Vec<Key>,
+    pub format: Format,
+    /// The functions of `--annotate`.
+    pub annotate: Vec<String>,
+    /// The log of `--diff`.
+    pub older: Option<PathBuf>,
     pub view: View,
     /// Whether it takes the place of the log's records as text. `-M` alone does not.
     pub replaces_text: bool,
+}
+
+impl Request {
+    /// Whether `--diff` prints its table. It gives way to a flame graph on standard output.
+    pub fn lists_changes(&self) -> bool {
+        self.older.is_some()
+            && !self.files.iter().any(|(kind, path)| *kind == Kind::Flamegraph && is_dash(path))
+    }
+
+    /// Whether any report goes to standard output or the file of `-o`, and has no option for a file.
+    pub fn has_tables(&self) -> bool {
+        self.top.is_some()
+            || self.lists_changes()
+            || !(self.tables.is_empty() && self.by.is_empty() && self.annotate.is_empty())
+    }
+
+    /// Whether such a report is for programs.
+    pub fn has_data(&self) -> bool {
+        !self.by.is_empty() && self.format != Format::Text
+    }
 }
 
 pub fn is_dash(path: &Path) -> bool {

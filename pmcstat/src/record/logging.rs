@@ -12,7 +12,8 @@ use nix::poll::{PollFd, PollFlags, poll};
 use pmc_cli::{Context, Failure, Result, Status};
 use pmclog::Summary;
 
-use super::sink::{Names, Sink, copy_log};
+use super::copy::Additions;
+use super::sink::Sink;
 use crate::message::warn;
 use crate::signals::{self, INTERRUPTS, Signals, wake};
 use crate::stream::PATIENCE;
@@ -31,6 +32,7 @@ pub struct Logging {
 pub struct Running {
     log: Log,
     state: Arc<State>,
+    pub additions: Arc<Additions>,
     thread: JoinHandle<Result<Summary>>,
 }
 
@@ -45,22 +47,29 @@ struct State {
 impl Logging {
     pub fn open(pmc: &Pmc) -> Result<Self> {
         let (pipe, to_pipe) = io::pipe().context("cannot make a pipe for the log")?;
+        // Copies of stacks are large. This only lets the library write them in fewer pieces.
+        #[cfg(target_os = "linux")]
+        let _ =
+            [nix::fcntl::F_SETPIPE_SZ(1 << 20), nix::fcntl::F_SETFL(nix::fcntl::OFlag::O_NONBLOCK)]
+                .map(|it| nix::fcntl::fcntl(&to_pipe, it));
         Ok(Self { pipe, log: pmc.open_log(to_pipe).context("cannot open the log")? })
     }
 
     /// Starts the thread, which raises SIGIO when it ends.
-    pub fn begin(self, sink: Sink, names: Names) -> Result<Running> {
+    pub fn begin(self, sink: Sink, additions: Additions) -> Result<Running> {
+        let additions = Arc::new(additions);
+        let copier = Arc::clone(&additions);
         let state = Arc::<State>::default();
         let (pipe, shared) = (self.pipe, Arc::clone(&state));
         let work = move || {
-            let result = copy_log(Input { pipe: &pipe, state: &shared }, sink, &names);
+            let result = copier.copy(Input { pipe: &pipe, state: &shared }, sink);
             shared.has_ended.store(true, Ordering::SeqCst);
             wake();
             result
         };
         let thread =
             std::thread::Builder::new().spawn(work).context("cannot start a thread for the log")?;
-        Ok(Running { log: self.log, state, thread })
+        Ok(Running { log: self.log, state, additions, thread })
     }
 }
 
@@ -90,7 +99,9 @@ impl Running {
                 continue;
             }
             next_look = Instant::now() + PATIENCE;
-            if self.state.has_moved.swap(false, Ordering::SeqCst) {
+            if self.state.has_moved.swap(false, Ordering::SeqCst)
+                || self.additions.is_naming.load(Ordering::Relaxed)
+            {
                 continue;
             } else if signals::must_hurry() {
                 return Err(Failure::new(

@@ -1,5 +1,6 @@
 //! The parts of a live run: its counters, its targets, its command and its log.
 
+pub mod copy;
 pub mod counters;
 pub mod follow;
 pub mod logging;

@@ -3,59 +3,42 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use pmc_cli::{Context, Result};
-use pmc_profile::{Collector, Samples, Timeline, follows_sample};
+use pmc_profile::{Collector, Samples, Timeline};
 use pmclog::Record;
 
-const NO_ROOM: &str = "cannot keep the samples for -m or -a in TMPDIR";
+use crate::plan::report::{Kind, Request};
 
-#[derive(Default)]
-pub struct Gathered {
-    pub collector: Collector,
-    pub timeline: Option<Timeline>,
-    /// Whether the last sample was of another thread than that of `-i`.
-    is_skipping: bool,
-}
+const NO_ROOM: &str = "cannot keep the samples for -m, -a or --firefox in TMPDIR";
 
 /// Where records are gathered. Its clones share that.
 #[derive(Clone)]
-pub struct Feed {
-    gathered: Arc<Mutex<Gathered>>,
-    thread: Option<u32>,
-}
+pub struct Feed(Arc<Mutex<Collector>>);
 
 impl Feed {
-    pub fn new(thread: Option<u32>, keeps_order: bool) -> Result<Self> {
+    pub fn new(request: &Request) -> Result<Self> {
+        let keeps_order = request
+            .files
+            .iter()
+            .any(|(kind, _)| matches!(kind, Kind::Sampled | Kind::Chains | Kind::Firefox));
         let file = keeps_order.then(tempfile::tempfile).transpose().context(NO_ROOM)?;
-        let timeline = file.map(Timeline::new);
-        Ok(Self {
-            gathered: Arc::new(Mutex::new(Gathered { timeline, ..Gathered::default() })),
-            thread,
-        })
+        Ok(Self(Arc::new(
+            Collector::new(request.filter.clone(), &request.by, file.map(Timeline::new)).into(),
+        )))
     }
 
     pub fn add(&self, tsc: u64, record: &Record<'_>) {
-        let Gathered { collector, timeline, is_skipping } = &mut *self.lock();
-        *is_skipping = match *record {
-            Record::CallChain { tid, .. } => self.thread.is_some_and(|only| only != tid),
-            _ => *is_skipping && follows_sample(record),
-        };
-        if *is_skipping {
-            return;
-        }
-        if let (Some(sample), Some(timeline)) = (collector.add(tsc, record), timeline) {
-            timeline.push(sample);
-        }
+        self.lock().add(tsc, record);
     }
 
     pub fn snapshot(&self) -> Samples {
-        self.lock().collector.samples().clone()
+        self.lock().samples().clone()
     }
 
-    pub fn take(&self) -> Gathered {
-        std::mem::take(&mut self.lock())
+    pub fn take(&self) -> (Samples, Option<Timeline>) {
+        std::mem::take(&mut *self.lock()).finish()
     }
 
-    fn lock(&self) -> MutexGuard<'_, Gathered> {
-        self.gathered.lock().unwrap_or_else(PoisonError::into_inner)
+    fn lock(&self) -> MutexGuard<'_, Collector> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -42,6 +42,28 @@ pub fn mount_privately(source: &str, target: &str, kind: Option<&str>) -> Outcom
         .map_err(|error| Skip(format!("it needs a private mount on {target}: {error}")))
 }
 
+/// Gives this process and its children a network of their own, which has only the loopback interface.
+pub fn isolate_network() -> Outcome {
+    unshare(CloneFlags::CLONE_NEWNET)
+        .map_err(|error| Skip(format!("it needs a network of its own: {error}")))?;
+    let socket = std::os::unix::net::UnixDatagram::unbound().unwrap();
+    // SAFETY: all zeros is a valid `ifreq`, which the call only reads.
+    unsafe {
+        let mut request: libc::ifreq = std::mem::zeroed();
+        request.ifr_name[..2].copy_from_slice(&[b'l' as _, b'o' as _]);
+        request.ifr_ifru.ifru_flags = libc::IFF_UP as _;
+        assert_eq!(
+            libc::ioctl(
+                std::os::fd::AsRawFd::as_raw_fd(&socket),
+                libc::SIOCSIFFLAGS,
+                &raw const request
+            ),
+            0
+        );
+    }
+    Ok(())
+}
+
 /// Shows this process one more CPU than is online, and returns its number.
 pub fn offline_cpu() -> Outcome<u32> {
     let count = libpmc::Pmc::open().unwrap().machine().cpu_count;

@@ -11,6 +11,7 @@ mod events;
 mod fields;
 #[cfg(target_os = "linux")]
 mod gaps;
+mod gate;
 #[cfg(target_os = "linux")]
 mod linux;
 mod logs;
@@ -26,6 +27,7 @@ mod running;
 #[cfg(target_os = "linux")]
 mod runtime;
 mod sampling;
+mod services;
 mod signals;
 mod summary;
 
@@ -85,6 +87,12 @@ fn main() {
         ("payloads", payloads::TESTS),
         ("profiles", profiles::runs::TESTS),
         ("profiles", profiles::top::TESTS),
+        ("profiles", profiles::stacks::TESTS),
+        ("profiles", profiles::questions::TESTS),
+        #[cfg(target_os = "linux")]
+        ("profiles", profiles::names::TESTS),
+        ("services", services::TESTS),
+        ("gate", gate::TESTS),
         #[cfg(target_os = "linux")]
         ("profiles", profiles::binaries::TESTS),
         #[cfg(target_os = "linux")]
@@ -104,6 +112,9 @@ fn main() {
     ];
     harness::main(harness::trials(&groups, STOCK_FAULTS, |group, test| match group {
         "profiles" if harness::on_stock() => skip("stock's module loses samples at a period of 1"),
+        "services" if harness::on_stock() => {
+            skip("stock's module takes only whole processes as targets")
+        }
         #[cfg(target_os = "linux")]
         "privilege" => privilege::need_confined_user().and_then(|()| test()),
         _ => test(),

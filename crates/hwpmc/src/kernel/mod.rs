@@ -5,5 +5,5 @@ mod recording;
 mod services;
 
 pub use cpu_set::{CpuSet, MAX_CPUS};
-pub use recording::{Frame, LogSource, Mapping, PAGE, Recording, Ring, Sizes, WriteFn};
+pub use recording::{Frame, LogSource, Mapping, PAGE, Recording, Ring, Sizes, ThreadName, WriteFn};
 pub use services::{Allowance, Kernel, Pid, Privilege, Signal};

@@ -9,6 +9,9 @@ use crate::{Pinned, Result, Sleepable};
 /// The least size of a page.
 pub const PAGE: u64 = 4096;
 
+/// The bytes of a thread's name.
+pub type ThreadName = [u64; 3];
+
 /// Where a thread was when something happened.
 #[derive(Clone, Copy, Debug)]
 pub struct Frame {
@@ -34,6 +37,8 @@ pub struct Mapping<'a> {
     pub offset: u64,
     /// The file.
     pub path: &'a [u8],
+    /// Its path as seen from outside any jail.
+    pub host_path: &'a [u8],
     /// Fills a buffer from an offset of the file, and returns whether it could.
     pub read: &'a dyn Fn(&mut Sleepable, u64, &mut [u8]) -> bool,
 }
@@ -96,6 +101,12 @@ pub unsafe trait Recording {
 
     /// The thread that is on this CPU.
     fn current_tid(cpu: &Pinned) -> u32;
+    /// That thread's name, padded with NULs.
+    fn current_name(cpu: &Pinned) -> ThreadName;
+
+    /// Whether that thread is leaving the CPU to wait for something, and not for its next turn.
+    fn is_blocking(cpu: &Pinned) -> bool;
+
     /// Where that thread left user mode, unless it is the kernel's own.
     fn user_frame(cpu: &Pinned) -> Option<Frame>;
     /// Fills `words` from an aligned address of that thread's kernel stack or of its process's

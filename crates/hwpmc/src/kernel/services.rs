@@ -138,11 +138,11 @@ pub unsafe trait Kernel: Recording + Sized + 'static {
     fn watch_if_permitted(cx: &mut Sleepable, process: &Self::Process) -> Result<()>;
     /// Turns those hooks off.
     fn unwatch(cx: &mut Sleepable, process: &Self::Process);
-    /// Hands over the path of the program that a held or current process runs.
+    /// Hands over the program that a held or current process runs, as a mapping of no length.
     fn program(
         cx: &mut Sleepable,
         process: &Self::Process,
-        visit: &mut dyn FnMut(&mut Sleepable, &[u8]),
+        visit: &mut dyn FnMut(&mut Sleepable, &Mapping<'_>),
     );
     /// Hands over each of its executable mappings of a file that reaches into `range`.
     fn mappings(
@@ -161,6 +161,16 @@ pub unsafe trait Kernel: Recording + Sized + 'static {
     /// Whether the caller may debug a held `process` in the program that it runs now. This waits a
     /// little for an exec that is under way, and so needs the driver's lock not to be held.
     fn caller_may_debug(cx: &mut Sleepable, process: &Self::Process) -> bool;
+    /// Whether the caller is in a jail.
+    fn caller_is_jailed(cx: &mut Sleepable) -> bool;
+
+    /// The jail that holds `jail` and is in no other, unless there is no such jail. The caller must not
+    /// hold the driver's lock.
+    fn outermost_jail(cx: &mut Sleepable, jail: u32) -> Option<u32>;
+
+    /// Whether `process` is in `jail`, or in one inside it.
+    fn is_in_jail(cx: &mut Sleepable, process: &Self::Process, jail: u32) -> bool;
+
     /// The caller's real user.
     fn caller_user(cx: &mut Sleepable) -> u32;
     /// The limits as they are set now.

@@ -6,7 +6,7 @@ use pmc_abi::rules::{
     Refusal, check_allocate, check_caps, check_count, check_target, check_value, reveals_energy,
     reveals_others,
 };
-use pmc_abi::{Caps, Class, Errno, op};
+use pmc_abi::{Caps, Class, Errno, Flags, op};
 use zerocopy::FromBytes;
 
 use super::FreeBsd;
@@ -63,7 +63,11 @@ pub(super) fn explain<S>(
 fn broken_rule<S>(driver: &FreeBsd<S>, operation: u32, argument: &[u8]) -> Option<Refusal> {
     let machine = &driver.machine;
     match operation {
-        op::PMCALLOCATE | op::ALLOCATENAMED | op::ALLOCATEHYBRID | op::ALLOCATETHREAD => {
+        op::PMCALLOCATE
+        | op::ALLOCATENAMED
+        | op::ALLOCATEHYBRID
+        | op::ALLOCATETHREAD
+        | op::ALLOCATEJAIL => {
             let (request, _) = op::Allocate::read_from_prefix(argument).ok()?;
             let offered = machine.class(Class(request.class))?.caps;
             check_allocate(&request, &machine.cpus())
@@ -99,13 +103,16 @@ fn broken_rule<S>(driver: &FreeBsd<S>, operation: u32, argument: &[u8]) -> Optio
 /// or for precise samples, since the driver checks those before it looks for a row.
 fn feature_reasons(operation: u32, argument: &[u8]) -> impl Iterator<Item = &'static Refusal> {
     let request = op::Allocate::read_from_prefix(argument).ok().map(|(request, _)| request);
-    let allocations = [op::ALLOCATENAMED, op::ALLOCATEHYBRID, op::ALLOCATETHREAD];
+    let allocations = [op::ALLOCATENAMED, op::ALLOCATEHYBRID, op::ALLOCATETHREAD, op::ALLOCATEJAIL];
     let request = request.filter(|_| allocations.contains(&operation));
     let others = request.filter(reveals_others).map(|_| &Refusal::OthersDenied);
     let energy = request.filter(reveals_energy).map(|_| &Refusal::EnergyDenied);
     let precise =
         request.filter(|it| it.caps & Caps::PRECISE.bits() != 0).map(|_| &Refusal::NotPrecise);
-    energy.into_iter().chain(others).chain(precise)
+    let stacks = request
+        .filter(|it| it.flags & Flags::USER_STACK.bits() != 0)
+        .map(|_| &Refusal::StacksDenied);
+    energy.into_iter().chain(others).chain(precise).chain(stacks)
 }
 
 /// What each error number means for an operation whose arguments are in order.
@@ -117,7 +124,15 @@ fn likely_reasons(operation: u32) -> &'static [Refusal] {
         op::PMCALLOCATE | op::ALLOCATENAMED | op::ALLOCATEHYBRID => {
             &[NoFreeRow, CannotCount, SystemModeDenied, PackageCounted, NotOnThisCore]
         }
-        op::PMCATTACH | op::ATTACHONEXEC => {
+        op::ALLOCATEJAIL => &[
+            NoFreeRow,
+            CannotCount,
+            SystemModeDenied,
+            NoSuchJail,
+            TargetRowTaken,
+            TooManyThreadCounters,
+        ],
+        op::PMCATTACH | op::ATTACHONEXEC | op::ATTACHTHREADS => {
             &[NoSuchCounter, NoSuchProcess, AlreadyAttached, TargetRowTaken, TargetDenied]
         }
         op::ALLOCATETHREAD => &[NoFreeRow, CannotCount, TargetRowTaken, TooManyThreadCounters],

@@ -6,8 +6,8 @@ use pmc_abi::{Caps, Class, Features, Flags};
 use pmc_events::Event;
 
 use super::{FreeBsd, Syscall};
-use crate::Result;
 use crate::error::IntoError;
+use crate::{Abilities, Result};
 
 /// The first optional feature that a request needs, in words that can follow "it cannot".
 fn wanted_feature(event: &Event, request: &Allocate) -> Option<&'static str> {
@@ -33,6 +33,12 @@ impl<S: Syscall> FreeBsd<S> {
 
     /// Refuses what the module or the machine lacks, with more of a reason than an error number has.
     pub(super) fn check_features(&self, event: &Event, request: &Allocate) -> Result<()> {
+        for (flag, ability, what) in [
+            (Flags::USER_STACK, Abilities::COPY_STACKS, "copy stacks"),
+            (Flags::OFF_CPU, Abilities::SAMPLE_WAITS, "sample waits"),
+        ] {
+            (request.flags & flag.bits() != 0).then(|| self.require(ability, what)).transpose()?;
+        }
         let Some(what) = wanted_feature(event, request) else { return Ok(()) };
         if !self.has_extensions {
             return Err(super::stock_cannot(what));

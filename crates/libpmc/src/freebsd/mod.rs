@@ -24,8 +24,8 @@ pub(crate) use self::stock::stock_cannot;
 pub use self::syscall::Syscall;
 use crate::backend::{Backend, ThreadSource, text_of};
 use crate::{
-    Abilities, ClassInfo, Error, ErrorKind, Machine, NoPmu, Reading, Result, Source, Statistics,
-    Turns,
+    Abilities, ClassInfo, Error, ErrorKind, Machine, NoPmu, Reading, Result, Service, Source,
+    Statistics, Turns,
 };
 
 pub(crate) struct FreeBsd<S> {
@@ -45,9 +45,14 @@ impl<S: Syscall> FreeBsd<S> {
             let why = format!("hwpmc has interface version {its}, and this needs {ours}");
             return Err(Error::new(ErrorKind::NoDriver, why));
         }
-        this.has_extensions = this.call(op::GETEXTENSIONS, 0u32).is_ok();
+        let level = this.call(op::GETEXTENSIONS, 0u32).unwrap_or(0);
+        this.has_extensions = level > 0;
         this.machine.is_stock = !this.has_extensions;
         this.machine.abilities.set(Abilities::all(), this.has_extensions);
+        this.machine.abilities.set(
+            Abilities::COPY_STACKS | Abilities::SAMPLE_WAITS | Abilities::CHOOSE_TARGETS,
+            level >= 3,
+        );
 
         let info = this.call(op::GETCPUINFO, op::CpuInfo::new_zeroed())?;
         this.machine.cpu_type = CpuType(info.cpu_type).to_string();
@@ -172,7 +177,13 @@ impl<S: Syscall> Backend for FreeBsd<S> {
         })
     }
 
-    fn allocate(&self, event: &Event, request: &Allocate) -> Result<CounterId> {
+    fn allocate(
+        &self,
+        event: &Event,
+        request: &Allocate,
+        service: Option<&Service>,
+    ) -> Result<CounterId> {
+        service.map(|_| self.require(Abilities::CHOOSE_TARGETS, "count a jail")).transpose()?;
         self.check_features(event, request)?;
         self.check_stock_can(event, request)?;
         if !self.has_extensions {
@@ -181,11 +192,21 @@ impl<S: Syscall> Backend for FreeBsd<S> {
         let mut name = [0; NAME_MAX];
         name.iter_mut().zip(event.name.bytes()).for_each(|(to, from)| *to = from);
         let named = op::AllocateNamed { request: *request, name };
-        let named = match event.efficient {
-            Some(efficient) => {
-                self.call(op::ALLOCATEHYBRID, op::AllocateHybrid { named, efficient })?.named
+        let hybrid = op::AllocateHybrid { named, efficient: event.efficient.unwrap_or_default() };
+        let named = match (service, event.efficient.is_some()) {
+            (Some(&Service::Jail(jail)), is_hybrid) => {
+                self.call(
+                    op::ALLOCATEJAIL,
+                    op::AllocateJail { hybrid, jail, is_hybrid: is_hybrid.into() },
+                )?
+                .hybrid
+                .named
             }
-            None => self.call(op::ALLOCATENAMED, named)?,
+            (Some(Service::Cgroup(_)), _) => {
+                return Err(Error::unsupported("FreeBSD has no cgroups", "name a jail"));
+            }
+            (None, true) => self.call(op::ALLOCATEHYBRID, hybrid)?.named,
+            (None, false) => self.call(op::ALLOCATENAMED, named)?,
         };
         Ok(named.request.id)
     }
@@ -206,6 +227,14 @@ impl<S: Syscall> Backend for FreeBsd<S> {
 
     fn attach(&self, id: CounterId, pid: i32) -> Result<()> {
         self.call(op::PMCATTACH, op::Attach { id, pid }).map(drop)
+    }
+
+    fn attach_threads(&self, id: CounterId, pid: i32, threads: &[i32]) -> Result<()> {
+        self.require(Abilities::CHOOSE_TARGETS, "count single threads")?;
+        let threads =
+            std::array::from_fn(|at| threads.get(at).map_or(0, |tid| tid.cast_unsigned()));
+        self.call(op::ATTACHTHREADS, op::AttachThreads { attach: op::Attach { id, pid }, threads })
+            .map(drop)
     }
 
     fn attach_on_exec(&self, id: CounterId, pid: i32) -> Result<()> {

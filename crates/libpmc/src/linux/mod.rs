@@ -22,6 +22,7 @@ use pmc_abi::rules::{Refusal, check_target};
 use pmc_abi::{Class, CounterId};
 use pmc_events::{Catalog, Event};
 
+use self::counter::Part;
 use self::owner::Owner;
 use self::owner::current::{self, with_owner};
 use self::pmu::machine::Platform;
@@ -34,7 +35,7 @@ pub use self::target::stat::ProcessStat;
 pub use self::watch::lifetime::Lifetime;
 use crate::backend::{Backend, ThreadSource};
 use crate::error::{IntoError, OrRefuse};
-use crate::{Machine, Reading, Result, Statistics};
+use crate::{Error, Machine, Reading, Result, Service, Statistics};
 
 pub(crate) struct Linux {
     platform: Platform,
@@ -99,8 +100,21 @@ impl Backend for Linux {
         })
     }
 
-    fn allocate(&self, event: &Event, request: &Allocate) -> Result<CounterId> {
-        with_owner(|owner| owner.allocate(&self.platform, event, request))
+    fn allocate(
+        &self,
+        event: &Event,
+        request: &Allocate,
+        service: Option<&Service>,
+    ) -> Result<CounterId> {
+        with_owner(|owner| match service {
+            None => owner.allocate(&self.platform, event, request),
+            Some(Service::Cgroup(path)) => {
+                owner.allocate_for_cgroup(&self.platform, event, request, path)
+            }
+            Some(Service::Jail(_)) => {
+                Err(Error::unsupported("Linux has no jails", "name a cgroup"))
+            }
+        })
     }
 
     fn thread_counter(&self, event: &Event, request: &Allocate) -> Result<Box<dyn ThreadSource>> {
@@ -112,11 +126,15 @@ impl Backend for Linux {
     }
 
     fn attach(&self, id: CounterId, pid: i32) -> Result<()> {
-        with_owner(|owner| owner.attach(id, pid, false))
+        with_owner(|owner| owner.attach(id, pid, Part::Whole))
+    }
+
+    fn attach_threads(&self, id: CounterId, pid: i32, threads: &[i32]) -> Result<()> {
+        with_owner(|owner| owner.attach(id, pid, Part::Threads(threads)))
     }
 
     fn attach_on_exec(&self, id: CounterId, pid: i32) -> Result<()> {
-        with_owner(|owner| owner.attach(id, pid, true))
+        with_owner(|owner| owner.attach(id, pid, Part::FromExec))
     }
 
     fn detach(&self, id: CounterId, pid: i32) -> Result<()> {

@@ -4,7 +4,8 @@ use zerocopy::IntoBytes;
 
 use super::wire::{HEADER_LEN, Kind, MAGIC, NO_FIGURE, SIGNATURE, Tag};
 use super::{
-    BRANCHES_MAX, BUILD_ID_MAX, CALLCHAIN_DEPTH_MAX, COUNTS_MAX, PART_MAX, PATH_MAX, Record,
+    BRANCHES_MAX, BUILD_ID_MAX, CALLCHAIN_DEPTH_MAX, COUNTS_MAX, NAMES_MAX, PART_MAX, PATH_MAX,
+    Record, Registers, STACK_MAX,
 };
 use crate::{CounterId, EVENT_TSC, Flags, NAME_MAX};
 
@@ -16,8 +17,7 @@ const COMMAND_SIZE: usize = 20;
 const LAST_CPU: u32 = 1023;
 
 impl Record<'_> {
-    /// How many bytes [`write`](Self::write) emits: a multiple of 4, and at most
-    /// [`RECORD_MAX`](super::RECORD_MAX).
+    /// How many bytes [`write`](Self::write) emits: a multiple of 4 that fits 16 bits.
     #[must_use]
     pub fn len(&self) -> usize {
         self.measured().bytes
@@ -162,6 +162,20 @@ impl Record<'_> {
                 let words = at_most(words, PART_MAX);
                 out.tag(Tag::Part).words([id.0, kind, 0, words.len() as u32]);
                 (Kind::UserData, words.iter().fold(out, |out, &word| out.longs([word])))
+            }
+            Self::UserStack { id, registers: Registers { pc, sp, fp, link }, bytes } => {
+                let bytes = at_most(bytes, STACK_MAX.min(bytes.len() & !7));
+                out.tag(Tag::UserStack).words([id.0, bytes.len() as u32]).longs([pc, sp, fp, link]);
+                (Kind::UserData, out.padded(bytes, bytes.len()))
+            }
+            Self::Resumed { id, tid } => (Kind::UserData, out.tag(Tag::Resumed).words([id.0, tid])),
+            Self::Generated { pid } => {
+                (Kind::UserData, out.tag(Tag::Generated).words([pid as u32]))
+            }
+            Self::Names { is_last, bytes } => {
+                let bytes = at_most(bytes, NAMES_MAX);
+                out.tag(Tag::Names).words([is_last.into(), bytes.len() as u32]);
+                (Kind::UserData, out.padded(bytes, bytes.len().wrapping_add(3) & !3))
             }
             Self::Depth { addresses } => (Kind::UserData, out.tag(Tag::Depth).words([addresses])),
             Self::Gap { id, cause, figure } => {

@@ -21,13 +21,16 @@ pub mod wire;
 
 pub use encode::Measured;
 pub use record::{Cause, Record};
-pub use sample::{BRANCHES_MAX, Branch, COUNTS_MAX, Count, PART_MAX};
+pub use sample::{
+    BRANCHES_MAX, Branch, COUNTS_MAX, Count, NAMES_MAX, PART_MAX, Registers, STACK_MAX,
+};
 
 /// The version of our additions, which [`Record::Format`] carries.
 pub const FORMAT_VERSION: u32 = 1;
 /// The most addresses of a call chain that FreeBSD's reader can take.
 pub const CALLCHAIN_DEPTH_MAX: usize = 512;
-/// The length of the largest record: a call chain of the greatest depth.
+/// The length of the largest record but a [`UserStack`](Record::UserStack), which FreeBSD's reader
+/// cannot take: a call chain of the greatest depth.
 pub const RECORD_MAX: usize = 32 + 8 * CALLCHAIN_DEPTH_MAX;
 /// In a call chain, in place of callers that could not be found. It is no valid address.
 pub const CUT: u64 = u64::from_le_bytes(*b"PMCX cut");

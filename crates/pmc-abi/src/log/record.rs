@@ -1,6 +1,6 @@
 //! What a log can hold.
 
-use super::{Branch, Count};
+use super::{Branch, Count, Registers};
 use crate::{CounterId, CpuType, Flags};
 
 /// One record of a log, without its time stamp.
@@ -313,6 +313,34 @@ pub enum Record<'a> {
         /// How much, as the cause says, or 0.
         figure: u64,
     },
+    /// Ours: the state of the program in the [`CallChain`](Self::CallChain) that it follows.
+    UserStack {
+        /// The sample's counter.
+        id: CounterId,
+        /// The thread's registers.
+        registers: Registers,
+        /// What is at its stack pointer: whole words, up to [`STACK_MAX`](super::STACK_MAX) bytes.
+        bytes: &'a [u8],
+    },
+    /// Ours: a thread runs again, which ends any wait that a sample of its began.
+    Resumed {
+        /// The counter, which has [`Flags::OFF_CPU`].
+        id: CounterId,
+        /// The thread.
+        tid: u32,
+    },
+    /// Ours: until its next exec, a process's addresses that are in no file can be generated code.
+    Generated {
+        /// The process.
+        pid: i32,
+    },
+    /// Ours: a piece of the names of one file's sampled addresses.
+    Names {
+        /// Whether it is that file's last.
+        is_last: bool,
+        /// Up to [`NAMES_MAX`](super::NAMES_MAX) bytes.
+        bytes: &'a [u8],
+    },
 }
 
 /// The cause of a [`Record::Gap`]. A reader ignores one that it does not know.
@@ -332,6 +360,14 @@ impl Cause {
     pub const STILL_RUNNING: Self = Self(5);
     /// The hardware lets some of its events stray to or from another CPU's counter.
     pub const DISTURBED: Self = Self(6);
+    /// Its targets had children, which it was not asked to follow.
+    pub const CHILDREN: Self = Self(7);
+    /// Each thread's last time slice has no PROCCSW.
+    pub const LAST_SLICES: Self = Self(8);
+    /// Its lost samples can include those of other processes.
+    pub const SHARED_LOSS: Self = Self(9);
+    /// The waits that began before it started have no sample.
+    pub const EARLIER_WAITS: Self = Self(10);
 }
 
 impl<'a> Record<'a> {

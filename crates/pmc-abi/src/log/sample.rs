@@ -12,6 +12,25 @@ pub const COUNTS_MAX: usize = crate::GROUP_MAX;
 /// The most words in one part of a call chain.
 pub const PART_MAX: usize = 255;
 
+/// The most bytes of a stack that follow one sample.
+pub const STACK_MAX: usize = 60 << 10;
+
+/// The most bytes in one piece of a file's names.
+pub const NAMES_MAX: usize = 4000;
+
+/// Where a thread is in user mode.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Registers {
+    /// Its instruction pointer.
+    pub pc: u64,
+    /// Its stack pointer, or 0 if its stack cannot be followed.
+    pub sp: u64,
+    /// Its frame pointer.
+    pub fp: u64,
+    /// Its link register, or 0 on an architecture that has none.
+    pub link: u64,
+}
+
 /// A branch that was taken.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout,

@@ -78,5 +78,9 @@ numbered! {
         Part = 15,
         Depth = 16,
         Gap = 17,
+        UserStack = 18,
+        Resumed = 19,
+        Generated = 20,
+        Names = 21,
     }
 }

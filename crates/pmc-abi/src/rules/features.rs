@@ -14,7 +14,14 @@ pub(super) fn check_options(request: &Allocate, mode: Mode, flags: Flags) -> Res
     } else if !mode.is_sampling()
         && flags.intersects(with_samples | Flags::OVERFLOWS_ONLY | Flags::ROTATES)
         || flags.contains(Flags::OVERFLOWS_ONLY)
-            && flags.intersects(with_samples | Flags::SAMPLE_COUNTS)
+            && flags.intersects(
+                with_samples | Flags::SAMPLE_COUNTS | Flags::USER_STACK | Flags::OFF_CPU,
+            )
+        || flags.contains(Flags::USER_STACK)
+            && !(mode.is_sampling() && flags.contains(Flags::CALLCHAIN))
+        || flags.contains(Flags::OFF_CPU) && flags.intersects(with_samples | Flags::SAMPLE_COUNTS)
+        || flags.contains(Flags::OFF_CPU)
+            && (mode, Class(request.class)) != (Mode::ProcessSampling, Class::SOFT)
     {
         Err(Refusal::BadFlags)
     } else {

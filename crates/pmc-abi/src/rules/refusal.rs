@@ -53,6 +53,7 @@ refusals! {
     ESRCH {
         NotAnOwner: "this process owns no counter",
         NoSuchProcess: "there is no such process",
+        NoSuchJail: "there is no such jail; `jls` lists them",
         NotATarget: "no counter is attached to that process",
         TargetsGone: "every target has exited or been detached; attach another first",
     }
@@ -71,6 +72,8 @@ refusals! {
             the northbridge; run as root, or set security.bsd.unprivileged_syspmcs=1",
         SystemModeDenied: "counting a whole CPU needs privilege, outside a jail; run as root, or \
             set security.bsd.unprivileged_syspmcs=1",
+        StacksDenied: "a copy of any program's stack needs privilege; run as root, or follow frame \
+            pointers",
         AdminDenied: "enabling and disabling rows needs privilege; run as root",
         TargetDenied: "only someone who may debug a process may count it; run as its user, or as \
             root",
@@ -117,8 +120,8 @@ refusals! {
         NoRegister: "the class has no register that a program can read",
     }
     ENOMEM {
-        TooManyThreadCounters: "the process has its 1024 thread-scope counters, or no memory for \
-            another; release some",
+        TooManyThreadCounters: "the process has its 1024 counters of threads and jails, or no \
+            memory for another; release some",
         NoMemory: "the kernel is out of memory",
     }
     EAGAIN {

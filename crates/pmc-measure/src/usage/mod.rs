@@ -9,6 +9,8 @@ use std::process::ExitStatus;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use crate::figure::{Figure, Method, Unit};
+
 pub(crate) use os::{Process, of_children, system};
 
 /// How often the usage of a process that is not our child is read. It cannot be read after the exit.
@@ -37,6 +39,13 @@ impl Usage {
             // FreeBSD looks only at clock ticks, and so misses a short peak.
             peak_bytes: if cfg!(target_os = "linux") { usage.ru_maxrss as u64 * 1024 } else { 0 },
         }
+    }
+
+    /// The time in user mode and in the kernel, as figures of a run that took `elapsed`.
+    pub fn times(&self, elapsed: Duration) -> [Figure; 2] {
+        [("user-time", self.user_ns), ("system-time", self.system_ns)].map(|(event, value)| {
+            Figure::new(event, value, Unit::Nanoseconds, Method::Usage, elapsed)
+        })
     }
 
     pub(crate) fn combine(self, other: Self, operation: fn(u64, u64) -> u64) -> Self {

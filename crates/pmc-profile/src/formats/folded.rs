@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use inferno::flamegraph;
 
-use crate::Profile;
+use crate::{Map, Profile, Set};
 
 /// Spells out the characters that a reader of folded stacks, or of XML, would not take as a name's.
 fn frame(name: &str) -> String {
@@ -30,11 +30,40 @@ fn frame(name: &str) -> String {
     frame
 }
 
+/// The frames that go under each stack.
+pub(super) struct Roots<'a> {
+    has_programs: bool,
+    /// The programs whose threads have several names.
+    threaded: Set<&'a str>,
+}
+
+impl Roots<'_> {
+    pub fn union(mut self, other: Self) -> Self {
+        self.threaded.extend(other.threaded);
+        Self { has_programs: self.has_programs || other.has_programs, ..self }
+    }
+}
+
 impl Profile<'_> {
-    /// The lines, in order. With several events, each stack begins with its event.
-    fn folded(&self) -> impl Iterator<Item = String> {
+    pub(super) fn roots(&self) -> Roots<'_> {
+        let mut programs = Map::<&str, Set<u32>>::default();
+        for origin in Set::from_iter(self.samples.stacks().map(|stack| stack.origin)) {
+            let threads = programs.entry(self.program(origin)).or_default();
+            threads
+                .extend(self.samples.threaded.contains(&origin.program).then_some(origin.thread));
+        }
+        let threaded =
+            programs.iter().filter(|(_, threads)| threads.len() > 1).map(|(&program, _)| program);
+        Roots { has_programs: programs.len() > 1, threaded: threaded.collect() }
+    }
+
+    /// The samples of each stack. That begins with its event, its program and its thread, where there
+    /// are several.
+    pub(super) fn folded(&self, roots: &Roots<'_>) -> BTreeMap<String, u64> {
         let has_several = self.samples.events().len() > 1;
-        let frames: Vec<String> = (self.places.iter().chain([&self.nowhere]))
+        let frames: Vec<String> = self
+            .places
+            .iter()
             .map(|place| {
                 let outer = &self.functions[place.function].name;
                 let names = place
@@ -46,43 +75,66 @@ impl Profile<'_> {
             .collect();
         let mut counts = BTreeMap::<String, u64>::new();
         for stack in self.samples.stacks() {
-            let event = has_several.then(|| frame(&self.samples.counters[stack.counter].name));
-            let chain = self.chain(&stack);
-            let names =
-                chain.iter().rev().map(|&site| &*frames[self.places.len().min(site as usize)]);
-            let line = event.as_deref().into_iter().chain(names).collect::<Vec<_>>().join(";");
+            let program = self.program(stack.origin);
+            let under = [
+                has_several.then_some(&*self.samples.counters[stack.counter].name),
+                roots.has_programs.then_some(program),
+                roots
+                    .threaded
+                    .contains(program)
+                    .then_some(&*self.samples.names[stack.origin.thread as usize]),
+            ];
+            let under = Vec::from_iter(under.into_iter().flatten().map(frame));
+            let names = self.chain(&stack).into_iter().rev().map(|site| &*frames[self.index(site)]);
+            let line = under.iter().map(String::as_str).chain(names).collect::<Vec<_>>().join(";");
             *counts.entry(line).or_default() += stack.count;
         }
-        counts.into_iter().map(|(stack, count)| format!("{stack} {count}"))
+        counts
     }
 
     /// Writes each distinct stack, root first, with its count: `main;frame;parse 12`.
     pub fn write_folded(&self, out: &mut dyn Write) -> io::Result<()> {
-        self.folded().try_for_each(|line| writeln!(out, "{line}"))
+        self.folded(&self.roots())
+            .iter()
+            .try_for_each(|(stack, count)| writeln!(out, "{stack} {count}"))
     }
 
     /// Writes a flame graph as SVG.
     pub fn write_flamegraph(&self, out: &mut dyn Write) -> io::Result<()> {
-        let mut lines: Vec<_> = self.folded().collect();
-        if lines.is_empty() {
-            return out.write_all(
+        draw(
+            self,
+            self.folded(&self.roots())
+                .into_iter()
+                .map(|(stack, count)| (stack, count.to_string()))
+                .collect(),
+            out,
+        )
+    }
+}
+
+/// Draws stacks, each with its count or with an old and a new one, under the title of `profile`.
+pub(super) fn draw(
+    profile: &Profile<'_>,
+    mut lines: Vec<(String, String)>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    if lines.is_empty() {
+        return out.write_all(
                 b"<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"200\" height=\"40\"><text x=\"10\" y=\"25\">No samples</text></svg>\n",
             );
-        }
-        // Sorting whole lines would put `a2` between `a` and `a;b`, and so draw `a` twice.
-        fn frames(line: &str) -> impl Iterator<Item = &str> {
-            line.rsplit_once(' ').map_or(line, |(stack, _)| stack).split(';')
-        }
-        lines.sort_by(|a, b| frames(a).cmp(frames(b)));
-        let mut options = flamegraph::Options::default();
-        let events: Vec<_> = self.samples.events().into_iter().map(frame).collect();
-        options.title = events.join(", ");
-        let notes = self.notes().join(". ");
-        options.subtitle = (!notes.is_empty()).then_some(notes);
-        options.hash = true;
-        options.text_truncate_direction = flamegraph::TextTruncateDirection::Right;
-        // This keeps our order, and reads the lines from the last.
-        options.flame_chart = true;
-        flamegraph::from_lines(&mut options, lines.iter().rev().map(String::as_str), out)
     }
+    // Sorting whole lines would put `a2` between `a` and `a;b`, and so draw `a` twice.
+    lines.sort_by(|a, b| a.0.split(';').cmp(b.0.split(';')));
+    let lines =
+        Vec::from_iter(lines.into_iter().map(|(stack, counts)| format!("{stack} {counts}")));
+    let mut options = flamegraph::Options::default();
+    let events: Vec<_> = profile.samples.events().into_iter().map(frame).collect();
+    options.title = events.join(", ");
+    let notes = profile.notes().join(". ");
+    options.subtitle = (!notes.is_empty()).then_some(notes);
+    options.hash = true;
+    options.text_truncate_direction = flamegraph::TextTruncateDirection::Right;
+    // This keeps our order, and reads the lines from the last.
+    options.flame_chart = true;
+    flamegraph::from_lines(&mut options, lines.iter().rev().map(String::as_str), out)
 }

@@ -57,12 +57,12 @@ impl Profile<'_> {
             for (depth, &site) in chain.iter().enumerate() {
                 let function = self.function(site);
                 let Some(binary) = function.binary else { continue };
-                let Some((_, layout)) = &self.binaries[binary].found else { continue };
+                let Some(layout) = &self.binaries[binary].layout else { continue };
                 let gmon = gmons.entry((event, binary)).or_insert_with(|| Gmon {
                     binary: self.path(function).to_owned(),
                     directory: directories[event].clone(),
                     name: format!("{}.gmon", names[binary]),
-                    code: layout.code.start / BUCKET * BUCKET..layout.code.end,
+                    code: layout.start / BUCKET * BUCKET..layout.end,
                     ..Gmon::default()
                 });
                 let address = self.place(site).lookup_address;

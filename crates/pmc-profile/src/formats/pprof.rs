@@ -6,15 +6,10 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use prost::Message;
 
+use crate::messages::messages;
 use crate::{Map, Profile, Set};
 
-/// Declares messages. A field that names something is an index into the strings.
-macro_rules! messages {
-    ($($name:ident { $($tag:literal $field:ident: $type:ty = [$($kind:tt)*]),* })*) => {$(
-        #[derive(Message)]
-        struct $name { $(#[prost($($kind)*, tag = $tag)] $field: $type),* }
-    )*};
-}
+// A field that names something is an index into the strings.
 
 messages! {
     Whole {
@@ -106,8 +101,8 @@ impl Profile<'_> {
             });
         }
         for (binary, id) in self.binaries.iter().zip(1..) {
-            let layout = binary.found.as_ref().map(|(_, layout)| layout);
-            let code = layout.map_or(0..u64::MAX, |layout| layout.code.clone());
+            let layout = binary.layout.as_ref();
+            let code = layout.map_or(0..u64::MAX, |layout| layout.start..layout.end);
             whole.mappings.push(Mapping {
                 id,
                 start: code.start,

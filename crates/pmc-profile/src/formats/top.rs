@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::fmt;
 
-use crate::profile::UNKNOWN;
+use crate::profile::{Function, UNKNOWN};
 use crate::{Map, Profile, percent};
 
 /// What a [`Top`] lists.
@@ -45,6 +45,8 @@ pub struct Top {
     pub heading: String,
     /// What the samples do not show. Only the first table has these.
     pub notes: Vec<String>,
+    /// The event's name.
+    pub event: String,
     /// The largest first.
     pub rows: Vec<Row>,
 }
@@ -80,17 +82,75 @@ impl Profile<'_> {
         let (all, sampled) =
             (self.samples.total(), tables.iter().filter(|(_, counts)| !counts.is_empty()));
         let mut notes = self.notes();
+        let is_unresolved = |function: usize| {
+            function == UNKNOWN
+                || matches!(
+                    self.functions[function],
+                    Function { symbol: None, binary: Some(_), .. }
+                )
+        };
         let table = |(&(name, index), counts): (&(&str, Option<usize>), &Counts)| {
             let total = counts.values().sum();
             let unresolved: u64 =
-                counts.iter().filter(|(chain, _)| chain[0] == UNKNOWN).map(|(_, n)| n).sum();
+                counts.iter().filter(|(chain, _)| is_unresolved(chain[0])).map(|(_, n)| n).sum();
+            let event = name.to_owned();
             let name = index.map_or(format!("[{name}]"), |index| format!("{name}.{index}"));
             let share = percent(total, all);
             let heading =
                 format!("PMC: {name} Samples: {total} ({share:.1}%) , {unresolved} unresolved");
-            Top { heading, notes: std::mem::take(&mut notes), rows: self.rows(counts, total, view) }
+            Top {
+                heading,
+                event,
+                notes: std::mem::take(&mut notes),
+                rows: self.rows(counts, total, view),
+            }
         };
         sampled.map(table).collect()
+    }
+
+    /// One function's callers, the functions that it calls, and its lines, each with its percentage of
+    /// the samples of `event`. A row's `callers` is empty.
+    #[must_use]
+    pub fn around(&self, event: &str, (image, function): (&str, &str)) -> [Vec<Row>; 3] {
+        let name = |site| {
+            let function = self.function(site);
+            (self.binary(function).map_or("[unknown]", |it| &it.name), function.name.clone())
+        };
+        let (mut lists, mut total) = <([Map<(&str, String), u64>; 3], u64)>::default();
+        for stack in
+            self.samples.stacks().filter(|it| self.samples.counters[it.counter].name == event)
+        {
+            total += stack.count;
+            let (chain, mut seen) = (self.chain(&stack), crate::Set::default());
+            for (depth, &site) in chain
+                .iter()
+                .enumerate()
+                .filter(|&(_, &site)| self.function(site).name == function && name(site).0 == image)
+            {
+                let callee = depth
+                    .checked_sub(1)
+                    .map_or((image, "[itself]".to_owned()), |inner| name(chain[inner]));
+                let line = self
+                    .place(site)
+                    .frames()
+                    .next()
+                    .map(|line| (image, self.line_name(site, &line)));
+                let neighbours = [chain.get(depth + 1).copied().map(name), Some(callee), line];
+                // A recursion's samples count once.
+                seen.extend(
+                    neighbours.into_iter().enumerate().filter_map(|(list, it)| Some((list, it?))),
+                );
+            }
+            seen.into_iter()
+                .for_each(|(list, it)| *lists[list].entry(it).or_default() += stack.count);
+        }
+        let row = |((image, function), count): ((&str, String), u64)| Row {
+            share: percent(count, total),
+            image: image.to_owned(),
+            function,
+            callers: String::new(),
+        };
+        lists.map(|list| largest_first(list).map(row).collect())
     }
 
     fn rows(&self, counts: &Counts, total: u64, view: TopView) -> Vec<Row> {

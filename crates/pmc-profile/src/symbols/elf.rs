@@ -13,6 +13,7 @@ use object::{
 };
 
 use super::table::SymbolTable;
+use crate::packed::{Layout, Segment};
 use crate::samples::Base;
 
 const PAGE: u64 = 4096;
@@ -80,23 +81,6 @@ pub(crate) fn add_functions(file: &object::File<'_>, in_kernel: bool, table: &mu
     }
 }
 
-#[derive(Debug)]
-struct Segment {
-    address: u64,
-    offset: u64,
-    size: u64,
-}
-
-/// Where a file's code is.
-#[derive(Debug, Default)]
-pub(crate) struct Layout {
-    /// The executable segments. With LLD, each has its own distance between address and offset.
-    segments: Vec<Segment>,
-    /// The addresses from the first instruction to the last.
-    pub code: Range<u64>,
-    is_fixed: bool,
-}
-
 impl Layout {
     pub fn of(file: &object::File<'_>) -> Self {
         let executable = file.segments().filter(
@@ -113,11 +97,8 @@ impl Layout {
             .map(|(section, &start)| range(start, section.size()))
             .reduce(hull)
             .or_else(|| segments.iter().map(|s| range(s.address, s.size)).reduce(hull));
-        Self {
-            segments,
-            code: code.unwrap_or_default(),
-            is_fixed: file.kind() == ObjectKind::Executable,
-        }
+        let Range { start, end } = code.unwrap_or_default();
+        Self { segments, start, end, is_fixed: file.kind() == ObjectKind::Executable }
     }
 
     /// The linked address of a position, if there is code at it.
@@ -133,7 +114,7 @@ impl Layout {
             Base::Linked | Base::Interpreter | Base::Kernel(_) => position,
         };
         // A return address can be just past the end.
-        (self.code.start..=self.code.end).contains(&address).then_some(address)
+        (self.start..=self.end).contains(&address).then_some(address)
     }
 
     /// Where in the file a linked address is.

@@ -12,7 +12,7 @@ use crate::profile::Place;
 
 /// Says for each of a binary's places whether a walk of frame pointers finds its caller.
 pub(crate) fn add(binary: &Binary, places: &mut [&mut Place]) -> Option<()> {
-    let bytes = elf::map(&binary.found.as_ref()?.0).ok()?;
+    let bytes = elf::map(binary.file.as_ref()?).ok()?;
     let file = object::File::parse(&*bytes).ok()?;
     let (vendor, has_frame): (_, fn(&UnwindTableRow<usize>) -> bool) = match file.architecture() {
         Architecture::X86_64 => (Vendor::Default, has_x86_64_frame),

@@ -4,32 +4,43 @@ use std::borrow::Cow;
 use std::rc::Rc;
 
 use addr2line::gimli::{DwarfSections, EndianSlice, RunTimeEndian};
+use addr2line::{LookupContinuation, LookupResult};
 use foldhash::HashMap;
 use object::{Object, ObjectKind, ObjectSection, RelocationKind, RelocationTarget};
 
 use super::binary::Binary;
+use super::demangle::readable;
 use super::elf;
 use super::search::Root;
-use super::table::readable;
+use super::split::SplitUnits;
 use crate::profile::{Line, Place};
 
 /// Gives each of a binary's places its lines. What cannot be read is left without.
 pub(crate) fn add(root: &Root, binary: &Binary, places: &mut [&mut Place]) -> Option<()> {
-    let path = binary.debug_file.as_ref().or(binary.found.as_ref().map(|(path, _)| path))?;
+    let path = binary.debug_file.as_ref().or(binary.file.as_ref())?;
     let bytes = elf::map(path).ok()?;
     let file = object::File::parse(&*bytes).ok()?;
     let shared = root.supplement(&file, path).and_then(|path| elf::map(&path).ok());
     let shared = shared.as_ref().and_then(|bytes| sections(&object::File::parse(&**bytes).ok()?));
     let endian = if file.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big };
-    let own = sections(&file)?;
+    let (own, kept) = (sections(&file)?, typed_arena::Arena::new());
+    let split =
+        SplitUnits::new(root, [Some(path), binary.file.as_ref()].into_iter().flatten(), &kept);
     let dwarf = own.borrow_with_sup(shared.as_ref(), |data| EndianSlice::new(data, endian));
     let context = addr2line::Context::from_dwarf(dwarf).ok()?;
 
     let (mut names, mut sources) = (HashMap::default(), HashMap::default());
     for place in places {
-        let Ok(mut frames) = context.find_frames(place.lookup_address).skip_all_loads() else {
-            continue;
+        let mut lookup = context.find_frames(place.lookup_address);
+        let frames = loop {
+            match lookup {
+                LookupResult::Output(frames) => break frames,
+                LookupResult::Load { load, continuation } => {
+                    lookup = continuation.resume(split.load(&load))
+                }
+            }
         };
+        let Ok(mut frames) = frames else { continue };
         while let Ok(Some(frame)) = frames.next() {
             let (source, number) = frame.location.map_or((None, None), |at| (at.file, at.line));
             let inlined = frame.function.map(|function| function.name.slice());

@@ -1,20 +1,30 @@
 //! Gives each distinct address its file, function and lines.
 
 pub(crate) mod binary;
-mod elf;
+pub(crate) mod debuginfod;
+pub(crate) mod demangle;
+pub(crate) mod elf;
 mod frame_pointers;
+pub(crate) mod generated;
 mod kallsyms;
 mod lines;
-mod search;
+mod pack;
+pub(crate) mod search;
+mod split;
+mod stubs;
 mod table;
 
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use self::binary::Binary;
+use self::binary::{Binary, Wanted};
+use self::debuginfod::Download;
+use self::demangle::readable;
 use self::search::{Root, path_of};
-use crate::profile::{Function, Leaf, Place, Profile, View};
-use crate::samples::{Base, FrameKind, Samples, Site};
+use crate::files::Files;
+use crate::filter::{Filter, Key};
+use crate::profile::{Function, Leaf, NO_ADDRESS, Place, Profile, UNKNOWN, View};
+use crate::samples::{Base, FrameKind, GENERATED, Image, Samples, Site};
 use crate::{Map, text};
 
 /// The lookup address of a site outside its file's code. `addr2line` overflows if asked about it.
@@ -24,8 +34,18 @@ const NO_CODE: u64 = u64::MAX;
 #[derive(Debug)]
 pub struct Symbols {
     root: Root,
+    files: Files,
+    reach: Reach,
     /// By path and build ID.
     binaries: Map<(Vec<u8>, Vec<u8>), Rc<Binary>>,
+}
+
+/// How much is read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Reach {
+    All,
+    /// Neither the kernel, nor the lines in separate debug files.
+    Quick,
 }
 
 /// The functions so far, by binary, address, and whether they stand for that one address.
@@ -35,16 +55,58 @@ impl Symbols {
     /// Looks for the log's files under `root`, or else where the log says.
     #[must_use]
     pub fn new(root: Option<PathBuf>) -> Self {
-        Self { root: Root(root), binaries: Map::default() }
+        Self {
+            root: Root::new(root),
+            files: Files::default(),
+            reach: Reach::All,
+            binaries: Map::default(),
+        }
+    }
+
+    /// Also uses the files that were taken from the processes themselves.
+    #[must_use]
+    pub fn with_files(self, files: Files) -> Self {
+        Self { files, ..self }
+    }
+
+    /// Also asks the servers of `DEBUGINFOD_URLS`, if that is set.
+    #[must_use]
+    pub fn with_download(mut self, download: Download) -> Self {
+        self.root.download = Some(download);
+        self
+    }
+
+    /// A warning for each file so far that is missing, or is not the build that was sampled.
+    pub(crate) fn problems(&self) -> impl Iterator<Item = String> {
+        self.binaries.values().filter_map(|binary| binary.problem.clone())
+    }
+
+    /// Drops the samples whose stacks lack the functions, lines or objects of `filter`.
+    pub fn select(&mut self, samples: &mut Samples, filter: &Filter) {
+        if filter.needs_names() {
+            let view = View {
+                lines: filter.has(Key::Line) || filter.has(Key::Function),
+                ..View::default()
+            };
+            let kept = filter.stacks_of(&self.profile(samples, view));
+            samples.retain(&kept);
+        }
     }
 
     /// Looks up every address of `samples`.
     pub fn profile<'a>(&mut self, samples: &'a Samples, view: View) -> Profile<'a> {
+        // Generated code grows as its process runs, and a log's names come only at its end.
+        self.binaries.retain(|key, binary| {
+            key.0 != GENERATED
+                && (binary.file.is_some()
+                    || binary.packed.is_some()
+                    || !samples.packed.files.contains_key(key))
+        });
         let mut of_image = vec![None; samples.images.len()];
         let mut functions = Functions::default();
         functions.insert(
             (usize::MAX, 0, false),
-            Function { name: "[unknown]".into(), ..Function::default() },
+            Function { name: NO_ADDRESS[2].into(), ..Function::default() },
         );
         let mut places = Vec::with_capacity(samples.sites.len());
         for site in &samples.sites {
@@ -55,8 +117,11 @@ impl Symbols {
             );
         }
         let mut functions: Vec<_> = functions.into_values().collect();
-        places.push(Place { function: functions.len(), ..Place::default() });
-        functions.push(Function { name: "[truncated]".into(), ..Function::default() });
+        for name in &NO_ADDRESS[..2] {
+            places.push(Place { function: functions.len(), ..Place::default() });
+            functions.push(Function { name: (*name).into(), ..Function::default() });
+        }
+        places.push(Place { function: UNKNOWN, ..Place::default() });
 
         let mut of_binary: Vec<Vec<&mut Place>> =
             self.binaries.iter().map(|_| Vec::new()).collect();
@@ -66,7 +131,14 @@ impl Symbols {
             }
         }
         for (binary, places) in self.binaries.values().zip(&mut of_binary) {
-            if view.lines && !places.is_empty() {
+            if let Some(names) = &binary.packed {
+                pack::add_details(names, view, places);
+                continue;
+            }
+            if view.lines
+                && !places.is_empty()
+                && (self.reach == Reach::All || binary.debug_file.is_none())
+            {
                 lines::add(&self.root, binary, places);
             }
             if view.frames && !binary.in_kernel && !places.is_empty() {
@@ -82,26 +154,52 @@ impl Symbols {
             binaries: self.binaries.values().cloned().collect(),
             functions,
             places,
-            nowhere: Place::default(),
+            root: self.root.clone(),
+        }
+    }
+
+    /// The path of an image's own file.
+    fn path_of(&self, samples: &Samples, image: &Image) -> Vec<u8> {
+        let linker = || {
+            samples
+                .packed
+                .linker_of(&image.path)
+                .or_else(|| self.root.interpreter(path_of(&image.path)))
+        };
+        match image.base {
+            Base::Interpreter => linker().unwrap_or(b"[interpreter]".into()),
+            _ => image.path.clone(),
         }
     }
 
     /// The index of an image's binary, and what the image's positions count from.
-    fn load(&mut self, samples: &Samples, image: usize) -> (usize, Base) {
-        let replaced = samples.replaced.get(&(image as u32)).filter(|_| self.root.0.is_none());
-        let (image, &mapped) = samples.images.get_index(image).expect("a site's image exists");
-        let path = match image.base {
-            Base::Interpreter => {
-                self.root.interpreter(path_of(&image.path)).unwrap_or(b"[interpreter]".into())
-            }
-            _ => image.path.clone(),
+    fn load(&mut self, samples: &Samples, number: usize) -> (usize, Base) {
+        let (image, &mapped) = samples.images.get_index(number).expect("a site's image exists");
+        let key = (self.path_of(samples, image), image.build_id.clone());
+        if let Some(index) = self.binaries.get_index_of(&key) {
+            return (index, image.base);
+        }
+        let wanted = Wanted {
+            path: &key.0,
+            build_id: &key.1,
+            in_kernel: matches!(image.base, Base::Kernel(_)),
+            mapped,
+            held: self.files.held(&key).filter(|_| self.root.top.is_none()),
+            packed: samples.packed.files.get(&key),
         };
-        let entry = self.binaries.entry((path, image.build_id.clone()));
-        let (index, in_kernel) = (entry.index(), matches!(image.base, Base::Kernel(_)));
-        entry.or_insert_with_key(|(path, id)| {
-            Rc::new(Binary::load(&self.root, path, id, in_kernel, (mapped, replaced)))
-        });
-        (index, image.base)
+        let mut binary = match self.reach {
+            Reach::Quick if wanted.in_kernel => Binary::unread(&self.root, &wanted).0,
+            _ => Binary::load(&self.root, &wanted),
+        };
+        if let Some(generator) = self.files.generator(&key).filter(|_| binary.packed.is_none()) {
+            let sites = samples.sites.iter().filter(|site| site.image as usize == number);
+            let addresses = sites
+                .map(|site| site.position.saturating_sub((site.kind == FrameKind::Return).into()));
+            let mut functions = generated::Functions::at(addresses.collect());
+            binary.problem = generator.read(&mut functions).err();
+            binary.table = functions.into_table();
+        }
+        (self.binaries.insert_full(key, binary.into()).0, image.base)
     }
 
     /// Names a site, unless it is outside its file's code: stock's logs give a mapping no length.
@@ -114,13 +212,16 @@ impl Symbols {
         functions: &mut Functions,
     ) -> Option<Place> {
         let binary = &self.binaries[index];
-        let layout = binary.found.as_ref().map(|(_, layout)| layout);
+        let layout = binary.layout.as_ref();
         let linked =
             layout.map_or(Some(site.position), |layout| layout.address(base, site.position));
         let address = linked.or((base == Base::File).then_some(site.position))?;
         let lookup_address =
             linked.map_or(NO_CODE, |at| at.saturating_sub((site.kind == FrameKind::Return).into()));
         let symbol = binary.table.find(lookup_address);
+        if symbol.is_none() && binary.path.as_bytes() == GENERATED {
+            return None;
+        }
         let leaf = if site.kind == FrameKind::Sampled { leaf } else { Leaf::Function };
         let key = match &symbol {
             Some((_, range)) if leaf == Leaf::Function => (index, range.start, false),
@@ -129,20 +230,21 @@ impl Symbols {
         let entry = functions.entry(key);
         let function = entry.index();
         entry.or_insert_with(|| {
-            let name = match (&symbol, leaf) {
+            let named = symbol.as_ref().filter(|(name, _)| !name.is_empty());
+            let name = match (named, leaf) {
                 (_, Leaf::Address) => format!("{address:#x}"),
-                (Some((name, _)), Leaf::Function) => table::readable(name),
+                (Some((name, _)), Leaf::Function) => readable(name),
                 (Some((name, range)), Leaf::Offset) => {
-                    format!("{}+{:#x}", table::readable(name), address - range.start)
+                    format!("{}+{:#x}", readable(name), address - range.start)
                 }
                 (None, _) => {
-                    let offset = layout.zip(linked).and_then(|(layout, at)| layout.offset(at));
+                    let offset = layout.zip(linked).and_then(|(layout, _)| layout.offset(key.1));
                     format!("{}+{:#x}", binary.name, offset.unwrap_or(site.position))
                 }
             };
             Function {
                 name,
-                symbol: symbol.as_ref().map(|(name, _)| text(name)),
+                symbol: named.map(|(name, _)| text(name)),
                 binary: Some(index),
                 range: symbol.map_or(address..address.saturating_add(1), |(_, range)| range),
             }

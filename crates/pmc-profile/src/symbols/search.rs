@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use object::{Object, ObjectSection};
 use pmclog::hex;
 
+use super::debuginfod::{self, Download};
 use super::elf;
 
 const DEBUG: &str = "/usr/lib/debug";
@@ -15,14 +16,27 @@ pub(crate) fn path_of(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
 }
 
-/// The top of the tree that the log's paths are in, unless that is this machine's.
+/// Where files are looked for.
 #[derive(Clone, Debug)]
-pub(crate) struct Root(pub Option<PathBuf>);
+pub(crate) struct Root {
+    /// The top of the tree that the log's paths are in, unless that is this machine's.
+    pub top: Option<PathBuf>,
+    /// How to ask a server for a debug file that is not there, if that may be done.
+    pub download: Option<Download>,
+}
 
 impl Root {
+    pub fn new(top: Option<PathBuf>) -> Self {
+        Self { top, download: None }
+    }
+
+    fn fetch(&self, id: &[u8]) -> Option<PathBuf> {
+        debuginfod::fetch(id, self.download?, |path| has_build_id(path, id))
+    }
+
     pub fn join(&self, path: impl AsRef<Path>) -> PathBuf {
         let path = path.as_ref();
-        self.0.as_ref().map_or_else(
+        self.top.as_ref().map_or_else(
             || path.to_owned(),
             |root| root.join(path.strip_prefix("/").unwrap_or(path)),
         )
@@ -56,18 +70,28 @@ impl Root {
         let (id, link) = (file.build_id().ok().flatten(), file.gnu_debuglink().ok().flatten());
         let home = found.parent()?;
         let unrooted =
-            self.0.as_ref().and_then(|root| home.strip_prefix(root).ok()).unwrap_or(home);
-        let shared = self.join(DEBUG).join(unrooted.strip_prefix("/").unwrap_or(unrooted));
-        let linked = link.into_iter().flat_map(|(name, _)| {
-            [home, &home.join(".debug"), &shared].map(|directory| directory.join(path_of(name)))
-        });
+            self.top.as_ref().and_then(|root| home.strip_prefix(root).ok()).unwrap_or(home);
+        let under =
+            |tree: &str, top: &str| Some(self.join(tree).join(unrooted.strip_prefix(top).ok()?));
+        // FreeBSD's packages have a tree of their own.
+        let homes = [
+            Some(home.to_owned()),
+            Some(home.join(".debug")),
+            under(DEBUG, "/"),
+            under("/usr/local/lib/debug", "/usr/local"),
+            under("/usr/local/lib/debug", "/"),
+        ];
+        let own_name = found.file_name().map(|name| Path::new(name).with_added_extension("debug"));
+        let name = link.map(|(name, _)| path_of(name).to_owned()).or(own_name)?;
+        let linked = homes.into_iter().flatten().map(|directory| directory.join(&name));
         let mut candidates = id.and_then(|id| self.by_build_id(id)).into_iter().chain(linked);
-        candidates.find(|path| match id {
+        let local = candidates.find(|path| match id {
             _ if path == found => false,
             Some(id) => has_build_id(path, id),
             None => elf::map(path)
                 .is_ok_and(|bytes| link.is_some_and(|(_, crc)| crc == crc32fast::hash(&bytes))),
-        })
+        });
+        local.or_else(|| self.fetch(id.filter(|_| !file.has_debug_symbols())?))
     }
 
     /// The file into which `dwz` has moved what the debug file at `found` shares with others.
@@ -75,11 +99,14 @@ impl Root {
         let (name, id) = file.gnu_debugaltlink().ok()??;
         let name = path_of(name);
         let named = if name.is_absolute() { self.join(name) } else { found.parent()?.join(name) };
-        std::iter::once(named).chain(self.by_build_id(id)).find(|path| has_build_id(path, id))
+        std::iter::once(named)
+            .chain(self.by_build_id(id))
+            .find(|path| has_build_id(path, id))
+            .or_else(|| self.fetch(id))
     }
 }
 
-fn has_build_id(path: &Path, id: &[u8]) -> bool {
+pub(crate) fn has_build_id(path: &Path, id: &[u8]) -> bool {
     elf::map(path).is_ok_and(|bytes| {
         object::File::parse(&*bytes).and_then(|file| file.build_id()) == Ok(Some(id))
     })

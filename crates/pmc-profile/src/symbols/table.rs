@@ -35,7 +35,14 @@ impl SymbolTable {
         let name = |entry: &Entry| &self.names[entry.name.clone()];
         let rank = |entry: &Entry| {
             let underscores = name(entry).iter().take_while(|&&byte| byte == b'_').count();
-            (!entry.has_size, underscores, Reverse(entry.is_global), entry.name.len(), name(entry))
+            (
+                entry.name.is_empty(),
+                !entry.has_size,
+                underscores,
+                Reverse(entry.is_global),
+                entry.name.len(),
+                name(entry),
+            )
         };
         self.entries
             .sort_unstable_by(|a, b| a.start.cmp(&b.start).then_with(|| rank(a).cmp(&rank(b))));
@@ -50,25 +57,16 @@ impl SymbolTable {
         self
     }
 
-    /// The function that holds `address`.
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    /// The function that holds `address`. Its name is empty if it has none.
     pub fn find(&self, address: u64) -> Option<(&[u8], Range<u64>)> {
         let before = &self.entries[..self.entries.partition_point(|entry| entry.start <= address)];
         let entry = before.iter().rev().take(NESTING_MAX).find(|entry| address < entry.end)?;
         Some((&self.names[entry.name.clone()], entry.start..entry.end))
     }
-}
-
-/// A symbol as its source spells it, as text.
-pub(crate) fn readable(symbol: &[u8]) -> String {
-    let rust =
-        || Some(format!("{:#}", rustc_demangle::try_demangle(str::from_utf8(symbol).ok()?).ok()?));
-    // A return type would hide the name in a narrow frame.
-    let options = cpp_demangle::DemangleOptions::new().no_return_type();
-    let cpp = || cpp_demangle::Symbol::new(symbol).ok()?.demangle_with_options(&options).ok();
-    // Without the prefix, a C function `f` would be read as the type `float`.
-    let is_mangled = symbol.starts_with(b"_Z") || symbol.starts_with(b"_R");
-    let name = is_mangled.then(|| rust().or_else(cpp)).flatten();
-    crate::text(name.as_ref().map_or(symbol, String::as_bytes))
 }
 
 #[cfg(test)]
@@ -88,18 +86,5 @@ mod tests {
             [9, 10, 19, 20, 44, 49, 50, 60].map(|at| table.find(at).map_or(&b""[..], |f| f.0));
         let expected = ["", "malloc", "malloc", "", "label", "inner", "outer", ""];
         assert_eq!(names, expected.map(str::as_bytes));
-    }
-
-    #[test]
-    fn cpp_and_rust_are_demangled_and_c_is_not() {
-        for (symbol, name) in [
-            ("_ZN5space3fooIiEEvT_", "space::foo<int>(int)"),
-            ("_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write"),
-            ("_RNvCs1234_7mycrate3foo", "mycrate::foo"),
-            ("f", "f"),
-            ("_Zebra\n", "_Zebra\\x0a"),
-        ] {
-            assert_eq!(readable(symbol.as_bytes()), name);
-        }
     }
 }

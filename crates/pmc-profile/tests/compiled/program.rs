@@ -6,7 +6,7 @@ use std::process::Command;
 use object::{Object, ObjectSymbol};
 use pmc_abi::log::KERNEL_PID;
 use pmc_abi::{CounterId, CpuType, Flags, VERSION, is_kernel_address};
-use pmc_profile::{Collector, Symbols, View};
+use pmc_profile::{Collector, Filter, Symbols, Timeline, View};
 use pmclog::Record;
 use tempfile::TempDir;
 
@@ -51,7 +51,15 @@ impl Program {
 
     /// The reports on a log from this CPU, with one sample for each of `chains`.
     pub fn report(&self, (cpu_type, cpuid): (CpuType, &str), chains: &[&[u64]]) -> Reports {
-        let (mut collector, path, cpuid) = (Collector::default(), b"/prog", cpuid.as_bytes());
+        let (mut collector, path, cpuid) = (
+            Collector::new(
+                Filter::default(),
+                &[],
+                Some(Timeline::new(tempfile::tempfile().unwrap())),
+            ),
+            b"/prog",
+            cpuid.as_bytes(),
+        );
         let (version, tsc_frequency, seconds, nanoseconds) = (VERSION, 0, 0, 0);
         for record in [
             Record::Initialize { version, cpu_type, tsc_frequency, seconds, nanoseconds, cpuid },
@@ -61,19 +69,22 @@ impl Program {
         ] {
             collector.add(0, &record);
         }
-        let sample = |&addresses: &&[u64]| {
+        for &addresses in chains {
             let user = !is_kernel_address(addresses[0]);
-            let record = Record::CallChain { pid: PID, tid: 7, id: ID, cpu: 0, user, addresses };
-            collector.add(0, &record).unwrap().clone()
-        };
-        let samples: Vec<_> = chains.iter().map(sample).collect();
+            collector
+                .add(0, &Record::CallChain { pid: PID, tid: 7, id: ID, cpu: 0, user, addresses });
+        }
+        let (samples, timeline) = collector.finish();
 
         let view = View { lines: true, frames: true, ..View::default() };
         let mut symbols = Symbols::new(Some(self.0.path().to_owned()));
-        let profile = symbols.profile(collector.samples(), view);
+        let profile = symbols.profile(&samples, view);
         let (mut folded, mut chains) = (Vec::new(), Vec::new());
         profile.write_folded(&mut folded).unwrap();
-        samples.iter().for_each(|sample| profile.write_chain(sample, &mut chains).unwrap());
+        timeline
+            .unwrap()
+            .replay(&samples, |sample| profile.write_chain(sample, &mut chains))
+            .unwrap();
         let [folded, chains] = [folded, chains].map(|text| String::from_utf8(text).unwrap());
         Reports { folded, chains, warnings: profile.warnings() }
     }

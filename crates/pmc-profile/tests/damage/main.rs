@@ -12,10 +12,11 @@ use pmclog::Problem;
 use tempfile::TempDir;
 
 /// Together they hold every type of record. Each has two samples.
-const LOGS: [&[u8]; 3] = [
+const LOGS: [&[u8]; 4] = [
     include_bytes!("../../../pmclog/tests/data/version-1.pmclog"),
     include_bytes!("../../../pmclog/tests/data/version-1-payloads.pmclog"),
     include_bytes!("../../../pmclog/tests/data/pmc-record.pmclog"),
+    include_bytes!("../../../pmclog/tests/data/version-1-names.pmclog"),
 ];
 const MEMORY_MAX: u64 = 256_000_000;
 
@@ -57,6 +58,14 @@ fn a_log_cut_at_any_byte_gives_the_reports_of_its_whole_samples() {
     // The registers of IBS hold addresses in the program too, and are no callers.
     let text = reports::check(LOGS[2], &mut symbols(&root), 0).text;
     assert!(text.contains("\nIBS.FETCH;outer;inner 1\nIBS.OP;outer 1\n"), "{text}");
+    // A log's own names serve where its files are missing.
+    let text = reports::check(LOGS[3], &mut symbols(&root), 0).text;
+    assert!(
+        text.contains("\npacked;jitted 1\n")
+            && text.contains("\npacked;[off-cpu] 1\n")
+            && text.contains("gone.c:7"),
+        "{text}"
+    );
 }
 
 #[test]
@@ -70,6 +79,27 @@ fn a_log_with_any_byte_changed_gives_its_reports() {
                 let check = || reports::check(&changed, &mut symbols(&root), view);
                 let outcome = catch_unwind(AssertUnwindSafe(check));
                 assert!(outcome.is_ok(), "log {number} with {new:#x} at byte {at}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_runtimes_file_with_any_byte_changed_or_cut_gives_a_name_or_none() {
+    let words = |words: &[u32]| Vec::from_iter(words.iter().flat_map(|it| it.to_le_bytes()));
+    // A jitdump's header, and one function of four bytes at 0x1000.
+    let header = words(&[0x4A69_5444, 1, 40, 62, 0, 7, 0, 0, 0, 0]);
+    let load = words(&[0, 64, 0, 0, 7, 7, 0x1000, 0, 0x1000, 0, 4, 0, 1, 0]);
+    for file in
+        [[&header, &load, &b"hot\0code"[..]].concat(), b"fff 1 cold\r\n\n0x1000  4 hot \n".to_vec()]
+    {
+        assert_eq!(pmc_profile::generated_name(&file, 0x1003).as_deref(), Some(&b"hot"[..]));
+        for (at, new) in (0..file.len()).flat_map(|at| [0, 0x7F, 0xFF].map(|new| (at, new))) {
+            let changed = [&file[..at], &[new], &file[at + 1..]].concat();
+            for bytes in [&changed, &file[..at]] {
+                assert!(
+                    pmc_profile::generated_name(bytes, 0x1003).is_none_or(|name| !name.is_empty())
+                );
             }
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use pmc_abi::log::wire::{Kind, SIGNATURE, Tag};
-use pmc_abi::log::{Branch, Cause, Count, FORMAT_VERSION, NO_COUNTER};
+use pmc_abi::log::{Branch, Cause, Count, FORMAT_VERSION, NO_COUNTER, Registers};
 use pmc_abi::{CounterId, Flags};
 use pmclog::{Ending, Reader, Record};
 
@@ -13,6 +13,39 @@ pub const VERSION_1: &[u8] = include_bytes!("../data/version-1.pmclog");
 const PAYLOADS: &[u8] = include_bytes!("../data/version-1-payloads.pmclog");
 const PARTS: &[u8] = include_bytes!("../data/version-1-parts.pmclog");
 const GAPS: &[u8] = include_bytes!("../data/version-1-gaps.pmclog");
+
+const NAMES: &[u8] = include_bytes!("../data/version-1-names.pmclog");
+
+/// The records of `data/version-1-names.pmclog`: a copy of a stack, a wait, and the names of a file and
+/// of generated code.
+fn names() -> Vec<Record<'static>> {
+    const WAITS: CounterId = CounterId(0xFFF2_0F01);
+    const FILE: &[u8] = b"\x0a\x09/bin/gone\x12\x01\x07\x18\x01\x2a\x0a\x0a\x05\x18\x80\x20\x08\x00\x18\x80\x20\
+        \x32\x0c\x08\x10\x10\x40\x1a\x06packed\x3a\x08\x08\x1f\x12\x04\x10\x01\x18\x07\x3a\x08\x08\x20\x12\x04\x10\x01\x18\x07\x42\x06gone.c";
+    const GENERATED: &[u8] = b"\x0a\x05[jit]\x12\x04\0\0\0\0\x32\x0c\x08\x50\x10\x60\x1a\x06jitted";
+    let (pid, tid, start) = (70, 71, 0x40_0000);
+    let sample = |id, addresses| Record::CallChain { pid, tid, id, cpu: 0, user: true, addresses };
+    let registers = Registers { pc: 0x58, sp: 0x7000, fp: 0x7010, link: 0 };
+    vec![
+        INITIALIZE,
+        Record::Format { version: 1 },
+        Record::allocation(IAP, 1, Flags::CALLCHAIN | Flags::USER_STACK, 1000, b"CLOCK.PROF"),
+        Record::allocation(WAITS, 2, Flags::CALLCHAIN | Flags::OFF_CPU, 1, b"CLOCK.HARD"),
+        Record::MapIn { pid, start, path: b"/bin/gone" },
+        Record::MappingDetail { pid, start, length: 0x1000, file_offset: 0, build_id: b"\x07" },
+        Record::Generated { pid },
+        sample(IAP, &[0x58, 0x40_0020]),
+        Record::UserStack { id: IAP, registers, bytes: b"01234567" },
+        sample(WAITS, &[0x40_0020]),
+        Record::Gap { id: WAITS, cause: Cause::EARLIER_WAITS, figure: 0 },
+        Record::Resumed { id: WAITS, tid },
+        Record::Names { is_last: false, bytes: &FILE[..9] },
+        Record::Names { is_last: true, bytes: &FILE[9..] },
+        Record::Names { is_last: true, bytes: GENERATED },
+        Record::End,
+        Record::CloseLog,
+    ]
+}
 
 /// The records of `data/version-1-gaps.pmclog`.
 fn gaps() -> Vec<Record<'static>> {
@@ -93,6 +126,7 @@ fn each_opens_whole() {
         (VERSION_1, every_kind(), include_str!("../data/version-1.txt")),
         (PAYLOADS, payloads(), include_str!("../data/version-1-payloads.txt")),
         (PARTS, parts(), include_str!("../data/version-1-parts.txt")),
+        (NAMES, names(), include_str!("../data/version-1-names.txt")),
         (GAPS, gaps(), include_str!("../data/version-1-gaps.txt")),
     ] {
         assert_holds(log, &records);
@@ -110,7 +144,7 @@ fn each_opens_whole() {
 #[test]
 fn together_they_hold_every_version_type_and_tag() {
     let [mut versions, mut kinds, mut tags] = [const { BTreeSet::new() }; 3];
-    for log in [VERSION_1, PAYLOADS, PARTS, GAPS] {
+    for log in [VERSION_1, PAYLOADS, PARTS, GAPS, NAMES] {
         let mut reader = Reader::new(log);
         while let Some((offset, _, record)) = reader.next_record().unwrap() {
             let bytes = &log[offset as usize..][..record.len()];

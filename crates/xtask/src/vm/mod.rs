@@ -155,7 +155,7 @@ fn arm64_payload(tools: &Toolchain, is_linux: bool) -> Result<Vec<(String, PathB
     let selection = "--profile guest -p pmc-tests -p pmcstat -p pmccontrol --bins --test emulated";
     if is_linux {
         let programs = programs::build_for_linux(tools, selection)?;
-        return Ok([programs, programs::build_split(tools, "linux-gnu")?.into()].concat());
+        return Ok([programs, programs::build_split(tools, "linux-gnu")?].concat());
     }
     let mut files = module::build_driver(tools, module::Registers::Real)?;
     files.extend(module::build_test_module(tools)?);

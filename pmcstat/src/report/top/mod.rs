@@ -1,5 +1,8 @@
 //! `-T` while the records come. It has its own thread, so that a slow terminal loses no sample.
 
+mod keys;
+mod names;
+mod paint;
 mod screen;
 mod state;
 
@@ -12,10 +15,10 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use pmc_cli::{Context, Result};
-use pmc_profile::Top;
+use pmc_profile::{Files, Top};
 
 use self::screen::Screen;
-use self::state::{Key, State};
+use self::state::State;
 use super::feed::Feed;
 use crate::plan::report::Request;
 use crate::stream::Stream;
@@ -37,7 +40,12 @@ pub struct Live {
 }
 
 impl Live {
-    pub fn start(request: &Request, is_run: bool, feed: &Feed, out: File) -> Result<Option<Self>> {
+    pub fn start(
+        request: &Request,
+        is_run: bool,
+        (feed, files): (&Feed, &Files),
+        out: File,
+    ) -> Result<Option<Self>> {
         let has_screen =
             out.is_terminal() && std::env::var_os("TERM").is_none_or(|name| name != "dumb");
         let Some((view, interval)) = request.top.filter(|_| has_screen || is_run) else {
@@ -45,12 +53,13 @@ impl Live {
         };
         let is_alone = request.files.is_empty() && request.gprof.is_none();
         let (request, feed, (sender, receiver)) = (request.clone(), feed.clone(), mpsc::channel());
+        let files = files.clone();
         let screen = has_screen
             .then(|| Screen::open(&out, is_run))
             .transpose()
             .context("cannot use the terminal for -T")?;
         let work = move || {
-            let state = State::new(&request, view, feed, is_run);
+            let state = State::new(&request, view, (feed, files), is_run);
             match screen {
                 // The last table is printed in any case, and reports an output that has failed.
                 None => _ = print_intervals(state, interval, &receiver, &out),
@@ -121,10 +130,10 @@ fn show(
             is_stale |= state.advance();
         }
         if std::mem::take(&mut is_stale) || screen.is_resized() {
-            screen.draw(state.table().as_ref(), &state.status())?;
+            screen.draw(state.page())?;
         }
-        if let Some(key) = screen.key(POLL)? {
-            if state.press(key) == Key::Quit {
+        for key in screen.keys(POLL)? {
+            if !state.press(key) {
                 return Ok(!has_ended);
             }
             is_stale = true;

@@ -5,7 +5,7 @@ use std::fs;
 use pmc_tests::split::{self, WITH_FRAMES, callgraph, shares};
 use pmc_tests::tool::run;
 use pmc_tests::world::{Outcome, skip};
-use pmclog::{Reader, Record, Writer};
+use pmclog::Record;
 
 use super::{assert_split, read, sample};
 
@@ -21,18 +21,18 @@ pmc_tests::tests![
 
 /// Rewrites our log as stock's kernel would have written it: with no additions, and with no
 /// MAP_IN for what an exec maps.
-fn make_stocks(log: &str) {
-    let (bytes, mut writer) = (fs::read(log).unwrap(), Writer::new(Vec::new()));
-    let mut reader = Reader::new(&bytes[..]);
-    while let Some((_, tsc, record)) = reader.next_record().unwrap() {
-        match record {
-            Record::MapIn { path, .. } if !String::from_utf8_lossy(path).contains("/lib") => {}
-            Record::MapIn { path, .. } if String::from_utf8_lossy(path).contains("/ld-") => {}
-            Record::Format { .. } | Record::MappingDetail { .. } | Record::End => {}
-            _ => writer.write(tsc, &record).unwrap(),
-        }
-    }
-    fs::write(log, writer.into_inner()).unwrap();
+fn make_stocks() {
+    super::leave_out(|record| match *record {
+        Record::MapIn { path, .. } => Some(String::from_utf8_lossy(path))
+            .is_some_and(|it| !it.contains("/lib") || it.contains("/ld-")),
+        _ => matches!(
+            record,
+            Record::Format { .. }
+                | Record::MappingDetail { .. }
+                | Record::Names { .. }
+                | Record::End
+        ),
+    });
 }
 
 fn check_layouts(linker: &str) {
@@ -40,7 +40,7 @@ fn check_layouts(linker: &str) {
         split::build(&format!("{WITH_FRAMES} {linker}"), program);
         let folded = sample("-O log --folded - -G graph", "faults 1000").out;
         assert_split(&folded);
-        make_stocks("log");
+        make_stocks();
         let in_user_mode = |report: &str| {
             callgraph(report)
                 .into_iter()
@@ -107,7 +107,7 @@ fn a_stripped_function_does_not_get_its_neighbours_name() {
 fn without_a_build_id_a_newer_file_gets_a_warning() {
     split::fetch();
     sample("-O log", "faults 1000");
-    make_stocks("log");
+    make_stocks();
     run("touch -d tomorrow split").ok();
     let ran = run("pmcstat -R log --folded -").ok();
     assert!(ran.err.lines().count() == 1 && ran.err.contains("/split\" is newer"), "{ran:?}");

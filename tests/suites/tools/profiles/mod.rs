@@ -6,7 +6,11 @@ pub mod binaries;
 pub mod formats;
 #[cfg(target_os = "linux")]
 pub mod made_up;
+#[cfg(target_os = "linux")]
+pub mod names;
+pub mod questions;
 pub mod runs;
+pub mod stacks;
 pub mod top;
 
 use pmc_tests::split::{ShortPeriods, shares};
@@ -18,6 +22,19 @@ fn sample(options: &str, work: &str) -> Ran {
     run(&format!("pmcstat -d -n 1 -P page-faults {options} ./split {work}")).ok()
 }
 
+/// The same for `./scenes SCENE`.
+fn sample_scene(options: &str, scene: &str) -> Ran {
+    let _periods = ShortPeriods::allow();
+    run(&format!("pmcstat -d -n 1 -P page-faults {options} ./scenes {scene}")).ok()
+}
+
+/// The rows of `--by KEYS` on `log`, with more options if `keys` has them.
+fn rows(keys: &str) -> Vec<serde_json::Value> {
+    let table: serde_json::Value =
+        serde_json::from_str(&run(&format!("pmcstat -R log --json --by {keys}")).ok().out).unwrap();
+    table["rows"].as_array().unwrap().clone()
+}
+
 /// Checks the folded stacks of `faults 1000`. A function's own code can cost it a fault.
 #[track_caller]
 fn assert_split(folded: &str) {
@@ -27,4 +44,16 @@ fn assert_split(folded: &str) {
 
 fn read(path: &str) -> String {
     std::fs::read_to_string(path).unwrap()
+}
+
+/// Rewrites `log` without some of its records.
+fn leave_out(is_unwanted: impl Fn(&pmclog::Record<'_>) -> bool) {
+    let (bytes, mut writer) = (std::fs::read("log").unwrap(), pmclog::Writer::new(Vec::new()));
+    let mut reader = pmclog::Reader::new(&bytes[..]);
+    while let Some((_, tsc, record)) = reader.next_record().unwrap() {
+        if !is_unwanted(&record) {
+            writer.write(tsc, &record).unwrap();
+        }
+    }
+    std::fs::write("log", writer.into_inner()).unwrap();
 }

@@ -79,6 +79,7 @@ fn a_child_keeps_its_parents_files_and_a_plugin_replaces_another() {
 fn one_warning_after(change: impl Fn(), words: &str) {
     split::fetch();
     sample("-O log", "faults 1000");
+    super::leave_out(|record| matches!(record, pmclog::Record::Names { .. }));
     change();
     let ran = run("pmcstat -R log --folded - -G graph --pprof pprof").ok();
     assert!(ran.err.lines().count() == 1 && ran.err.contains("libsplit.so"), "{ran:?}");

@@ -39,7 +39,7 @@ fn off_a_terminal_it_is_a_plain_table() {
 fn on_a_terminal_keys_work_and_it_is_given_back() -> Outcome {
     split::fetch();
     sample("-O log", "faults 1000");
-    let size = Winsize { ws_row: 24, ws_col: 100, ws_xpixel: 0, ws_ypixel: 0 };
+    let size = Winsize { ws_row: 24, ws_col: 160, ws_xpixel: 0, ws_ypixel: 0 };
     let pty = openpty(&size, None).unwrap();
     let mut top = command("pmcstat -R log -T");
     top.env("TERM", "xterm").stdout(pty.slave.try_clone().unwrap());
@@ -53,9 +53,19 @@ fn on_a_terminal_keys_work_and_it_is_given_back() -> Outcome {
     let (child, mut terminal) = (top.spawn().unwrap(), File::from(pty.master));
     let echoes =
         |terminal: &File| tcgetattr(terminal).unwrap().local_flags.contains(LocalFlags::ECHO);
-    for (keys, awaited, is_given_back) in
-        [("", "libsplit.so", false), ("I", "three+0x", false), ("q", "\x1b[?1049l", true)]
-    {
+    for (keys, awaited, is_given_back) in [
+        ("", "libsplit.so", false),
+        ("I", "three+0x", false),
+        // Down, and Enter, open the second row.
+        ("I\x1b[B\r", "two in libsplit.so", false),
+        ("", "work.h:", false),
+        // Its first row is its caller, whose callees include the first function.
+        ("\r", "step in split", false),
+        ("", "three", false),
+        ("\x1b[D\x7f/ONE\r\r", "one in split", false),
+        ("\x1b[D/main\x1b[6~\x1b", "PMC:", false),
+        ("q", "\x1b[?1049l", true),
+    ] {
         terminal.write_all(keys.as_bytes()).unwrap();
         let (mut seen, mut byte) = (Vec::new(), [0]);
         // After the view comes the plain table, which ends with an empty line.

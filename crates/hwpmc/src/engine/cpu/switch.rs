@@ -19,7 +19,7 @@ impl<K: Kernel> Runtime<K> {
         let (before, mut keep, mut rows) = (cpu.process.used(), 0, 0);
         for attachment in target.attachments.iter() {
             let counter = &*attachment.counter;
-            if !attachment.is_dormant && counter.covers_thread(irq) {
+            if attachment.covers_thread(irq) {
                 rows |= counter.row_bit;
                 keep |= match if before == 0 { 0 } else { cpu.process.find(before, counter) } {
                     // SAFETY: by `Cpu`'s invariant, a detach unbinds it.
@@ -82,6 +82,7 @@ fn log_slice<K: Kernel>(irq: &IrqOff, target: &mut Target<K>, counter: &Counter<
     }
     if counter.flags.contains(Flags::LOG_PROCCSW) && (events != 0 || counter.is_started()) {
         let (pid, tid) = (K::current_pid(), K::current_tid(irq));
+        counter.owner.with_log(irq, |log| log.name_thread((pid, tid, &K::current_name(irq))));
         counter.log(irq, &Record::ProcCsw { id: counter.id, pid, tid, value: events });
     }
 }

@@ -7,7 +7,7 @@ use pmc_abi::log::Record;
 use pmc_abi::rules::Refusal;
 
 use crate::engine::ops::Driver;
-use crate::engine::state::Process;
+use crate::engine::state::{Attachment, Process};
 use crate::{Frame, IrqOff, Kernel, Pmi, Sleepable};
 
 /// What the exec hook is told.
@@ -83,7 +83,7 @@ impl<K: Kernel> Driver<K> {
             self.trace(irq, Flags::DESCENDANTS, &fork);
             self.runtime.processes.current(irq).is_some_and(|parent| {
                 let target = parent.as_target.lock(irq);
-                target.attachments.iter().any(|a| a.counter.flags.contains(Flags::DESCENDANTS))
+                target.attachments.iter().any(Attachment::is_inherited)
             })
         });
         if !inherits {
@@ -94,8 +94,10 @@ impl<K: Kernel> Driver<K> {
                 return;
             };
             for index in 0.. {
-                let Some((counter, is_dormant)) = parent.attachment(cx, index) else { break };
-                if counter.flags.contains(Flags::DESCENDANTS) {
+                let Some((counter, is_dormant, is_inherited)) = parent.attachment(cx, index) else {
+                    break;
+                };
+                if is_inherited {
                     K::watch(cx, child);
                     match self.link(cx, registry, &counter, child, is_dormant) {
                         Ok(_) | Err(Refusal::AlreadyAttached) => {}
@@ -106,6 +108,11 @@ impl<K: Kernel> Driver<K> {
         });
     }
 
+    /// The hook for the current process, once it has moved into a jail.
+    pub fn entered_jail(&self, cx: &mut Sleepable, current: &K::Process) {
+        self.join_jails(cx, current);
+    }
+
     /// The hook for a process that has completed an exec, called by its one thread.
     pub fn exec(&self, cx: &mut Sleepable, current: &K::Process, exec: &Exec) {
         let before = |cx: &mut Sleepable| {
@@ -114,9 +121,12 @@ impl<K: Kernel> Driver<K> {
                 let log = self.disown(cx, registry, &process);
                 let mut index = 0;
                 while exec.gained_privilege
-                    && let Some((counter, _)) = process.attachment(cx, index)
+                    && let Some((counter, ..)) = process.attachment(cx, index)
                 {
-                    if K::may_debug_privileged(cx, counter.owner.handle(registry)) {
+                    // A jail's counter took the privilege of system mode, which sees every program.
+                    if counter.jail.is_some()
+                        || K::may_debug_privileged(cx, counter.owner.handle(registry))
+                    {
                         index += 1;
                     } else {
                         counter.incomplete.store(true, Relaxed);
@@ -158,7 +168,7 @@ impl<K: Kernel> Driver<K> {
                 self.trace(irq, Flags::empty(), &exit);
             });
             let log = self.disown(cx, registry, &process);
-            while let Some((counter, _)) = process.attachment(cx, 0) {
+            while let Some((counter, ..)) = process.attachment(cx, 0) {
                 self.lose_target(cx, registry, &counter, &process);
             }
             self.runtime.processes.remove_current(cx, registry);
@@ -175,6 +185,11 @@ impl<K: Kernel> Driver<K> {
                 attachment.counter.sampling.retire(tid);
                 // The kernel will give the thread's id to another.
                 attachment.is_dormant |= attachment.counter.tid() == Some(tid);
+                attachment
+                    .threads
+                    .iter_mut()
+                    .filter(|it| **it == tid)
+                    .for_each(|it| *it = u32::MAX);
             }
         }
     }

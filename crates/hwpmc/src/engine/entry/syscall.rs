@@ -3,15 +3,15 @@
 use core::mem::offset_of;
 
 use pmc_abi::op::{
-    Allocate, AllocateHybrid, AllocateThread, Attach, EventInfo, EventsHeader, GetCaps, GetMsr,
-    GroupHeader, Overflows, ReadWrite, Reading, RowsHeader, SetCount,
+    Allocate, AllocateHybrid, AllocateThread, Attach, AttachThreads, EventInfo, EventsHeader,
+    GetCaps, GetMsr, GroupHeader, Overflows, ReadWrite, Reading, RowsHeader, SetCount,
 };
 use pmc_abi::rules::Refusal;
 use pmc_abi::{Class, CounterId, Flags, GROUP_MAX, NAME_MAX, VERSION, VERSION_NEWEST, newer, op};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::class::Classes;
-use crate::engine::ops::{Driver, When, machine_cpus};
+use crate::engine::ops::{Driver, When, Within, machine_cpus};
 use crate::engine::state::Counter;
 use crate::engine::stats::Statistic;
 use crate::{Kernel, Result, Sleepable};
@@ -232,13 +232,25 @@ impl<K: Kernel> Driver<K> {
                 let efficient = (operation == op::ALLOCATEHYBRID)
                     .then(|| efficient.get::<K, _>(cx))
                     .transpose()?;
-                let counter = self.allocate(cx, &request, &name, efficient.as_ref(), None)?;
+                let counter =
+                    self.allocate(cx, &request, &name, efficient.as_ref(), Within::Anything)?;
                 self.hand_over(cx, &counter, argument)
             }
             op::ALLOCATETHREAD => {
                 let AllocateThread { request, .. } = argument.get::<K, _>(cx)?;
                 let counter = self.allocate_for_thread(cx, &request)?;
                 self.hand_over(cx, &counter, argument)
+            }
+            op::ALLOCATEJAIL => {
+                let request = argument.get::<K, _>(cx)?;
+                let counter = self.allocate_for_jail(cx, &request)?;
+                self.hand_over(cx, &counter, argument)
+                    .map(|()| self.introduce_targets(cx, &counter, |_| true))
+            }
+            op::ATTACHTHREADS => {
+                let AttachThreads { attach: Attach { id, pid }, threads } =
+                    argument.get::<K, _>(cx)?;
+                self.attach(cx, &[id], pid, When::ForThreads(threads))
             }
             op::PMCRELEASE => argument.get::<K, _>(cx).and_then(|id| self.release(cx, id)),
             op::PMCATTACH | op::ATTACHONEXEC => {

@@ -3,11 +3,12 @@
 use pmc_abi::Errno;
 use pmc_abi::log::Record;
 use pmc_abi::rules::Refusal;
+use zerocopy::IntoBytes;
 
 use crate::engine::quota::Charge;
 use crate::engine::stats::{Statistic, Stats};
 use crate::support::{Buffer, Shared, SpinLock};
-use crate::{IrqOff, Kernel, LogSource, Result, Sleepable, WriteFn};
+use crate::{IrqOff, Kernel, LogSource, Mapping, Pid, Result, Sleepable, ThreadName, WriteFn};
 
 const SIZE_MIN: usize = 16 << 10;
 const SIZE_MAX: usize = 1 << 30;
@@ -15,6 +16,9 @@ const SIZE_MAX: usize = 1 << 30;
 const WRITER_BYTES: usize = 64 << 10;
 /// The most that one write takes, so that room comes back steadily.
 const WRITE_MAX: usize = 64 << 10;
+/// How many threads' names are remembered.
+const NAMED: usize = 512;
+
 /// The bytes of the log's own last three records.
 const CLOSING_BYTES: usize = 128;
 
@@ -48,6 +52,10 @@ struct State {
 pub(crate) struct Log<K: Kernel> {
     size: usize,
     bytes: Buffer<K, u8>,
+    /// By thread id, a digest of the name that was last logged. These too are the lock holder's.
+    named: Buffer<K, u64>,
+    /// Whether its owner is in a jail.
+    is_jailed: bool,
     state: SpinLock<K, State>,
     stats: Shared<K, Stats<K>>,
     _charge: Charge<K>,
@@ -72,7 +80,8 @@ impl<K: Kernel> Log<K> {
         let _charge = charge(cx, with_spare + WRITER_BYTES)?;
         let bytes = Buffer::new(cx, with_spare)?;
         let state = State { kept: CLOSING_BYTES, ..State::default() };
-        Ok(Self { size, bytes, state: SpinLock::new(state), stats, _charge })
+        let (named, is_jailed) = (Buffer::zeroed(cx, NAMED)?, K::caller_is_jailed(cx));
+        Ok(Self { size, bytes, named, is_jailed, state: SpinLock::new(state), stats, _charge })
     }
 
     /// Runs `work`, unless the log has been closed.
@@ -131,6 +140,54 @@ impl<K: Kernel> Appender<'_, K> {
         }
         state.head = state.head.wrapping_add(record.bytes());
         true
+    }
+
+    /// Appends a sample and what follows it, or nothing. The copy of a stack is left empty once the
+    /// buffer is half full, so that copies never cost a sample.
+    #[inline(never)]
+    pub fn append_with_payload(
+        &mut self,
+        timestamp: u64,
+        sample: &Record<'_>,
+        payload: &[Option<Record<'_>>],
+    ) -> bool {
+        let room =
+            (self.log.size / 2).saturating_sub(self.state.head.wrapping_sub(self.state.tail));
+        let mut payload = payload.iter().flatten().map(|record| match *record {
+            Record::UserStack { id, registers, bytes } if bytes.len() > room => {
+                Record::UserStack { id, registers, bytes: &[] }
+            }
+            other => other,
+        });
+        self.append_at(timestamp, sample, Room::Sample(payload.clone().map(|it| it.len()).sum()))
+            && payload.all(|record| self.append_at(timestamp, &record, Room::Kept))
+    }
+
+    /// Logs a thread's name, unless that was done lately.
+    #[inline]
+    pub fn name_thread(&mut self, (pid, tid, name): (Pid, u32, &ThreadName)) {
+        let mix =
+            |sum: u64, word: &u64| (sum ^ word).wrapping_mul(0x9E37_79B9_7F4A_7C15).rotate_left(29);
+        let digest = name.iter().fold((pid as u64) << 32 | u64::from(tid), mix);
+        // SAFETY: by the invariant the digests are the lock holder's, and they were zeroed.
+        let Some(known) =
+            (unsafe { &mut *self.log.named.part(tid as usize % NAMED, 1) }).first_mut()
+        else {
+            return;
+        };
+        if *known != digest
+            && self.append(
+                &Record::ThreadCreate { tid, pid, flags: 0, name: name.as_bytes() },
+                Room::Sample(0),
+            )
+        {
+            *known = digest;
+        }
+    }
+
+    /// A mapped file's path, as the log's owner can open it.
+    pub fn path_of<'a>(&self, mapping: &Mapping<'a>) -> &'a [u8] {
+        if self.log.is_jailed { mapping.path } else { mapping.host_path }
     }
 
     /// Appends a record that is not a sample, or counts it as lost.

@@ -11,10 +11,18 @@ use super::control::period;
 use super::driver::{Driver, machine_cpus};
 use crate::class::{ClassRef, Config, Entry, Exposure, RowName};
 use crate::engine::state::{
-    Control, Counter, Encodings, HIDE_KERNEL, Held, Needs, Process, Registry, Sampling, ThreadScope,
+    Confinement, Control, Counter, Encodings, HIDE_KERNEL, Held, Jail, Needs, Process, Registry,
+    Sampling, ThreadScope,
 };
 use crate::support::{List, Name, Shared, SpinLock, on_cpus};
 use crate::{CpuSet, Kernel, Privilege, Result, Sleepable};
+
+/// What a new counter is confined to.
+pub(crate) enum Within<K: Kernel> {
+    Anything,
+    Thread(ThreadScope<K>),
+    Jail(Jail),
+}
 
 /// The name that was given, else the class's own, else the rows' prefix and the encoding.
 fn event_name<K: Kernel>(
@@ -38,15 +46,16 @@ fn event_name<K: Kernel>(
 }
 
 impl<K: Kernel> Registry<K> {
-    /// The [gate](Counter::gate) that `owner`'s counters on `cpu` share, and a free bit in it.
+    /// The [gate](Counter::gate) that `owner`'s counters on `cpu` or in `jail` share, and a free bit in it.
     fn gate(
         &self,
         cx: &mut Sleepable,
         owner: &Process<K>,
         cpu: Option<u32>,
+        jail: Option<Jail>,
     ) -> Result<(Shared<K, AtomicU64>, u64)> {
         let here = || self.counters.iter().filter(|it| it.id.cpu() == cpu && it.thread.is_none());
-        let siblings = || here().filter(|counter| counter.owner.is(owner));
+        let siblings = || here().filter(|counter| counter.owner.is(owner) && counter.jail == jail);
         let taken = siblings().fold(0, |taken, sibling| taken | sibling.gate_bit);
         if taken == u64::MAX
             || (cpu.is_some() && here().filter(|counter| !counter.is_raw).count() >= COUNTERS_MAX)
@@ -71,12 +80,23 @@ impl<K: Kernel> Driver<K> {
         request: &Allocate,
         name: &[u8],
         efficient: Option<&MdFields>,
-        thread: Option<ThreadScope<K>>,
+        within: Within<K>,
     ) -> Result<Shared<K, Counter<K>>> {
         let (mode, mut flags) = check_allocate(request, &machine_cpus::<K>())?;
+        let (confinement, thread, jail) = match within {
+            Within::Anything => (Confinement::None, None, None),
+            Within::Thread(thread) => (Confinement::Thread(thread.tid), Some(thread), None),
+            Within::Jail(_) if mode.is_system() => return Err(Refusal::NoTargetsInSystemMode),
+            Within::Jail(jail) => (Confinement::Jail(jail.outermost), None, Some(jail)),
+        };
         self.check_options(cx, request)?;
+        let sees_others = mode.is_system() || jail.is_some();
+        if sees_others && flags.contains(Flags::USER_STACK) && !K::caller_has(cx, Privilege::Admin)
+        {
+            return Err(Refusal::StacksDenied);
+        }
         if !K::caller_has(cx, Privilege::SystemMode) {
-            if mode.is_system() {
+            if sees_others {
                 return Err(Refusal::SystemModeDenied);
             }
             flags |= HIDE_KERNEL;
@@ -93,14 +113,16 @@ impl<K: Kernel> Driver<K> {
             let caller = Held::<K>::find(cx, 0)?;
             let owner = self.runtime.processes.get_or_add(cx, registry, &caller)?;
             let cpu = mode.is_system().then_some(request.cpu);
-            let tid = thread.as_ref().map(|thread| thread.tid);
-            let (place, (gate, gate_bit)) = match tid {
-                Some(_) => {
-                    (registry.free_serial(&owner)?, (Shared::new(cx, AtomicU64::new(0))?, 1))
-                }
-                None => (request.cpu, registry.gate(cx, &owner, cpu)?),
+            let place = match confinement {
+                Confinement::None => request.cpu,
+                _ => registry.free_serial(&owner)?,
             };
-            let rows = self.rows(cx, registry, class, cpu, Some((&owner, request.turn(), tid)));
+            let (gate, gate_bit) = match thread {
+                Some(_) => (Shared::new(cx, AtomicU64::new(0))?, 1),
+                None => registry.gate(cx, &owner, cpu, jail)?,
+            };
+            let rows =
+                self.rows(cx, registry, class, cpu, Some((&owner, request.turn(), confinement)));
             let available =
                 rows.available(class.info.shareable) & row_bit(class.info.rows).wrapping_sub(1);
             let options = self.make_options(cx, registry, &owner, request)?;
@@ -146,6 +168,7 @@ impl<K: Kernel> Driver<K> {
                 ),
                 encodings,
                 thread,
+                jail,
                 is_private: AtomicBool::new(false),
                 is_raw: mode.is_system() && class.info.shareable,
                 total: AtomicU64::new(value),
@@ -182,7 +205,7 @@ impl<K: Kernel> Driver<K> {
         check_thread_scope(request)?;
         let page = K::new_page(cx).ok_or(Refusal::NoMemory)?;
         let scope = ThreadScope { tid: K::irq_off(cx, |irq| K::current_tid(irq)), page };
-        self.allocate(cx, request, &[], None, Some(scope))
+        self.allocate(cx, request, &[], None, Within::Thread(scope))
     }
 
     fn register(

@@ -3,6 +3,7 @@
 use core::sync::atomic::Ordering;
 
 use pmc_abi::log::Record;
+use pmc_abi::op::THREADS_MAX;
 use pmc_abi::rules::{Refusal, check_target, writes_to_log};
 use pmc_abi::{CounterId, Flags};
 
@@ -19,6 +20,8 @@ pub(crate) enum When {
     OnExec,
     /// Now, but only if the counters could then start.
     ToStart,
+    /// Now, and only for these threads.
+    ForThreads([u32; THREADS_MAX]),
 }
 
 /// What an attach has done so far with one counter.
@@ -63,7 +66,7 @@ impl<K: Kernel> Driver<K> {
                 all.push(cx, Links { counter, targets: List::new(), has_missed: false })?;
             }
             let result = all.iter_mut().try_for_each(|links| {
-                self.link_family(cx, registry, links, pid, when == When::OnExec)?;
+                self.link_family(cx, registry, links, pid, when)?;
                 match when {
                     When::ToStart => K::irq_off(cx, |irq| links.check_start(irq)),
                     _ => Ok(()),
@@ -95,14 +98,25 @@ impl<K: Kernel> Driver<K> {
         registry: &mut Registry<K>,
         Links { counter, targets, has_missed }: &mut Links<K>,
         pid: Pid,
-        is_dormant: bool,
+        when: When,
     ) -> Result<()> {
-        let descendants = counter.flags.contains(Flags::DESCENDANTS);
+        let (is_dormant, threads) = (
+            when == When::OnExec,
+            if let When::ForThreads(only) = when { Some(only) } else { None },
+        );
+        let descendants = counter.flags.contains(Flags::DESCENDANTS) && threads.is_none();
         Held::<K>::find(cx, pid)?.walk(cx, descendants, |cx, process, is_first| {
             targets.reserve(cx)?;
             let permitted = K::watch_if_permitted(cx, process);
             match permitted.and_then(|()| self.link(cx, registry, counter, process, is_dormant)) {
-                Ok(target) => return targets.push(cx, target),
+                Ok(target) => {
+                    // The counter is stopped, so it has counted no other thread meanwhile.
+                    target.as_target.with(cx, |target| {
+                        let new = target.attachments.iter_mut().find(|it| it.counter.is(counter));
+                        new.zip(threads).into_iter().for_each(|(new, only)| new.threads = only);
+                    });
+                    return targets.push(cx, target);
+                }
                 Err(Refusal::AlreadyAttached) if !is_first => {}
                 Err(Refusal::TargetDenied | Refusal::NoSuchProcess) if !is_first => {
                     *has_missed = true
@@ -130,7 +144,7 @@ impl<K: Kernel> Driver<K> {
                     other.owner.is(&counter.owner) && other.id.takes_turns_with(counter.id.turn());
                 (other.has_row(counter.row) || counter.has_row(other.row))
                     && !takes_turns
-                    && !other.is_apart_from(counter.tid())
+                    && !other.is_apart_from(counter.confinement())
             };
             match target.attachments.iter().find(|a| clashes(&a.counter)) {
                 Some(same) if same.counter.is(counter) => Err(Refusal::AlreadyAttached),
@@ -145,7 +159,12 @@ impl<K: Kernel> Driver<K> {
         }
         // The counter learns of the target first, so that a stop finds every CPU that counts for
         // it.
-        let attachment = Attachment { counter: counter.clone(), is_dormant, events: 0 };
+        let attachment = Attachment {
+            counter: counter.clone(),
+            is_dormant,
+            threads: [0; THREADS_MAX],
+            events: 0,
+        };
         counter
             .control
             .push(cx, |control| &mut control.targets, target.clone())
@@ -182,7 +201,8 @@ impl<K: Kernel> Driver<K> {
         target: &Process<K>,
     ) {
         self.unlink(cx, registry, counter, target);
-        if counter.control.with(cx, |control| control.targets.is_empty()) {
+        if counter.jail.is_none() && counter.control.with(cx, |control| control.targets.is_empty())
+        {
             K::signal(cx, counter.owner.handle(registry), Signal::Io);
         }
     }

@@ -236,7 +236,7 @@ impl<K: Kernel> Driver<K> {
             for counter in each(group) {
                 let control = counter.control.lock(irq);
                 let (mode, has_log) = (counter.id.mode(), counter.owner.has_log(irq));
-                let has_targets = !control.targets.is_empty();
+                let has_targets = !control.targets.is_empty() || counter.jail.is_some();
                 if control.progress.check_start(mode, counter.flags, has_targets, has_log)?
                     == Start::AttachOwner
                     && !unattached.iter().take(count).any(|&id| id == counter.id)

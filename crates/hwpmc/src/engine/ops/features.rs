@@ -58,7 +58,10 @@ impl<K: Kernel> Driver<K> {
             return Err(Refusal::PackageCounted);
         }
         if flags.intersects(WITH_SAMPLES) {
-            self.runtime.queues.all().try_for_each(|queue| queue.make_room_for_payload(cx))?;
+            self.runtime
+                .queues
+                .all()
+                .try_for_each(|queue| queue.make_room_for_payload(cx, flags))?;
         }
         let energy = match owned().find_map(|other| other.options.energy.clone()) {
             _ if !flags.contains(Flags::ENERGY) => None,

@@ -8,25 +8,25 @@ use pmc_abi::rules::{Refusal, Relation, Rows, row_bit};
 
 use super::driver::{Driver, machine_cpus};
 use crate::class::Entry;
-use crate::engine::state::{Process, Registry};
+use crate::engine::state::{Confinement, Process, Registry};
 use crate::{Kernel, Privilege, Result, Sleepable};
 
 impl<K: Kernel> Driver<K> {
     /// The use of a class's rows, as seen from `cpu`. If it matters who asks, `caller` has the
-    /// process, the multiplex group (or 0) in which it wants a row, and the one thread that it
-    /// wants it for.
+    /// process, the multiplex group (or 0) in which it wants a row, and what it wants it
+    /// for.
     pub(crate) fn rows(
         &self,
         cx: &mut Sleepable,
         registry: &Registry<K>,
         class: &Entry<K>,
         cpu: Option<u32>,
-        caller: Option<(&Process<K>, u32, Option<u32>)>,
+        caller: Option<(&Process<K>, u32, Confinement)>,
     ) -> Rows {
         let mut rows = Rows::seen_from(cpu).starting_at(class.first_row);
         for counter in registry.counters.iter() {
             let relation = match caller {
-                Some((.., tid)) if counter.is_apart_from(tid) => Relation::Stranger,
+                Some((.., wanted)) if counter.is_apart_from(wanted) => Relation::Stranger,
                 Some((caller, turn, _)) if counter.owner.is(caller) => Relation::Owned(turn),
                 Some((caller, ..)) if cpu.is_none() && caller.is_target_of(cx, counter) => {
                     Relation::Target

@@ -14,7 +14,7 @@ use crate::support::{active_cpus, on_cpus};
 use crate::{IrqOff, Kernel, Mapping, Pid, Result, Sleepable};
 
 const EVERYWHERE: Range<u64> = 0..u64::MAX;
-const INIT_PID: Pid = 1;
+pub(super) const INIT_PID: Pid = 1;
 
 /// Whose logs get a record.
 #[derive(Clone, Copy)]
@@ -79,13 +79,13 @@ impl<K: Kernel> Driver<K> {
         pid: Pid,
         mapping: &Mapping<'_>,
     ) {
-        let &Mapping { start, length, offset: file_offset, path, read } = mapping;
+        let &Mapping { start, length, offset: file_offset, read, .. } = mapping;
         let mut id = [0; BUILD_ID_MAX];
         let build_id =
             build_id(&mut |offset, to| read(cx, offset, to), &mut id).unwrap_or_default();
         K::irq_off(cx, |irq| {
             self.tell(irq, audience, &mut |log, _| {
-                log.record(&Record::MapIn { pid, start, path });
+                log.record(&Record::MapIn { pid, start, path: log.path_of(mapping) });
                 log.record(&Record::MappingDetail { pid, start, length, file_offset, build_id });
             });
         });
@@ -189,16 +189,23 @@ impl<K: Kernel> Driver<K> {
 
     /// The target could exec a set-ID program meanwhile, so each finding is logged only if the
     /// owner, who is the caller, may still debug it afterwards.
-    fn introduce_target(&self, cx: &mut Sleepable, counter: &Counter<K>, process: &K::Process) {
+    pub(super) fn introduce_target(
+        &self,
+        cx: &mut Sleepable,
+        counter: &Counter<K>,
+        process: &K::Process,
+    ) {
         let (pid, mut is_allowed) = (K::pid(process), true);
         let mut check = |cx: &mut Sleepable| {
             is_allowed = is_allowed && K::caller_may_debug(cx, process);
             is_allowed
         };
-        K::program(cx, process, &mut |cx, path| {
+        K::program(cx, process, &mut |cx, program| {
             if check(cx) {
                 K::irq_off(cx, |irq| {
-                    counter.log(irq, &Record::Attach { id: counter.id, pid, path })
+                    let path = counter.owner.with_log(irq, |log| log.path_of(program))?;
+                    counter.log(irq, &Record::Attach { id: counter.id, pid, path });
+                    Some(())
                 });
             }
         });
@@ -222,9 +229,10 @@ impl<K: Kernel> Driver<K> {
     ) {
         if K::irq_off(cx, |irq| self.is_traced(irq)) {
             let (audience, pid) = (Audience::Followers(Flags::empty()), K::pid(process));
-            K::program(cx, process, &mut |cx, path| {
+            K::program(cx, process, &mut |cx, program| {
                 K::irq_off(cx, |irq| {
                     self.tell(irq, &audience, &mut |log, id| {
+                        let path = log.path_of(program);
                         log.record(&Record::ProcExec { id, pid, interpreter_base, load_bias, path })
                     });
                 });

@@ -4,6 +4,7 @@ use core::ptr::null_mut;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use pmc_abi::Flags;
+use pmc_abi::log::Record;
 
 use super::capture::Due;
 use super::queue::Queue;
@@ -24,6 +25,9 @@ impl<K: Kernel> Queue<K> {
         if counter.flags.intersects(Flags::BRANCHES | Flags::ENERGY) {
             self.set_sources(irq, classes, counter, true);
         }
+        if counter.flags.contains(Flags::OFF_CPU) {
+            return counter.log(irq, &Record::Resumed { id: counter.id, tid: K::current_tid(irq) });
+        }
         let period = counter.period.load(Relaxed).max(1);
         let first = period - counter.sampling.resume(K::current_tid(irq), period);
         counter.class.arm(irq, counter.own_row, first, period);
@@ -32,7 +36,12 @@ impl<K: Kernel> Queue<K> {
     /// Undoes `begin` for a row that has stopped, and logs all that it still has.
     #[inline(never)]
     pub fn end(&self, irq: &IrqOff, classes: &Classes<K>, counter: &Counter<K>) {
-        if counter.id.mode().is_sampling() {
+        if counter.flags.contains(Flags::OFF_CPU) {
+            if K::is_blocking(irq) {
+                let due = Due { row: counter.row, samples: 1, frame: None, precise_at: None };
+                self.capture_now(irq, classes, &due);
+            }
+        } else if counter.id.mode().is_sampling() {
             self.disarm(irq, classes, counter);
         } else {
             self.set_carried(irq, counter, false);

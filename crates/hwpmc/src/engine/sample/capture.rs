@@ -6,12 +6,15 @@ use pmc_abi::log::Record;
 use pmc_abi::rules::{members, row_bit};
 use pmc_abi::{Flags, is_kernel_address};
 
+use zerocopy::IntoBytes;
+
 use super::callchain::{call_chain, precise_chain};
 use super::payload::WITH_SAMPLES;
 use super::queue::{HEADER, Queue};
+use super::user_stack::{Taker, UserStack};
 use crate::class::{Classes, PreciseRecord};
-use crate::engine::state::{Counter, TALLIED};
-use crate::{Frame, IrqOff, Kernel, Pinned, Pmi};
+use crate::engine::state::{Counter, Logged, TALLIED};
+use crate::{Frame, IrqOff, Kernel, Pinned, Pmi, Ring};
 
 /// A row whose sampling period has ended, `samples` times since it was last looked at. Only one
 /// sample is captured, because the CPU's state is known only for now. The others are counted as
@@ -52,9 +55,8 @@ impl<K: Kernel> Queue<K> {
         let index =
             index.filter(|_| due.precise_at.is_some() || counter.options.is_exact.is_none());
         if counter.flags.intersects(WITH_SAMPLES) {
-            // SAFETY: the place is the caller's, and its payload was zeroed when it was allocated.
-            let payload = index.and_then(|index| self.payload(index)).map(|it| unsafe { &mut *it });
-            self.gather(cpu, classes, counter, payload);
+            // SAFETY: the place is the caller's.
+            unsafe { self.fill_payload(cpu, classes, counter, due, index) };
         }
         // SAFETY: the place is the caller's, and `new` initialised it.
         let place = index.map(|index| unsafe { &mut *self.place(index) });
@@ -70,8 +72,39 @@ impl<K: Kernel> Queue<K> {
         let thread =
             u64::from(K::current_pid().cast_unsigned()) << 32 | u64::from(K::current_tid(cpu));
         let packed = u64::from(due.row) << 32 | u64::from(user) << 16 | len as u64;
-        *header = [K::timestamp(cpu), thread, packed];
+        let [a, b, c] = K::current_name(cpu);
+        *header = [K::timestamp(cpu), thread, packed, a, b, c];
         true
+    }
+
+    /// # Safety
+    /// The place must be the caller's.
+    #[inline(never)]
+    unsafe fn fill_payload(
+        &self,
+        cpu: &Pinned,
+        classes: &Classes<K>,
+        counter: &Counter<K>,
+        due: &Due<'_>,
+        index: Option<usize>,
+    ) {
+        // SAFETY: the place is the caller's, and its payload was zeroed when it was allocated.
+        let mut payload = index.and_then(|index| self.payload(index)).map(|it| unsafe { &mut *it });
+        self.gather(cpu, classes, counter, payload.as_deref_mut());
+        let (Some(payload), Some(copies)) = (payload, self.copies.get()) else { return };
+        let taker = match index == Some(self.places) {
+            true => Taker::Spare,
+            false => {
+                Taker::Handler { is_first: self.head.load(Relaxed) == self.tail.load(Acquire) }
+            }
+        };
+        let user =
+            due.frame.copied().filter(|it| it.ring == Ring::User).or_else(|| K::user_frame(cpu));
+        payload.stack = match user.filter(|_| counter.flags.contains(Flags::USER_STACK)) {
+            // SAFETY: the spare place is the only one that is not the handler's to fill.
+            Some(frame) => unsafe { copies.take(cpu, &frame, taker) },
+            None => UserStack::default(),
+        };
     }
 
     /// Logs the sample in a place.
@@ -81,7 +114,8 @@ impl<K: Kernel> Queue<K> {
     pub unsafe fn log(&self, irq: &IrqOff, index: usize) {
         // SAFETY: the place is the caller's, and `new` initialised it.
         let place = unsafe { &*self.place(index) };
-        let Some((&[timestamp, thread, packed], chain)) = place.split_first_chunk::<HEADER>()
+        let Some((&[timestamp, thread, packed, ref name @ ..], chain)) =
+            place.split_first_chunk::<HEADER>()
         else {
             return;
         };
@@ -94,15 +128,34 @@ impl<K: Kernel> Queue<K> {
         if !user && addresses.last().is_some_and(|&root| root != 0 && !is_kernel_address(root)) {
             self.merges.store(self.merges.load(Relaxed).wrapping_add(1), Relaxed);
         }
-        let sample =
-            Record::CallChain { pid, tid, id: counter.id, cpu: irq.cpu(), user, addresses };
-        let payload = counter.flags.intersects(WITH_SAMPLES).then(|| self.payload(index)).flatten();
-        // SAFETY: it goes with the caller's place, and was zeroed when it was allocated.
-        let records =
-            payload.map(|payload| unsafe { &*payload }.records(counter.id, counter.flags));
+        let record =
+            &Record::CallChain { pid, tid, id: counter.id, cpu: irq.cpu(), user, addresses };
+        let sample = Logged { timestamp, thread: (pid, tid, name), record, payload: &[] };
+        match counter.flags.intersects(WITH_SAMPLES) {
+            // SAFETY: the place is the caller's.
+            true => unsafe { self.log_with_payload(irq, counter, sample, index) },
+            false => counter.log_samples(irq, Some(&sample), 0),
+        }
+    }
+
+    /// # Safety
+    /// The place must be the caller's.
+    #[inline(never)]
+    unsafe fn log_with_payload(
+        &self,
+        irq: &IrqOff,
+        counter: &Counter<K>,
+        sample: Logged<'_>,
+        index: usize,
+    ) {
+        // SAFETY: both go with the caller's place, and were zeroed when they were allocated.
+        let records = self.payload(index).map(|payload| unsafe {
+            let stack = self.copies.get().map_or(&[][..], |copies| copies.of(&(*payload).stack));
+            (*payload).records(counter.id, counter.flags, stack.as_bytes())
+        });
         counter.log_samples(
             irq,
-            Some((timestamp, &sample, records.as_ref().map_or(&[], |it| it))),
+            Some(&Logged { payload: records.as_ref().map_or(&[], |it| it), ..sample }),
             0,
         );
     }

@@ -8,6 +8,7 @@ mod late;
 mod payload;
 mod queue;
 mod throttle;
+mod user_stack;
 
 pub(crate) use capture::Due;
 pub(crate) use payload::WITH_SAMPLES;

@@ -5,19 +5,21 @@ use core::ptr::null_mut;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
 
-use pmc_abi::ROW_MAX;
 use pmc_abi::log::CALLCHAIN_DEPTH_MAX;
+use pmc_abi::{Flags, ROW_MAX};
 
 use super::callchain::Walk;
 use super::late::LateInterrupts;
 use super::payload::Payload;
 use super::throttle::Throttle;
+use super::user_stack::Copies;
 use crate::engine::state::Counter;
 use crate::support::{Buffer, Lazy, List};
 use crate::{Kernel, Pinned, Result, Sleepable};
 
-/// The words before a sample's chain: its time stamp; its pid and thread; its row, mode and length.
-pub(crate) const HEADER: usize = 3;
+/// The words before a sample's chain: its time stamp; its pid and thread; its row, mode and length;
+/// and its thread's name.
+pub(crate) const HEADER: usize = 6;
 
 /// The most addresses in a call chain. It does not change while the driver is loaded.
 pub(crate) fn depth<K: Kernel>() -> usize {
@@ -39,6 +41,8 @@ pub(crate) struct Queue<K: Kernel> {
     words: Buffer<K, u64>,
     /// One for each place, once any counter has wanted them.
     payload: Lazy<K, Buffer<K, Payload>>,
+    /// Likewise.
+    pub copies: Lazy<K, Copies<K>>,
     pub places: usize,
     depth: usize,
     pub walk: Walk,
@@ -73,6 +77,7 @@ impl<K: Kernel> Queue<K> {
         Ok(Self {
             words,
             payload: Lazy::new(),
+            copies: Lazy::new(),
             places,
             depth,
             walk,
@@ -90,7 +95,10 @@ impl<K: Kernel> Queue<K> {
         })
     }
 
-    pub fn make_room_for_payload(&self, cx: &mut Sleepable) -> Result<()> {
+    pub fn make_room_for_payload(&self, cx: &mut Sleepable, flags: Flags) -> Result<()> {
+        if flags.contains(Flags::USER_STACK) {
+            self.copies.fill(cx, Copies::new)?;
+        }
         self.payload.fill(cx, |cx| Buffer::zeroed(cx, self.places + 1))
     }
 

@@ -10,10 +10,19 @@ use pmc_abi::rules::writes_to_log;
 
 use super::objects::Counter;
 use crate::engine::log::{Appender, Room};
-use crate::{IrqOff, Kernel, Pid};
+use crate::{IrqOff, Kernel, Pid, ThreadName};
 
 /// The bytes of a counter's last two records: its losses and its totals.
 const CLOSING_BYTES: usize = 160;
+
+/// A sample on its way to a log.
+#[derive(Clone, Copy)]
+pub(crate) struct Logged<'a> {
+    pub timestamp: u64,
+    pub thread: (Pid, u32, &'a ThreadName),
+    pub record: &'a Record<'a>,
+    pub payload: &'a [Option<Record<'a>>],
+}
 
 fn add(figure: &AtomicU64, more: u64) {
     figure.store(figure.load(Relaxed).wrapping_add(more), Relaxed);
@@ -90,22 +99,17 @@ impl<K: Kernel> Counter<K> {
         }
     }
 
-    /// Logs a sample with its time stamp and its payload, or counts it as lost, and counts
-    /// `dropped` more as lost.
-    pub fn log_samples(
-        &self,
-        irq: &IrqOff,
-        sample: Option<(u64, &Record<'_>, &[Option<Record<'_>>])>,
-        dropped: u64,
-    ) {
+    /// Logs a sample or counts it as lost, and counts `dropped` more as lost.
+    pub fn log_samples(&self, irq: &IrqOff, sample: Option<&Logged<'_>>, dropped: u64) {
         self.owner.with_log(irq, |log| {
-            let is_logged = sample.is_some_and(|(timestamp, sample, payload)| {
-                let mut payload = payload.iter().flatten();
-                let room = Room::Sample(payload.clone().map(Record::len).sum());
-                self.announce(log)
-                    && self.report_losses(irq, log, Room::Sample(0))
-                    && log.append_at(timestamp, sample, room)
-                    && payload.all(|record| log.append_at(timestamp, record, Room::Kept))
+            let is_logged = sample.is_some_and(|&Logged { timestamp, thread, record, payload }| {
+                self.announce(log) && self.report_losses(irq, log, Room::Sample(0)) && {
+                    log.name_thread(thread);
+                    match payload {
+                        [] => log.append_at(timestamp, record, Room::Sample(0)),
+                        _ => log.append_with_payload(timestamp, record, payload),
+                    }
+                }
             });
             let taken = dropped + u64::from(sample.is_some());
             add(&self.sampling.taken, taken);

@@ -16,12 +16,14 @@ mod thread;
 pub(crate) use encodings::Encodings;
 pub(crate) use energy::EnergyAccounts;
 pub(crate) use held::Held;
+pub(crate) use logging::Logged;
 pub(crate) use needs::Needs;
 pub(crate) use objects::{
-    Attachment, Control, Counter, HIDE_KERNEL, OpenLog, Process, Registry, Target, ThreadScope,
+    Attachment, Control, Counter, HIDE_KERNEL, Jail, OpenLog, Process, Registry, Target,
+    ThreadScope,
 };
 pub(crate) use options::{SampleOptions, TALLIED, Tally};
 pub(crate) use process::find;
 pub(crate) use sampling::Sampling;
 pub(crate) use table::Processes;
-pub(crate) use thread::has_room;
+pub(crate) use thread::{Confinement, has_room};

@@ -3,6 +3,7 @@
 use core::ptr::NonNull;
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
+use pmc_abi::op::THREADS_MAX;
 use pmc_abi::rules::Progress;
 use pmc_abi::{CounterId, Flags};
 
@@ -47,6 +48,7 @@ pub(crate) struct Counter<K: Kernel> {
     pub exposure: Exposure,
     pub needs: Needs,
     pub thread: Option<ThreadScope<K>>,
+    pub jail: Option<Jail>,
     /// Whether its owner is its one target, and it always has its row.
     pub is_private: AtomicBool,
     /// Whether its value is a shared register's own, rather than a sum of differences.
@@ -61,8 +63,8 @@ pub(crate) struct Counter<K: Kernel> {
     /// an exact count look like an estimate.
     pub time_waiting: AtomicU64,
     pub time_running: AtomicU64,
-    /// A word with one bit for each of its owner's counters in process mode, or on its CPU. The bit
-    /// is set while the counter is started. With one word, every CPU sees a group start or stop at
+    /// A word with one bit for each of its owner's counters in process mode, or on its CPU, or in its
+    /// jail. The bit is set while the counter is started. With one word, every CPU sees a group start or stop at
     /// once.
     pub gate: Shared<K, AtomicU64>,
     /// This counter's bit in the gate.
@@ -83,6 +85,14 @@ pub(crate) struct Control<K: Kernel> {
 pub(crate) struct ThreadScope<K: Kernel> {
     pub tid: u32,
     pub page: K::Page,
+}
+
+/// A jail whose processes are a counter's targets.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Jail {
+    pub id: u32,
+    /// No process is in two jails that differ in this.
+    pub outermost: u32,
 }
 
 /// A process that is or has been an owner or a target.
@@ -118,6 +128,8 @@ pub(crate) struct Attachment<K: Kernel> {
     /// Not counted until the process execs, or no longer since it or the counter's thread is
     /// exiting.
     pub is_dormant: bool,
+    /// The only threads that count, unless the first is 0. One that has exited is `u32::MAX`.
+    pub threads: [u32; THREADS_MAX],
     /// What this process has added to the counter, up to each thread's last switch-out.
     pub events: u64,
 }

@@ -38,14 +38,17 @@ impl<K: Kernel> Process<K> {
         find(&self.owned.lock(irq), id).cloned()
     }
 
-    /// Its attachment at `index`, as the counter and whether it is dormant.
+    /// Its attachment at `index`, as the counter, whether it is dormant, and whether it is inherited.
     pub fn attachment(
         &self,
         cx: &mut Sleepable,
         index: usize,
-    ) -> Option<(Shared<K, Counter<K>>, bool)> {
+    ) -> Option<(Shared<K, Counter<K>>, bool, bool)> {
         self.as_target.with(cx, |target| {
-            target.attachments.get(index).map(|found| (found.counter.clone(), found.is_dormant))
+            target
+                .attachments
+                .get(index)
+                .map(|found| (found.counter.clone(), found.is_dormant, found.is_inherited()))
         })
     }
 

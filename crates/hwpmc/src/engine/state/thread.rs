@@ -3,11 +3,39 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 use pmc_abi::rules::Refusal;
-use pmc_abi::{COUNTERS_MAX, Live, THREAD_COUNTERS_MAX};
+use pmc_abi::{COUNTERS_MAX, Flags, Live, THREAD_COUNTERS_MAX};
 
 use super::objects::{Attachment, Counter, Process, Registry};
 use crate::class::Exposure;
 use crate::{IrqOff, Kernel, Result};
+
+/// The one thread or outermost jail outside which a counter never counts.
+#[derive(Clone, Copy)]
+pub(crate) enum Confinement {
+    None,
+    Thread(u32),
+    Jail(u32),
+}
+
+impl<K: Kernel> Attachment<K> {
+    /// Whether all of its process's threads count.
+    pub fn is_whole(&self) -> bool {
+        self.threads[0] == 0
+    }
+
+    /// Whether its counter counts for the current thread.
+    #[inline]
+    pub fn covers_thread(&self, irq: &IrqOff) -> bool {
+        !self.is_dormant
+            && self.counter.covers_thread(irq)
+            && (self.is_whole() || self.threads.contains(&K::current_tid(irq)))
+    }
+
+    /// Whether a child gets it too.
+    pub fn is_inherited(&self) -> bool {
+        self.counter.flags.contains(Flags::DESCENDANTS) && self.is_whole()
+    }
+}
 
 impl<K: Kernel> Counter<K> {
     /// Brings its page up to date, if it has one. Its register was at `base` when it was last
@@ -48,9 +76,15 @@ impl<K: Kernel> Counter<K> {
         }
     }
 
-    /// Whether it and a counter of thread `tid` are never on one CPU, and so can have the same row.
-    pub fn is_apart_from(&self, tid: Option<u32>) -> bool {
-        self.thread.as_ref().zip(tid).is_some_and(|(thread, tid)| thread.tid != tid)
+    pub fn confinement(&self) -> Confinement {
+        let jail = self.jail.map(|jail| Confinement::Jail(jail.outermost));
+        self.tid().map(Confinement::Thread).or(jail).unwrap_or(Confinement::None)
+    }
+
+    /// Whether it and such a counter are never on one CPU, and so can have the same row.
+    pub fn is_apart_from(&self, other: Confinement) -> bool {
+        use Confinement::{Jail, Thread};
+        matches!((self.confinement(), other), (Thread(a), Thread(b)) | (Jail(a), Jail(b)) if a != b)
     }
 
     pub fn tid(&self) -> Option<u32> {
@@ -74,7 +108,7 @@ pub(crate) fn has_room<K: Kernel>(attachments: &[Attachment<K>], new: &Counter<K
 }
 
 impl<K: Kernel> Registry<K> {
-    /// The lowest serial number that none of `owner`'s thread-scope counters has.
+    /// The lowest serial number that none of `owner`'s counters has.
     #[inline(never)]
     pub fn free_serial(&self, owner: &Process<K>) -> Result<u32> {
         let mut taken = [0u64; THREAD_COUNTERS_MAX as usize / 64];

@@ -27,8 +27,10 @@ impl Default for Gauge {
 /// A process or a CPU that is being counted.
 #[derive(Default)]
 pub(crate) struct Target {
-    /// Its pid, after those of the ancestors through which it was attached. A CPU has none.
+    /// Its pid, after those of the ancestors through which it was attached. A CPU or a cgroup has none.
     pub lineage: Vec<i32>,
+    /// The only threads of it that count, if there are any.
+    pub threads: Vec<i32>,
     /// A process other than the owner.
     pub process: Option<Process>,
     pub gauge: Gauge,

@@ -85,12 +85,15 @@ impl PerfCounter {
         let is_soft = self.id.class() == Class::SOFT;
         // New events would miss a descendant that has lost its parent since the attach. A command's
         // software events cover the same interval as they are.
-        let can_reopen =
-            |it: &Target| if it.awaits_exec { !is_soft } else { !self.has_descendants() };
+        let can_reopen = |it: &Target| {
+            if it.awaits_exec { !is_soft } else { !self.has_descendants() && it.threads.is_empty() }
+        };
         let is_free = !self.writes_to_log() && !self.progress.is_running();
         let kinds = Vec::from_iter(config.kinds.iter().map(|(cpus, _)| Arc::clone(cpus)));
         let targets = self.targets.iter().map(|it| (it.pid(), it.awaits_exec, it.is_alive()));
         let turn = (!is_soft).then_some(self.id.turn());
+        // A cgroup's target spans every CPU.
+        let is_free = is_free && self.cgroup.is_none();
         ((is_soft || traits.is_core) && is_free && self.targets.iter().all(can_reopen))
             .then(|| (turn, kinds, self.id.cpu(), self.has_descendants(), Vec::from_iter(targets)))
     }
@@ -129,7 +132,10 @@ impl PerfCounter {
             None => on(Scope::Cpu(self.id.cpu().unwrap_or(0))),
             Some(_) if !target.is_alive() => Ok(Vec::new()),
             Some(pid) if target.awaits_exec => on_thread(pid),
-            Some(pid) => on_each_thread(pid, false, on_thread).map(|(groups, _)| groups),
+            Some(pid) => match on_each_thread(pid, false, on_thread)? {
+                found if found.is_whole => Ok(found.events),
+                _ => Err(failure(io::ErrorKind::TimedOut.into())),
+            },
         }
     }
 

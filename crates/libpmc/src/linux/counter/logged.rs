@@ -82,7 +82,8 @@ impl PerfCounter {
                 continue;
             }
             let (pid, awaits_exec) = (target.pid(), target.awaits_exec);
-            let subject = Subject { pid, awaits_exec, targets, roots: &roots };
+            let subject =
+                Subject { pid, awaits_exec, targets, roots: &roots, threads: &target.threads };
             let events = recorder.hook(self.id, subject)?;
             if !events.is_empty() {
                 if target.awaits_exec {

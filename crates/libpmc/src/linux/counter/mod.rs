@@ -5,6 +5,8 @@ mod group;
 mod logged;
 mod watched;
 
+use std::fs::File;
+
 use pmc_abi::rules::{Progress, Refusal, Start, check_count, check_value};
 use pmc_abi::{Caps, Class, CounterId, Flags};
 use pmc_events::Event;
@@ -14,10 +16,19 @@ use self::watched::Watches;
 use crate::error::{IntoError, OrRefuse};
 use crate::linux::pmu::meter::{Choice, Feed, Meter};
 use crate::linux::rows::Entry;
-use crate::linux::sys::perf::{Counts, Perf, Scope, denied, unreadable};
+use crate::linux::sys::perf::{Counts, Perf, Scope, denied, failure, unreadable};
 use crate::linux::target::usage::Usage;
-use crate::linux::target::{Process, ancestors, open_process, open_thread};
+use crate::linux::target::{Process, ancestors, open_process, open_some, open_thread};
 use crate::{Error, ErrorKind, Reading, Result};
+
+/// How much of a process an attach takes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Part<'a> {
+    Whole,
+    /// All of a child that is about to exec, from then on.
+    FromExec,
+    Threads(&'a [i32]),
+}
 
 pub(crate) struct PerfCounter {
     pub id: CounterId,
@@ -30,6 +41,8 @@ pub(crate) struct PerfCounter {
     /// Kept until there is a target: see [`Choice`].
     trial: Option<Perf>,
     targets: Vec<Target>,
+    /// The directory that its meter names.
+    cgroup: Option<File>,
     /// The value last written. The counter's value is this plus `sum`, the events counted since.
     offset: u64,
     sum: Counts,
@@ -74,6 +87,7 @@ impl PerfCounter {
             meter,
             trial: trial.filter(|_| targets.is_empty()),
             targets,
+            cgroup: None,
             offset,
             sum: Counts::default(),
             incomplete: false,
@@ -83,6 +97,23 @@ impl PerfCounter {
             this.offset = crate::arch::timestamp();
         }
         Ok(this)
+    }
+
+    /// Opens its events on `cpus`, for the cgroup that its meter is confined to.
+    pub fn in_cgroup(mut self, directory: File, cpus: &[u32]) -> Result<Self> {
+        let mut events = Vec::new();
+        for (config, &cpu) in
+            self.meter.configs().iter().flat_map(|it| cpus.iter().map(move |cpu| (it, cpu)))
+        {
+            events.push(config.open(Scope::Cpu(cpu)).map_err(|cause| match cause.raw_os_error() {
+            Some(libc::EBADF | libc::ENOENT) => Error::new(ErrorKind::NoProcess, "it is not a cgroup that perf_event knows")
+                .with_remedy("name a directory under the mount of cgroup2, or of the perf_event controller"),
+            _ => failure(cause),
+        })?);
+        }
+        self.targets.push(Target { gauge: Gauge::Perf(events), ..Target::default() });
+        self.progress.attach(false);
+        Ok(Self { cgroup: Some(directory), ..self })
     }
 
     /// Whether it is the TSC in system mode, whose value is the register and so cannot be stopped or set.
@@ -173,29 +204,30 @@ impl PerfCounter {
         Ok(())
     }
 
-    /// Attaches to `pid`, which with `from_exec` is about to exec. `is_taken` says whether
-    /// another counter has this row on a process. Returns the new targets.
+    /// Attaches to a `part` of `pid`. `is_taken` says whether another counter has this row on a
+    /// process. Returns the new targets.
     pub fn attach(
         &mut self,
         pid: i32,
         owner: i32,
-        from_exec: bool,
+        part: Part<'_>,
         watches: &Watches,
         is_taken: impl Fn(i32) -> bool,
     ) -> Result<Vec<i32>> {
         self.progress.check_idle().or_refuse()?;
-        if self.has_target(pid) || self.is_inherited_by(pid) {
+        if self.has_target(pid) || self.is_inherited_by(pid) || self.cgroup.is_some() {
             return Err(Refusal::AlreadyAttached.into_error());
         }
         let (mut found, mut missed) = (Vec::new(), false);
         let mut waiting = vec![vec![pid]];
         while let Some(lineage) = waiting.pop() {
             let is_first = lineage.len() == 1;
-            match self.open(&lineage, owner, from_exec) {
-                Ok((target, _)) if target.pid().is_some_and(&is_taken) => {
+            match self.open(&lineage, owner, part) {
+                Ok((target, ..)) if target.pid().is_some_and(&is_taken) => {
                     return Err(Refusal::TargetRowTaken.into_error());
                 }
-                Ok((target, children)) => {
+                Ok((target, children, is_whole)) => {
+                    missed |= !is_whole;
                     let children = children.into_iter().filter(|&child| !self.has_target(child));
                     waiting.extend(children.map(|child| [&lineage[..], &[child]].concat()));
                     found.push(target);
@@ -217,27 +249,43 @@ impl PerfCounter {
         Ok(added)
     }
 
-    /// Opens the last process of `lineage`, and returns it with the children that it had before.
-    fn open(&self, lineage: &[i32], owner: i32, from_exec: bool) -> Result<(Target, Vec<i32>)> {
+    /// Opens the last process of `lineage`, and returns it with the children that it had before, and
+    /// whether it is certain that no thread was missed.
+    fn open(
+        &self,
+        lineage: &[i32],
+        owner: i32,
+        part: Part<'_>,
+    ) -> Result<(Target, Vec<i32>, bool)> {
         let (pid, descendants) = (lineage[lineage.len() - 1], self.has_descendants());
         let process = (pid != owner).then(|| Process::open(pid)).transpose()?;
+        let (from_exec, mut is_whole) = (part == Part::FromExec, true);
+        let threads = if let Part::Threads(threads) = part { threads.to_vec() } else { Vec::new() };
         let (gauge, children) = match &self.meter.feed {
+            Feed::Perf(configs) if !threads.is_empty() => {
+                (Gauge::Perf(open_some(configs, pid, &threads)?), Vec::new())
+            }
             Feed::Perf(configs) if from_exec => {
                 let scope = Scope::Thread { tid: pid, descendants, from_exec: true };
                 (Gauge::Perf(open_thread(configs, scope)?), Vec::new())
             }
             Feed::Perf(configs) => {
-                let (events, children) = open_process(configs, pid, descendants)?;
-                (Gauge::Perf(events), children.into_iter().collect())
+                let found = open_process(configs, pid, descendants)?;
+                is_whole = found.is_whole;
+                (Gauge::Perf(found.events), found.children.into_iter().collect())
             }
-            &Feed::Usage(figure) if from_exec || pid == owner => {
+            &Feed::Usage(figure) if from_exec || (pid == owner && threads.is_empty()) => {
                 (Gauge::Usage(Usage { figure, pid, descendants }), Vec::new())
             }
             // Another parent would reap it, and take its last figure away.
             Feed::Usage(_) => return Err(denied("counting this event in a running process", 1)),
         };
         let (lineage, awaits_exec) = (lineage.to_vec(), from_exec);
-        Ok((Target { lineage, process, gauge, awaits_exec, ..Target::default() }, children))
+        Ok((
+            Target { lineage, threads, process, gauge, awaits_exec, ..Target::default() },
+            children,
+            is_whole,
+        ))
     }
 
     /// Detaches `pid` and the descendants that came with it. Returns whether it was a target.

@@ -10,19 +10,23 @@ use crate::{Error, ErrorKind, Result};
 
 const KB: usize = 1024;
 
-/// The size of one counter's ring on one CPU: a power of two.
-pub(super) fn ring_size(cpus: usize) -> Result<usize> {
+/// The size of one counter's ring on one CPU, and the most for one with stacks. Both are powers of two.
+pub(super) fn ring_sizes(cpus: usize) -> Result<[usize; 2]> {
     let wanted = match std::env::var_os("PMC_LOG_BUFFER_KB").filter(|text| !text.is_empty()) {
         Some(text) => {
             let size = text.to_str().and_then(|text| text.parse::<usize>().ok());
             let message = "PMC_LOG_BUFFER_KB must be a number from 1 to 262144";
-            KB * size
+            [KB * size
                 .filter(|size| (1..=256 * KB).contains(size))
-                .ok_or_else(|| Error::new(ErrorKind::Invalid, message))?
+                .ok_or_else(|| Error::new(ErrorKind::Invalid, message))?; 2]
         }
-        None => (32 * KB * KB / cpus).clamp(512 * KB, 4 * KB * KB).min(share_of_lockable(cpus)),
+        None => {
+            let (usual, share) =
+                ((32 * KB * KB / cpus).clamp(512 * KB, 4 * KB * KB), share_of_lockable(cpus));
+            [usual.min(share), (8 * usual).min(share.saturating_mul(2))]
+        }
     };
-    Ok((1 << wanted.ilog2()).max(page_size()))
+    Ok(wanted.map(|size| (1 << size.ilog2()).max(page_size())))
 }
 
 /// A quarter of what this user may lock for each CPU, which leaves room for more counters.
@@ -51,6 +55,15 @@ impl Buffer {
 
     pub fn has_room(&self) -> bool {
         self.bytes.len() < self.limit
+    }
+
+    /// Copies of stacks stop sooner, so that they never cost a sample.
+    pub fn takes_stacks(&self) -> bool {
+        self.bytes.len() < self.limit / 4 * 3
+    }
+
+    pub fn raise_limit(&mut self, limit: usize) {
+        self.limit = self.limit.max(limit);
     }
 
     pub fn takes_records(&self) -> bool {

@@ -20,6 +20,8 @@ pub(super) struct Hook {
     pub is_before_exec: bool,
     /// How many threads it has covered.
     pub threads: u64,
+    /// Whether one that was being created at the attach may have been missed.
+    pub may_lack_threads: bool,
     pub exits: ExitCounts,
     /// The first start is left to the kernel.
     pub awaits_exec: bool,

@@ -10,6 +10,7 @@ mod hook;
 mod maps;
 mod members;
 mod merge;
+mod names;
 mod open;
 mod pace;
 mod pacing;
@@ -18,6 +19,7 @@ mod processes;
 mod recorder;
 mod sample;
 mod side_band;
+mod stacks;
 mod stream;
 mod writer;
 
@@ -125,8 +127,8 @@ impl LogFile {
             return Err(Error::system(why, nix::Error::EBADF));
         }
         let cpus = machine.active_cpus.clone();
-        let ring_size = buffer::ring_size(cpus.len().max(1))?;
-        let mut recorder = Recorder::new(cpus, ring_size);
+        let sizes = buffer::ring_sizes(cpus.len().max(1))?;
+        let mut recorder = Recorder::new(cpus, sizes);
         let (cpu_type, cpuid) = identity();
         let time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         recorder.out.put(&Record::Initialize {

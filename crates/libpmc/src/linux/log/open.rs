@@ -15,7 +15,7 @@ use crate::error::IntoError;
 use crate::linux::record::ring_buffer::RingBuffer;
 use crate::linux::sys::mapping::page_size;
 use crate::linux::sys::perf::{Perf, Scope, failure, is_denial};
-use crate::linux::target::on_each_thread;
+use crate::linux::target::{Opened, on_each_thread};
 use crate::{Error, ErrorKind, Result};
 
 /// Whom to hook.
@@ -28,6 +28,8 @@ pub(crate) struct Subject<'a> {
     pub targets: &'a [i32],
     /// Where to look for its processes: `pid` if it lives, and descendants that may have no parent.
     pub roots: &'a [i32],
+    /// The only threads of `pid` that count, if there are any.
+    pub threads: &'a [i32],
 }
 
 /// One thread's part of a hook.
@@ -53,13 +55,13 @@ impl Hook {
         side_band: &[&RingBuffer],
         size: usize,
     ) -> Result<Self> {
-        let Subject { pid, awaits_exec, targets, roots } = subject;
+        let Subject { pid, awaits_exec, targets, roots, threads } = subject;
         let mut hook = Self { pid, awaits_exec, is_before_exec: awaits_exec, ..Self::default() };
         let Some(first) = pid else {
             hook.open_samplers(stream, Scope::Cpu(0)).map_err(explain)?;
             return Ok(hook);
         };
-        let descendants = stream.plan.has_descendants();
+        let descendants = stream.plan.has_descendants() && threads.is_empty();
         let mut waiting = roots.to_vec();
         while let Some(pid) = waiting.pop() {
             let is_anothers = pid != first && (targets.contains(&pid) || stream.covers(pid));
@@ -70,18 +72,27 @@ impl Hook {
                 let scope = Scope::Thread { tid, descendants, from_exec: awaits_exec };
                 // Most exits are reported to the first thread's ring.
                 let size = if tid == pid { size } else { (size / 16).max(page_size()) };
-                match Self::open_thread(stream, (pid, tid), scope, side_band, size) {
+                // Any thread can map code, so all are tracked.
+                let counted = if threads.is_empty() {
+                    Some(scope)
+                } else {
+                    threads.contains(&tid).then_some(Scope::Only(tid))
+                };
+                match Self::open_thread(stream, (pid, tid), (scope, counted), side_band, size) {
                     Ok(part) => Ok(vec![part]),
                     Err(cause) if cause.raw_os_error() == Some(libc::ESRCH) => Ok(Vec::new()),
                     Err(cause) => Err(explain(cause)),
                 }
             };
-            let (parts, children) = match on_each_thread(pid, descendants && !awaits_exec, open) {
-                Err(error) if error.kind() == ErrorKind::NoProcess => continue,
-                Err(error) if error.kind() == ErrorKind::Denied && pid != first => continue,
-                result => result?,
-            };
-            hook.threads += parts.len() as u64;
+            let Opened { events: parts, children, is_whole } =
+                match on_each_thread(pid, descendants && !awaits_exec, open) {
+                    Err(error) if error.kind() == ErrorKind::NoProcess => continue,
+                    Err(error) if error.kind() == ErrorKind::Denied && pid != first => continue,
+                    result => result?,
+                };
+            hook.threads += if threads.is_empty() { parts.len() } else { threads.len() } as u64;
+            hook.may_lack_threads |=
+                !is_whole && !awaits_exec && threads.is_empty() && !stream.pace.is_by_cpu;
             for (mut part, parents) in parts {
                 hook.samplers.append(&mut part.samplers);
                 hook.copies.append(&mut part.copies);
@@ -98,7 +109,7 @@ impl Hook {
     fn open_thread(
         stream: &Stream,
         (pid, tid): (i32, i32),
-        scope: Scope,
+        (scope, counted): (Scope, Option<Scope>),
         side_band: &[&RingBuffer],
         size: usize,
     ) -> io::Result<Part> {
@@ -111,6 +122,7 @@ impl Hook {
             tracker.send_to(&ring.anchor)?;
             part.passive.push(tracker);
         }
+        let Some(scope) = counted else { return Ok((part, Vec::new())) };
         part.open_samplers(stream, scope)?;
         for (ring, _) in &stream.switches {
             let mut group = open_switches(plan.meter.configs(), scope, ring.cpu.unwrap_or(0))?;
@@ -132,7 +144,8 @@ impl Hook {
         let is_pinned = stream.members.all.iter().any(|member| member.plan.meter.traits.is_core);
         for (index, buffer) in stream.buffers.iter().enumerate() {
             let cpu = buffer.ring.cpu.unwrap_or(0);
-            let events = stream.plan.open_samplers((scope, cpu), stream.pace, is_pinned)?;
+            let events =
+                stream.plan.open_samplers((scope, cpu), stream.layout, stream.pace, is_pinned)?;
             for Member { plan, is_running, .. } in &stream.members.all {
                 let copies = plan.open_copies((scope, cpu), events.first(), *is_running);
                 let copies = copies.map_err(|cause| match cause.raw_os_error() {

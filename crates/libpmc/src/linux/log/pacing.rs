@@ -23,16 +23,18 @@ fn try_cpu(config: &Config, cpu: u32) -> io::Result<()> {
 }
 
 impl Pace {
-    /// For a first target that has `threads`. `can_double` says whether the owner leaves hardware
-    /// counters for a second event beside each of its own.
-    pub fn choose(plan: &Plan, threads: usize, cpus: &[u32], can_double: bool) -> Self {
-        let period = plan.meter.feed_period(plan.period).max(1);
+    /// For a first target that has `threads`, unless only some of them count. `can_double` says
+    /// whether the owner leaves hardware counters for a second event beside each of its own.
+    pub fn choose(plan: &Plan, threads: Option<usize>, cpus: &[u32], can_double: bool) -> Self {
+        let is_of_waits = plan.flags.contains(Flags::OFF_CPU);
+        let period = if is_of_waits { 1 } else { plan.meter.feed_period(plan.period).max(1) };
         let plain = Self { step: period, period, ..Self::default() };
         let (mode, is_hardware) = (plan.id.mode(), plan.meter.traits.is_core);
         // These need the thread's own counts.
         let traces = plan.flags.intersects(Flags::LOG_PROCEXIT | Flags::LOG_PROCCSW);
         let config = plan.meter.configs().first();
-        let Some(config) = config.filter(|_| mode.is_sampling() && !mode.is_system() && !traces)
+        let Some((config, threads)) =
+            config.zip(threads).filter(|_| mode.is_sampling() && !plan.is_wide() && !traces)
         else {
             return plain;
         };

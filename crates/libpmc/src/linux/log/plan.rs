@@ -32,8 +32,7 @@ fn open_in(
     cpu: u32,
     leader: Option<&Perf>,
 ) -> io::Result<Perf> {
-    let tid = if let Scope::Thread { tid, .. } = scope { tid } else { -1 };
-    config.open_as(attributes, tid, Some(cpu), leader)
+    config.open_as(attributes, scope.place().0, Some(cpu), leader)
 }
 
 /// Makes an event report mappings, forks, execs and exits.
@@ -53,9 +52,13 @@ pub(super) fn open_tracker(scope: Scope, cpu: u32) -> io::Result<Perf> {
     open_in(&dummy(), attributes, scope, cpu, None)
 }
 
+fn switches() -> Config {
+    Config::new(sys::PERF_TYPE_SOFTWARE, sys::PERF_COUNT_SW_CONTEXT_SWITCHES.into())
+}
+
 /// Opens a stopped group whose first event samples the others' counts at each context switch.
 pub(super) fn open_switches(configs: &[Config], scope: Scope, cpu: u32) -> io::Result<Vec<Perf>> {
-    let switch = Config::new(sys::PERF_TYPE_SOFTWARE, sys::PERF_COUNT_SW_CONTEXT_SWITCHES.into());
+    let switch = switches();
     let mut leader = attributes(&switch, Some(scope));
     leader.sample_type |= u64::from(sys::PERF_SAMPLE_READ);
     leader.read_format = sys::PERF_FORMAT_GROUP.into();
@@ -88,7 +91,7 @@ pub(crate) fn check_flags(meter: &Meter, flags: Flags, cpu: u32) -> Result<()> {
 
 fn layout(meter: &Meter, flags: Flags) -> Layout {
     let rings = meter.configs().iter().map(|config| config.rings).collect();
-    Layout { flags, precision: meter.precision, rings }
+    Layout { flags, precision: meter.precision, rings, stack_bytes: 0 }
 }
 
 /// The attributes of a stopped event that takes samples.
@@ -103,6 +106,12 @@ fn sampler(config: &Config, layout: Layout, period: u64, scope: Scope) -> sys::p
 /// Refuses a sampling counter on `cpu` if the kernel will not give its samples what it asks for.
 pub(crate) fn check_sampler(meter: &Meter, (mode, flags): (Mode, Flags), cpu: u32) -> Result<()> {
     let scope = if mode.is_system() { Scope::Cpu(cpu) } else { Scope::TRIAL };
+    if flags.contains(Flags::OFF_CPU) {
+        switches().open(scope).map_err(|cause| match is_denial(&cause) {
+            true => denied("sampling a thread as it blocks", 1),
+            false => failure(cause),
+        })?;
+    }
     let plain = Layout { precision: 0, ..layout(meter, Flags::empty()) };
     let no_precision = || Refusal::NotPrecise.into_error();
     let no_branches = || {
@@ -135,6 +144,11 @@ impl Plan {
         self.flags.contains(Flags::DESCENDANTS)
     }
 
+    /// Whether it covers whatever runs on a CPU, or whatever runs in a cgroup.
+    pub(super) fn is_wide(&self) -> bool {
+        self.id.mode().is_system() || self.id.serial().is_some()
+    }
+
     pub(super) fn layout(&self) -> Layout {
         layout(&self.meter, self.flags)
     }
@@ -160,13 +174,16 @@ impl Plan {
     pub(super) fn open_samplers(
         &self,
         (scope, cpu): (Scope, u32),
+        layout: Layout,
         pace: Pace,
         is_pinned: bool,
     ) -> io::Result<Vec<Perf>> {
-        let mut events: Vec<Perf> = Vec::new();
-        for config in self.meter.configs() {
+        let (mut events, waits) = (Vec::<Perf>::new(), [switches()]);
+        for config in
+            if self.flags.contains(Flags::OFF_CPU) { &waits } else { self.meter.configs() }
+        {
             let config = &if pace.is_by_cpu { for_cpu(config) } else { config.clone() };
-            let mut asked = sampler(config, self.layout(), pace.step, scope);
+            let mut asked = sampler(config, layout, pace.step, scope);
             // Some PMUs refuse this, but only a clock has events in an idle CPU.
             asked
                 .set_exclude_idle((pace.is_by_cpu && config.pmu == sys::PERF_TYPE_SOFTWARE).into());

@@ -11,6 +11,7 @@ use pmc_abi::log::{KERNEL_PID, Record};
 
 use super::buffer::Buffer;
 use super::maps::Mapping;
+use super::names::Names;
 use crate::linux::record::{PerfRecord, now};
 use crate::linux::target::threads;
 
@@ -58,6 +59,7 @@ pub(super) struct Processes {
     /// Up to this time, a record can have been undone by one that was lost.
     blind_until: u64,
     has_kernel: bool,
+    names: Names,
 }
 
 impl Processes {
@@ -67,7 +69,9 @@ impl Processes {
             for mapping in if awaits_exec { Vec::new() } else { Mapping::of_process(pid) } {
                 mapping.records(pid).iter().for_each(|record| out.put(record));
             }
-            Process { threads: threads(pid).collect(), logged: Logged::All }
+            let threads: BTreeSet<i32> = threads(pid).collect();
+            self.names.introduce(pid, threads.iter().copied().filter(|_| !awaits_exec), out);
+            Process { threads, logged: Logged::All }
         });
     }
 
@@ -148,6 +152,7 @@ impl Processes {
     pub fn handle(&mut self, raw: PerfRecord<'_>, id: CounterId, out: &mut Buffer) -> Option<End> {
         let (pid, tid, time) = (raw.pid(8), raw.pid(16), raw.time());
         let is_blind = time <= self.blind_until;
+        self.names.observe(raw, out);
         let new = |is_sure: bool| Process {
             threads: BTreeSet::from([pid]),
             logged: if is_sure { Logged::All } else { Logged::Stale },

@@ -15,6 +15,7 @@ use super::open::Subject;
 use super::pace::Pace;
 use super::plan::{Plan, open_tracker};
 use super::processes::Processes;
+use super::stacks;
 use super::stream::{SampleBuffer, Stream};
 use crate::linux::record::ring_buffer::RingBuffer;
 use crate::linux::sys::mapping::page_size;
@@ -38,11 +39,19 @@ pub(crate) struct Recorder {
     pub hardware_counters: usize,
     cpus: Vec<u32>,
     ring_size: usize,
+    /// The most that a ring with stacks gets.
+    stack_ring_size: usize,
 }
 
 impl Recorder {
-    pub(super) fn new(cpus: Vec<u32>, ring_size: usize) -> Self {
-        Self { out: Buffer::new(4 * ring_size), cpus, ring_size, ..Self::default() }
+    pub(super) fn new(cpus: Vec<u32>, [ring_size, stack_ring_size]: [usize; 2]) -> Self {
+        Self {
+            out: Buffer::new(4 * ring_size),
+            cpus,
+            ring_size,
+            stack_ring_size,
+            ..Self::default()
+        }
     }
 
     fn index(&self, id: CounterId) -> Option<usize> {
@@ -85,8 +94,15 @@ impl Recorder {
         let stream = &mut self.streams[index];
         if stream.buffers.is_empty() && stream.plan.id.mode().is_sampling() {
             let cpus = stream.plan.id.cpu().map_or_else(|| self.cpus.clone(), |cpu| vec![cpu]);
-            stream.buffers =
-                rings(&cpus, self.ring_size)?.into_iter().map(SampleBuffer::new).collect();
+            let size = stacks::ring_wanted(&stream.plan, stream.pace.step)
+                .clamp(self.ring_size, self.stack_ring_size);
+            stream.buffers = rings(&cpus, size)?.into_iter().map(SampleBuffer::new).collect();
+            self.out.raise_limit(4 * size);
+        }
+        if let Some(least) =
+            stream.buffers.iter().map(|it| it.ring.size()).min().filter(|_| stream.hooks.is_empty())
+        {
+            stream.layout.stack_bytes = stacks::stack_bytes(&stream.plan, stream.pace.step, least);
         }
         if stream.switches.is_empty() && stream.plan.flags.contains(Flags::LOG_PROCCSW) {
             let switches = rings(&self.cpus, small)?;
@@ -98,20 +114,25 @@ impl Recorder {
     /// Readies a counter to log `subject`. Returns the events that now give its value, if any.
     pub fn hook(&mut self, id: CounterId, subject: Subject<'_>) -> Result<Vec<Arc<Perf>>> {
         let Some(index) = self.index(id) else { return Ok(Vec::new()) };
-        self.open_rings(index)?;
         self.drain();
         if self.streams[index].hooks.is_empty() {
             let members =
                 self.streams.iter().filter_map(|it| it.member_of(&self.streams[index].plan));
             self.streams[index].members = Members::new(members.collect());
             let stream = &mut self.streams[index];
-            let threads = subject.roots.iter().flat_map(|&pid| threads(pid)).count();
+            let all = || subject.roots.iter().flat_map(|&pid| threads(pid)).count();
+            let threads = subject.threads.is_empty().then(all);
             // Nearly every CPU has four counters or more.
             let can_double = self.hardware_counters <= 2;
             stream.pace = Pace::choose(&stream.plan, threads, &self.cpus, can_double);
             stream.buffers.iter_mut().for_each(|buffer| buffer.credit = 0);
         }
+        self.open_rings(index)?;
         let is_by_cpu = self.streams[index].pace.is_by_cpu;
+        if is_by_cpu && !subject.threads.is_empty() {
+            let why = "the counter samples whole processes already";
+            return Err(Error::unsupported(why, "attach the single threads first"));
+        }
         if (subject.pid.is_none() || is_by_cpu) && self.system_trackers.is_empty() {
             let open = |(ring, _): &(RingBuffer, _)| {
                 let cpu = ring.cpu.unwrap_or(0);
@@ -141,6 +162,7 @@ impl Recorder {
             self.processes.introduce(pid, subject.awaits_exec, &mut self.out);
         }
         let gauge = hook.gauge(&self.streams[index]);
+        self.streams[index].was_cut |= hook.may_lack_threads;
         self.streams[index].hooks.push(hook);
         Ok(gauge)
     }
@@ -221,6 +243,12 @@ impl Recorder {
     pub fn mark(&mut self, id: CounterId, reading: &Reading) {
         if reading.incomplete {
             self.out.put(&Record::Gap { id, cause: Cause::PRIVILEGED, figure: 0 });
+        }
+        if self
+            .index(id)
+            .is_some_and(|index| self.streams[index].plan.flags.contains(Flags::LOG_PROCCSW))
+        {
+            self.out.put(&Record::Gap { id, cause: Cause::LAST_SLICES, figure: 0 });
         }
         // The counts that go with samples are pinned, whatever becomes of the member's own.
         let is_member = self

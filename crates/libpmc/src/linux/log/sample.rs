@@ -1,13 +1,19 @@
 //! A sample's fields: the attributes that ask for them, and where they are in its record.
 //!
-//! After the address, the thread and the time come the group's counts, the call chain and the
-//! branches, each only if it was asked for.
+//! After the address, the thread and the time come the group's counts, the call chain, the branches,
+//! and the registers with the stack, each only if it was asked for.
+
+use std::ops::Range;
 
 use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
-use pmc_abi::log::{BRANCHES_MAX, Branch};
+use pmc_abi::log::{BRANCHES_MAX, Branch, Registers};
 use pmc_abi::{Caps, Features, Flags, is_kernel_address};
 
 use crate::linux::record::{PerfRecord, SAMPLE_BODY};
+
+/// perf's numbers for the frame pointer, on arm64 the link register, the stack pointer and the
+/// instruction pointer. A sample has them in that order.
+const REGISTERS: u64 = if cfg!(target_arch = "aarch64") { 0b1111 << 29 } else { 0b111 << 6 };
 
 /// What a counter's samples have.
 #[derive(Clone, Copy)]
@@ -16,6 +22,8 @@ pub(super) struct Layout {
     /// One of the `PRECISION_` constants, which are also the values of `precise_ip`.
     pub precision: u32,
     pub rings: Caps,
+    /// How much of the stack to copy, with `Flags::USER_STACK`.
+    pub stack_bytes: u32,
 }
 
 /// The parts of a sample. They keep their memory for the next one.
@@ -25,6 +33,9 @@ pub(super) struct Sample {
     pub counts: Vec<u64>,
     pub addresses: Vec<u64>,
     pub branches: Vec<Branch>,
+    pub registers: Registers,
+    /// Where in the record the copy of the stack is.
+    pub stack: Range<usize>,
 }
 
 impl Layout {
@@ -38,6 +49,13 @@ impl Layout {
             attributes.sample_type |= u64::from(sys::PERF_SAMPLE_CALLCHAIN);
             // Asking for the kernel's chain can need privilege even where no sample is the kernel's.
             attributes.set_exclude_callchain_kernel(attributes.exclude_kernel());
+        }
+        attributes.set_context_switch(self.flags.contains(Flags::OFF_CPU).into());
+        if self.flags.contains(Flags::USER_STACK) {
+            attributes.sample_type |=
+                u64::from(sys::PERF_SAMPLE_REGS_USER | sys::PERF_SAMPLE_STACK_USER);
+            (attributes.sample_regs_user, attributes.sample_stack_user) =
+                (REGISTERS, self.stack_bytes);
         }
         if self.flags.contains(Flags::BRANCHES) {
             attributes.sample_type |= u64::from(sys::PERF_SAMPLE_BRANCH_STACK);
@@ -73,6 +91,9 @@ impl Layout {
         let chain = list(self.has_chains(), 0, 1);
         let branches = list(self.flags.contains(Flags::BRANCHES), 0, 3);
 
+        if self.flags.contains(Flags::USER_STACK) {
+            (sample.registers, sample.stack) = read_stack(raw, at).unwrap_or_default();
+        }
         sample.counts.clear();
         sample.counts.extend(counts.map(|at| raw.long(at)));
         self.read_addresses(raw, chain.map(|at| raw.long(at)), &mut sample.addresses);
@@ -115,6 +136,19 @@ impl Layout {
     }
 }
 
+/// The registers at `at` and the place of the stack after them, unless the thread is the kernel's or
+/// a 32-bit program's.
+fn read_stack(raw: PerfRecord<'_>, at: usize) -> Option<(Registers, Range<usize>)> {
+    (raw.long(at) == u64::from(sys::PERF_SAMPLE_REGS_ABI_64)).then_some(())?;
+    let count = REGISTERS.count_ones() as usize;
+    let word = |index: usize| raw.long(at + 8 + 8 * index);
+    let link = if count == 4 { word(1) } else { 0 };
+    let registers = Registers { fp: word(0), link, sp: word(count - 2), pc: word(count - 1) };
+    // The room comes first, and after it how much of it was filled.
+    let (first, room) = (at + 16 + 8 * count, (word(count) as usize).min(raw.0.len()));
+    Some((registers, first..first + room.min(raw.long(first + room) as usize)))
+}
+
 #[cfg(test)]
 mod tests {
     use zerocopy::IntoBytes;
@@ -132,7 +166,8 @@ mod tests {
 
     fn read(flags: Flags, precision: u32, rings: Caps, body: &[u64]) -> Sample {
         let mut sample = Sample::default();
-        Layout { flags, precision, rings }.read(PerfRecord(record(body).as_bytes()), &mut sample);
+        Layout { flags, precision, rings, stack_bytes: 0 }
+            .read(PerfRecord(record(body).as_bytes()), &mut sample);
         sample
     }
 
@@ -152,7 +187,7 @@ mod tests {
     fn flags_become_these_attributes() {
         let ask = |flags, precision, rings| {
             let mut it = Config { rings, ..Config::new(4, 0xC4) }.attributes(Scope::Cpu(0));
-            Layout { flags, precision, rings }.ask(&mut it);
+            Layout { flags, precision, rings, stack_bytes: 0 }.ask(&mut it);
             (it.sample_type, it.read_format, it.branch_sample_type, it.precise_ip())
         };
         assert_eq!(ask(ALL, 2, Caps::USER), (0x830, 0x1B, 0x9, 2));
@@ -201,7 +236,7 @@ mod tests {
         let (exact, mut inexact) = (record(&[]), record(&[]));
         inexact[0] ^= 1 << 46;
         let accepts = |precision, words: &[u64]| {
-            Layout { flags: ALL, precision, rings: Caps::USER }
+            Layout { flags: ALL, precision, rings: Caps::USER, stack_bytes: 0 }
                 .accepts(PerfRecord(words.as_bytes()))
         };
         assert!(accepts(2, &exact) && !accepts(2, &inexact) && accepts(1, &inexact));

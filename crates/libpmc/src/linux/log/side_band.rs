@@ -11,7 +11,7 @@ use crate::linux::record::PerfRecord;
 impl Recorder {
     /// Whether every process is logged.
     pub(super) fn is_system_wide(&self) -> bool {
-        self.streams.iter().any(|it| it.plan.id.mode().is_system() && !it.hooks.is_empty())
+        self.streams.iter().any(|it| it.plan.is_wide() && !it.hooks.is_empty())
     }
 
     /// Stops trusting what is known of the processes, if a ring has lost records about them here.

@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
-use perf_event_open_sys::bindings as sys;
+use perf_event_open_sys::bindings::{
+    self as sys, PERF_RECORD_MISC_SWITCH_OUT as SWITCH_OUT,
+    PERF_RECORD_MISC_SWITCH_OUT_PREEMPT as PREEMPTED,
+};
 use pmc_abi::log::{Cause, Record};
 use pmc_abi::{CounterId, Flags};
 
@@ -55,7 +58,7 @@ pub(super) struct Stream {
     lost: u64,
     throttled: u64,
     pub was_throttled: bool,
-    layout: Layout,
+    pub layout: Layout,
     sample: Sample,
 }
 
@@ -134,10 +137,15 @@ impl Stream {
             }
             sys::PERF_RECORD_SAMPLE if has_room && self.layout.accepts(raw) => {
                 self.layout.read(raw, &mut self.sample);
-                let Sample { counts, addresses, branches } = &self.sample;
+                let Sample { counts, addresses, branches, registers, stack } = &self.sample;
                 let (id, pid, tid) = (self.plan.id, raw.pid(16), raw.word(20));
                 let (cpu, user) = (buffer.ring.cpu.unwrap_or(0), raw.is_user());
                 out.put_at(time, &Record::CallChain { pid, tid, id, cpu, user, addresses });
+                if flags.contains(Flags::USER_STACK) {
+                    let bytes =
+                        raw.0.get(stack.clone()).filter(|_| out.takes_stacks()).unwrap_or_default();
+                    out.put_at(time, &Record::UserStack { id, registers: *registers, bytes });
+                }
                 if flags.contains(Flags::BRANCHES) {
                     out.put_at(time, &Record::Branches { id, branches });
                 }
@@ -153,6 +161,12 @@ impl Stream {
             // These are precise samples that the CPU itself has run together.
             sys::PERF_RECORD_LOST_SAMPLES => {
                 buffer.lost += self.pace.periods(raw.long(8), &mut buffer.credit);
+            }
+            // A thread that was only preempted has had a sample too, and its wait ends at once.
+            sys::PERF_RECORD_SWITCH
+                if raw.misc() & SWITCH_OUT == 0 || raw.misc() & PREEMPTED != 0 =>
+            {
+                out.offer(time, &Record::Resumed { id: self.plan.id, tid: raw.word(12) });
             }
             sys::PERF_RECORD_THROTTLE => {
                 (self.throttled, self.was_throttled) = (self.throttled + 1, true)
@@ -226,6 +240,9 @@ impl Stream {
         }
         if self.plan.meter.is_clock() && self.plan.meter.source == crate::Source::UserModeOnly {
             out.put(&Record::Gap { id, cause: Cause::KERNEL_TIME, figure: 0 });
+        }
+        if self.pace.is_by_cpu && self.lost > 0 {
+            out.put(&Record::Gap { id, cause: Cause::SHARED_LOSS, figure: 0 });
         }
         let (samples_taken, samples_lost) = (self.logged + self.lost, self.lost);
         out.put(&Record::Totals { id, events, samples_taken, samples_lost });

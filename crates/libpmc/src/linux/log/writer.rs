@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 
+use nix::fcntl::{FcntlArg, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::Shared;
@@ -34,7 +35,12 @@ struct Writer {
 /// limit on a file's size is only an error to it.
 pub(super) fn spawn(shared: Arc<Shared>, file: File) -> io::Result<(JoinHandle<()>, i32)> {
     let kind = file.metadata()?.file_type();
-    let piece = if kind.is_file() || kind.is_block_device() { BURST } else { libc::PIPE_BUF };
+    let never_waits = fcntl(&file, FcntlArg::F_GETFL)? & libc::O_NONBLOCK != 0;
+    let piece = if kind.is_file() || kind.is_block_device() || never_waits {
+        BURST
+    } else {
+        libc::PIPE_BUF
+    };
     let writer = Writer { shared, file, piece, batch: Vec::new(), done: 0 };
     let (sender, receiver) = mpsc::channel();
     let thread = background::spawn("pmc-log", move || {

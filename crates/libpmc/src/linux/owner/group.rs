@@ -4,7 +4,7 @@ use pmc_abi::CounterId;
 use pmc_abi::rules::Start;
 
 use crate::error::OrRefuse;
-use crate::linux::counter::PerfCounter;
+use crate::linux::counter::{Part, PerfCounter};
 use crate::linux::owner::Owner;
 use crate::linux::sys::sysfs;
 use crate::{Machine, Reading, Result};
@@ -22,7 +22,7 @@ impl Owner {
         let has_log = self.has_open_log();
         for &id in ids {
             if self.counter(id)?.check_start(has_log)? == Start::AttachOwner {
-                self.attach(id, 0, false)?;
+                self.attach(id, 0, Part::Whole)?;
             }
         }
         self.check_groups(ids)?;

@@ -1,5 +1,6 @@
 //! This process's counters, which on FreeBSD the kernel would keep.
 
+mod cgroup;
 pub(crate) mod current;
 mod group;
 mod logging;
@@ -17,7 +18,7 @@ use pmc_events::Event;
 use crate::Result;
 use crate::arch::x86_pmu;
 use crate::error::{IntoError, OrRefuse};
-use crate::linux::counter::PerfCounter;
+use crate::linux::counter::{Part, PerfCounter};
 use crate::linux::log::{LogFile, check_flags, check_sampler};
 use crate::linux::pmu::features;
 use crate::linux::pmu::machine::Platform;
@@ -30,6 +31,10 @@ use crate::linux::target::Process;
 pub(crate) struct Owner {
     pid: i32,
     pub counters: Vec<PerfCounter>,
+    /// Where the last search of those ended. A caller that has many reads them in turn.
+    last_found: usize,
+    /// The number in the id of the last counter of a cgroup.
+    last_serial: u32,
     /// The rows of the counters that threads keep for themselves, each with its thread.
     threads: Vec<(Pid, Entry)>,
     pub log: Option<LogFile>,
@@ -54,7 +59,11 @@ impl Owner {
         } else {
             Refusal::NoSuchCounter
         };
-        self.counters.iter_mut().find(|counter| counter.id == id).ok_or(missing).or_refuse()
+        let places = (self.last_found..self.counters.len()).chain(0..self.last_found);
+        let found =
+            { places }.find(|&place| self.counters.get(place).is_some_and(|it| it.id == id));
+        self.last_found = found.ok_or(missing).or_refuse()?;
+        Ok(&mut self.counters[self.last_found])
     }
 
     /// Locks the runtime directory, and reads every owner's counters.
@@ -74,7 +83,8 @@ impl Owner {
     /// Our counters whose CPU, or lack of one, `is_wanted`, and that cover `thread` or any thread.
     /// Different threads can have the same row.
     fn entries(&self, is_wanted: impl Fn(Option<u32>) -> bool, thread: Option<Pid>) -> Vec<Entry> {
-        let counters = self.counters.iter().filter(|counter| is_wanted(counter.id.cpu()));
+        let counters =
+            self.counters.iter().filter(|it| it.id.serial().is_none() && is_wanted(it.id.cpu()));
         let own = self.threads.iter().filter(|(tid, _)| thread.is_none_or(|wanted| wanted == *tid));
         counters.map(|it| it.entry(self.pid)).chain(own.map(|(_, entry)| entry.clone())).collect()
     }
@@ -136,7 +146,11 @@ impl Owner {
             self.entries(|its| cpu.is_none() || its.is_none() || its == cpu, thread),
         );
         let available = table.rows(cpu, request.turn()).available(event.class == Class::TSC);
-        let siblings = self.counters.iter().filter(|counter| counter.id.cpu() == cpu).count();
+        let siblings = self
+            .counters
+            .iter()
+            .filter(|it| it.id.serial().is_none() && it.id.cpu() == cpu)
+            .count();
         let row = x86_pmu::pick_row(event, rows_of(machine, event.class), available)
             .filter(|_| siblings < COUNTERS_MAX);
         let row = row.ok_or(Refusal::NoFreeRow).or_refuse()?;
@@ -162,7 +176,9 @@ impl Owner {
         // The counter goes even if it cannot be read.
         let _ = self.if_logging(id, |counter, recorder| counter.leave_log(recorder, true));
         self.counters.retain(|counter| counter.id != id);
-        self.publish_release(id);
+        if id.serial().is_none() {
+            self.publish_release(id);
+        }
         Ok(())
     }
 
@@ -194,11 +210,10 @@ impl Owner {
         }
     }
 
-    /// With `from_exec`, `pid` is a child that is about to exec, and counts from then on.
-    pub fn attach(&mut self, id: CounterId, pid: i32, from_exec: bool) -> Result<()> {
+    pub fn attach(&mut self, id: CounterId, pid: i32, part: Part<'_>) -> Result<()> {
         check_target(id.mode(), pid).or_refuse()?;
         // No other program has heard of a child that is only now being launched.
-        let table = if from_exec { self.own_table() } else { self.row_table() };
+        let table = if part == Part::FromExec { self.own_table() } else { self.row_table() };
         let owner = self.pid;
         let clashes = |other: &&Entry| {
             other.id.row() == id.row()
@@ -208,7 +223,7 @@ impl Owner {
             |pid| table.entries.iter().filter(clashes).any(|other| other.targets.contains(&pid));
         let watches = self.counters.iter().flat_map(PerfCounter::watches).collect();
         let pid = if pid == 0 { owner } else { pid };
-        let added = self.counter(id)?.attach(pid, owner, from_exec, &watches, is_taken)?;
+        let added = self.counter(id)?.attach(pid, owner, part, &watches, is_taken)?;
         self.publish(&table);
         self.if_logging(id, |_, recorder| {
             added.into_iter().for_each(|pid| recorder.log_attach(id, pid));

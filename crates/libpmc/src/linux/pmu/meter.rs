@@ -1,6 +1,7 @@
 //! How Linux counts each event, and what is left to a user whom it does not allow that.
 
 use std::io::ErrorKind::NotFound;
+use std::os::fd::RawFd;
 use std::sync::OnceLock;
 
 use pmc_abi::{Caps, Class};
@@ -50,6 +51,16 @@ impl Meter {
     /// The events whose sum is the count. Resource usage has none.
     pub fn configs(&self) -> &[Config] {
         if let Feed::Perf(configs) = &self.feed { configs } else { &[] }
+    }
+
+    /// Makes its events count only the cgroup whose directory is open as `cgroup`.
+    pub fn confine_to(&mut self, cgroup: RawFd) {
+        if let Feed::Perf(configs) = &mut self.feed {
+            for config in configs {
+                config.cgroup = Some(cgroup);
+                config.kinds.iter_mut().for_each(|(_, kind)| kind.cgroup = Some(cgroup));
+            }
+        }
     }
 
     /// A clock's nanoseconds as its ticks, energy as microjoules and traffic as bytes. Any other count stays as it is.

@@ -15,7 +15,7 @@ use crate::linux::sys::mapping::{Mapping, page_size};
 use crate::linux::sys::perf::{Config, Perf};
 use crate::{Error, ErrorKind, Result};
 
-/// No record of ours is longer.
+/// No record of ours is longer, unless it has a stack. That is at most a sixteenth of its ring.
 const RECORD_MAX: u64 = 8192;
 /// The length of a mapping's record with the longest path.
 const MAPPING_MAX: u64 = 4192;
@@ -102,6 +102,10 @@ impl RingBuffer {
             .map_err(|error| error.during("cannot log it"))
     }
 
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
     fn ends(&self) -> (&AtomicU64, &AtomicU64) {
         let page = self.mapping.base();
         // SAFETY: by the invariant both words are mapped and aligned, and we use them only so.
@@ -133,7 +137,7 @@ impl RingBuffer {
         tail.store(next, Ordering::Release);
         let head = head.load(Ordering::Acquire);
         let room = (self.size as u64).saturating_sub(head - self.tail);
-        self.has_filled |= room <= RECORD_MAX;
+        self.has_filled |= room <= RECORD_MAX + self.size as u64 / 16;
         if room <= MAPPING_MAX.min(self.size as u64 / 8) {
             self.full_at = Some(head);
         }

@@ -6,7 +6,7 @@ use std::os::fd::{FromRawFd, RawFd};
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, perf_event_attr};
+use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, PERF_FLAG_PID_CGROUP, perf_event_attr};
 use pmc_abi::pmu::X86;
 
 use super::limit::make_room;
@@ -51,9 +51,11 @@ pub(crate) fn x86() -> Option<X86> {
     Some(X86::discover(&|leaf, subleaf| host.cpuid(leaf, subleaf).unwrap_or_default()))
 }
 
-pub(super) fn perf_event_open(mut call: OpenCall) -> io::Result<File> {
+/// With `is_cgroup`, the call's pid is a descriptor.
+pub(super) fn perf_event_open(mut call: OpenCall, is_cgroup: bool) -> io::Result<File> {
     PRESENTED.get().map_or(Ok(()), |host| host.perf_event_open(&mut call))?;
-    let (OpenCall { mut attr, pid, cpu, group_fd }, flags) = (call, PERF_FLAG_FD_CLOEXEC.into());
+    let OpenCall { mut attr, pid, cpu, group_fd } = call;
+    let flags = (PERF_FLAG_FD_CLOEXEC | if is_cgroup { PERF_FLAG_PID_CGROUP } else { 0 }).into();
     loop {
         attr.size = size_of::<perf_event_attr>() as u32;
         // SAFETY: the attributes give their own size.

@@ -4,7 +4,7 @@ use std::borrow::Borrow;
 use std::ffi::CString;
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::sync::Arc;
 
 use perf_event_open_sys::bindings::{
@@ -36,6 +36,8 @@ pub(crate) struct Config {
     pub kinds: Vec<(Arc<[u32]>, Config)>,
     /// For a counter that several CPUs share, the one to open it on.
     pub reader: Option<u32>,
+    /// The open directory of the only cgroup that it counts.
+    pub cgroup: Option<RawFd>,
 }
 
 /// Whose events it counts.
@@ -44,6 +46,8 @@ pub(crate) enum Scope {
     Cpu(u32),
     /// The calling thread alone.
     Caller,
+    /// Another thread alone.
+    Only(i32),
     /// A thread and the threads that it creates, and perhaps the processes too.
     Thread {
         tid: i32,
@@ -61,7 +65,7 @@ impl Scope {
         match self {
             Self::Cpu(cpu) => (-1, Some(cpu)),
             Self::Caller => (0, None),
-            Self::Thread { tid, .. } => (tid, None),
+            Self::Only(tid) | Self::Thread { tid, .. } => (tid, None),
         }
     }
 }
@@ -152,7 +156,8 @@ impl Config {
         let part_of = (pid != -1 && cpu.is_some()).then_some(pid);
         let cpu = cpu.map_or(-1, u32::cast_signed);
         let group_fd = leader.map_or(-1, |leader| leader.file.as_raw_fd());
-        let file = perf_event_open(OpenCall { attr, pid, cpu, group_fd })?;
+        let call = OpenCall { attr, pid: self.cgroup.unwrap_or(pid), cpu, group_fd };
+        let file = perf_event_open(call, self.cgroup.is_some())?;
         if let Some(filter) = self.filter {
             let filter = CString::new(filter)?;
             // SAFETY: the kernel only reads the string.

@@ -33,28 +33,49 @@ fn has_sample(probe: &Mapping) -> bool {
     unsafe { (&raw const (*probe.base()).data_head).read_volatile() != 0 }
 }
 
-/// Waits until each of the `threads` has slept or run in user mode, or the time is up. Returns false
-/// as soon as `has_grown` holds, since the attach must then start again.
+/// Whether a thread sleeps in a system call that creates nothing, or in a page fault.
+fn is_in_other_call(pid: i32, tid: i32) -> bool {
+    let creating = [
+        libc::SYS_clone,
+        libc::SYS_clone3,
+        #[cfg(target_arch = "x86_64")]
+        libc::SYS_fork,
+        #[cfg(target_arch = "x86_64")]
+        libc::SYS_vfork,
+    ];
+    let call =
+        std::fs::read_to_string(format!("/proc/{pid}/task/{tid}/syscall")).unwrap_or_default();
+    call.split(' ')
+        .next()
+        .and_then(|number| number.parse().ok())
+        .is_some_and(|it| !creating.contains(&it))
+}
+
+/// Waits until each of the `threads` has slept or run in user mode, and returns false if the time is
+/// up first. It returns nothing as soon as `has_grown` holds, since the attach must then start again.
 pub(super) fn wait_out(
     pid: i32,
     threads: &BTreeSet<i32>,
     until: Instant,
     has_grown: impl Fn() -> bool,
-) -> bool {
+) -> Option<bool> {
     // Inside the call a thread is runnable, or in a sleep that cannot be interrupted.
-    let may_be_creating =
-        |tid| ProcessStat::of_thread(pid, tid).is_ok_and(|stat| matches!(stat.state, 'R' | 'D'));
+    let may_be_creating = |tid| match ProcessStat::of_thread(pid, tid).map(|stat| stat.state) {
+        Ok('R') => true,
+        Ok('D') => !is_in_other_call(pid, tid),
+        _ => false,
+    };
     let caller = nix::unistd::gettid().as_raw();
     let others = threads.iter().filter(|&&tid| tid != caller && may_be_creating(tid));
     let mut doubtful = Vec::from_iter(others.map(|&tid| (tid, open_probe(tid))));
     while !doubtful.is_empty() && Instant::now() < until {
         if has_grown() {
-            return false;
+            return None;
         }
         std::thread::sleep(STEP);
         doubtful.retain(|(tid, probe)| {
             !probe.as_ref().is_some_and(has_sample) && may_be_creating(*tid)
         });
     }
-    true
+    Some(doubtful.is_empty())
 }

@@ -83,19 +83,36 @@ pub(crate) fn open_thread(configs: &[Config], scope: Scope) -> Result<Vec<Perf>>
     })
 }
 
+/// Opens `configs` on those of `chosen` that are threads of `pid`, and on no thread that they create.
+pub(crate) fn open_some(configs: &[Config], pid: i32, chosen: &[i32]) -> Result<Vec<Perf>> {
+    let mut events = Vec::new();
+    for tid in threads(pid).filter(|tid| chosen.contains(tid)) {
+        events.append(&mut open_thread(configs, Scope::Only(tid))?);
+    }
+    if events.is_empty() { Err(Refusal::NoSuchProcess.into_error()) } else { Ok(events) }
+}
+
+/// What has been opened on a running process.
+pub(crate) struct Opened<T> {
+    pub events: Vec<T>,
+    /// The children that were born too early to inherit them, if descendants count.
+    pub children: BTreeSet<i32>,
+    /// Whether it is certain that no thread or child was half made meanwhile.
+    pub is_whole: bool,
+}
+
 /// Opens `configs` as [`on_each_thread`] does.
 pub(crate) fn open_process(
     configs: &[Config],
     pid: i32,
     descendants: bool,
-) -> Result<(Vec<Perf>, BTreeSet<i32>)> {
+) -> Result<Opened<Perf>> {
     on_each_thread(pid, descendants, |tid| {
         open_thread(configs, Scope::Thread { tid, descendants, from_exec: false })
     })
 }
 
-/// Opens events on each thread of a running process. With `descendants`, also returns the
-/// children that were born too early to inherit them.
+/// Opens events on each thread of a running process.
 ///
 /// A thread or child that appears meanwhile may or may not have inherited, so it could be counted
 /// twice or never. Then this starts again.
@@ -103,7 +120,7 @@ pub(crate) fn on_each_thread<T>(
     pid: i32,
     descendants: bool,
     open: impl Fn(i32) -> Result<Vec<T>>,
-) -> Result<(Vec<T>, BTreeSet<i32>)> {
+) -> Result<Opened<T>> {
     if descendants && !fs::exists("/proc/thread-self/children").unwrap_or(false) {
         let message = "finding a running process's descendants needs /proc, and a kernel with CONFIG_PROC_CHILDREN";
         return Err(Error::new(ErrorKind::Unsupported, message));
@@ -123,10 +140,11 @@ pub(crate) fn on_each_thread<T>(
             let (children_now, threads_now) = look();
             !threads_now.is_subset(&threads) || !children_now.is_subset(&children)
         };
-        let is_late = Instant::now() >= until;
-        attempts += u32::from(is_late);
-        if (is_late || creating::wait_out(pid, &threads, until, has_grown)) && !has_grown() {
-            let opened = (!events.is_empty()).then_some((events, children));
+        attempts += u32::from(Instant::now() >= until);
+        if let Some(is_whole) =
+            creating::wait_out(pid, &threads, until, has_grown).filter(|_| !has_grown())
+        {
+            let opened = (!events.is_empty()).then_some(Opened { events, children, is_whole });
             return opened.ok_or_else(|| Refusal::NoSuchProcess.into_error());
         }
     }

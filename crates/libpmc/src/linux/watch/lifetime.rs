@@ -13,7 +13,7 @@ use crate::linux::record::{attributes, dummy};
 use crate::linux::sys::mapping::page_size;
 use crate::linux::sys::perf::{Perf, Scope, failure, is_denial};
 use crate::linux::sys::sysfs::cpu_list;
-use crate::linux::target::on_each_thread;
+use crate::linux::target::{Opened, on_each_thread};
 use crate::{ErrorKind, Result};
 
 /// The life of some processes and their descendants. For the project's tools: not a stable API.
@@ -43,7 +43,7 @@ impl Lifetime {
         while let Some(pid) = waiting.pop() {
             match on_each_thread(pid, true, open) {
                 _ if pid.cast_unsigned() == std::process::id() => {}
-                Ok((its, children)) => {
+                Ok(Opened { events: its, children, .. }) => {
                     events.extend(its);
                     waiting.extend(children);
                 }

@@ -23,6 +23,8 @@ pub(crate) struct AddressSpace {
     /// Two spaces with the same generation have the same mappings.
     pub generation: u64,
     pub has_exited: bool,
+    /// The image of the addresses that are in no file, if they can be generated code.
+    pub generated: Option<u32>,
     /// In order, with no overlap.
     mappings: Arc<Vec<Mapping>>,
 }
