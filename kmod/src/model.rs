@@ -3,6 +3,7 @@
 //! console, where the guest runner looks for it.
 
 pub mod interrupts;
+mod uncore;
 pub mod workload;
 
 use core::cell::UnsafeCell;
@@ -52,7 +53,11 @@ pub fn choose(_: &mut Sleepable) {
 
 #[inline(never)]
 fn at_reset(cpu: u32) -> Pmu {
-    Pmu::new(Model::ALL.get(CHOSEN.load(Relaxed)).copied().unwrap_or(Model::Skylake), cpu)
+    Pmu::new(chosen(), cpu)
+}
+
+fn chosen() -> Model {
+    Model::ALL.get(CHOSEN.load(Relaxed)).copied().unwrap_or(Model::Skylake)
 }
 
 #[inline(never)]
@@ -94,19 +99,25 @@ impl Registers for FreeBsd {
     }
 
     fn rdmsr(irq: &Pinned, msr: u32) -> u64 {
-        trusted(irq, |pmu| pmu.rdmsr(msr))
+        uncore::read(irq, msr).unwrap_or_else(|| trusted(irq, |pmu| pmu.rdmsr(msr)))
     }
 
     unsafe fn wrmsr(irq: &Pinned, msr: u32, value: u64) {
-        trusted(irq, |pmu| pmu.wrmsr(msr, value));
+        match uncore::write(irq, msr, value) {
+            Some(result) => trusted(irq, |_| result),
+            None => trusted(irq, |pmu| pmu.wrmsr(msr, value)),
+        }
     }
 
     fn try_rdmsr(irq: &IrqOff, msr: u32) -> Option<u64> {
-        with_model(irq, |model| model.pmu.rdmsr(msr).ok())
+        uncore::read(irq, msr).or_else(|| with_model(irq, |model| model.pmu.rdmsr(msr).ok()))
     }
 
     unsafe fn try_wrmsr(irq: &IrqOff, msr: u32, value: u64) -> bool {
-        with_model(irq, |model| model.pmu.wrmsr(msr, value).ok()).is_some()
+        match uncore::write(irq, msr, value) {
+            Some(result) => result.is_ok(),
+            None => with_model(irq, |model| model.pmu.wrmsr(msr, value).ok()).is_some(),
+        }
     }
 
     fn dawdle(irq: &IrqOff) {
@@ -140,7 +151,7 @@ pub fn lose_power(cx: &mut Sleepable) {
 
 #[inline(never)]
 fn is_as_at_reset(irq: &IrqOff, pmu: &Pmu) -> bool {
-    pmu.control_state() == at_reset(irq.cpu()).control_state()
+    pmu.control_state() == at_reset(irq.cpu()).control_state() && uncore::is_idle(irq)
 }
 
 /// After an unload, reports each CPU on which the driver has done wrong.

@@ -17,6 +17,7 @@ const SYNOPSIS: &str = "\
 Lists, checks, enables and disables performance counters.
 
 Usage: pmccontrol [--json] -L [--cpuid ID] | -l | -s
+       pmccontrol [--json] --metrics [--cpuid ID]
        pmccontrol --fetch-events [--cpuid ID] [--from URL]
        pmccontrol [-c CPU | -d ROW | -e ROW]...
        pmccontrol [--json] --check";
@@ -24,7 +25,7 @@ Usage: pmccontrol [--json] -L [--cpuid ID] | -l | -s
 const OVERVIEW: &str = "\
 -L lists the events, -l the rows and their users, -s the driver's statistics.
 -d and -e disable and enable a row. --check verifies the counters.
---fetch-events downloads the vendor's names for this CPU's events.
+--metrics lists the metrics, and --fetch-events downloads the vendor's tables.
 --help gives examples, and pmccontrol(8) is the manual.";
 
 #[rustfmt::skip]
@@ -32,7 +33,8 @@ fn grammar() -> Grammar {
     let tasks = vec![
         Task("See what can be counted, and who is counting", vec![
             flag("L", "List each class and its events"),
-            flag("l", "List each CPU's rows, their state and their users"),
+            flag("metrics", "List the metrics, with their groups and descriptions"),
+flag("l", "List each CPU's rows, their state and their users"),
             flag("s", "Show the driver's statistics"),
             valued("cpuid", "ID", "Another CPU: GenuineIntel-6-5E, AuthenticAMD-25-11, 0x410fd0c0")
                 .conflicts_with_all(["l", "s", "change"]),
@@ -42,7 +44,7 @@ fn grammar() -> Grammar {
             flag("fetch-events", "Download this CPU's event table, check it, and store it")
                 .conflicts_with("json"),
             valued("from", "URL", "Fetch from this copy of the publisher's directory")
-                .conflicts_with_all(["L", "l", "s", "check", "change"]),
+                .conflicts_with_all(["L", "metrics", "l", "s", "check", "change"]),
         ], &[("Get this CPU's table for every user", "sudo pmccontrol --fetch-events")]),
         Task("Enable and disable rows", vec![
             repeated("c", "CPU", "Select the CPU for the -d and -e that follow (default: *, all)"),
@@ -58,7 +60,7 @@ fn grammar() -> Grammar {
         ], &[("Keep the results for a bug report", "pmccontrol --check --json > check.json")]),
     ];
     let change = ArgGroup::new("change").args(admin::OPTIONS).multiple(true);
-    let show = ArgGroup::new("show").args(["L", "l", "s", "check", "fetch-events"]);
+    let show = ArgGroup::new("show").args(["L", "metrics", "l", "s", "check", "fetch-events"]);
     let show = show.conflicts_with("change");
     Grammar { name: TOOL, synopsis: SYNOPSIS, overview: OVERVIEW, tasks, groups: vec![change, show] }
 }
@@ -74,6 +76,9 @@ fn control() -> Result<ExitCode> {
         (Some("L"), as_json) => {
             Events::open(matches.get_one("cpuid"))?.list(TOOL, as_json, &mut out)?
         }
+        (Some("metrics"), as_json) => {
+            Events::open(matches.get_one("cpuid"))?.list_metrics(TOOL, as_json, &mut out)?
+        }
         (Some("check"), as_json) => {
             check::check(&pmc_cli::open()?, &check::Host, as_json, &mut out)?
         }
@@ -84,7 +89,7 @@ fn control() -> Result<ExitCode> {
         }
         (None, _) => {
             return Err(Failure::usage(
-                "nothing to do: give -L, -l, -s, --check or --fetch-events",
+                "nothing to do: give -L, -l, -s, --metrics, --check or --fetch-events",
             ));
         }
     }

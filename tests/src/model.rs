@@ -44,6 +44,12 @@ pub fn use_energy(mut microjoules: [u64; 3]) {
     call(USE_ENERGY, &mut microjoules);
 }
 
+/// Causes an event in this CPU's L3 cache, or else in its package's other unit outside the cores.
+pub fn cause_outside(in_cache: bool, selector: u64, times: u64) {
+    const CAUSE_OUTSIDE: u32 = 0x7F06;
+    call(CAUSE_OUTSIDE, &mut [in_cache.into(), selector, times]);
+}
+
 /// Causes an event, and leaves its NMI to [`send_deferred`].
 pub fn cause_deferred(selector: u64, times: u64) {
     const CAUSE_DEFERRED: u32 = 0x7F04;

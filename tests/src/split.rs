@@ -37,7 +37,14 @@ pub fn fetch_frameless() {
             .for_each(|it| _ = std::fs::copy(it.path(), it.file_name()).unwrap());
     }
     let mut build = Command::new("sh");
-    build.args([SCRIPT, "cc", "-O2", "-fomit-frame-pointer", "-fno-optimize-sibling-calls"]);
+    build.args([
+        SCRIPT,
+        "cc",
+        "-O2",
+        "-fomit-frame-pointer",
+        "-fno-optimize-sibling-calls",
+        "-fno-ipa-icf",
+    ]);
     Ran::of(build.env("SCENES", "yes")).ok();
 }
 

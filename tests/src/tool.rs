@@ -7,6 +7,8 @@ use std::sync::OnceLock;
 
 use crate::os::NOBODY;
 
+const PROGRAMS: [&str; 4] = ["pmcstat", "pmccontrol", "pmc_exporter", "workload"];
+
 static DIRECTORY: OnceLock<PathBuf> = OnceLock::new();
 
 /// Finds the programs: in `PMC_TEST_BIN`, or else beside `workload`, where it builds the tools.
@@ -17,7 +19,17 @@ pub fn locate(workload: &str) {
             let profile =
                 directory.file_name().filter(|&name| name != "debug").unwrap_or("dev".as_ref());
             let mut cargo = Command::new(env!("CARGO"));
-            cargo.args(["build", "--quiet", "-p", "pmcstat", "-p", "pmccontrol", "--profile"]);
+            cargo.args([
+                "build",
+                "--quiet",
+                "-p",
+                "pmcstat",
+                "-p",
+                "pmccontrol",
+                "-p",
+                "pmc-exporter",
+                "--profile",
+            ]);
             cargo.arg(profile).arg("--target-dir").arg(directory.parent().unwrap());
             assert!(cargo.status().unwrap().success());
             directory.to_owned()
@@ -34,8 +46,7 @@ pub fn path(name: &str) -> String {
 /// A command line that is split at spaces, in which the names of our programs stand for their paths.
 #[must_use]
 pub fn command(line: &str) -> Command {
-    let is_ours =
-        |word: &str| ["pmcstat", "pmccontrol", "workload"].contains(&word) || word.ends_with(".ko");
+    let is_ours = |word: &str| PROGRAMS.contains(&word) || word.ends_with(".ko");
     let mut words = line
         .split_whitespace()
         .map(|word| if is_ours(word) { path(word) } else { word.to_owned() });
@@ -47,9 +58,9 @@ pub fn command(line: &str) -> Command {
 /// The same for a user with no privilege, who gets copies of the programs as `./pmcstat` and so on.
 #[must_use]
 pub fn command_as_nobody(line: &str) -> Command {
-    for name in
-        ["pmcstat", "pmccontrol", "workload"].into_iter().filter(|name| !Path::new(name).exists())
-    {
+    for name in PROGRAMS.into_iter().filter(|name| {
+        !Path::new(name).exists() && (*name != "pmc_exporter" || line.contains(name))
+    }) {
         std::fs::copy(path(name), name).unwrap();
     }
     let mut command = command(line);

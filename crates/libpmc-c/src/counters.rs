@@ -38,7 +38,7 @@ extern "C" fn pmc_allocate(
             return Err(Failure::invalid("there is no such flag"));
         }
         let (request, id) = (Request::new(given(specifier.get())?, mode), given(id)?);
-        let request = request.cpu(cpu.cast_unsigned()).flags(flags).count(count);
+        let request = request.cpu(cpu.cast_unsigned()).flags(flags).count(count).on_each_cpu();
         Ok(id.write(names()?.pmc()?.allocate(&request)?.into_id()))
     })
 }

@@ -2,7 +2,7 @@
 
 use pmc_abi::op::{Allocate, TURN_SHIFT};
 use pmc_abi::rules::Refusal;
-use pmc_abi::{CPU_ANY, Caps, Class, TURN_MAX};
+use pmc_abi::{CPU_ANY, Caps, Class, Mode, TURN_MAX};
 use pmc_events::Event;
 
 use crate::error::IntoError;
@@ -33,10 +33,19 @@ impl Pmc {
     /// # Ok::<(), libpmc::Error>(())
     /// ```
     pub fn allocate_together(&self, requests: &[Request]) -> Result<Vec<Counter>> {
-        let events: Vec<Event> =
-            requests.iter().map(|request| self.resolve(&request.event)).collect::<Result<_>>()?;
+        let resolve = |request: &Request| {
+            // The driver takes a request with no name for one of stock's.
+            let event = self.resolve(&request.event)?;
+            Ok(if request.on_each_cpu && event.is_shared() {
+                Event { name: String::new(), ..event }
+            } else {
+                event
+            })
+        };
+        let events: Vec<Event> = requests.iter().map(resolve).collect::<Result<_>>()?;
         let last_turn = if requests.iter().any(|request| request.multiplex) { TURN_MAX } else { 1 };
-        let mut turn = 1;
+        let given = requests.iter().find_map(|request| request.turn);
+        let (mut turn, last_turn) = (given.unwrap_or(1), given.unwrap_or(last_turn));
         loop {
             let counters = requests.iter().zip(&events).map(|(request, event)| {
                 self.on_any_class(request, event, turn, |event, raw| {
@@ -111,6 +120,9 @@ impl Pmc {
             md: event.md,
             ..Allocate::default()
         };
+        if event.is_shared() && request.mode != Mode::SystemCounting {
+            return Err(Refusal::CountedPerPackage.into_error());
+        }
         make(event, &allocate).map_err(|error| {
             let cannot_sample = request.mode.is_sampling() && !class.caps.contains(Caps::INTERRUPT);
             if error.kind() == ErrorKind::Unsupported && cannot_sample {

@@ -7,7 +7,7 @@ use pmc_abi::op::{Allocate, RowInfo};
 use pmc_abi::{Class, CounterId};
 use pmc_events::{Catalog, Event};
 
-use crate::{Machine, Reading, Result, Service, Statistics};
+use crate::{Domain, Machine, Reading, Result, Service, Statistics};
 
 /// The operations of the system call. Counters belong to the process, not to this value.
 pub(crate) trait Backend: Send + Sync {
@@ -61,6 +61,12 @@ pub(crate) trait Backend: Send + Sync {
     fn write(&self, id: CounterId, value: u64) -> Result<u64>;
     fn set_count(&self, id: CounterId, count: u64) -> Result<()>;
 
+    /// The CPUs that share the counter of `event` with `cpu`, unless it has one of its own.
+    fn domain(&self, event: &Event, cpu: u32) -> Option<Domain>;
+    /// How many units of one domain `event` is the sum of.
+    fn units(&self, _event: &Event) -> usize {
+        1
+    }
     /// How many times a second `event` happens on a busy CPU, if it is a clock.
     fn clock_rate(&self, event: &Event) -> Option<u64>;
     fn open_log(&self, file: BorrowedFd<'_>) -> Result<()>;

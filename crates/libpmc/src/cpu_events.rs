@@ -26,6 +26,13 @@ impl CpuEvents {
         Ok(Self { cpu, catalog: Catalog::for_cpu(cpu) })
     }
 
+    /// For the tools: not a stable API.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn cpu(&self) -> Cpu {
+        self.cpu
+    }
+
     /// The CPU's hardware classes.
     #[must_use]
     pub fn classes(&self) -> Vec<Class> {

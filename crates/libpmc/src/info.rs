@@ -174,6 +174,28 @@ pub struct EventInfo {
     pub selector: Option<u64>,
 }
 
+/// CPUs that share a counter. It displays as in `package 0`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Domain {
+    /// The package with this number.
+    Package(u32),
+    /// Those that have the L3 cache of this CPU.
+    Cache(u32),
+    /// Some other part of a package, such as a die, that has this CPU.
+    Part(u32),
+}
+
+impl fmt::Display for Domain {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Package(number) => write!(f, "package {number}"),
+            Self::Cache(cpu) => write!(f, "L3 cache of CPU {cpu}"),
+            Self::Part(cpu) => write!(f, "domain of CPU {cpu}"),
+        }
+    }
+}
+
 /// A counter position, as one CPU has it.
 #[derive(Clone, Debug)]
 #[non_exhaustive]

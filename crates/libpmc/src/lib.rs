@@ -47,7 +47,7 @@ pub use freebsd::Syscall;
 pub use group::Group;
 #[doc(hidden)]
 pub use info::NoPmu;
-pub use info::{Abilities, ClassInfo, EventInfo, Machine, Row, RowUser, Statistics};
+pub use info::{Abilities, ClassInfo, Domain, EventInfo, Machine, Row, RowUser, Statistics};
 #[cfg(target_os = "linux")]
 #[doc(hidden)]
 pub use linux::{Host, Lifetime, OpenCall, ProcessStat, present};

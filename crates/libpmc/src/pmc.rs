@@ -9,7 +9,7 @@ use pmc_events::{Catalog, Event};
 use crate::backend::{Backend, text_of};
 use crate::error::IntoError;
 use crate::freebsd::{FreeBsd, Syscall};
-use crate::{Counter, EventInfo, Machine, Result, Row, RowUser, Statistics};
+use crate::{Counter, Domain, EventInfo, Machine, Result, Row, RowUser, Statistics};
 
 /// This machine's counters.
 ///
@@ -70,12 +70,33 @@ impl Pmc {
             |it: &Event| it.name.contains(['/', ':']) || catalog.resolve(&it.name).is_err();
         let of_kernel = self.backend.kernel_events(class).into_iter().filter(is_new);
         let events = listed(&catalog, class).chain(of_kernel);
-        Ok(events.filter(|event| self.backend.can_count(event)).map(describe).collect())
+        let mut events =
+            Vec::from_iter(events.filter(|event| self.backend.can_count(event)).map(describe));
+        for listed in if class == Class::PMU { catalog.outside() } else { Vec::new() } {
+            let event = self.backend.kernel_event(
+                &listed.name,
+                &catalog,
+                catalog.resolve(&listed.name).as_ref(),
+            );
+            let event = event.and_then(Result::ok).filter(|event| self.backend.can_count(event));
+            events.extend(event.map(|event| EventInfo {
+                name: listed.name,
+                description: listed.description,
+                ..describe(event)
+            }));
+        }
+        Ok(events)
     }
 
     /// The event that a specifier names. The machine may not be able to count it.
     pub fn event(&self, specifier: &str) -> Result<EventInfo> {
         self.resolve(specifier).map(describe)
+    }
+
+    /// The CPUs that share the counter of an event with `cpu`. It is `None` where each CPU has its own.
+    #[must_use]
+    pub fn domain(&self, specifier: &str, cpu: u32) -> Option<Domain> {
+        self.backend.domain(&self.resolve(specifier).ok()?, cpu)
     }
 
     /// One message for each event table that has turned out to be damaged, with its file and place.

@@ -1,4 +1,4 @@
-//! What the C library needs beyond the public API. It is not stable.
+//! What the C library and the tools need beyond the public API. It is not stable.
 
 use pmc_abi::op::RowInfo;
 use pmc_abi::{Class, CounterId};
@@ -27,6 +27,10 @@ impl Raw<'_> {
 
     pub fn event_name(self, class: Class, code: u32) -> Result<Option<String>> {
         Ok(self.0.catalog()?.name_of(class, code))
+    }
+
+    pub fn units(self, specifier: &str) -> Result<usize> {
+        Ok(self.0.backend.units(&self.0.resolve(specifier)?))
     }
 
     pub fn flush_log(self) -> Result<()> {

@@ -12,7 +12,8 @@ pub enum Source {
     /// context switches it includes the children that the command waited for.
     ResourceUsage,
     /// A counter whose events the hardware lets stray to or from another CPU's, as Haswell does with
-    /// its memory events under Hyper-Threading.
+    /// its memory events under Hyper-Threading, or that it gives only to the nearest 255th of a whole,
+    /// as with `PERF_METRICS`.
     Disturbed,
 }
 

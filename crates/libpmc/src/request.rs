@@ -25,6 +25,8 @@ pub struct Request {
     pub(crate) count: u64,
     pub(crate) multiplex: bool,
     pub(crate) service: Option<Service>,
+    pub(crate) turn: Option<u32>,
+    pub(crate) on_each_cpu: bool,
 }
 
 /// A set of processes that the system keeps, and that others can join at any time.
@@ -40,7 +42,17 @@ impl Request {
     /// A counter in any mode. A system mode needs a [`cpu`](Self::cpu).
     pub fn new(event: impl Into<String>, mode: Mode) -> Self {
         let (event, flags) = (event.into(), Flags::empty());
-        Self { event, mode, cpu: None, flags, count: 0, multiplex: false, service: None }
+        Self {
+            event,
+            mode,
+            cpu: None,
+            flags,
+            count: 0,
+            multiplex: false,
+            service: None,
+            turn: None,
+            on_each_cpu: false,
+        }
     }
 
     /// Counts `event` in all threads of the counter's targets.
@@ -106,6 +118,21 @@ impl Request {
     pub fn log_threads(self) -> Self {
         let on_linux = Flags::LOG_PROCEXIT | LOG_THREADS;
         self.flags(if cfg!(target_os = "linux") { on_linux } else { Flags::LOG_PROCCSW })
+    }
+
+    /// Has a multiplexed counter take this turn or none. For the tools: not a stable API.
+    #[doc(hidden)]
+    pub fn turn(mut self, turn: Option<u32>) -> Self {
+        self.turn = turn;
+        self
+    }
+
+    /// Has a second counter of a shared event in one domain stay at 0, where it would be refused. For
+    /// the C library: not a stable API.
+    #[doc(hidden)]
+    pub fn on_each_cpu(mut self) -> Self {
+        self.on_each_cpu = true;
+        self
     }
 
     /// Adds flags.

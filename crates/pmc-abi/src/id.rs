@@ -69,7 +69,7 @@ impl Class {
     classes! {
         /// The time-stamp counter.
         TSC = 0x00,
-        /// AMD's core counters.
+        /// AMD's counters: those of the cores, the L3 cache and the data fabric.
         K8 = 0x02,
         /// AMD's instruction-based sampling, which only FreeBSD's own module has.
         IBS = 0x03,
@@ -77,9 +77,9 @@ impl Class {
         IAF = 0x06,
         /// Intel's programmable counters.
         IAP = 0x07,
-        /// Intel's fixed uncore counters, which only FreeBSD's own module has.
+        /// Intel's fixed uncore counters, in Nehalem and Westmere.
         UCF = 0x08,
-        /// Intel's programmable uncore counters, which only FreeBSD's own module has.
+        /// Intel's programmable uncore counters, in Nehalem and Westmere.
         UCP = 0x09,
         /// Software events.
         SOFT = 0x0F,

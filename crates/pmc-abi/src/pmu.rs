@@ -2,7 +2,7 @@
 
 use raw_cpuid::{CpuId as Leaves, CpuIdResult};
 
-use crate::CpuId;
+use crate::{CpuId, MdFields};
 
 /// The most programmable counters that are driven.
 pub const PROGRAMMABLE_MAX: u32 = 8;
@@ -11,6 +11,40 @@ pub const FIXED_MAX: u32 = 4;
 
 /// Intel's architectural events, as unit mask and event, in the order of their bits in CPUID.
 const ARCHITECTURAL: [u64; 7] = [0x003C, 0x00C0, 0x013C, 0x4F2E, 0x412E, 0x00C4, 0x00C5];
+
+/// As a unit mask of Intel's event 0, the first share in `PERF_METRICS`. Linux numbers them so too.
+pub const FIRST_SHARE: u64 = 0x80;
+/// After the eight shares, the slots that they divide.
+pub const SHARED_SLOTS: u64 = 0x88;
+
+/// Whether the selector of a fixed counter's event names one of those nine.
+#[must_use]
+pub fn is_of_perf_metrics(selector: u64) -> bool {
+    selector & 0xFF == 0 && (FIRST_SHARE..=SHARED_SLOTS).contains(&(selector >> 8 & 0xFF))
+}
+
+/// One of AMD's units outside the cores, with FreeBSD's number for its sub-class.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outside {
+    /// The L3 cache, of which each core complex has one.
+    Cache = 1,
+    /// The data fabric.
+    Fabric = 2,
+}
+
+impl Outside {
+    /// The one that a request of class K8 names.
+    #[must_use]
+    pub fn of(md: &MdFields) -> Option<Self> {
+        [Self::Cache, Self::Fabric].into_iter().find(|&unit| unit as u32 == md.auxiliary as u32)
+    }
+
+    /// The bits of an L3 selector that make it count for all cores and slices.
+    #[must_use]
+    pub const fn whole_cache(family: u32) -> u64 {
+        if family < 0x19 { 0xFF0F << 48 } else { 3 << 56 | 3 << 46 }
+    }
+}
 
 /// One CPU's model and counters. A hypervisor may claim counters that do not work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -63,6 +63,34 @@ impl Events {
         }
     }
 
+    /// Prints each metric's name, unit and groups, then its description after a tab; or all that as JSON.
+    pub fn list_metrics(&self, tool: &str, as_json: bool, out: &mut impl Write) -> Result<()> {
+        let cpu = match self {
+            Self::Here(pmc) => libpmc::Raw(pmc).cpu(),
+            Self::Elsewhere(events) => Some(events.cpu()),
+        };
+        let all = cpu.map(pmc_measure::metrics::listed).transpose()?.unwrap_or_default();
+        if all.iter().all(|metric| metric.groups == ["TopdownL1"]) {
+            warn(
+                tool,
+                "no table has metrics for this CPU; `pmccontrol --fetch-events` gets its vendor's",
+            );
+        }
+        if as_json {
+            let all = all.iter().map(|it| json!({ "name": it.name, "unit": it.unit, "groups": it.groups, "description": it.description }));
+            return Ok(write!(out, "{}", json_line(&json!({ "metrics": Value::from_iter(all) })))?);
+        }
+        for metric in all {
+            let mut title = metric.name;
+            title.extend((!metric.unit.is_empty()).then(|| format!(" ({})", metric.unit)));
+            title.extend(
+                (!metric.groups.is_empty()).then(|| format!(" [{}]", metric.groups.join(", "))),
+            );
+            writeln!(out, "{}\n\t{}", as_text(&title), as_text(&metric.description))?;
+        }
+        Ok(())
+    }
+
     /// Prints each class's name, then each of its events after a tab; or all that as JSON.
     pub fn list(&self, tool: &str, as_json: bool, out: &mut impl Write) -> Result<()> {
         let all = self.all(tool)?;

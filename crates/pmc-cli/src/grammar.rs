@@ -59,6 +59,12 @@ impl Grammar {
         command.groups(self.groups).arg_required_else_help(true).args_override_self(true)
     }
 
+    /// What an empty command line comes to, for a tool that needs no argument.
+    #[must_use]
+    pub fn defaults(self) -> clap::ArgMatches {
+        self.command().arg_required_else_help(false).get_matches_from([""])
+    }
+
     /// The command with its help, which takes time to write and is seldom needed.
     pub(crate) fn command_with_help(self) -> Command {
         let mut long = self.synopsis.to_owned();

@@ -110,6 +110,12 @@ impl Catalog {
         }
     }
 
+    /// The events of the units outside the cores.
+    #[must_use]
+    pub fn outside(&self) -> Vec<Listed> {
+        self.events(None).map_or_else(Vec::new, Events::outside)
+    }
+
     /// The name of the event that the driver reports by this class and code.
     #[must_use]
     pub fn name_of(&self, class: Class, code: u32) -> Option<String> {

@@ -75,10 +75,13 @@ pub enum Error {
     UnusableEntry(String),
     /// The event belongs to a unit outside the cores: the uncore, the L3 cache or the data fabric.
     #[error(
-        "its counter is outside the cores (uncore, L3 or data fabric), and such events are not \
-         counted yet; `pmccontrol -L` lists what can be counted"
+        "its counter is outside the cores (uncore, L3 or data fabric), and cannot be counted here by \
+         that name; `pmccontrol -L` lists what can be counted"
     )]
-    NotCountedYet,
+    Outside {
+        /// The same event as `PMU/TERMS/`, if Linux can count it.
+        on_linux: Option<String>,
+    },
     /// The CPU has the event, but counting it as the others are counted would give a wrong number.
     #[error("{reason}; `pmccontrol -L` lists what can be counted")]
     Unsupported {

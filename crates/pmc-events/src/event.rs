@@ -1,5 +1,6 @@
 //! What a specifier resolves to.
 
+use pmc_abi::pmu::Outside;
 use pmc_abi::{Caps, Class, Flags, MdFields};
 
 use crate::arch::x86::selector;
@@ -67,6 +68,25 @@ impl Event {
         code::is_of_kernel(self.code)
     }
 
+    /// Whether several CPUs share its counter, in one of the hardware classes.
+    #[must_use]
+    pub fn is_shared(&self) -> bool {
+        pmc_abi::rules::is_shared(self.class, &self.md)
+    }
+
+    /// Such an event as `PMU/TERMS/`, since Linux has a PMU of its own for it.
+    #[must_use]
+    pub fn on_linux(&self) -> Option<String> {
+        let pmu = match (self.class, Outside::of(&self.md)) {
+            (Class::UCF, _) => return Some("uncore/event=0xff/".into()),
+            (Class::UCP, _) => "uncore",
+            (Class::K8, Some(Outside::Cache)) => "amd_l3",
+            (Class::K8, Some(Outside::Fabric)) => "amd_df",
+            _ => return None,
+        };
+        Some(format!("{pmu}/config={:#x}/", self.md.config))
+    }
+
     /// The value of the event-select register while it counts: enabled, without interrupt, and in
     /// both rings unless qualified. A fixed counter has the same form, with event 0 and its index
     /// plus one as the unit mask. On Arm it is `PMEVTYPER`, for a kernel at EL1. The other
@@ -77,7 +97,7 @@ impl Event {
         let md = self.efficient.filter(|_| self.md.config == 0).unwrap_or(self.md);
         match self.class {
             _ if self.is_of_kernel() => None,
-            Class::IAP | Class::IAF | Class::K8 => Some(md.config | selector::ENABLE),
+            Class::IAP | Class::IAF | Class::K8 | Class::UCP => Some(md.config | selector::ENABLE),
             Class::ARMV8 => Some(md.config | arm::filter(self.caps)),
             _ => None,
         }

@@ -11,6 +11,7 @@ mod energy;
 mod error;
 mod event;
 mod list;
+pub mod metrics;
 mod soft;
 mod spec;
 mod tables;

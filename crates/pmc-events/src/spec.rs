@@ -22,7 +22,8 @@ const QUALIFIERS: &[(&str, Option<u64>)] = &[
 ];
 
 /// The classes whose name may come before a hardware event's.
-const HARDWARE: [Class; 5] = [Class::IAP, Class::IAF, Class::K8, Class::ARMV8, Class::BERI];
+const HARDWARE: [Class; 7] =
+    [Class::IAP, Class::IAF, Class::UCP, Class::UCF, Class::K8, Class::ARMV8, Class::BERI];
 
 /// A specifier, split up.
 #[derive(Clone, Debug)]
@@ -45,7 +46,7 @@ fn words(name: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Whether `name` has this key. Every start of a tool asks dozens of times, so it allocates nothing.
-fn has_key(name: &str, key: &str) -> bool {
+pub(crate) fn has_key(name: &str, key: &str) -> bool {
     let (mut ours, mut theirs) = (words(name), key.split('-'));
     ours.all(|word| theirs.next().is_some_and(|other| word.eq_ignore_ascii_case(other)))
         && theirs.next().is_none()

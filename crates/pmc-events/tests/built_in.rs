@@ -114,7 +114,7 @@ fn what_would_count_wrongly_is_refused_and_not_listed() {
         assert!(listed.iter().all(|event| event.name != name), "{name}");
     }
     for name in ["llc-misses", "llc-references"] {
-        assert_eq!(built_in(ZEN_3).resolve(name), Err(Error::NotCountedYet));
+        assert_eq!(built_in(ZEN_3).resolve(name), Err(Error::Outside { on_linux: None }));
     }
 }
 

@@ -141,7 +141,7 @@ fn pmu_events_is_a_directory_chosen_by_the_first_matching_row() {
     ]);
     let catalog = with_tables(ZEN_4, &tables);
     assert_eq!(md(&catalog, "op.hit"), [0x2_0003_038F, 0, 0, 0]);
-    assert_eq!(catalog.resolve("l3_miss"), Err(Error::NotCountedYet));
+    assert_eq!(catalog.resolve("l3_miss"), Err(Error::Outside { on_linux: None }));
     assert!(refusal(&catalog, "in_flight").contains("pair of counters"));
     assert_eq!(bits(&catalog, "flops"), 0xFF03);
     let cpu: Cpu = ZEN_4.parse().unwrap();

@@ -65,6 +65,16 @@ impl Allocator<'_> {
                 Class::SOFT if is_time() => Unit::Nanoseconds,
                 _ => Unit::Events,
             },
+            domain: counter
+                .id()
+                .cpu()
+                .filter(|_| {
+                    !matches!(
+                        counter.id().class(),
+                        Class::SOFT | Class::TSC | Class::IAP | Class::IAF
+                    )
+                })
+                .and_then(|cpu| pmc.domain(&wanted.event, cpu)),
             wanted: wanted.clone(),
             counter,
             lacks_cpus,
@@ -136,7 +146,8 @@ impl Allocator<'_> {
             (Scope::System(_), Some(_)) => Mode::SystemSampling,
         };
         let period = wanted.ticks(self.pmc).or(wanted.period).unwrap_or(0);
-        let mut request = Request::new(&wanted.event, mode).flags(wanted.flags).count(period);
+        let mut request =
+            Request::new(&wanted.event, mode).flags(wanted.flags).count(period).turn(wanted.turn);
         if let Some(found) = self.targets.service.as_ref().filter(|_| !mode.is_system()) {
             request = request.service(found.service.clone());
         }

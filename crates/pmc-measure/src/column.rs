@@ -3,10 +3,10 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use libpmc::{Class, Counter, Flags, Pmc, Reading, Source};
+use libpmc::{Class, Counter, Domain, Flags, Pmc, Reading, Source};
 
 use crate::error::{Error, Result};
-use crate::figure::{Figure, Gap, Unit};
+use crate::figure::{Figure, Gap, Method, Unit};
 
 /// These CPUs, or all for `None`.
 pub type Cpus = Option<Vec<RangeInclusive<u32>>>;
@@ -37,13 +37,27 @@ pub struct Wanted {
     pub frequency: Option<u64>,
     /// The flags of its counters.
     pub flags: Flags,
+    /// The turn that it must take, if it is multiplexed.
+    pub turn: Option<u32>,
+    /// Whether it is counted for a metric's sake, and not for its own.
+    pub is_for_metrics: bool,
 }
 
 impl Wanted {
     /// An event to count.
     pub fn new(event: &str, scope: Scope, flags: Flags) -> Self {
         let (event, typed) = (event.to_owned(), event.to_owned());
-        Self { event, typed, scope, cumulative: false, period: None, frequency: None, flags }
+        Self {
+            event,
+            typed,
+            scope,
+            cumulative: false,
+            period: None,
+            frequency: None,
+            flags,
+            turn: None,
+            is_for_metrics: false,
+        }
     }
 
     /// The period that comes nearest to its frequency.
@@ -77,7 +91,10 @@ pub struct Column {
     pub(crate) per_thread: bool,
     /// Whether the column before it is of the same event, on another CPU.
     pub(crate) continues: bool,
-    pub(crate) unit: Unit,
+    /// What it counts.
+    pub unit: Unit,
+    /// The CPUs that share its counter, if some do.
+    pub domain: Option<Domain>,
     /// The reading that the total is measured from, unless that is zero.
     pub(crate) first: Option<Reading>,
     /// The reading that the next figure is measured from, unless that is zero.
@@ -137,6 +154,13 @@ impl Column {
             heading: self.heading(),
             is_system: cpu.is_some(),
             cpu,
+            domain: self.domain,
+            method: if figure.method == Method::Disturbed && self.counter.id().class() == Class::IAF
+            {
+                Method::Rounded
+            } else {
+                figure.method
+            },
             gap,
             lacks_children,
             ..figure
@@ -149,24 +173,30 @@ impl Column {
     }
 }
 
-/// Each column's figure, or with `sums` one for all CPUs of each event.
-pub fn figures(
-    columns: &mut [Column],
-    sums: bool,
-    figure_of: impl Fn(&mut Column) -> Result<Figure>,
-) -> Result<Vec<Figure>> {
-    let mut figures = Vec::new();
-    for same in columns.chunk_by_mut(|_, next| sums && next.continues) {
-        let mut sum = figure_of(&mut same[0])?;
-        for column in &mut same[1..] {
-            sum.add(&figure_of(column)?);
+/// From a figure for each of `columns`, those of the `wanted` events, with each one's CPUs added up
+/// if `adds_up`.
+pub fn sums(
+    columns: &[Column],
+    figures: &[Figure],
+    adds_up: bool,
+    wanted: impl Fn(&Wanted) -> bool,
+) -> Vec<Figure> {
+    let mut sums = Vec::<Figure>::new();
+    for (column, figure) in columns.iter().zip(figures).filter(|it| wanted(&it.0.wanted)) {
+        let adds_up = adds_up || column.wanted.is_for_metrics && column.domain.is_none();
+        match sums.last_mut().filter(|_| adds_up && column.continues) {
+            Some(sum) => sum.add(figure),
+            None if adds_up && figure.cpu.is_some() => {
+                sums.push(Figure {
+                    cpu: None,
+                    heading: format!("s/all/{}", name(&figure.event)),
+                    ..figure.clone()
+                });
+            }
+            None => sums.push(figure.clone()),
         }
-        if sums && sum.cpu.take().is_some() {
-            sum.heading = format!("s/all/{}", name(&sum.event));
-        }
-        figures.push(sum);
     }
-    Ok(figures)
+    sums
 }
 
 /// An event's part of a heading. A space would make one heading look like two.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use libpmc::{Reading, Source};
+use libpmc::{Domain, Reading, Source};
 
 /// The name of a summary's figure for CPU time.
 pub(crate) const CPU_TIME: &str = "task-clock";
@@ -16,6 +16,10 @@ pub enum Method {
     UserMode,
     /// A counter whose events can stray to or from another CPU's.
     Disturbed,
+    /// A share of the slots, which the hardware gives in 255ths.
+    Rounded,
+    /// A formula that only comes near to what it stands for.
+    Approximate,
     /// Resource usage, in place of a counter that is denied.
     Denied,
     /// Resource usage, as the process is another user's.
@@ -60,6 +64,8 @@ pub struct Figure {
     pub is_system: bool,
     /// Its CPU, if it has only one.
     pub cpu: Option<u32>,
+    /// The CPUs that share its counter, if some do.
+    pub domain: Option<Domain>,
     /// The count, scaled up if the event was multiplexed.
     pub value: u64,
     /// What the value counts.
@@ -88,6 +94,7 @@ impl Figure {
             heading: event.to_owned(),
             is_system: false,
             cpu: None,
+            domain: None,
             value,
             unit,
             method,
@@ -121,11 +128,12 @@ impl Figure {
     }
 
     /// Adds the same event's figure from another CPU or run.
-    pub(crate) fn add(&mut self, other: &Self) {
+    pub fn add(&mut self, other: &Self) {
         self.value = self.value.wrapping_add(other.value);
         self.enabled_ns += other.enabled_ns;
         self.running_ns += other.running_ns;
         self.gap = self.gap.or(other.gap);
+        self.domain = self.domain.filter(|_| self.domain == other.domain);
         self.lacks_children |= other.lacks_children;
     }
 
@@ -146,6 +154,7 @@ impl Figure {
             _ if self.share() < 1.0 => "estimate",
             Method::Counter => "counter",
             Method::Disturbed => "disturbed",
+            Method::Rounded | Method::Approximate => "estimate",
             Method::UserMode => "user-mode-only",
             Method::Denied | Method::Foreign | Method::NoEvent | Method::Usage => "resource-usage",
             Method::Clock => "clock",

@@ -35,9 +35,9 @@ pub struct Spread {
     /// The sample's standard deviation, which one run does not have.
     pub deviation: Option<f64>,
     /// The least value.
-    pub min: u64,
+    pub min: f64,
     /// The greatest.
-    pub max: u64,
+    pub max: f64,
 }
 
 /// The difference between two means.
@@ -52,15 +52,15 @@ pub struct Change {
 }
 
 impl Spread {
-    pub(crate) fn of(values: &[u64]) -> Option<Self> {
-        let (&min, &max, runs) = (values.iter().min()?, values.iter().max()?, values.len() as f64);
-        let mean = values.iter().map(|&value| u128::from(value)).sum::<u128>() as f64 / runs;
-        let squares: f64 = values.iter().map(|&value| (value as f64 - mean).powi(2)).sum();
+    pub(crate) fn of(values: impl IntoIterator<Item = f64>) -> Option<Self> {
+        let mut sorted = Vec::from_iter(values);
+        sorted.sort_unstable_by(f64::total_cmp);
+        let (&min, &max, runs) = (sorted.first()?, sorted.last()?, sorted.len() as f64);
+        // Measured from the least, equal values have exactly their own mean.
+        let mean = min + sorted.iter().map(|value| value - min).sum::<f64>() / runs;
+        let squares: f64 = sorted.iter().map(|value| (value - mean).powi(2)).sum();
         let deviation = (runs > 1.0).then(|| (squares / (runs - 1.0)).sqrt());
-        let mut sorted = values.to_vec();
-        sorted.sort_unstable();
-        let median =
-            (sorted[(values.len() - 1) / 2] as f64).midpoint(sorted[values.len() / 2] as f64);
+        let median = sorted[(sorted.len() - 1) / 2].midpoint(sorted[sorted.len() / 2]);
         Some(Self { runs, mean, median, deviation, min, max })
     }
 
@@ -79,7 +79,7 @@ impl Spread {
             }
             false => 0.0,
         };
-        Some(Change { difference: self.mean - base.mean, margin, base: base.mean })
+        Some(Change { difference: self.mean - base.mean, margin, base: base.mean.abs() })
     }
 }
 
@@ -114,11 +114,15 @@ impl Change {
 mod tests {
     use super::*;
 
+    fn spread(values: &[u64]) -> Option<Spread> {
+        Spread::of(values.iter().map(|&value| value as f64))
+    }
+
     #[test]
     fn the_interval_is_students() {
-        let (a, b) = (Spread::of(&[2, 4, 6, 8, 10, 12]), Spread::of(&[12, 14, 16, 18, 20, 22]));
+        let (a, b) = (spread(&[2, 4, 6, 8, 10, 12]), spread(&[12, 14, 16, 18, 20, 22]));
         let (a, b) = (a.unwrap(), b.unwrap());
-        assert_eq!((a.mean, a.deviation, a.min, a.max), (7.0, Some(14f64.sqrt()), 2, 12));
+        assert_eq!((a.mean, a.deviation, a.min, a.max), (7.0, Some(14f64.sqrt()), 2.0, 12.0));
         // For ten degrees of freedom, t is 3.169 at 99% and 4.587 at 99.9%.
         for (comparisons, t) in [(1, 3.169), (10, 4.587)] {
             let change = b.against(&a, comparisons).unwrap();
@@ -129,7 +133,7 @@ mod tests {
 
     #[test]
     fn steady_figures_differ_or_not_and_one_run_shows_nothing() {
-        let of = |values: &[u64]| Spread::of(values).unwrap();
+        let of = |values: &[u64]| spread(values).unwrap();
         assert!(of(&[5, 5]).against(&of(&[4, 4]), 9).unwrap().is_significant());
         assert!(!of(&[5, 5]).against(&of(&[5, 5]), 9).unwrap().is_significant());
         assert!(of(&[5]).against(&of(&[4, 4]), 1).is_none());
@@ -138,10 +142,7 @@ mod tests {
     #[test]
     fn a_wide_interval_is_inconclusive_and_a_limit_needs_more_than_noise() {
         let change = |new: &[u64]| {
-            Spread::of(new)
-                .unwrap()
-                .against(&Spread::of(&[999, 1000, 1001, 1000]).unwrap(), 1)
-                .unwrap()
+            spread(new).unwrap().against(&spread(&[999, 1000, 1001, 1000]).unwrap(), 1).unwrap()
         };
         assert_eq!(change(&[1001, 999, 1000, 1000]).verdict(), Verdict::NoDifference);
         let (wide, higher) = (change(&[300, 2500, 900, 1700]), change(&[1049, 1050, 1051, 1050]));
@@ -151,7 +152,7 @@ mod tests {
             (Verdict::Higher, true, false)
         );
         assert_eq!(
-            [&[9, 1, 2][..], &[9, 1, 2, 5]].map(|it| Spread::of(it).unwrap().median),
+            [&[9, 1, 2][..], &[9, 1, 2, 5]].map(|it| spread(it).unwrap().median),
             [2.0, 3.5]
         );
     }
@@ -161,7 +162,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(7);
         let mut noise = |mean: u64| {
             let value = |_| mean + (0..12).map(|_| random.u64(0..=20)).sum::<u64>() - 120;
-            Spread::of(&(0..10).map(value).collect::<Vec<_>>()).unwrap()
+            spread(&(0..10).map(value).collect::<Vec<_>>()).unwrap()
         };
         let mut differs = |mean| noise(mean).against(&noise(2000), 12).unwrap().is_significant();
         let alarms = (0..1000).filter(|_| (0..12).any(|_| differs(2000))).count();

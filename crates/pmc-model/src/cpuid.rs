@@ -32,6 +32,8 @@ const HYPERVISOR: u32 = 1 << 31;
 const LONG_MODE: u32 = 1 << 29;
 /// Leaf `0x80000001`, ECX: AMD's six counter pairs exist.
 const CORE_COUNTER_EXTENSION: u32 = 1 << 23;
+/// There too: the leaves of the topology, and the counters of the data fabric and the L3 cache.
+const OUTSIDE: u32 = 1 << 22 | 1 << 24 | 1 << 28;
 
 /// The answer to CPUID on `cpu`, if the model has that instruction.
 pub(crate) fn query(
@@ -81,7 +83,7 @@ pub(crate) fn query(
                 _ => part.query(apic_id, leaf, subleaf),
             }
         }
-        Part::Amd(part) => part.query(cpu, leaf),
+        Part::Amd(part) => part.query(cpu, package, leaf, subleaf),
     })
 }
 
@@ -196,13 +198,18 @@ const FAMILY_10: Amd = Amd {
     extended_features: 0,
     pmu: [0; 4],
 };
-const FAMILY_15: Amd =
-    Amd { signature: 0x60_0F20, last_basic: 0xD, last_extended: 0x8000_001E, ..ZEN3 };
+const FAMILY_15: Amd = Amd {
+    signature: 0x60_0F20,
+    last_basic: 0xD,
+    last_extended: 0x8000_001E,
+    extended_features: CORE_COUNTER_EXTENSION,
+    ..ZEN3
+};
 const ZEN3: Amd = Amd {
     signature: 0xA0_0F11,
     last_basic: 0x10,
     last_extended: 0x8000_0023,
-    extended_features: CORE_COUNTER_EXTENSION,
+    extended_features: CORE_COUNTER_EXTENSION | OUTSIDE,
     ..FAMILY_10
 };
 /// The number of core counters is EBX bits 3:0. The other fields describe other units.
@@ -218,7 +225,7 @@ const QEMU64: Amd = Amd {
 
 impl Amd {
     /// A leaf out of range is zero.
-    fn query(&self, cpu: u32, leaf: u32) -> Leaf {
+    fn query(&self, cpu: u32, package: u32, leaf: u32, subleaf: u32) -> Leaf {
         const NAME: [&[u8; 4]; 3] = [b"Auth", b"enti", b"cAMD"];
         match leaf {
             0 => vendor(self.last_basic, NAME),
@@ -226,6 +233,10 @@ impl Amd {
             EXTENDED => vendor(self.last_extended, NAME),
             0x8000_0001 => [self.signature, 0, self.extended_features, TSC_MSR_APIC | LONG_MODE],
             0x8000_0022 => self.pmu,
+            _ if self.extended_features & OUTSIDE == 0 => [0; 4],
+            // Two CPUs share a unified cache of level 3.
+            0x8000_001D if subleaf == 3 => [1 << 14 | 0x63, 0, 0, 0],
+            0x8000_001E => [package << PACKAGE_SHIFT | cpu, 0, package, 0],
             _ => [0; 4],
         }
     }

@@ -20,6 +20,9 @@ pub struct Event {
     /// encodings of the offcore event are one event. Instructions, core cycles, branches and their
     /// misses also count in a counter that has their encoding for precise samples.
     ///
+    /// On Ice Lake, `0x8000` to `0x8300` are slots that retire, or are lost to bad speculation, the
+    /// front end or the back end.
+    ///
     /// On Arm, the event's number. `0x11` also counts in the cycle counter.
     ///
     /// On BERI, `register << 8 | selector`.

@@ -45,6 +45,7 @@ mod fault;
 mod model;
 mod pmu;
 mod state;
+mod uncore;
 mod workload;
 mod x86;
 
@@ -54,3 +55,4 @@ pub use fault::{Counter, Fault, Reason, Register, Violation};
 pub use model::Model;
 pub use pmu::Pmu;
 pub use state::{ControlState, CounterValues};
+pub use uncore::{Outside, Uncore};

@@ -100,6 +100,16 @@ impl Pmu {
         }
     }
 
+    /// Its model.
+    pub fn model(&self) -> Model {
+        self.model
+    }
+
+    /// Its package.
+    pub fn package(&self) -> u32 {
+        self.package
+    }
+
     /// Moves the CPU from package 0 to another, as far as CPUID is concerned.
     pub fn set_package(&mut self, package: u32) {
         self.package = package;

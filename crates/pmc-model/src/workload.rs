@@ -47,6 +47,7 @@ impl Pmu {
     ) {
         match &mut self.unit {
             Unit::X86(x86) => {
+                let event = x86.spend(event, ring, n);
                 if x86.advance(&[event], ring, n, at, memory) {
                     self.raise_interrupt();
                 }

@@ -72,8 +72,7 @@ fn ends_with(path: &str, wanted: &str) -> bool {
 }
 
 fn is_line(line: &Line, wanted: &str) -> bool {
-    let numbered =
-        wanted.rsplit_once(':').and_then(|(file, number)| Some((file, number.parse().ok())));
+    let numbered = wanted.rsplit_once(':').map(|(file, number)| (file, number.parse().ok()));
     let (file, number) = numbered.filter(|(_, number)| number.is_some()).unwrap_or((wanted, None));
     line.source.as_ref().is_some_and(|source| ends_with(source, file))
         && number.is_none_or(|it: u32| it == line.number)

@@ -122,6 +122,18 @@ impl Thread {
 }
 
 impl Sim {
+    /// Makes the event that `selector` names happen in a unit outside a package's cores.
+    pub fn cause_outside(
+        &self,
+        package: usize,
+        unit: pmc_model::Outside,
+        selector: u64,
+        times: u64,
+    ) {
+        with(|state| {
+            state.uncores[package].cause(state.cpus[0].pmu.model(), unit, selector, times)
+        });
+    }
     /// Has a package, its cores and its memory use this many microjoules.
     pub fn use_energy(&self, package: u32, microjoules: [u64; 3]) {
         with(|state| {

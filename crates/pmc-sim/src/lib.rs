@@ -30,7 +30,7 @@ use hwpmc::class::Probe;
 use hwpmc::{Allowance, Driver, IrqOff, Ring, Sizes, Sleepable};
 pub use image::Segment;
 pub use kernel::SimKernel;
-pub use pmc_model::{Branch, Event, Model, Pmu};
+pub use pmc_model::{Branch, Event, Model, Outside, Pmu};
 pub use state::{Credentials, Tally};
 use state::{INIT_PID, State, with};
 #[cfg(target_arch = "x86_64")]
@@ -44,6 +44,8 @@ pub struct Shape {
     pub cpus: u32,
     /// How many of those each package has.
     pub cpus_per_package: u32,
+    /// Whether the counters outside the cores are there, on a model that has any.
+    pub has_uncore: bool,
     /// Whether the kernel can run virtual machines.
     pub runs_guests: bool,
     /// Whether the interrupt controller has a line for the counters' overflows.
@@ -73,6 +75,7 @@ impl Shape {
         Self {
             cpus,
             cpus_per_package: cpus,
+            has_uncore: false,
             runs_guests: false,
             has_overflow_interrupt: true,
             halted: Vec::new(),
@@ -223,6 +226,7 @@ impl Sim {
         last_work();
         with(|state| {
             state.energy_used.clear();
+            state.uncores.fill(pmc_model::Uncore::RESET);
             state.cpus.iter_mut().for_each(|cpu| cpu.pmu = cpu.at_boot.clone());
         });
         in_kernel_thread(|cx| state::driver().resume(cx));
@@ -238,6 +242,7 @@ impl Sim {
             drop(driver);
         });
         with(|state| state.assert_clean());
+        assert!(with(|state| state.uncores.iter().all(pmc_model::Uncore::is_idle)));
     }
 }
 

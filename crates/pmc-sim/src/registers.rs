@@ -2,7 +2,7 @@
 
 use hwpmc::arch::x86::Registers;
 use hwpmc::{IrqOff, Pinned};
-use pmc_model::Pmu;
+use pmc_model::{Model, Pmu, Uncore};
 
 use crate::interrupts::before_access;
 use crate::state::with;
@@ -23,6 +23,14 @@ pub(crate) fn access_undisturbed<R>(cpu: &Pinned, work: impl FnOnce(&mut Pmu) ->
         let result = work(pmu);
         assert_eq!(pmu.violation(), None);
         result
+    })
+}
+
+/// Makes an access to the registers that the CPU shares with others, if the machine has them.
+fn outside<R>(cpu: &Pinned, work: impl FnOnce(&mut Uncore, Model, u32) -> Option<R>) -> Option<R> {
+    with(|state| {
+        let pmu = &state.cpus[cpu.cpu() as usize].pmu;
+        work(state.uncores.get_mut(pmu.package() as usize)?, pmu.model(), cpu.cpu())
     })
 }
 
@@ -65,21 +73,31 @@ impl Registers for SimKernel {
 
     fn rdmsr(cpu: &Pinned, msr: u32) -> u64 {
         with(|state| state.tally.register_reads += 1);
+        if let Some(value) = outside(cpu, |it, model, cpu| it.rdmsr(model, cpu, msr)) {
+            return value;
+        }
         trust(Access::Read(msr));
         access(cpu, |pmu| pmu.rdmsr(msr)).unwrap()
     }
 
     unsafe fn wrmsr(cpu: &Pinned, msr: u32, value: u64) {
         with(|state| state.tally.register_writes += 1);
+        if let Some(result) = outside(cpu, |it, model, cpu| it.wrmsr(model, cpu, msr, value)) {
+            return result.unwrap();
+        }
         trust(Access::Write(msr));
         access(cpu, |pmu| pmu.wrmsr(msr, value)).unwrap();
     }
 
     fn try_rdmsr(irq: &IrqOff, msr: u32) -> Option<u64> {
-        guard(irq, Access::Read(msr), false, |pmu| pmu.rdmsr(msr).ok())
+        outside(irq, |it, model, cpu| it.rdmsr(model, cpu, msr))
+            .or_else(|| guard(irq, Access::Read(msr), false, |pmu| pmu.rdmsr(msr).ok()))
     }
 
     unsafe fn try_wrmsr(irq: &IrqOff, msr: u32, value: u64) -> bool {
+        if let Some(result) = outside(irq, |it, model, cpu| it.wrmsr(model, cpu, msr, value)) {
+            return result.is_ok();
+        }
         let restores = with(|state| {
             let cpu = &mut state.cpus[irq.cpu() as usize];
             cpu.at_boot.rdmsr(msr) == Ok(value) && cpu.pmu.clone().rdmsr(msr) != Ok(value)

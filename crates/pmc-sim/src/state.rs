@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use hwpmc::{Driver, Pid, Signal};
 use pmc_abi::{EVENT_SOFT_FIRST, ThreadPage};
-use pmc_model::{Model, Pmu};
+use pmc_model::{Model, Pmu, Uncore};
 
 use crate::faults::Faults;
 use crate::hardware::DebugStores;
@@ -156,6 +156,8 @@ pub(crate) struct State {
     pub debug_stores: DebugStores,
     /// The microjoules of each package that has used any.
     pub energy_used: BTreeMap<u32, [u64; 3]>,
+    /// Each package's shared registers, or none.
+    pub uncores: Vec<Uncore>,
     pub wired_pages: usize,
     pub mapped_pages: HashMap<u64, Arc<ThreadPage>>,
     pub faults: Faults,
@@ -214,6 +216,11 @@ impl State {
             cpus: (0..shape.cpus).map(cpu).collect(),
             processes: [(INIT_PID, Process::new(INIT_PID, None, Credentials::ROOT))].into(),
             random: shape.seed.map(fastrand::Rng::with_seed),
+            uncores: vec![
+                Uncore::RESET;
+                usize::from(shape.has_uncore)
+                    * shape.cpus.div_ceil(shape.cpus_per_package) as usize
+            ],
             ..Self::default()
         };
         state.loader = state.add_process(INIT_PID, Credentials::ROOT);

@@ -36,7 +36,9 @@ fn build_with(tools: &Toolchain, selection: &str) -> Result<Vec<(String, PathBuf
 }
 
 pub fn build_tools(tools: &Toolchain) -> Result<()> {
-    for (name, path) in build(tools, "--release --package pmcstat --package pmccontrol")? {
+    for (name, path) in
+        build(tools, "--release --package pmcstat --package pmccontrol --package pmc-exporter")?
+    {
         fs::copy(path, tools.out.join(name))?;
     }
     Ok(())

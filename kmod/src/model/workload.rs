@@ -6,9 +6,9 @@ use core::sync::atomic::Ordering::Relaxed;
 use hwpmc::arch::x86::Registers;
 use hwpmc::{IrqOff, Kernel, Recording, Result, Sleepable};
 use pmc_abi::is_kernel_address;
-use pmc_model::{Branch, Event, Instruction, Memory, Ring};
+use pmc_model::{Branch, Event, Instruction, Memory, Outside, Ring};
 
-use super::{ENERGY_USED, Modelled, interrupts, with_model};
+use super::{ENERGY_USED, Modelled, interrupts, uncore, with_model};
 use crate::FreeBsd;
 
 /// An event's selector, 1 for the kernel's ring or 0, and how many to cause. NMIs come in the
@@ -24,6 +24,8 @@ const USE_ENERGY: u32 = 0x7F03;
 const CAUSE_DEFERRED: u32 = 0x7F04;
 /// Tries to deliver that from another CPU, and sets a word to whether there was one.
 const SEND_DEFERRED: u32 = 0x7F05;
+/// 1 for this CPU's L3 cache or 0 for its package, a selector, and how many to cause there.
+const CAUSE_OUTSIDE: u32 = 0x7F06;
 /// Replaces a word with what RDPMC of that number gives, since the emulator lacks the instruction.
 const RDPMC: u32 = 0x7F80;
 
@@ -108,6 +110,12 @@ pub fn call(cx: &mut Sleepable, operation: u32, argument: usize) -> Option<Resul
         }),
         CAUSE_DEFERRED => words(cx, argument).map(|[selector, times]| {
             cause(cx, (selector, Ring::User, 0), times, &interrupts::defer)
+        }),
+        CAUSE_OUTSIDE => words(cx, argument).map(|[in_cache, selector, times]| {
+            FreeBsd::irq_off(cx, |irq| {
+                let unit = if in_cache != 0 { Outside::Cache(irq.cpu()) } else { Outside::Package };
+                uncore::cause(irq, unit, selector, times);
+            });
         }),
         SEND_DEFERRED => {
             let was_deferred = u64::from(FreeBsd::irq_off(cx, interrupts::send_deferred));

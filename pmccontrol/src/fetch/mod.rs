@@ -28,7 +28,7 @@ pub fn fetch(cpu_id: Option<&String>, mirror: Option<&String>, out: &mut impl Wr
         ));
     }
     let cpu = cpu(cpu_id)?;
-    let pins = pins::of(cpu);
+    let mut pins = pins::of(cpu);
     if pins.is_empty() {
         return Err(Failure::new(
             Status::Unavailable,
@@ -43,7 +43,20 @@ pub fn fetch(cpu_id: Option<&String>, mirror: Option<&String>, out: &mut impl Wr
         Failure::usage("cannot tell where to store the tables: set HOME or XDG_DATA_HOME")
     })?;
 
-    let tables = pins.iter().map(|pin| verified(pin, mirror)).collect::<Result<Vec<_>>>()?;
+    let mut tables = pins.iter().map(|pin| verified(pin, mirror)).collect::<Result<Vec<_>>>()?;
+    for pin in pins::extras(cpu) {
+        match verified(&pin, mirror) {
+            Err(failure) if failure.status() == Status::Unavailable => {
+                _ = failure.say(|why| {
+                    pmc_cli::warn(crate::TOOL, format_args!("going on without one table: {why}"))
+                });
+            }
+            files => {
+                tables.push(files?);
+                pins.push(pin);
+            }
+        }
+    }
     // Every user's tools read root's tables.
     umask(Mode::S_IWGRP | Mode::S_IWOTH);
     let names = pins.iter().flat_map(|pin| &pin.files).map(String::as_str);

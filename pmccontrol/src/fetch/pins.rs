@@ -44,6 +44,12 @@ fn all() -> impl Iterator<Item = Pin> {
     })
 }
 
+/// The tables of `cpu`'s metrics and of its units outside the cores, where they are files of their own.
+pub fn extras(cpu: Cpu) -> Vec<Pin> {
+    let tables = cpu.extra_tables_in(MAP).expect("a test reads every row of the map");
+    all().filter(|pin| tables.iter().any(|table| table == pin.table)).collect()
+}
+
 /// All that `cpu` needs, or nothing if no table is known for it.
 pub fn of(cpu: Cpu) -> Vec<Pin> {
     let tables = cpu.tables_in(MAP).expect("a test reads every row of the map");

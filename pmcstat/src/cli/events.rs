@@ -68,7 +68,10 @@ pub fn read(line: &Line) -> Result<Events> {
         events.list.push((sampler, Choice::CpuTime));
         events.too_late.retain(|&late| late == "C");
     }
-    // A summary and a list always have the descendants.
+    if line.has("metrics topdown") && line.has("system") {
+        events.too_late.retain(|&late| late != "c");
+    }
+    // A summary, a list and a metric always have the descendants.
     events.too_late.retain(|&late| late != "d" || line.has("p s P S"));
     Ok(events)
 }

@@ -17,9 +17,9 @@ const OVERVIEW: &str = "  \
   pmcstat --events A,B,C ./prog        Count a list of events, as perf stat -e
   pmcstat -p EVENT -t PID              Count an event in a running process
   pmcstat -s EVENT -w 1 -l 10          Count on each CPU, each second, for 10 s
+  pmcstat --topdown ./prog             Say why it is slow; see also --metrics
   pmcstat --json ./prog                Print the counts as JSON, or with --csv
-  pmcstat --repeat 10 ./prog           Give the mean and spread of ten runs
-  pmcstat --compare ./old ./new        Say how two commands differ
+  pmcstat --compare ./old ./new        Say how they differ; --repeat 10 for one
   pmcstat --flamegraph out.svg ./prog  Draw where the CPU time goes
   pmcstat -T --system                  Show the busiest functions, live
   pmcstat -O log ./prog                Record a profile into a log
@@ -49,7 +49,7 @@ pub fn grammar() -> Grammar {
             repeated("t", "IDS|PATTERN", "Measure running processes or threads, or by a regex for the name"),
             repeated("cgroup", "PATH", "On Linux, measure all that runs in this cgroup"),
             repeated("jail", "NAME", "On FreeBSD, measure all that runs in this jail"),
-            flag("system", "Measure the whole system, in a summary, a report or --events"),
+            flag("system", "Measure the whole system, in all but -p, -P, -s and -S"),
             repeated("c", "CPUS", "Select CPUs for -s, -S and -R, as in 0,2-3 (default: *, all)"),
             toggle("d", "Toggle measuring descendants in -p and -P (default: off)"),
             valued("l", "SECONDS", "Stop measuring after this long"),
@@ -66,6 +66,14 @@ pub fn grammar() -> Grammar {
         ], &[
             ("Count faults in user mode, and context switches", "pmcstat --events page-faults:u,cs ./prog"),
             ("Count an event in a running process until it exits", "pmcstat -p page-faults -t 1234"),
+        ]),
+        Task("Work out metrics", vec![
+            repeated("metrics", "A,B,C", "Work out these metrics or groups; NAME=FORMULA defines one"),
+            valued("topdown", "LEVEL", "Show where the slots went; --topdown=2 goes a level deeper")
+                .num_args(0..=1).require_equals(true).default_missing_value("1").value_parser(value_parser!(u32).range(1..=6)),
+        ], &[
+            ("Say why a program is slow", "pmcstat --topdown ./prog"),
+            ("Define a metric", "pmcstat --metrics 'faults_per_s=page-faults/duration_time' ./prog"),
         ]),
         Task("Print the counts", vec![
             valued("w", "SECONDS", "Print the counts at this interval (default: 5)"),

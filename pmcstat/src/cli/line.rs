@@ -27,7 +27,7 @@ impl Line {
 
     /// Whether it asks for a log of a profile: `-O` with nothing else to log or to count.
     pub fn logs_profile(&self) -> bool {
-        self.has("O") && !self.has("p s P S events E W")
+        self.has("O") && !self.has("p s P S events metrics topdown E W")
     }
 
     pub fn one<T: Clone + Send + Sync + 'static>(&self, name: &str) -> Option<T> {

@@ -4,6 +4,8 @@ use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use pmc_cli::{Failure, Result};
+use pmc_events::metrics::split_metrics;
+use pmc_measure::metrics::Asked;
 use pmc_measure::services::Kind;
 
 use super::events::{self, Events};
@@ -41,7 +43,7 @@ pub fn plan(line: &Line) -> Result<Plan> {
 
     if let Some(log) = line.one("R") {
         refuse(has("rotate-on"), "-R prints a log and measures nothing; leave out --rotate-on")?;
-        refuse(has("p s P S t n d C N U E W O l COMMAND events system total per-thread timestamps cgroup jail frequency unwind off-cpu")
+        refuse(has("p s P S t n d C N U E W O l COMMAND events metrics topdown system total per-thread timestamps cgroup jail frequency unwind off-cpu")
             || has(REPEATS) || (has("json csv") && !has("by")),
             "-R prints a log and measures nothing; give it only -c, -o, -q or the options of reports")?;
         return Ok(Plan::Replay(Replay { log, cpus: events.cpus, report, pack: line.one("pack"), root: reports::directory(line, "r")?, text }));
@@ -74,13 +76,15 @@ fn service(line: &Line) -> Result<Option<(Kind, String)>> {
 #[rustfmt::skip]
 fn counting(line: &Line, mut events: Events) -> Result<Counting> {
     let has = |names| line.has(names);
-    let (counts, samples) = (has("p s events"), has("P S") || has(REPORTS) || line.logs_profile());
-    let is_summary = !has("p s P S events");
-    let in_processes = has("p P") || (!has("system") && (is_summary || has("events")));
+    let (counts, samples) = (has("p s events metrics topdown"), has("P S") || has(REPORTS) || line.logs_profile());
+    let is_summary = !has("p s P S events metrics topdown");
+    let in_processes = has("p P") || (!has("system") && (is_summary || has("events metrics topdown")));
     refuse(has("overflows-only") && (has("branches sample-counts energy") || has(OF_STACKS)),
         "--overflows-only takes no samples, which the other reports need; leave out one or the other")?;
     refuse(has("sample-counts") && has("multiplex rotate-on"),
         "the counts of --sample-counts cannot take turns; leave out --multiplex and --rotate-on")?;
+    refuse(has("metrics topdown") && has("per-thread C sample-counts rotate-on"),
+        "a metric is of all its targets over one interval; leave out --per-thread, -C, --sample-counts and --rotate-on")?;
     refuse(has("rotate-on") && !counts, "--rotate-on ends the turns of -p, -s and --events events, and there is none; add one")?;
     refuse(has("system") && has("p P"),
         "--system applies to --events and to the summary; -s and -S are -p and -P for the whole system")?;
@@ -111,7 +115,11 @@ fn counting(line: &Line, mut events: Events) -> Result<Counting> {
     sampling::apply(line, &mut events)?;
     let format = if counts || !samples { reports::format(line) } else { Format::Text };
     let (multiplex, total) = (has("multiplex rotate-on"), has("total") || is_summary);
-    Ok(Counting { events: events.list, is_system: has("system"), multiplex, total, format, unwind: sampling::unwind(line), too_late: events.too_late })
+    let lists = line.all::<String>("metrics");
+    let items = Vec::from_iter(lists.iter().flat_map(|list| split_metrics(list)).map(str::to_owned));
+    refuse(has("metrics") && items.is_empty(), "the list of --metrics is empty; `pmccontrol --metrics` lists the names")?;
+    let metrics = Asked { items, topdown: line.one("topdown").unwrap_or(0), ..Asked::default() };
+    Ok(Counting { events: events.list, metrics, cpus: events.cpus, is_system: has("system"), multiplex, total, format, unwind: sampling::unwind(line), too_late: events.too_late })
 }
 
 /// The one place where the log's records go.
@@ -123,11 +131,11 @@ fn records(line: &Line, report: Option<Request>) -> Result<Option<Records>> {
     Ok(match (report, line.one("O")) {
         (Some(report), log) => {
             refuse(has("E W") && log.is_none(), "a report does not show what -E and -W log; send that to a log with -O")?;
-            Some(Records::Reported(report, log))
+            Some(Records::Reported(Box::new(report), log))
         }
         (None, Some(log)) => Some(Records::Logged(log)),
         (None, None) if has("P S E W") => {
-            refuse(has("p s events") && has("P S"),
+            refuse(has("p s events metrics topdown") && has("P S"),
                 "counts and samples would be printed among each other; send the samples to a log with -O")?;
             refuse(has("json csv"), "records would be printed among the counts; send them to a log with -O")?;
             Some(Records::Printed)
@@ -139,7 +147,7 @@ fn records(line: &Line, report: Option<Request>) -> Result<Option<Records>> {
 /// How often something is printed, unless only totals are.
 fn interval(line: &Line) -> Result<Option<Duration>> {
     let has = |names| line.has(names);
-    let is_screen = has("T") && !has("o p s events") && io::stdout().is_terminal();
+    let is_screen = has("T") && !has("o p s events metrics topdown") && io::stdout().is_terminal();
     let has_intervals = has("timestamps T") || (has("p s P S") && !has("per-thread"));
     let default = Duration::from_secs(if is_screen { 1 } else { 5 });
     Ok(seconds(line, "w")?.or(has_intervals.then_some(default)))

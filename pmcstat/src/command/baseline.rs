@@ -9,6 +9,7 @@ use pmc_measure::{Figure, Series, Statistic};
 use serde_json::{Value, json};
 
 use crate::message::warn;
+use crate::output::data;
 use crate::plan::Repeat;
 
 const FORMAT: &str = "pmcstat-baseline";
@@ -25,10 +26,14 @@ fn machine(pmc: &Pmc) -> Value {
 }
 
 /// What two figures must agree in, besides their event, to be compared.
-fn manner(figure: &Figure) -> Value {
+fn manner(figure: &Figure, is_metric: bool) -> Value {
     // An estimate stands for the same thing as a whole count.
     let source = Figure { running_ns: figure.enabled_ns, ..figure.clone() }.source();
-    json!({ "is_system": figure.is_system, "cpu": figure.cpu, "source": source, "children_unmeasured": figure.lacks_children })
+    let mut manner = json!({ "is_system": figure.is_system, "cpu": figure.cpu, "source": source, "children_unmeasured": figure.lacks_children });
+    if is_metric {
+        manner["metric"] = json!(figure.heading.to_lowercase());
+    }
+    manner
 }
 
 fn is_event(name: &Value, event: &str) -> bool {
@@ -36,7 +41,7 @@ fn is_event(name: &Value, event: &str) -> bool {
 }
 
 pub fn to_json(pmc: &Pmc, series: &Series, rows: &[Statistic<'_>]) -> Value {
-    let counter = |row: &Statistic<'_>| json!({ "event": row.figure.event, "manner": manner(row.figure), "values": row.values });
+    let counter = |row: &Statistic<'_>| json!({ "event": row.figure.event, "manner": manner(row.figure, row.metric.is_some()), "values": data::values(row) });
     let counters = Value::from_iter(rows.iter().map(counter));
     json!({ "format": FORMAT, "version": VERSION, "command": series.command, "machine": machine(pmc), "counters": counters })
 }
@@ -107,11 +112,12 @@ impl Baseline {
     pub fn series(&self, new: &Series) -> Series {
         new.earlier(
             format!("{} (baseline)", self.0["command"].as_str().unwrap_or_default()),
-            |figure| {
+            |figure, is_metric| {
                 let counter = self.counters().find(|it| {
-                    is_event(&it["event"], &figure.event) && it["manner"] == manner(figure)
+                    is_event(&it["event"], &figure.event)
+                        && it["manner"] == manner(figure, is_metric)
                 })?;
-                counter["values"].as_array()?.iter().map(Value::as_u64).collect()
+                counter["values"].as_array()?.iter().map(Value::as_f64).collect()
             },
         )
     }

@@ -76,7 +76,7 @@ pub fn run(plan: &Count) -> Result<ExitCode> {
         if plan.log().is_some() && !samplers.is_empty() { Naming::Quick } else { Naming::None };
     let running =
         logging.map(|it| it.begin(sink, Additions::new(names, files, naming))).transpose()?;
-    let mut printer = Printer::new(text, plan, run.began);
+    let mut printer = Printer::new(text, plan, overview, run.began);
     // If the counts cannot be printed the run ends, but its log and its reports are still finished.
     let unprinted = OnceCell::new();
     let has_log_failed = || running.as_ref().is_some_and(|running| running.has_ended());
@@ -129,7 +129,7 @@ pub fn run(plan: &Count) -> Result<ExitCode> {
     }
     let printed = match unprinted.into_inner() {
         Some(failure) => Err(failure),
-        None => printer.finish(&mut columns, &end, overview, threads.as_deref()),
+        None => printer.finish(&mut columns, &end, threads.as_deref()),
     };
 
     if let (Some(pid), None, false, Ok(())) = (end.pid, end.exit, quiet, &printed) {

@@ -9,6 +9,7 @@ use libpmc::{Group, Pmc};
 use nix::sys::signal::Signal;
 use nix::unistd::{Whence, lseek};
 use pmc_cli::{Context, Failure, Result, Status, json_line};
+use pmc_measure::metrics::Worked;
 use pmc_measure::usage::End;
 use pmc_measure::{Allocator, Column, Figure, Series, Summary, Targets};
 
@@ -17,7 +18,7 @@ use crate::message::warn;
 use crate::output::file::{Output, is_same};
 use crate::output::statistics;
 use crate::plan::Repeat;
-use crate::record::counters;
+use crate::record::counters::{self, Overview};
 use crate::record::follow::{self, Run};
 use crate::signals::{INTERRUPTS, Signals};
 
@@ -29,8 +30,7 @@ const ROUNDS_MAX: u32 = 200;
 pub fn run(plan: &Repeat) -> Result<ExitCode> {
     let pmc = pmc_cli::open()?;
     let output = Output::text(plan.text.file.as_deref(), io::stderr())?;
-    let baseline =
-        plan.baseline.as_deref().map(|path| Baseline::read(path, plan, &pmc)).transpose()?;
+
     let save =
         plan.save.as_deref().map(|path| Output::text(Some(path), io::stdout())).transpose()?;
     let is_baseline = |path| std::fs::File::open(path).is_ok_and(|it| is_same(it, output.file()));
@@ -41,6 +41,8 @@ pub fn run(plan: &Repeat) -> Result<ExitCode> {
             "cannot write the statistics to their output: it is the baseline; name another file",
         ));
     }
+    let baseline =
+        plan.baseline.as_deref().map(|path| Baseline::read(path, plan, &pmc)).transpose()?;
     let signals = Signals::block().context("cannot block signals")?;
     if !plan.text.quiet {
         counters::advise_on_plan(&pmc, &plan.counting);
@@ -97,7 +99,8 @@ fn measure(
                 return Ok((all, summary, 128 + signal as u8));
             }
             input_start.map(|start| lseek(io::stdin(), start, Whence::SeekSet));
-            let ((end, interrupt), figures, its_summary) = once(pmc, plan, index, signals)?;
+            let ((end, interrupt), (figures, metrics), its_summary) =
+                once(pmc, plan, index, signals)?;
             if let Some(signal) = interrupt {
                 return Ok((all, summary, 128 + signal as u8));
             }
@@ -111,7 +114,7 @@ fn measure(
             if status == 0 && !is_accepted {
                 status = pmc_cli::exit_status(&end).unwrap_or(0);
             }
-            all[index].add(end.failure().filter(|_| !is_accepted), figures);
+            all[index].add(end.failure().filter(|_| !is_accepted), figures, metrics);
             summary = its_summary;
         }
         round += 1;
@@ -157,7 +160,7 @@ fn pending_interrupt(signals: &Signals) -> Option<Signal> {
         .find(|signal| INTERRUPTS.contains(signal))
 }
 
-type Ran = ((End, Option<Signal>), Vec<Figure>, Option<Summary>);
+type Ran = ((End, Option<Signal>), (Vec<Figure>, Vec<Worked>), Option<Summary>);
 
 /// One run. It gets new counters, so that a process left over from an earlier run cannot add to them.
 fn once(pmc: &Pmc, plan: &Repeat, index: usize, signals: &Signals) -> Result<Ran> {
@@ -167,7 +170,8 @@ fn once(pmc: &Pmc, plan: &Repeat, index: usize, signals: &Signals) -> Result<Ran
         multiplex: plan.counting.multiplex,
         per_thread: false,
     };
-    let (summary, mut columns) = counters::allocate(allocator, &plan.counting, plan.text.quiet)?;
+    let (Overview { summary, metrics }, mut columns) =
+        counters::allocate(allocator, &plan.counting, plan.text.quiet)?;
     columns.iter_mut().try_for_each(Column::zero)?;
     let mut command = follow::command(&plan.commands[index].1);
     if io::stdout().is_terminal() {
@@ -177,9 +181,12 @@ fn once(pmc: &Pmc, plan: &Repeat, index: usize, signals: &Signals) -> Result<Ran
     let (end, interrupt) = run.follow(None, signals, || false, |_| ())?;
     Group::stop_each(&follow::counters(&columns)).context("cannot stop counting")?;
     columns.iter_mut().for_each(|column| column.had_children = end.had_children);
-    let mut figures = pmc_measure::figures(&mut columns, plan.counting.total, |column| {
-        column.total(end.elapsed)
-    })?;
+    let each = columns
+        .iter()
+        .map(|column| column.total(end.elapsed))
+        .collect::<pmc_measure::Result<Vec<_>>>()?;
+    let mut figures =
+        pmc_measure::sums(&columns, &each, plan.counting.total, |it| it.turn.is_none());
     match &summary {
         Some(summary) => figures = summary.figures(figures, &end),
         None => {
@@ -187,5 +194,6 @@ fn once(pmc: &Pmc, plan: &Repeat, index: usize, signals: &Signals) -> Result<Ran
             figures.extend(end.exit.iter().flat_map(|(_, usage)| usage.times(end.elapsed)));
         }
     }
-    Ok(((end, interrupt), figures, summary))
+    let metrics = metrics.work_out(&columns, &each, end.elapsed);
+    Ok(((end, interrupt), (figures, metrics), summary))
 }

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use pmc_cli::{Result, as_text, json_line};
-use pmc_measure::{Figure, Unit};
+use pmc_measure::{Figure, Statistic, Unit};
 use pmclog::UNMEASURED;
 use serde_json::{Value, json};
 
@@ -48,7 +48,19 @@ pub fn counter(figure: &Figure) -> Value {
     if figure.lacks_children {
         counter[LACKS_CHILDREN] = json!(true);
     }
+    if let Some(domain) = figure.domain {
+        counter["domain"] = json!(domain.to_string());
+    }
     counter
+}
+
+/// A value of a row, which for a count is a whole number.
+pub fn number(row: &Statistic<'_>, value: f64) -> Value {
+    if row.metric.is_some() { json!(value) } else { json!(value.round() as u64) }
+}
+
+pub fn values(row: &Statistic<'_>) -> Value {
+    row.values.iter().map(|&value| number(row, value)).collect()
 }
 
 /// Adds the fields of `more` to `object`.
@@ -72,7 +84,7 @@ impl Data {
         Self { format, columns, has_heading: false, has_warned: false }
     }
 
-    /// Writes `object` as a line of JSON, or each of its `counters` as a row. A field that the
+    /// Writes `object` as a line of JSON, or each of its `counters` and `metrics` as a row. A field that the
     /// counter lacks is the object's.
     pub fn write(&mut self, out: &mut impl Write, object: &Value) -> Result<()> {
         if self.format == Format::Json {
@@ -84,7 +96,10 @@ impl Data {
         if !std::mem::replace(&mut self.has_heading, true) {
             rows.push(names.clone().map(|&name| name.to_owned()).collect());
         }
-        for counter in object["counters"].as_array().into_iter().flatten() {
+        let each = |list| object[list].as_array().into_iter().flatten();
+        let metrics = each("metrics")
+            .map(|it| with(it.clone(), json!({ "event": it["name"], "scope": "metric" })));
+        for counter in each("counters").cloned().chain(metrics) {
             // CSV has no column for this.
             if counter[LACKS_CHILDREN] == true && !std::mem::replace(&mut self.has_warned, true) {
                 warn(UNMEASURED);

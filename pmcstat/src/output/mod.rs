@@ -4,6 +4,7 @@ pub mod data;
 pub mod file;
 pub mod losses;
 pub mod marks;
+mod metrics;
 pub mod printer;
 pub mod statistics;
 mod style;

@@ -4,23 +4,22 @@ use std::fs::File;
 use std::io::Write;
 
 use pmc_cli::{Result, as_text};
-use pmc_measure::{CONFIDENCE, Series, Statistic, Summary, Verdict};
+use pmc_measure::metrics::Worked;
+use pmc_measure::{CONFIDENCE, Results, Series, Statistic, Summary, Verdict};
 use serde_json::{Value, json};
 
 use super::data::{self, Data};
 use super::marks::marks;
 use super::style::{Cell, Look, Style};
-use super::summary;
+use super::{metrics, summary};
 use crate::plan::{Format, Repeat};
 use crate::stream::Stream;
 
 #[rustfmt::skip]
 const CSV_COLUMNS: &[&str] = &[
     "command", "command_index", "runs", "failed_runs", "mean", "stddev", "min", "max",
-    "change", "change_percent", "change_low", "change_high", "significant", "exit_status", "median", "verdict",
+    "change", "change_percent", "change_low", "change_high", "significant", "exit_status", "median", "verdict", "domain", "reason",
 ];
-
-pub type Results<'a> = [(&'a Series, Vec<Statistic<'a>>)];
 
 pub fn print(
     plan: &Repeat,
@@ -58,7 +57,8 @@ fn text(results: &Results<'_>, absence: Option<String>, out: &File) -> String {
         text += &format!("\n{number}{}", title(series, style));
         let table: String = lines.by_ref().take(its.len() + 1).collect();
         text += if its.is_empty() { "" } else { &table };
-        for mark in marks(&its.iter().map(|row| row.figure.clone()).collect::<Vec<_>>()) {
+        let marks = marks(&its.iter().map(|row| row.figure.clone()).collect::<Vec<_>>());
+        for mark in marks.into_iter().chain(series.unworked().filter_map(metrics::absence)) {
             notes.extend((!notes.contains(&mark)).then_some(mark));
         }
     }
@@ -91,14 +91,18 @@ fn title(series: &Series, style: Style) -> String {
 
 fn cells(row: &Statistic<'_>, style: Style) -> Vec<Cell> {
     let (spread, unit) = (row.spread, row.figure.unit);
-    let deviation = spread.deviation.map(|it| format!("± {}", style.real(it, unit)));
+    let real =
+        |value| if row.metric.is_some() { metrics::number(value) } else { style.real(value, unit) };
+    let whole =
+        |value| if row.metric.is_some() { real(value) } else { style.whole(value as u64, unit) };
+    let deviation = spread.deviation.map(|it| format!("± {}", real(it)));
     let mut cells = vec![
         (as_text(&row.figure.heading), Look::Plain),
-        (style.real(spread.mean, unit), Look::Bold),
+        (real(spread.mean), Look::Bold),
         (deviation.unwrap_or("-".into()), Look::Plain),
-        (style.whole(spread.min, unit), Look::Plain),
-        (style.whole(spread.max, unit), Look::Plain),
-        (style.real(spread.median, unit), Look::Plain),
+        (whole(spread.min), Look::Plain),
+        (whole(spread.max), Look::Plain),
+        (real(spread.median), Look::Plain),
     ];
     if let Some(change) = row.change {
         let look = match change.verdict() {
@@ -109,7 +113,7 @@ fn cells(row: &Statistic<'_>, style: Style) -> Vec<Cell> {
         };
         let amount = |amount: f64| match change.percent(amount) {
             Some(percent) => format!("{percent:.1}%"),
-            None => style.real(amount, unit),
+            None => real(amount),
         };
         let sign = if change.difference < 0.0 { '-' } else { '+' };
         cells.push((format!("{sign}{}", amount(change.difference.abs())), look));
@@ -120,30 +124,32 @@ fn cells(row: &Statistic<'_>, style: Style) -> Vec<Cell> {
 }
 
 fn counter(row: &Statistic<'_>) -> Value {
-    let Statistic { figure, values, spread, change } = row;
+    let Statistic { figure, metric, spread, change, .. } = row;
     let mean = |sum: u64| (sum as f64 / spread.runs).round() as u64;
     let more = json!({
-        "value": spread.mean.round() as u64,
+        "value": data::number(row, spread.mean),
         "time_enabled_ns": mean(figure.enabled_ns),
         "time_running_ns": mean(figure.running_ns),
         "mean": spread.mean,
         "median": spread.median,
-        "values": values,
+        "values": data::values(row),
         "verdict": change.map(|change| change.verdict().words()),
         "stddev": spread.deviation,
-        "min": spread.min,
-        "max": spread.max,
+        "min": data::number(row, spread.min), "max": data::number(row, spread.max),
         "change": change.map(|change| change.difference),
         "change_percent": change.and_then(|change| change.percent(change.difference)),
         "change_low": change.map(|change| change.difference - change.margin),
         "change_high": change.map(|change| change.difference + change.margin),
         "significant": change.map(|change| change.is_significant()),
     });
-    data::with(data::counter(figure), more)
+    let metric = metric.map(|it| {
+        metrics::object(&Worked { quality: (*figure).clone(), value: Ok(0.0), ..it.clone() }, &[])
+    });
+    data::with(metric.unwrap_or_else(|| data::counter(figure)), more)
 }
 
 fn object(results: &Results<'_>, status: u8, summary: Option<&Summary>) -> Value {
-    let (mut commands, mut counters) = (Vec::new(), Vec::new());
+    let (mut commands, mut counters, mut metrics) = (Vec::new(), Vec::new(), Vec::new());
     for (index, (series, rows)) in results.iter().enumerate() {
         let command = json!({
             "command": series.command,
@@ -151,17 +157,28 @@ fn object(results: &Results<'_>, status: u8, summary: Option<&Summary>) -> Value
             "runs": series.runs,
             "failed_runs": series.failed_runs(),
         });
-        counters.extend(rows.iter().map(|row| data::with(counter(row), command.clone())));
+        for row in rows {
+            if row.metric.is_some() { &mut metrics } else { &mut counters }
+                .push(data::with(counter(row), command.clone()));
+        }
+        let absent = series
+            .unworked()
+            .filter(|it| rows.iter().all(|row| row.figure.heading != it.quality.heading));
+        metrics.extend(absent.map(|it| data::with(metrics::object(it, &[]), command.clone())));
         let failures =
             series.failures.iter().map(|(why, runs)| json!({ "ending": why, "runs": runs }));
         commands.push(data::with(command, json!({ "failures": failures.collect::<Value>() })));
     }
-    json!({
+    let mut object = json!({
         "kind": "statistics",
         "commands": commands,
         "counters": counters,
         "confidence": CONFIDENCE,
         "exit_status": status,
         "not_counted": summary::not_counted(summary),
-    })
+    });
+    if !metrics.is_empty() {
+        object["metrics"] = json!(metrics);
+    }
+    object
 }

@@ -55,7 +55,10 @@ impl Table {
             let (heading, joules) = (as_text(&figure.heading), pmc_profile::joules(figure.value));
             text += &format!("# {heading}: {joules} J, with each package counted once\n");
         }
-        let marks = marks(figures);
+        let domain = |it: &Figure| {
+            Some(format!("# {}: counted once for {}\n", as_text(&it.heading), it.domain?))
+        };
+        let marks = Vec::from_iter(figures.iter().filter_map(domain).chain(marks(figures)));
         if is_last || marks != self.marks {
             text += &marks.concat();
         }

@@ -6,6 +6,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use pmc_measure::metrics::Asked;
 use pmc_measure::{Cpus, Wanted, services};
 
 use self::report::Request;
@@ -78,13 +79,16 @@ pub enum Records {
     PerThread,
     Logged(PathBuf),
     /// They go into reports, and into this log if there is one.
-    Reported(Request, Option<PathBuf>),
+    Reported(Box<Request>, Option<PathBuf>),
 }
 
 /// The events of a run, and the form of their counts.
 pub struct Counting {
-    /// With none, a summary chooses its own.
+    /// With none, and no metric, a summary chooses its own.
     pub events: Vec<(Wanted, Choice)>,
+    pub metrics: Asked,
+    /// The CPUs of the metrics, if they are of the system.
+    pub cpus: Cpus,
     pub is_system: bool,
     pub multiplex: bool,
     /// Whether each event is summed over the CPUs.

@@ -5,20 +5,27 @@ use std::io::{self, IsTerminal};
 
 use libpmc::{Abilities, Flags, Pmc};
 use pmc_cli::{Failure, Result, Status};
-use pmc_measure::{Allocator, Column, Summary, Wanted, means_tsc};
+use pmc_measure::metrics::Metrics;
+use pmc_measure::{Allocator, Column, Scope, Summary, Wanted, means_tsc};
 
 use crate::message::{TOOL, warn};
 use crate::plan::{Choice, Counting, Unwind};
+
+/// What the counts are made into, besides being printed.
+pub struct Overview {
+    pub summary: Option<Summary>,
+    pub metrics: Metrics,
+}
 
 /// Allocates the counters, or with no event named a summary's.
 pub fn allocate(
     allocator: Allocator<'_>,
     plan: &Counting,
     quiet: bool,
-) -> Result<(Option<Summary>, Vec<Column>)> {
-    if plan.events.is_empty() {
+) -> Result<(Overview, Vec<Column>)> {
+    if plan.events.is_empty() && plan.metrics.is_empty() {
         let (summary, columns) = Summary::allocate(allocator, plan.is_system)?;
-        return Ok((Some(summary), columns));
+        return Ok((Overview { summary: Some(summary), metrics: Metrics::default() }, columns));
     }
     let (mut columns, mut unwind) = (Vec::<Column>::new(), plan.unwind);
     let has_waits = plan.events.iter().any(|(_, choice)| *choice == Choice::Waits);
@@ -56,7 +63,9 @@ pub fn allocate(
             (_, found) => columns.extend(found?),
         }
     }
-    Ok((None, columns))
+    let scope = if plan.is_system { Scope::System(plan.cpus.clone()) } else { Scope::Process };
+    let metrics = Metrics::allocate(allocator, &plan.metrics, &scope, &mut columns)?;
+    Ok((Overview { summary: None, metrics }, columns))
 }
 
 /// Each counter's id, and its event with the qualifier that the system has imposed.

@@ -9,6 +9,9 @@
 //! - `spin N`: uses N milliseconds of CPU time.
 //! - `instructions N`, `branches N`: causes N such events in the module's PMU model.
 //! - `steady N`: causes one of each, N times over.
+//! - `slots N`: in each of N turns on the CPU, spends slots in Ice Lake's model, most in the back end.
+//! - `retiring N`: does the same with slots of which most retire.
+//! - `outside N`: causes N misses in the L3 cache of Zen's model, and twice as many events in its fabric.
 //! - `cpu N`: moves to that CPU, and stays there.
 //! - `skid N`, `phases N`, `calls N`: play that one of the model's [`scenes`].
 //! - `exit N`: exits with status N.
@@ -16,7 +19,7 @@
 use std::time::Duration;
 
 use nix::time::ClockId;
-use pmc_tests::model::{EVENTS, cause};
+use pmc_tests::model::{EVENTS, cause, cause_outside};
 use pmc_tests::pages::touch;
 use pmc_tests::scenes;
 
@@ -44,6 +47,15 @@ fn main() {
             }
             "steady" => {
                 (0..n).for_each(|_| EVENTS.iter().for_each(|&(_, selector)| cause(selector, 1)))
+            }
+            "slots" | "retiring" => (0..n).for_each(|_| {
+                let split = if step[0] == "slots" { [20, 0, 20, 60] } else { [80, 20, 0, 0] };
+                (0x80..).zip(split).for_each(|(share, slots)| cause(share << 8, slots * 1000));
+                std::thread::yield_now();
+            }),
+            "outside" => {
+                cause_outside(true, 0x0104, n);
+                cause_outside(false, 0x3807, 2 * n);
             }
             "cpu" => pmc_tests::os::pin(n as u32),
             "skid" => scenes::skid(n),

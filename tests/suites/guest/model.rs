@@ -5,7 +5,7 @@ use std::fs::File;
 use libpmc::{Mode, Pmc, Request};
 use pmc_tests::model::cause;
 use pmc_tests::module::Loaded;
-use pmc_tests::tool::run;
+use pmc_tests::tool::{Ran, command, path, run, spawn};
 use pmc_tests::world::Outcome;
 
 pmc_tests::tests![
@@ -15,6 +15,8 @@ pmc_tests::tests![
     a_summary_has_the_models_counts_and_ratios,
     counts_and_samples_go_on_after_a_suspend,
     the_check_fails_on_counters_that_miss_real_instructions,
+    two_programs_on_one_cpu_each_get_their_own_split_of_slots,
+    both_pmcstats_count_zens_l3_cache_and_fabric_once,
 ];
 
 fn classes() -> Vec<String> {
@@ -110,4 +112,36 @@ fn the_check_fails_on_counters_that_miss_real_instructions() {
     let ran = run("pmccontrol --check");
     assert!(ran.status == Some(70) && ran.err.contains("miscounts"), "{ran:?}");
     assert!(ran.out.contains(": 0 for 8000000") && ran.out.contains(" 500 for 500"), "{ran:?}");
+}
+
+fn two_programs_on_one_cpu_each_get_their_own_split_of_slots() {
+    let _driver = Loaded::model("icelake");
+    let both = ["slots", "retiring"]
+        .map(|step| spawn(&format!("pmcstat --topdown cpuset -l 1 workload {step} 20000")));
+    let expected =
+        [("20.0 0.0 20.0 60.0", "Backend_Bound"), ("80.0 20.0 0.0 0.0", "Bad_Speculation")];
+    for (ran, (split, culprit)) in both.map(|it| Ran::wait(it).ok()).iter().zip(expected) {
+        let shares = Vec::from_iter(
+            ran.err.lines().take(4).filter_map(|line| line.split_whitespace().next()),
+        );
+        assert_eq!(shares.join(" "), split, "{ran:?}");
+        ran.says(&format!("\n{culprit}: The slots")).says("--by line cpuset -l 1 ");
+    }
+}
+
+/// Stock's own library asks for an L3 event as if it were a core's, so for that one its tool gets ours.
+fn both_pmcstats_count_zens_l3_cache_and_fabric_once() {
+    let _driver = Loaded::model("zen");
+    let table =
+        r#"[{"EventName": "l3_misses", "EventCode": "0x04", "UMask": "0x01", "Unit": "L3PMC"}]"#;
+    std::fs::write("zen.json", table).unwrap();
+    std::fs::write("mapfile.csv", "AuthenticAMD-25-1,v1,zen.json,core").unwrap();
+    let count = |tool: &str| {
+        let mut tool = command(&format!("{tool} -s l3_misses workload outside 1234"));
+        Ran::of(tool.env("PMC_EVENTS_DIR", ".").env("LD_LIBRARY_PATH", path(""))).ok()
+    };
+    assert_eq!(count("/usr/sbin/pmcstat").counts(), [[1234, 0]]);
+    assert_eq!(count("pmcstat").says("counted once for L3 cache of CPU 0").counts(), [[1234]]);
+    let ran = run("/usr/sbin/pmcstat -s dram_channel_data_controller_0 workload outside 1234").ok();
+    assert_eq!(ran.counts(), [[2468, 0]]);
 }

@@ -76,7 +76,7 @@ fn of_threads() -> Outcome {
     }
     let thread = &objects(&ran.ok().err)[0];
     assert_eq!(thread["kind"], "thread");
-    assert_fields(thread, &[EVERY_OBJECT, "pid:integer tid:integer command:text"]);
+    assert_fields(thread, &[EVERY_OBJECT, "pid:integer tid:integer command:text thread:text"]);
     assert_fields(&thread["counters"][0], &[COUNTER]);
     Ok(())
 }
@@ -95,13 +95,20 @@ fn of_statistics() {
     );
     assert_fields(&all["commands"][2], &[COMMAND, "failures:list"]);
     assert_fields(&all["commands"][2]["failures"][0], &["ending:text runs:integer"]);
-    let first = format!("{} significant:null", CHANGE.replace("real", "null"));
-    for (index, change) in [first, format!("{CHANGE} significant:bool")].iter().enumerate() {
+    let first = format!("{} significant:null verdict:null", CHANGE.replace("real", "null"));
+    for (index, change) in
+        [first, format!("{CHANGE} significant:bool verdict:text")].iter().enumerate()
+    {
         let mut counters = all["counters"].as_array().unwrap().iter();
         let counter = counters.find(|it| it["command_index"] == index).unwrap();
         assert_fields(
             counter,
-            &[COUNTER, COMMAND, change, "mean:real stddev:real min:integer max:integer"],
+            &[
+                COUNTER,
+                COMMAND,
+                change,
+                "mean:real stddev:real min:integer max:integer median:real values:list",
+            ],
         );
     }
 }
@@ -149,11 +156,11 @@ fn of_listings() -> Outcome {
 fn of_csv() {
     let counter = "event,scope,cpu,value,time_enabled_ns,time_running_ns,source,incomplete,unit";
     for (options, rest) in [
-        ("", "kind,elapsed_ns,timestamp,pid,tid,command,exit_status"),
+        ("", "kind,elapsed_ns,timestamp,pid,tid,command,exit_status,thread,domain,reason"),
         (
             "--repeat 2",
             "command,command_index,runs,failed_runs,mean,stddev,min,max,change,change_percent,\
-             change_low,change_high,significant,exit_status",
+             change_low,change_high,significant,exit_status,median,verdict,domain,reason",
         ),
     ] {
         let ran = run(&format!("pmcstat --csv {options} -p faults workload")).ok();

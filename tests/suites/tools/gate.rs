@@ -42,7 +42,8 @@ fn a_baseline_of_version_1_opens_and_says_what_differs() {
     let stored = r#"{"command":"work","counters":[{"event":"elapsed","manner":{"children_unmeasured":false,"cpu":null,"is_system":false,"source":"clock"},"values":[900000000000,900000000002]}],"format":"pmcstat-baseline","machine":{"cpu":"GenuineIntel-6-1","cpus":3,"system":"linux"},"version":1}"#;
     fs::write("base", format!("\u{feff}{stored}\r\n")).unwrap();
     let ran = run("pmcstat --json --repeat 2 --baseline base --max-increase elapsed=1 true").ok();
-    let first = &last(ran.says("another CPU").says("another command"))["counters"][0];
+    let total = ran.says("another CPU").says("another command").err.lines().last().unwrap();
+    let first = &serde_json::from_str::<serde_json::Value>(total).unwrap()["counters"][0];
     assert!(first["mean"] == 900_000_000_001.0 && first["command"] == "work (baseline)", "{first}");
     fs::write("base", stored.replace(":1}", ":2}")).unwrap();
     run("pmcstat --baseline base true").fails(65, "version 2");

@@ -8,6 +8,7 @@ mod damage;
 mod data;
 mod descendants;
 mod events;
+mod exporter;
 mod fields;
 #[cfg(target_os = "linux")]
 mod gaps;
@@ -15,6 +16,7 @@ mod gate;
 #[cfg(target_os = "linux")]
 mod linux;
 mod logs;
+mod metrics;
 mod outputs;
 mod payloads;
 #[cfg(target_os = "linux")]
@@ -93,6 +95,8 @@ fn main() {
         ("profiles", profiles::names::TESTS),
         ("services", services::TESTS),
         ("gate", gate::TESTS),
+        ("metrics", metrics::TESTS),
+        ("exporter", exporter::TESTS),
         #[cfg(target_os = "linux")]
         ("profiles", profiles::binaries::TESTS),
         #[cfg(target_os = "linux")]
@@ -112,7 +116,7 @@ fn main() {
     ];
     harness::main(harness::trials(&groups, STOCK_FAULTS, |group, test| match group {
         "profiles" if harness::on_stock() => skip("stock's module loses samples at a period of 1"),
-        "services" if harness::on_stock() => {
+        "services" | "exporter" if harness::on_stock() => {
             skip("stock's module takes only whole processes as targets")
         }
         #[cfg(target_os = "linux")]

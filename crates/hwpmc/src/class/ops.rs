@@ -62,6 +62,20 @@ pub struct KindEncoding {
     pub config: Option<Config>,
 }
 
+impl Config {
+    /// For a counter that stays at 0, since its owner counts the event on another CPU of the domain.
+    /// No event on a shared counter has such a selector.
+    pub(crate) const SILENT: Self = Self {
+        selector: 0,
+        extra: 0,
+        width: 64,
+        is_clock: false,
+        is_precise: false,
+        is_pair: false,
+        is_disturbed: false,
+    };
+}
+
 /// Where a row's count can be had, other than from its class.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exposure {
@@ -162,6 +176,11 @@ pub trait ClassOps: Send + Sync {
     fn knows_each_kind(&self) -> bool {
         false
     }
+    /// Whether `row` is one and the same counter on two CPUs.
+    fn is_common_to(&self, _row: u32, _cpus: [u32; 2]) -> bool {
+        false
+    }
+
     /// The class's events, if the kernel defines them at run time: the range that holds their codes.
     fn dynamic_events(&self) -> Option<Range<u32>> {
         None

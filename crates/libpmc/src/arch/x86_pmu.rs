@@ -1,7 +1,7 @@
 //! The x86's classes, and their events as Linux takes them. It executes no instruction, so a test
 //! can present an x86 on any machine.
 
-use pmc_abi::pmu::X86;
+use pmc_abi::pmu::{FIRST_SHARE, FIXED_MAX, SHARED_SLOTS, X86};
 use pmc_abi::rules::{members, row_bit};
 use pmc_abi::{Caps, Class, MdFields};
 use pmc_events::Event;
@@ -23,7 +23,9 @@ pub(crate) fn classes(x86: &X86, has_pmu: bool) -> Vec<ClassInfo> {
         if let Some(pmu) = x86.intel {
             let caps = programmable | Caps::PRECISE;
             classes.push(ClassInfo::new(Class::IAP, caps, pmu.width, pmu.programmable));
-            let rows = pmu.fixed.trailing_ones();
+            // With the counter of slots come the rows of PERF_METRICS, if the kernel takes them.
+            let rows = pmu.fixed.trailing_ones()
+                + if pmu.fixed >> 3 != 0 && !pmu.is_hybrid { 9 } else { 0 };
             let class = ClassInfo::new(Class::IAF, fixed | Caps::PRECISE, pmu.fixed_width, rows);
             classes.extend((rows > 0).then_some(class));
         }
@@ -39,8 +41,13 @@ pub(crate) fn samples_like(class: Class) -> Class {
     if class == Class::K8 { Class::IAP } else { class }
 }
 
+/// Its row in the class, as the driver numbers them.
 fn fixed_index(md: MdFields) -> u32 {
-    u32::from((md.config >> 8) as u8).wrapping_sub(1)
+    match md.config >> 8 & 0xFF {
+        SHARED_SLOTS => FIXED_MAX,
+        share @ FIRST_SHARE.. => FIXED_MAX + 1 + (share - FIRST_SHARE) as u32,
+        number => (number as u32).wrapping_sub(1),
+    }
 }
 
 /// Whether every kind of core counts this event alike.
@@ -83,6 +90,7 @@ pub(crate) fn encode(class: Class, md: MdFields) -> Result<(u64, u64)> {
     let code = match (class, fixed_index(md)) {
         (Class::IAF, 0) => 0x00C0,
         (Class::IAF, 1) => 0x003C,
+        (Class::IAF, FIXED_MAX) => 0x0400,
         _ => selector & 0xFFFF,
     };
     Ok((selector & !(KERNELS_BITS | 0xFFFF) | code, extra))

@@ -13,7 +13,10 @@ use std::sync::Arc;
 
 use pmc_abi::arm::{Core, Midr, Pmceid};
 use pmc_abi::op::{self, Allocate, EventInfo, EventsHeader, RowInfo, RowsHeader};
-use pmc_abi::{Caps, Class, CounterId, CpuType, EVENT_SOFT_COUNT, GROUP_MAX, NAME_MAX, VERSION};
+use pmc_abi::pmu::Outside;
+use pmc_abi::{
+    Caps, Class, CounterId, CpuType, EVENT_SOFT_COUNT, Features, GROUP_MAX, NAME_MAX, VERSION,
+};
 use pmc_events::{Cpu, Event};
 use zerocopy::{FromBytes, FromZeros, IntoBytes};
 
@@ -24,8 +27,8 @@ pub(crate) use self::stock::stock_cannot;
 pub use self::syscall::Syscall;
 use crate::backend::{Backend, ThreadSource, text_of};
 use crate::{
-    Abilities, ClassInfo, Error, ErrorKind, Machine, NoPmu, Reading, Result, Service, Source,
-    Statistics, Turns,
+    Abilities, ClassInfo, Domain, Error, ErrorKind, Machine, NoPmu, Reading, Result, Service,
+    Source, Statistics, Turns,
 };
 
 pub(crate) struct FreeBsd<S> {
@@ -288,6 +291,16 @@ impl<S: Syscall> Backend for FreeBsd<S> {
 
     fn set_count(&self, id: CounterId, count: u64) -> Result<()> {
         self.call(op::PMCSETCOUNT, op::SetCount { count, id, padding: 0 }).map(drop)
+    }
+
+    fn domain(&self, event: &Event, cpu: u32) -> Option<Domain> {
+        if event.class == Class::K8 && Outside::of(&event.md) == Some(Outside::Cache) {
+            return Some(Domain::Cache(cpu));
+        }
+        let features = || self.call(op::GETFEATURES, Features { cpu, ..Features::default() }).ok();
+        (event.is_shared() || event.class == Class::ENERGY)
+            .then(features)?
+            .map(|it| Domain::Package(it.package))
     }
 
     fn clock_rate(&self, event: &Event) -> Option<u64> {

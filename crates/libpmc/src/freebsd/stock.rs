@@ -1,6 +1,7 @@
 //! What FreeBSD's own module cannot do.
 
 use pmc_abi::op::Allocate;
+use pmc_abi::pmu::is_of_perf_metrics;
 use pmc_abi::{Caps, Class, Flags, Mode};
 use pmc_events::Event;
 
@@ -24,6 +25,10 @@ impl<S: Syscall> FreeBsd<S> {
             && !event.caps.rings().contains(Caps::USER | Caps::SYSTEM)
         {
             "honour \"usr\" or \"os\" for a software event"
+        } else if event.is_shared() && !event.name.is_empty() {
+            "count a counter that CPUs share only once"
+        } else if event.class == Class::IAF && is_of_perf_metrics(event.md.config) {
+            "read PERF_METRICS"
         } else if request.turn() != 0 {
             "multiplex"
         } else if mode.is_some_and(Mode::is_sampling)

@@ -72,6 +72,14 @@ impl Backend for Linux {
         self.platform.resolve(specifier, catalog, known)
     }
 
+    fn domain(&self, event: &Event, cpu: u32) -> Option<crate::Domain> {
+        self.platform.domain(event, cpu)
+    }
+
+    fn units(&self, event: &Event) -> usize {
+        self.platform.units(event)
+    }
+
     fn kernel_events(&self, class: Class) -> Vec<Event> {
         self.platform.list(class)
     }

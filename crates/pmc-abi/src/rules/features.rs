@@ -48,7 +48,9 @@ pub fn check_features(request: &Allocate, features: &Features) -> Result<(), Ref
     let has_branches = [Class::IAP, Class::IAF].contains(&class);
     let is_carried =
         flags.contains(Flags::SAMPLE_COUNTS) && request.mode == Mode::SystemCounting as u32;
-    let is_shared = class == Class::TSC || class.scope() == Scope::Package;
+    let is_shared = class == Class::TSC
+        || class.scope() == Scope::Package
+        || super::is_shared(class, &request.md);
     let obstacles = [
         (precision == Some(Features::PRECISION_NONE), Refusal::NoPrecision),
         (precision == Some(Features::PRECISION_BLOCKED), Refusal::PrecisionBlocked),

@@ -15,4 +15,4 @@ pub use request::{
     writes_to_log,
 };
 pub use rows::{Relation, Rows, members, row_bit};
-pub use x86::reveals_others;
+pub use x86::{is_shared, reveals_others};

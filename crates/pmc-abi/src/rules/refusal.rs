@@ -95,7 +95,7 @@ refusals! {
         NoEnergy: "this CPU does not count that energy (RAPL), or a hypervisor hides it",
         EnergyIsPerPackage: "energy belongs to a whole package, so it can only be counted, and in \
             system mode",
-        CountedPerPackage: "the class belongs to a whole package; count it in system mode",
+        CountedPerPackage: "several CPUs share its counter, so it cannot follow a process or sample; count it in system mode",
         NotWithSamples: "samples cannot carry a system-mode count of the TSC or of energy; leave \
             it out of the group",
     }
@@ -110,7 +110,7 @@ refusals! {
         NotOnThisCore: "this kind of core lacks the event; count it on a CPU of the other kind",
     }
     EEXIST {
-        PackageCounted: "this process counts that package's energy already, on another of its CPUs",
+        PackageCounted: "this process counts it already, on another of the CPUs that share its counter",
         AlreadyAttached: "the counter is already attached to that process",
     }
     EDOOFUS {

@@ -15,7 +15,7 @@ use pmc_abi::{Class, CpuId};
 
 use crate::spec::Spec;
 use crate::tables::files::Search;
-use crate::tables::map;
+use crate::tables::map::{self, Content};
 use crate::{Error, Event, Listed};
 
 /// The hardware events of one CPU. A class that is passed in is one that the CPU has.
@@ -26,6 +26,11 @@ pub(crate) trait Events: Debug + Send + Sync + UnwindSafe + RefUnwindSafe {
     fn list(&self, class: Class) -> Vec<Listed>;
     /// The name of the event that has this code.
     fn name_of(&self, code: u32) -> Option<String>;
+
+    /// The events of the units outside the cores.
+    fn outside(&self) -> Vec<Listed> {
+        Vec::new()
+    }
 
     /// What was wrong with the tables, if they have been loaded.
     fn problems(&self) -> Vec<String> {
@@ -50,10 +55,10 @@ pub(crate) trait Events: Debug + Send + Sync + UnwindSafe + RefUnwindSafe {
 /// # Ok::<(), pmc_events::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Cpu(Model);
+pub struct Cpu(pub(crate) Model);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Model {
+pub(crate) enum Model {
     X86(x86::Model),
     Arm(arm::Model),
     Beri,
@@ -80,23 +85,45 @@ impl Cpu {
     #[must_use]
     pub fn needs_pair(&self, event: &Event) -> bool {
         let number = x86::selector::event(event.md.config);
-        event.class == Class::K8 && matches!(self.0, Model::X86(model) if model.merges(number))
+        event.class == Class::K8
+            && !event.is_shared()
+            && matches!(self.0, Model::X86(model) if model.merges(number))
     }
 
     /// The paths that the text of a map file gives for its tables. An error gives the faulty line.
     pub fn tables_in(&self, map_file: &str) -> Result<Vec<String>, String> {
-        let kinds = match self.0 {
-            Model::X86(model) => vec![model.spellings()],
-            Model::Arm(model) => model.cores().map(|core| vec![core.midr.to_string()]).collect(),
-            Model::Beri => Vec::new(),
-        };
-        let tables = kinds.iter().map(|spellings| map::tables(map_file, spellings));
+        self.paths(map_file, Content::Core)
+    }
+
+    /// Likewise for the tables of its metrics and its uncore, where those are apart from the others.
+    pub fn extra_tables_in(&self, map_file: &str) -> Result<Vec<String>, String> {
+        Ok([self.paths(map_file, Content::Metrics)?, self.paths(map_file, Content::Uncore)?]
+            .concat())
+    }
+
+    fn paths(&self, map_file: &str, content: Content) -> Result<Vec<String>, String> {
+        let tables = self
+            .spellings()
+            .1
+            .into_iter()
+            .map(|spellings| map::tables(map_file, &spellings, content));
         Ok(tables
             .collect::<Result<Vec<_>, _>>()?
             .into_iter()
             .flatten()
             .map(|(path, _)| path)
             .collect())
+    }
+
+    /// Its directory in `pmu-events`, and how a map file may name each of its kinds of core.
+    pub(crate) fn spellings(&self) -> (&'static str, Vec<Vec<String>>) {
+        match self.0 {
+            Model::X86(model) => ("x86", vec![model.spellings()]),
+            Model::Arm(model) => {
+                ("arm64", model.cores().map(|core| vec![core.midr.to_string()]).collect())
+            }
+            Model::Beri => ("", Vec::new()),
+        }
     }
 
     /// Its events. No table is read until one is needed.

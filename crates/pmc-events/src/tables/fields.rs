@@ -9,7 +9,9 @@ use crate::spec::LENGTH_MAX;
 /// The entries of a table, which is a list of them, alone or in an object.
 pub(crate) fn entries(text: &str) -> Result<Vec<Value>, String> {
     let mut document: Value = serde_json::from_str(text).map_err(|error| error.to_string())?;
-    match document.get_mut("Events").map(Value::take).unwrap_or(document) {
+    let list =
+        ["Events", "Metrics"].into_iter().find_map(|name| document.get_mut(name).map(Value::take));
+    match list.unwrap_or(document) {
         Value::Array(entries) => Ok(entries),
         _ => Err("line 1: expected a list of events, alone or under \"Events\"".into()),
     }

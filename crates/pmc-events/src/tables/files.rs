@@ -4,7 +4,8 @@ use std::fs;
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
-use super::{directories, map};
+use super::directories;
+use super::map::{self, Content};
 
 /// The most bytes in a map file, and in all the tables of one CPU.
 const MAP_MAX: u64 = 1 << 20;
@@ -25,6 +26,10 @@ pub(crate) struct Found {
 }
 
 impl Found {
+    /// The files of all its tables.
+    pub fn files(&self) -> Vec<PathBuf> {
+        self.tables.iter().flat_map(|(_, files)| files.clone()).collect()
+    }
     /// The files beside the map file. In them `pmu-events` defines an architecture's own events,
     /// which a CPU's table only names.
     pub fn shared_files(&self) -> Result<Vec<PathBuf>, String> {
@@ -33,7 +38,7 @@ impl Found {
 }
 
 /// The directories to look for tables in, or `None` for the default ones.
-#[derive(Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Search(pub Option<Vec<PathBuf>>);
 
 impl Search {
@@ -48,21 +53,22 @@ impl Search {
         &self,
         arch: &str,
         spellings: Vec<String>,
+        content: Content,
     ) -> impl Iterator<Item = Result<Found, String>> {
         let homes = self
             .directories()
             .into_iter()
             .flat_map(move |it| [it.clone(), it.join("arch").join(arch)]);
-        homes.filter_map(move |home| tables_in(&home, &spellings).transpose())
+        homes.filter_map(move |home| tables_in(&home, &spellings, content).transpose())
     }
 }
 
-fn tables_in(home: &Path, spellings: &[String]) -> Result<Option<Found>, String> {
+fn tables_in(home: &Path, spellings: &[String], content: Content) -> Result<Option<Found>, String> {
     let map_file = home.join("mapfile.csv");
     if is_absent(&map_file) {
         return Ok(None);
     }
-    let names = parse_file(&map_file, MAP_MAX, |text| map::tables(text, spellings))?;
+    let names = parse_file(&map_file, MAP_MAX, |text| map::tables(text, spellings, content))?;
     let paths: Vec<_> = names.iter().map(|(name, _)| home.join(name)).collect();
     if paths.is_empty() || paths.iter().any(|path| is_absent(path)) {
         return Ok(None);

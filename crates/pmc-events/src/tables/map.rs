@@ -16,9 +16,21 @@ const PATTERN_MAX: usize = 16 << 10;
 /// A table's path below the map file's directory, and its kind of core if the map gives that.
 type TablePath = (String, Option<&'static str>);
 
-/// The tables of core events for the CPU that has these `spellings`: one for each kind of core, or
+/// What a table holds. Intel's repository has a file for each, and `pmu-events` has all as `Core`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Content {
+    Core,
+    Uncore,
+    Metrics,
+}
+
+/// The tables of `content` for the CPU that has these `spellings`: one for each kind of core, or
 /// none. An error gives the line.
-pub(crate) fn tables(text: &str, spellings: &[String]) -> Result<Vec<TablePath>, String> {
+pub(crate) fn tables(
+    text: &str,
+    spellings: &[String],
+    content: Content,
+) -> Result<Vec<TablePath>, String> {
     let delimiter = b",;\t".iter().find(|delimiter| text.as_bytes().contains(delimiter));
     let mut reader = csv::ReaderBuilder::new()
         .delimiter(delimiter.copied().unwrap_or(b','))
@@ -51,10 +63,17 @@ pub(crate) fn tables(text: &str, spellings: &[String]) -> Result<Vec<TablePath>,
             return Err(format!("line {}: the columns must begin {}", line(), HEADINGS.join(",")));
         }
         let hybrid = kind.eq_ignore_ascii_case("hybridcore");
-        if !hybrid && !kind.eq_ignore_ascii_case("core") {
+        let its = match &*kind.to_ascii_lowercase() {
+            "core" | "hybridcore" => Content::Core,
+            "uncore" => Content::Uncore,
+            // Of a hybrid CPU's metrics, those of the performance cores are taken.
+            "metrics" if record.get(4).and_then(fields::number) != Some(0x20) => Content::Metrics,
+            _ => continue,
+        };
+        has_core_rows |= its == Content::Core;
+        if its != content {
             continue;
         }
-        has_core_rows = true;
         let pattern = RegexBuilder::new(&format!("^(?:{pattern})$"))
             .case_insensitive(true)
             .size_limit(PATTERN_MAX)
@@ -79,7 +98,7 @@ pub(crate) fn tables(text: &str, spellings: &[String]) -> Result<Vec<TablePath>,
             return Ok(vec![(path, None)]);
         }
     }
-    if !has_core_rows {
+    if !has_core_rows && content == Content::Core {
         return Err("column 4: no row has the event type \"core\" or \"hybridcore\"".into());
     }
     Ok(kinds)

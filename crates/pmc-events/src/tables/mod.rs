@@ -4,3 +4,4 @@ pub mod directories;
 pub(crate) mod fields;
 pub(crate) mod files;
 pub(crate) mod map;
+pub(crate) mod outside;

@@ -4,6 +4,7 @@
 mod common;
 mod known;
 mod libpfm;
+mod metrics;
 mod tables;
 
 use std::path::{Path, PathBuf};
@@ -41,6 +42,9 @@ fn main() {
         tables::intel_tables_give_constraints_and_extra_msrs,
         tables::amd_built_in_events_agree_with_the_tables,
         tables::arm_built_in_events_agree_with_the_tables,
+        metrics::every_metric_parses_and_has_the_value_that_python_works_out,
+        metrics::each_cpus_metrics_are_found_with_their_tree,
+        metrics::events_outside_the_cores_get_their_encodings,
     ];
     for (cpu, layout, pmu, at_least, known) in [
         (CORE_2, None, "core", 25, known::CORE_2),

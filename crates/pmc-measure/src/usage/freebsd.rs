@@ -14,7 +14,9 @@ pub fn has_exited(pid: i32, usage: &mut libc::rusage) -> io::Result<bool> {
 }
 
 /// A sysctl that holds `N` integers.
-fn integers<T: Copy + Default + Into<i128>, const N: usize>(name: &CStr) -> io::Result<[u64; N]> {
+pub fn integers<T: Copy + Default + Into<i128>, const N: usize>(
+    name: &CStr,
+) -> io::Result<[u64; N]> {
     let (mut value, mut size) = ([T::default(); N], size_of::<[T; N]>());
     // SAFETY: the call writes at most `size` bytes, and any bytes make an integer.
     Errno::result(unsafe {

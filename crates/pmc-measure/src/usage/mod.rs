@@ -11,6 +11,8 @@ use std::time::Duration;
 
 use crate::figure::{Figure, Method, Unit};
 
+#[cfg(target_os = "freebsd")]
+pub(crate) use os::integers;
 pub(crate) use os::{Process, of_children, system};
 
 /// How often the usage of a process that is not our child is read. It cannot be read after the exit.

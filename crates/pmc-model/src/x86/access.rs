@@ -23,6 +23,8 @@ pub(super) enum Role {
     PebsEnable,
     PebsGroups,
     DebugStore,
+    /// `PERF_METRICS`, which can only be zeroed.
+    Shares,
     BranchControl,
     BranchTop,
     /// A write clears the records.
@@ -81,6 +83,7 @@ impl X86 {
             Role::PebsGroups => self.control.pebs_groups,
             Role::DebugStore => self.control.debug_store,
             Role::BranchControl => self.control.branch_control,
+            Role::Shares => self.shares(),
             Role::BranchTop => self.records.top,
             Role::BranchDepth => self.design.branch_depth().into(),
             Role::BranchRecord(index, part) => self.records.value(index, part),
@@ -113,6 +116,7 @@ impl X86 {
             Role::PebsGroups => self.control.pebs_groups = value,
             Role::DebugStore => self.control.debug_store = value,
             Role::BranchControl => self.control.branch_control = value,
+            Role::Shares => self.spent = [0; 4],
             Role::BranchTop => self.records.top = value,
             Role::BranchDepth if value == 0 => return Err(Reason::ReservedBits(0)),
             Role::BranchDepth => self.records.clear(),

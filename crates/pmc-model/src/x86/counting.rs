@@ -89,7 +89,7 @@ impl X86 {
     }
 
     /// Whether `counter` advances on `event` in `ring` as things stand.
-    fn counts(&self, counter: Counter, event: Event, ring: Ring) -> bool {
+    pub(super) fn counts(&self, counter: Counter, event: Event, ring: Ring) -> bool {
         self.design.counts
             && !self.control.is_frozen()
             && self.design.is_running(&self.control, counter)

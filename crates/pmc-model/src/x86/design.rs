@@ -88,6 +88,11 @@ impl Design {
         self.generation == Generation::IceLake || self.is_hybrid()
     }
 
+    /// Whether it has `PERF_METRICS`. That of a hybrid CPU's performance cores is not modelled.
+    pub(super) fn has_shares(&self) -> bool {
+        self.generation == Generation::IceLake
+    }
+
     pub(super) fn is_hybrid(&self) -> bool {
         matches!(self.generation, Generation::GoldenCove | Generation::Gracemont)
     }

@@ -17,6 +17,7 @@ const MSR_OFFCORE_RSP_0: u32 = 0x1A6;
 const MSR_OFFCORE_RSP_1: u32 = 0x1A7;
 const IA32_DEBUGCTL: u32 = 0x1D9;
 const IA32_FIXED_CTR0: u32 = 0x309;
+const MSR_PERF_METRICS: u32 = 0x329;
 const IA32_PERF_CAPABILITIES: u32 = 0x345;
 const IA32_FIXED_CTR_CTRL: u32 = 0x38D;
 const IA32_PERF_GLOBAL_STATUS: u32 = 0x38E;
@@ -34,6 +35,7 @@ const IA32_DS_AREA: u32 = 0x600;
 const FULL_WIDTH_WRITES: u64 = 1 << 13;
 /// Capabilities: precise records are adaptive, and every counter and event can have them.
 const PEBS_BASELINE: u64 = 1 << 14;
+const PERF_METRICS_AVAILABLE: u64 = 1 << 15;
 /// Miscellaneous features.
 const PEBS_UNAVAILABLE: u64 = 1 << 12;
 
@@ -75,7 +77,11 @@ pub(super) fn look_up(design: &Design, msr: u32) -> Option<Msr> {
         // The revision of its microcode.
         IA32_BIOS_SIGN_ID => Msr::read_only(Role::Constant(0x28 << 32)),
         MSR_TSX_FORCE_ABORT if design.has_tsx_erratum => Msr::writable(Role::TsxForceAbort, 1),
-        IA32_PERF_GLOBAL_CTRL => Msr::writable(Role::GlobalControl, design.global_bits()),
+        MSR_PERF_METRICS if design.has_shares() => Msr::writable(Role::Shares, 0),
+        IA32_PERF_GLOBAL_CTRL => {
+            let shares = if design.has_shares() { super::shares::ENABLE } else { 0 };
+            Msr::writable(Role::GlobalControl, design.global_bits() | shares)
+        }
         IA32_PERF_GLOBAL_STATUS => Msr::read_only(Role::GlobalStatus),
         IA32_PERF_GLOBAL_STATUS_RESET => {
             let common = design.global_bits() | status::BUFFER_OVERFLOW | status::CONDITION_CHANGED;
@@ -121,7 +127,7 @@ fn capabilities(design: &Design) -> u64 {
         Generation::Nehalem => 0x1C3,
         Generation::Haswell => 0x2C4 | FULL_WIDTH_WRITES,
         Generation::Skylake => 0x3C5 | FULL_WIDTH_WRITES,
-        Generation::IceLake => 0x4C5 | FULL_WIDTH_WRITES | PEBS_BASELINE,
+        Generation::IceLake => 0x4C5 | FULL_WIDTH_WRITES | PEBS_BASELINE | PERF_METRICS_AVAILABLE,
         Generation::GoldenCove | Generation::Gracemont => 0x4FF | FULL_WIDTH_WRITES | PEBS_BASELINE,
         _ => 0,
     }

@@ -15,6 +15,7 @@ mod lbr;
 mod pebs;
 mod priming;
 mod rapl;
+mod shares;
 
 pub(crate) use design::Design;
 
@@ -37,6 +38,8 @@ pub(crate) struct X86 {
     /// The precise counters whose next event is recorded, laid out likewise.
     armed: u64,
     records: lbr::Records,
+    /// The slots of each kind since `PERF_METRICS` was zeroed.
+    spent: [u32; 4],
     /// The microjoules of the package, its cores and its memory.
     pub(crate) energy_used: [u64; 3],
     /// Whether a programmable counter wraps without setting its status bit.
@@ -63,6 +66,7 @@ impl X86 {
             wrapped: 0,
             armed: 0,
             records: lbr::Records::new(design),
+            spent: [0; 4],
             energy_used: [0; 3],
             misses_status: false,
             is_handling: false,

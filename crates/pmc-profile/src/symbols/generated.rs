@@ -17,7 +17,10 @@ const NAME_MAX: usize = 1024;
 const RIVALS_MAX: usize = 3;
 
 /// The functions that have been at some addresses.
-pub(crate) struct Functions(BTreeMap<u64, Vec<(Vec<u8>, Range<u64>)>>);
+pub(crate) struct Functions(BTreeMap<u64, Vec<Function>>);
+
+/// A name, and its addresses.
+type Function = (Vec<u8>, Range<u64>);
 
 impl Functions {
     pub fn at(addresses: BTreeSet<u64>) -> Self {

@@ -33,8 +33,9 @@ impl Symbols {
             .iter()
             .zip(places)
             .filter(|((_, binary), places)| !places.is_empty() && binary.is_known());
+        type PathAndId = (Vec<u8>, Vec<u8>);
         let pack = |(((path, build_id), binary), places): (
-            (&(Vec<u8>, Vec<u8>), &Rc<Binary>),
+            (&PathAndId, &Rc<Binary>),
             Map<u64, &Place>,
         )| {
             let linkers = samples

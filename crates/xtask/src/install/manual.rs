@@ -41,6 +41,15 @@ pub fn files(tool: &str, program: &Path, pages: &Path) -> Result<Vec<(String, Ve
     Ok(files)
 }
 
+/// The functions whose prototypes a page has.
+pub fn functions(page: &str) -> impl Iterator<Item = &str> {
+    page.lines()
+        .skip_while(|line| *line != ".Sh SYNOPSIS")
+        .skip(1)
+        .take_while(|line| !line.starts_with(".Sh "))
+        .filter_map(|line| line.strip_prefix(".Fn ")?.split(' ').next())
+}
+
 fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }

@@ -16,7 +16,9 @@ use serde_json::Value;
 use crate::c_library::{HEADERS, SONAME};
 use crate::toolchain::run;
 
-const TOOLS: [&str; 2] = ["pmcstat", "pmccontrol"];
+/// Each tool, with its package.
+const TOOLS: [(&str, &str); 3] =
+    [("pmcstat", "pmcstat"), ("pmccontrol", "pmccontrol"), ("pmc_exporter", "pmc-exporter")];
 
 /// What a build has made.
 pub struct Products {
@@ -74,7 +76,19 @@ impl Tree {
         self.copy("share/man/man3/pmc.3", 0o644, &pages.join("pmc.3"))?;
         self.link("share/man/man3/pmclog.3", "pmc.3")?;
         self.copy("share/man/man4/hwpmc.4", 0o644, &pages.join("hwpmc.4"))?;
-        for tool in TOOLS {
+        for function in manual::functions(&fs::read_to_string(pages.join("pmc.3"))?) {
+            self.link(&format!("share/man/man3/{function}.3"), "pmc.3")?;
+        }
+        let deploy = root.join("crates/pmc-exporter/deploy");
+        self.copy("share/pmc/prometheus-rules.yml", 0o644, &deploy.join("rules.yml"))?;
+        let (template, place, mode) = match products.is_for_freebsd {
+            true => ("pmc_exporter.in", "etc/rc.d/pmc_exporter", 0o755),
+            false => ("pmc_exporter.service", "lib/systemd/system/pmc_exporter.service", 0o644),
+        };
+        let service = fs::read_to_string(deploy.join(template))?
+            .replace("%%PREFIX%%", &prefix.to_string_lossy());
+        self.put(place, mode, service.as_bytes())?;
+        for (tool, _) in TOOLS {
             self.copy(&format!("bin/{tool}"), 0o755, &products.programs.join(tool))?;
             let runnable = products.programs_for_this_machine.join(tool);
             for (name, text) in manual::files(tool, &runnable, &pages)? {
@@ -148,7 +162,10 @@ pub fn run_with(matches: &ArgMatches) -> Result<()> {
     };
     tree.fill(&root, &prefix, &products)?;
 
-    println!("installed pmcstat, pmccontrol, libpmc and their manuals in {}", tree.0.display());
+    println!(
+        "installed pmcstat, pmccontrol, pmc_exporter, libpmc and their manuals in {}",
+        tree.0.display()
+    );
     let (bin, path) = (prefix.join("bin"), env::var_os("PATH").unwrap_or_default());
     if !env::split_paths(&path).any(|directory| directory == bin) {
         println!("add {} to PATH", bin.display());
@@ -162,7 +179,7 @@ pub fn build(root: &Path, debug: bool) -> Result<PathBuf> {
     let mut cargo = process::Command::new(env!("CARGO"));
     cargo.current_dir(root).args(["build", "--message-format", "json-render-diagnostics"]);
     cargo.args(["--profile", if debug { "dev" } else { "release" }, "--package", "libpmc-c"]);
-    cargo.args(TOOLS.iter().flat_map(|tool| ["--package", tool]));
+    cargo.args(TOOLS.iter().flat_map(|(_, package)| ["--package", package]));
     let directory = |line: &str| {
         let message: Value = serde_json::from_str(line).ok()?;
         Some(Path::new(message["executable"].as_str()?).parent()?.to_owned())

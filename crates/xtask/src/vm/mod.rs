@@ -145,7 +145,8 @@ fn payload(tools: &Toolchain) -> Result<Vec<(String, PathBuf)>> {
     files.extend(programs::build_split(tools, "freebsd")?);
     files.push(("linux.log".into(), programs::log_on_this_machine(tools)?));
     let modules = Release::ALL.map(|release| format!("{}/hwpmc.ko", release.major()));
-    let built = modules.into_iter().chain(["pmcstat".into(), "pmccontrol".into()]);
+    let built =
+        modules.into_iter().chain(["pmcstat".into(), "pmccontrol".into(), "pmc_exporter".into()]);
     files.extend(built.map(|name| (name.clone(), tools.out.join(name))));
     Ok(files)
 }

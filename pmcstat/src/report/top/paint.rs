@@ -30,7 +30,8 @@ pub fn paint(frame: &mut Frame<'_>, page: &mut Page) {
 
     // The selection's mark, the share and the gaps take 10 columns.
     let (all, mut left) = (usize::from(body.width), usize::from(body.width).saturating_sub(10));
-    let columns: [(fn(&Row) -> &str, usize, usize); 3] = [
+    type Text = fn(&Row) -> &str;
+    let columns: [(Text, usize, usize); 3] = [
         (|row| &row.image, 10, all / 5),
         (|row| &row.function, 30, all / 2),
         (|row| &row.callers, all, all),

@@ -202,6 +202,7 @@ impl Machine {
         }
         let size = self.cpus / self.packages;
         for (cpu, first) in (0..self.cpus).map(|cpu| (cpu, cpu - cpu % size)) {
+            write(of_cpu(cpu, "topology/physical_package_id"), &(cpu / size).to_string());
             write(
                 of_cpu(cpu, "topology/package_cpus_list"),
                 &format!("{first}-{}", first + size - 1),

@@ -67,6 +67,7 @@ impl Presented {
     }
 
     pub fn write(&self, path: &str, text: &str) {
+        fs::create_dir_all(self.1.path().join(path).parent().unwrap()).unwrap();
         fs::write(self.1.path().join(path), text).unwrap();
     }
 

@@ -15,6 +15,8 @@ pub fn tests() -> Vec<Test> {
         an_event_of_one_kind_of_core_is_marked_and_not_scaled,
         a_shared_counter_is_counted_once_in_its_unit,
         a_ratios_events_are_in_one_group_that_fits,
+        a_tables_metric_gives_each_packages_bandwidth,
+        the_shares_of_slots_follow_the_slots_in_one_group,
         a_crowded_counter_is_marked_though_it_logs
     ]
 }
@@ -153,6 +155,64 @@ fn a_ratios_events_are_in_one_group_that_fits() {
     assert_eq!(leaders(&zen), ("4:0xc0 4:0xff60".into(), 4));
     zen.write("proc/sys/kernel/nmi_watchdog", "0\n");
     assert_eq!(leaders(&zen), ("4:0xc0".into(), 5));
+}
+
+fn a_tables_metric_gives_each_packages_bandwidth() {
+    let machine = Presented::new(&SAPPHIRE_RAPIDS);
+    machine.write("none/mapfile.csv", "GenuineIntel-6-8F,v1,/u.json,uncore\nGenuineIntel-6-8F,v1,/m.json,metrics\nGenuineIntel-6-8F,v1,/c.json,core");
+    machine.write("none/u.json", r#"{"Events": [{"Unit": "iMC", "EventName": "UNC_M_CAS_COUNT.RD", "EventCode": "0x05", "UMask": "0xcf"}]}"#);
+    machine.write("none/m.json", r#"{"Metrics": [{"MetricName": "read", "Formula": "a * 64", "Events": [{"Name": "UNC_M_CAS_COUNT.RD", "Alias": "a"}]}]}"#);
+    let ran = machine.run("pmcstat --json --system --metrics read ./work");
+    assert_eq!(
+        ran.calls,
+        ["20:0xcf05", "21:0xcf05"]
+            .iter()
+            .flat_map(|it| [0, 16].map(|cpu| format!("{it} all cpu={cpu}")))
+            .collect()
+    );
+    let (total, counts): (Value, _) = (serde_json::from_str(&ran.err).unwrap(), counters(&ran));
+    let [first, second] = [0, 1].map(|nth| 64.0 * counts[nth]["value"].as_f64().unwrap());
+    let metrics = total["metrics"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| (it["domain"].as_str(), it["value"].as_f64().unwrap()));
+    assert_eq!(
+        Vec::from_iter(metrics),
+        [(Some("package 0"), first), (Some("package 1"), second), (None, first + second)]
+    );
+    assert!(
+        machine
+            .run("pmcstat -s unc_m_cas_count.rd true")
+            .err
+            .contains("s/16/unc_m_cas_count.rd: counted once for package 1")
+    );
+    assert!(machine.run("pmccontrol -L").out.contains("\tUNC_M_CAS_COUNT.RD\n"));
+    machine.refuses("pmcstat --metrics read true", 69, "count it in system mode");
+}
+
+fn the_shares_of_slots_follow_the_slots_in_one_group() {
+    let ran = Presented::new(&SAPPHIRE_RAPIDS).run("pmcstat --topdown ./work");
+    let with = |word| {
+        Vec::from_iter(
+            ran.calls
+                .iter()
+                .filter(|it| it.ends_with(word))
+                .map(|it| it.split(' ').next().unwrap()),
+        )
+    };
+    assert_eq!(
+        (with("leader"), with("member")),
+        (vec!["4:0x400"], vec!["4:0x8000", "4:0x8100", "4:0x8200", "4:0x8300"])
+    );
+    assert!(
+        ran.err.contains("Backend_Bound") && ran.err.contains("To see where: pmcstat -P "),
+        "{ran:?}"
+    );
+    for machine in [&RAPTOR_LAKE, &ARROW_LAKE, &ZEN_4, &ZEN_5, &VIRTUAL] {
+        assert!(Presented::new(machine).run("pmcstat --topdown ./work").err.contains("<=="));
+    }
+    Presented::new(&NEOVERSE).refuses("pmcstat --topdown true", 69, "is missing");
 }
 
 fn a_crowded_counter_is_marked_though_it_logs() {

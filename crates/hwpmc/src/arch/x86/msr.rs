@@ -62,9 +62,19 @@ pub const LBR_DEPTH: Msr = array(0x14CF, 1);
 pub const LBR_RING: [Msr; 3] = [array(0x680, 32), array(0x6C0, 32), array(0xDC0, 32)];
 pub const LBR_STACK: [Msr; 3] = [array(0x1500, 64), array(0x1600, 64), array(0x1200, 64)];
 
+pub const PERF_METRICS: Msr = array(0x329, 1);
+
+pub const UNCORE_CONTROL: Msr = array(0x391, 1);
+pub const UNCORE_FIXED_COUNTER: Msr = array(0x394, 1);
+pub const UNCORE_FIXED_CONTROL: Msr = array(0x395, 1);
+pub const UNCORE_COUNTERS: Msr = array(0x3B0, 8);
+pub const UNCORE_SELECTORS: Msr = array(0x3C0, 8);
+
 pub const AMD_SELECTORS: Msr = array(0xC001_0000, 4);
 pub const AMD_COUNTERS: Msr = array(0xC001_0004, 4);
 /// Selectors and counters alternate from here.
 pub const AMD_EXTENDED: Msr = array(0xC001_0200, 16);
+pub const AMD_CACHE: Msr = array(0xC001_0230, 16);
+pub const AMD_FABRIC: Msr = array(0xC001_0240, 32);
 pub const AMD_GLOBAL_CONTROL: Msr = array(0xC000_0301, 1);
 pub const AMD_STATUS_CLEAR: Msr = array(0xC000_0302, 1);

@@ -1,16 +1,19 @@
-//! AMD's core counters.
+//! AMD's counters (K8). This file has those of the cores.
 
 mod constraints;
+mod outside;
 
 use core::cell::Cell;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
 use pmc_abi::op::Allocate;
-use pmc_abi::pmu::AmdPmu;
+use pmc_abi::pmu::{AmdPmu, Outside};
 use pmc_abi::rules::{Refusal, members, row_bit};
 use pmc_abi::{Class, Flags, Live};
 
+use self::outside::Banks;
+use super::bank::Bank;
 use super::selector;
 use super::selector::{CAPS, COMMON, ENABLE, INTERRUPT, Idle, PIN_CONTROL, STRIDES, writable_bits};
 use crate::arch::x86::{Machine, Msr, msr};
@@ -55,6 +58,7 @@ pub(super) struct Amd<M: Machine> {
     selector_bits: u64,
     units: PerCpu<M, Unit>,
     overflows: PerCpu<M, [Overflow; ROWS_MAX]>,
+    banks: Banks<M>,
 }
 
 /// A row's selector and counter.
@@ -91,7 +95,13 @@ impl<M: Machine> Amd<M> {
         let Some((pmu, family, selector_bits)) = found else { return Ok(None) };
         let units = PerCpu::new(cx, |_| Ok(Unit::default()))?;
         let overflows = PerCpu::new(cx, |_| Ok(Default::default()))?;
-        Ok(Some(Self { pmu, family, selector_bits, units, overflows }))
+        let banks = Banks::probe(cx, family, pmu.counters)?;
+        Ok(Some(Self { pmu, family, selector_bits, units, overflows, banks }))
+    }
+
+    #[inline]
+    fn outside(&self, row: u32) -> Option<(&Bank<M>, u32)> {
+        if row < self.pmu.counters { None } else { self.banks.of_row(row) }
     }
 
     fn row<'a>(&'a self, irq: &'a IrqOff, row: u32) -> Option<&'a Row> {
@@ -133,7 +143,11 @@ impl<M: Machine> Amd<M> {
 
     /// Each counter has its own switch, which works on every generation.
     fn set_enabled(&self, irq: &IrqOff, rows: u64, enable: u64) {
-        for row in members(rows) {
+        let own = rows & (row_bit(self.pmu.counters) - 1);
+        if own != rows {
+            self.banks.switch(irq, rows, enable != 0);
+        }
+        for row in members(own) {
             if let Some(config) = self.configuration(irq, row) {
                 let is_armed = self.sampler(irq, row).is_some_and(Sampler::is_armed);
                 let interrupt = if is_armed { INTERRUPT } else { 0 };
@@ -152,7 +166,8 @@ impl<M: Machine> Amd<M> {
 
 impl<M: Machine> ClassOps for Amd<M> {
     fn info(&self) -> ClassInfo {
-        let rows = self.pmu.counters;
+        let rows =
+            self.banks.each().fold(self.pmu.counters, |rows, (_, bank, _)| rows + bank.rows());
         ClassInfo { class: Class::K8, caps: CAPS, width: WIDTH, rows, shareable: false }
     }
 
@@ -173,7 +188,10 @@ impl<M: Machine> ClassOps for Amd<M> {
             unit.saved_global.set(M::read_msr(irq, msr::AMD_GLOBAL_CONTROL));
             M::write_msr(irq, msr::AMD_GLOBAL_CONTROL, unit.saved_global.get() | unit.ours.get());
         }
-        (row_bit(self.pmu.counters) - 1) & !unit.ours.get()
+        let own = (row_bit(self.pmu.counters) - 1) & !unit.ours.get();
+        self.banks
+            .each()
+            .fold(own, |rows, (_, bank, first)| rows | bank.reserved(irq).wrapping_shl(first))
     }
 
     fn cpu_fini(&self, irq: &IrqOff) {
@@ -192,10 +210,13 @@ impl<M: Machine> ClassOps for Amd<M> {
     }
 
     fn allocate(&self, _: &mut Sleepable, request: &Allocate, rows: u64) -> Result<(u32, Config)> {
-        // A sub-class other than 0 is the L3 cache or the data fabric. Stock's library sends its
-        // oldest events by a number that only stock's module can turn into an encoding.
-        if request.md.auxiliary as u32 != 0 || request.flags & Flags::EV_PMU.bits() == 0 {
-            return Err(Refusal::CannotCount);
+        // Stock's library sends its oldest events by a number that only stock's module can turn into
+        // an encoding.
+        match Outside::of(&request.md) {
+            _ if request.flags & Flags::EV_PMU.bits() == 0 => return Err(Refusal::CannotCount),
+            Some(unit) => return self.banks.allocate(unit, request.md.config, rows),
+            None if request.md.auxiliary as u32 != 0 => return Err(Refusal::CannotCount),
+            None => {}
         }
         let selector = selector::requested(request, self.selector_bits)?;
         let able = constraints::counters(self.family, selector) & (row_bit(self.pmu.counters) - 1);
@@ -209,18 +230,33 @@ impl<M: Machine> ClassOps for Amd<M> {
         Ok((row, Config { selector, width: WIDTH, is_pair, is_disturbed, ..Config::default() }))
     }
 
+    fn is_common_to(&self, row: u32, cpus: [u32; 2]) -> bool {
+        self.banks.of_row(row).is_some_and(|(bank, _)| bank.is_common_to(cpus))
+    }
+
     fn configure(&self, irq: &IrqOff, row: u32, config: Option<&Config>) {
+        if let Some((bank, row)) = self.outside(row) {
+            return bank.configure(irq, row, config);
+        }
         self.row(irq, row).inspect(|row| row.config.set(config.copied()));
         let is_pair = config.is_some_and(|config| config.is_pair);
         self.overflow(irq, row).inspect(|shared| shared.is_pair.store(is_pair, Relaxed));
     }
 
     fn configuration(&self, irq: &IrqOff, row: u32) -> Option<Config> {
-        self.row(irq, row)?.config.get()
+        match self.outside(row) {
+            Some((bank, row)) => bank.configuration(irq, row),
+            None => self.row(irq, row)?.config.get(),
+        }
     }
 
     fn read(&self, irq: &IrqOff, row: u32) -> u64 {
-        self.sampler(irq, row).map_or(0, |sampler| sampler.count(|| M::rdpmc(irq, row)))
+        match self.outside(row) {
+            Some((bank, row)) => bank.read(irq, row),
+            None => {
+                self.sampler(irq, row).map_or(0, |sampler| sampler.count(|| M::rdpmc(irq, row)))
+            }
+        }
     }
 
     fn peek(&self, cpu: &Pinned, row: u32, _: &Config) -> Option<u64> {
@@ -229,14 +265,14 @@ impl<M: Machine> ClassOps for Amd<M> {
 
     fn write(&self, irq: &IrqOff, row: u32, value: u64) {
         // The second row of a pair looks idle to the engine.
-        if !self.is_pair(irq, row.wrapping_sub(1)) {
+        if row < self.pmu.counters && !self.is_pair(irq, row.wrapping_sub(1)) {
             self.sampler(irq, row).inspect(|sampler| sampler.rebase(0, 0));
             (self.register(irq, row).write)(value);
         }
     }
 
     fn exposure(&self, row: u32) -> Exposure {
-        Exposure::Gated(Live::Rdpmc(row))
+        if row < self.pmu.counters { Exposure::Gated(Live::Rdpmc(row)) } else { Exposure::Hidden }
     }
 
     fn arm(&self, irq: &IrqOff, row: u32, first: u64, period: u64) {

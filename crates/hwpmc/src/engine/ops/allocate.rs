@@ -4,7 +4,9 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU64};
 
 use pmc_abi::op::Allocate;
-use pmc_abi::rules::{Progress, Refusal, check_allocate, check_caps, check_thread_scope, row_bit};
+use pmc_abi::rules::{
+    Progress, Refusal, check_allocate, check_caps, check_thread_scope, is_shared, row_bit,
+};
 use pmc_abi::{COUNTERS_MAX, Class, CounterId, Flags, MdFields, Mode, Scope};
 
 use super::control::period;
@@ -102,7 +104,9 @@ impl<K: Kernel> Driver<K> {
             flags |= HIDE_KERNEL;
         }
         let class = self.runtime.classes.find(Class(request.class)).ok_or(Refusal::NoSuchEvent)?;
-        if class.info.class.scope() == Scope::Package && mode != Mode::SystemCounting {
+        let is_shared = is_shared(class.info.class, &request.md);
+        if (is_shared || class.info.class.scope() == Scope::Package) && mode != Mode::SystemCounting
+        {
             return Err(Refusal::CountedPerPackage);
         }
         check_caps(request.caps, mode, class.info.caps)?;
@@ -126,8 +130,18 @@ impl<K: Kernel> Driver<K> {
             let available =
                 rows.available(class.info.shareable) & row_bit(class.info.rows).wrapping_sub(1);
             let options = self.make_options(cx, registry, &owner, request)?;
-            let (own_row, encodings) =
+            let (taken, is_counted) =
+                if is_shared { registry.neighbours(class, &owner, request) } else { (0, false) };
+            // Stock's tools ask on every CPU, and give up at a refusal.
+            if is_counted && name.first().is_some_and(|&byte| byte != 0) {
+                return Err(Refusal::PackageCounted);
+            }
+            let available = if is_counted { available } else { available & !taken };
+            let (own_row, mut encodings) =
                 Encodings::new(cx, &self.runtime.classes, class, request, efficient, available)?;
+            if is_counted {
+                encodings.common = Config::SILENT;
+            }
             let (row, config) = (class.first_row + own_row, encodings.common);
 
             let (value, period) = if mode.is_sampling() {

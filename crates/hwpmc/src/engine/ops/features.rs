@@ -4,7 +4,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use pmc_abi::op::Allocate;
 use pmc_abi::rules::{Refusal, check_features, reveals_energy, reveals_others};
-use pmc_abi::{Caps, Class, CounterId, Features, Flags, Scope};
+use pmc_abi::{Caps, Class, CounterId, Features, Flags};
 
 use super::driver::{Driver, machine_cpus};
 use crate::engine::sample::WITH_SAMPLES;
@@ -54,7 +54,7 @@ impl<K: Kernel> Driver<K> {
             (other.id.class(), other.event) == (Class(request.class), request.event)
                 && other.id.cpu().is_some_and(is_beside)
         };
-        if Class(request.class).scope() == Scope::Package && owned().any(counts_its_package) {
+        if Class(request.class) == Class::ENERGY && owned().any(counts_its_package) {
             return Err(Refusal::PackageCounted);
         }
         if flags.intersects(WITH_SAMPLES) {

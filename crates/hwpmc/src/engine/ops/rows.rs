@@ -3,13 +3,39 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 use pmc_abi::CounterId;
-use pmc_abi::op::{Admin, STATE_DISABLED, STATE_FREE};
+use pmc_abi::op::{Admin, Allocate, STATE_DISABLED, STATE_FREE};
 use pmc_abi::rules::{Refusal, Relation, Rows, row_bit};
 
 use super::driver::{Driver, machine_cpus};
-use crate::class::Entry;
+use crate::class::{Config, Entry};
 use crate::engine::state::{Confinement, Process, Registry};
 use crate::{Kernel, Privilege, Result, Sleepable};
+
+impl<K: Kernel> Registry<K> {
+    /// The rows of `class` that other CPUs use and share with the request's, and whether `owner` counts
+    /// its event on one of those.
+    #[inline(never)]
+    pub(crate) fn neighbours(
+        &self,
+        class: &Entry<K>,
+        owner: &Process<K>,
+        request: &Allocate,
+    ) -> (u64, bool) {
+        let neighbours = self.counters.iter().filter(|it| {
+            let shares =
+                |cpu| cpu != request.cpu && class.ops.is_common_to(it.own_row, [cpu, request.cpu]);
+            it.id.class() == class.info.class
+                && *it.config() != Config::SILENT
+                && it.id.cpu().is_some_and(shares)
+        });
+        neighbours.fold((0, false), |(rows, is_counted), it| {
+            (
+                rows | row_bit(it.own_row),
+                is_counted || it.owner.is(owner) && it.event == request.event,
+            )
+        })
+    }
+}
 
 impl<K: Kernel> Driver<K> {
     /// The use of a class's rows, as seen from `cpu`. If it matters who asks, `caller` has the

@@ -12,7 +12,7 @@ use pmc_abi::{Class, GROUP_MAX};
 
 use super::{Gauge, PerfCounter, Target};
 use crate::Result;
-use crate::linux::sys::perf::{Config, Counts, Perf, Scope, failure};
+use crate::linux::sys::perf::{Config, Counts, Perf, SLOTS, Scope, failure};
 use crate::linux::target::on_each_thread;
 
 /// The groups of one target: a leader and its members for each thread, or for the CPU.
@@ -96,6 +96,12 @@ impl PerfCounter {
         let is_free = is_free && self.cgroup.is_none();
         ((is_soft || traits.is_core) && is_free && self.targets.iter().all(can_reopen))
             .then(|| (turn, kinds, self.id.cpu(), self.has_descendants(), Vec::from_iter(targets)))
+    }
+
+    /// Whether it counts Intel's slots, and whether it counts a share of them.
+    pub fn is_of_slots(&self) -> (bool, bool) {
+        let config = self.meter.configs().first().filter(|_| self.meter.traits.is_core);
+        config.map_or((false, false), |it| (it.config == SLOTS, it.is_share))
     }
 
     /// Makes a group of `counters`, which have one key, on each target. Where the kernel refuses, as

@@ -85,6 +85,16 @@ impl Owner {
             let most = if first.meter.traits.is_core { hardware_max(machine) } else { ids.len() };
             let mut alike = vec![first];
             alike.extend(left.extract_if(.., |(its, _)| *its == key).map(|(_, counter)| counter));
+            // The shares count only in a group that the slots lead, and take no counter of their own.
+            if alike.iter().any(|it| it.is_of_slots().0) {
+                let mut slots =
+                    Vec::from_iter(alike.extract_if(.., |it| it.is_of_slots() != (false, false)));
+                slots.sort_by_key(|it| it.is_of_slots().1);
+                if slots.len() > 1 {
+                    PerfCounter::make_group(&mut slots);
+                }
+            }
+            alike.retain(|it| !it.is_of_slots().1);
             alike
                 .chunks_mut(most)
                 .filter(|group| group.len() > 1)

@@ -134,7 +134,9 @@ impl Cores {
         let Some((_, first)) = counted.first() else { return Err(self.absent()) };
         let by_cpu = counted.iter().filter_map(|(kind, it)| Some((kind.cpus.clone()?, it.clone())));
         let kinds = if self.kinds.len() > 1 { by_cpu.collect() } else { Vec::new() };
-        Ok((Config { kinds, ..first.clone() }, counted.len() < self.kinds.len()))
+        let is_share = self.x86.is_some_and(|it| it.intel.is_some())
+            && pmc_abi::pmu::is_of_perf_metrics(first.config);
+        Ok((Config { kinds, is_share, ..first.clone() }, counted.len() < self.kinds.len()))
     }
 
     /// Whether Linux would accept the event, and then count 0 or another event.

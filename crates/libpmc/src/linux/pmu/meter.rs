@@ -139,7 +139,8 @@ impl Meter {
         };
         let scope = cpu.map_or(Scope::TRIAL, Scope::Cpu);
         if let Some(trial) = try_open(&configs[0], scope)? {
-            return meter(Feed::Perf(configs), Source::Counter, Some(trial));
+            let source = if configs[0].is_share { Source::Disturbed } else { Source::Counter };
+            return meter(Feed::Perf(configs), source, Some(trial));
         }
         if cpu.is_some() {
             return Err(denied("counting a whole CPU", 0));

@@ -49,6 +49,15 @@ impl Platform {
         catalog: &Catalog,
         known: std::result::Result<&Event, &pmc_events::Error>,
     ) -> Option<Result<Event>> {
+        let outside = match known {
+            Ok(event) => event.on_linux(),
+            Err(pmc_events::Error::Outside { on_linux }) => on_linux.clone(),
+            Err(_) => None,
+        };
+        if let Some(name) = outside {
+            let named = self.parse(&Spelling::of(&name).ok()?)?;
+            return Some(named.map(|named| self.describe(&name, &named)));
+        }
         let spelling = Spelling::of(specifier).ok()?;
         let is_event = |name| catalog.resolve(name).is_ok();
         let stands = match (spelling.pmu_and_terms(), known) {

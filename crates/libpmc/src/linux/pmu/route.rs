@@ -11,7 +11,8 @@ use super::named::{Named, on_units};
 use super::soft::{check_both_rings, kind_of, soft_configs, tsc_config};
 use crate::error::{IntoError, OrRefuse};
 use crate::linux::sys::perf::Config;
-use crate::{Error, Result};
+use crate::linux::sys::sysfs;
+use crate::{Domain, Error, Result};
 
 /// The perf events whose sum is an event's count.
 #[derive(Default)]
@@ -34,6 +35,29 @@ pub(crate) struct Traits {
 }
 
 impl Platform {
+    pub fn domain(&self, event: &Event, cpu: u32) -> Option<Domain> {
+        let route = |cpu| self.route(event, Some(cpu)).ok()?.traits.reader;
+        let reader = [Class::PMU, Class::ENERGY].contains(&event.class).then(|| route(cpu))??;
+        let of_reader = |file| {
+            sysfs::text(&format!("/sys/devices/system/cpu/cpu{reader}/{file}"))
+                .map_or(Vec::new(), |list| sysfs::numbers_in(&list))
+        };
+        let is_read_here = |file| {
+            let cpus = of_reader(file);
+            !cpus.is_empty() && cpus.iter().all(|&cpu| route(cpu).is_none_or(|its| its == reader))
+        };
+        let package = || of_reader("topology/physical_package_id").first().copied().unwrap_or(0);
+        Some(match () {
+            () if event.name.starts_with("amd_l3") => Domain::Cache(reader),
+            () if is_read_here("topology/package_cpus_list") => Domain::Package(package()),
+            () => Domain::Part(reader),
+        })
+    }
+
+    pub fn units(&self, event: &Event) -> usize {
+        self.route(event, self.machine.active_cpus.first().copied())
+            .map_or(1, |route| route.configs.len())
+    }
     /// The events that count `event` on `cpu`, or in processes.
     pub(super) fn route(&self, event: &Event, cpu: Option<u32>) -> Result<Route> {
         let plain = |configs| Ok(Route { configs, ..Route::default() });
@@ -43,6 +67,7 @@ impl Platform {
                 let parsed = self.parse(&Spelling::of(&event.name).or_refuse()?);
                 parsed.ok_or(Refusal::NoSuchEvent).or_refuse()??
             }
+            None if event.is_shared() => return Err(Refusal::NoSuchEvent.into_error()),
             None if event.class == Class::TSC => return plain(vec![tsc_config()?]),
             None if event.class == Class::ENERGY => (energy::event(event.code))
                 .and_then(|name| on_units(energy::PMU, name).ok())

@@ -38,7 +38,12 @@ pub(crate) struct Config {
     pub reader: Option<u32>,
     /// The open directory of the only cgroup that it counts.
     pub cgroup: Option<RawFd>,
+    /// Whether it is a share of Intel's slots, which counts only in a group that [`SLOTS`] leads.
+    pub is_share: bool,
 }
+
+/// The `config` of Intel's fixed counter of slots.
+pub(crate) const SLOTS: u64 = 0x0400;
 
 /// Whose events it counts.
 #[derive(Clone, Copy, Debug)]
@@ -112,6 +117,12 @@ impl Config {
         self.open_as(self.attributes(scope), tid, cpu, None)
     }
 
+    /// For a share of the slots, the event that must lead its group.
+    pub fn slots(&self) -> Self {
+        let kinds = self.kinds.iter().map(|(cpus, kind)| (cpus.clone(), kind.slots())).collect();
+        Self { config: SLOTS, is_share: false, kinds, ..self.clone() }
+    }
+
     /// Opens it with these attributes, on a thread or -1 for all, and perhaps in `leader`'s group.
     ///
     /// On a hybrid CPU, it opens the event of `cpu`'s kind of core, or with no CPU one for each
@@ -123,7 +134,12 @@ impl Config {
         cpu: Option<u32>,
         leader: Option<&Perf>,
     ) -> io::Result<Perf> {
-        if self.kinds.is_empty() {
+        if self.is_share && leader.is_none() {
+            let slots = self.slots();
+            let slots = slots.open_as(slots.put_in(attr), pid, cpu, None)?;
+            let share = self.open_as(attr, pid, cpu, Some(&slots))?;
+            return Ok(Perf { _slots: Some(Box::new(slots)), ..share });
+        } else if self.kinds.is_empty() {
             return self.open_one(attr, pid, self.reader.or(cpu), leader);
         }
         let open = |kind: &Self, leader| kind.open_one(kind.put_in(attr), pid, cpu, leader);
@@ -165,7 +181,14 @@ impl Config {
                 unsafe { ioctls::SET_FILTER(file.as_raw_fd(), filter.as_ptr().cast_mut()) };
             nix::errno::Errno::result(result)?;
         }
-        Ok(Perf { file, place: None, part_of, other_kinds: Vec::new(), is_placeholder: false })
+        Ok(Perf {
+            file,
+            place: None,
+            part_of,
+            other_kinds: Vec::new(),
+            is_placeholder: false,
+            _slots: None,
+        })
     }
 }
 
@@ -179,6 +202,8 @@ pub(crate) struct Perf {
     /// The same event on a hybrid CPU's other kinds of core.
     other_kinds: Vec<Perf>,
     is_placeholder: bool,
+    /// For a share of the slots that is in no other group, its leader.
+    _slots: Option<Box<Perf>>,
 }
 
 impl AsFd for Perf {

@@ -11,6 +11,8 @@ use crate::Error;
 use crate::spec::key;
 use crate::tables::fields::{self, Fields};
 use crate::tables::files::{Found, Search, TABLES_MAX, parse_file};
+use crate::tables::map::Content;
+use crate::tables::outside;
 
 /// The field with which a table names an event that one of the shared files defines.
 const REFERENCE: &str = "ArchStdEvent";
@@ -36,7 +38,7 @@ pub(super) struct Table {
 
 impl Table {
     pub fn load(core: Core, search: &Search) -> Self {
-        let found = search.tables("arm64", vec![core.midr.to_string()]).next();
+        let found = search.tables("arm64", vec![core.midr.to_string()], Content::Core).next();
         let mut table = match found.map(|found| read(&found?)) {
             Some(Ok(entries)) => Self { entries, problem: None, has_vendor_names: true },
             unread => Self { problem: unread.and_then(Result::err), ..Self::default() },
@@ -54,8 +56,7 @@ impl Table {
 
 fn read(found: &Found) -> Result<Entries, String> {
     let shared = entries_of(&found.shared_files()?, &Entries::new())?;
-    let files: Vec<_> = found.tables.iter().flat_map(|(_, files)| files.clone()).collect();
-    entries_of(&files, &shared)
+    entries_of(&found.files(), &shared)
 }
 
 fn entries_of(files: &[PathBuf], shared: &Entries) -> Result<Entries, String> {
@@ -76,7 +77,7 @@ fn entry(file: &Path, fields: &Fields, shared: &Entries) -> Option<Entry> {
     let name = fields.name("EventName").or_else(|| fields.name(REFERENCE))?;
     let unusable = |why: String| Error::unusable(file, &name, &why);
     let number = match (fields.text("EventCode"), standard) {
-        _ if fields.text("Unit").is_some() => Err(Error::NotCountedYet),
+        _ if fields.text("Unit").is_some() => Err(outside::error(fields)),
         (Some(_), _) => {
             fields.number("EventCode", u16::MAX.into()).map(|code| code as u16).map_err(unusable)
         }

@@ -2,7 +2,7 @@
 
 use pmc_abi::{Caps, Class, Flags, MdFields};
 
-use super::table::{Encoding, Entry, Kinds};
+use super::table::{Encoding, Entry, Kinds, slots};
 use crate::arch::code;
 use crate::arch::x86::Model;
 use crate::arch::x86::selector::{
@@ -36,11 +36,11 @@ pub(crate) fn raw_name(code: u32) -> Option<String> {
 
 /// The class that counts `encoding`.
 pub(crate) fn class_of(cpu: Model, encoding: Encoding) -> Class {
-    match selector::event(encoding.selector) {
+    encoding.outside.unwrap_or(match selector::event(encoding.selector) {
         _ if cpu.id.is_amd() => Class::K8,
         0 => Class::IAF,
         _ => Class::IAP,
-    }
+    })
 }
 
 /// The unit mask that `spec` gives, if it gives one.
@@ -69,7 +69,9 @@ pub(crate) fn raw(cpu: Model, event: u64, spec: &Spec) -> Result<Event, Error> {
     }
     let code = code::RAW | (unit_mask >> 8 << 20 | event << 8 | unit_mask & 0xFF) as u32;
     let name = raw_name(code).unwrap_or_default();
-    let entry = Entry::new(&name, "A raw event", selector::select(event, unit_mask));
+    let mut entry = Entry::new(&name, "A raw event", selector::select(event, unit_mask));
+    let outside = spec.hardware_name().0.filter(|&class| class == Class::UCP);
+    entry.encoding.iter_mut().for_each(|encoding| encoding.outside = outside);
     encode(cpu, &entry, code, &spec.without(&["event", "umask"]))
 }
 
@@ -81,7 +83,10 @@ pub(crate) fn named(cpu: Model, entry: &Entry, spec: &Spec) -> Result<Event, Err
 fn encode(cpu: Model, entry: &Entry, code: u32, spec: &Spec) -> Result<Event, Error> {
     let own = entry.encoding.clone()?;
     let fields = |encoding: Encoding| {
-        let (selector, mut caps) = qualify(cpu, class_of(cpu, encoding), encoding.selector, spec)?;
+        let (selector, mut caps) = match encoding.outside {
+            Some(class) => qualify_outside(class, encoding.selector, spec)?,
+            None => qualify(cpu, class_of(cpu, encoding), encoding.selector, spec)?,
+        };
         caps.set(Caps::PRECISE, encoding.is_precise_only || spec.get("precise").is_some());
         let Encoding { msr_value: auxiliary, counters, msr: auxiliary_msr, .. } = encoding;
         Ok((MdFields { config: selector, auxiliary, counters, auxiliary_msr }, caps))
@@ -107,7 +112,7 @@ fn encode(cpu: Model, entry: &Entry, code: u32, spec: &Spec) -> Result<Event, Er
         })
     };
     let class = class_of(cpu, own);
-    let other = programmable_twin(own).filter(|_| class == Class::IAF).map(on);
+    let other = programmable_twin(cpu, own).filter(|_| class == Class::IAF).map(on);
     match (spec.hardware_name().0, other) {
         (None, Some(other)) => match on(own) {
             Ok(event) => Ok(Event { alternative: other.ok().map(Box::new), ..event }),
@@ -124,13 +129,24 @@ fn encode(cpu: Model, entry: &Entry, code: u32, spec: &Spec) -> Result<Event, Er
 
 /// How a programmable counter counts what a fixed one does. Reference cycles have no twin:
 /// event 0x013C ticks at the bus or crystal clock.
-fn programmable_twin(fixed: Encoding) -> Option<Encoding> {
+fn programmable_twin(cpu: Model, fixed: Encoding) -> Option<Encoding> {
     let event = match fixed.selector & !ANY_THREAD {
         0x0100 => 0xC0,
         0x0200 => 0x3C,
-        _ => return None,
+        other => slots::twin(cpu, other)?,
     };
     Some(Encoding { selector: event | fixed.selector & ANY_THREAD, ..Encoding::default() })
+}
+
+/// Does what [`qualify`] does for a unit outside the cores, which knows no rings.
+fn qualify_outside(class: Class, selector: u64, spec: &Spec) -> Result<(u64, Caps), Error> {
+    spec.allow_only(class, if class == Class::UCP { &["edge", "inv", "cmask"] } else { &[] })?;
+    let given =
+        FIELDS.into_iter().filter_map(|(qualifier, field)| Some((field, spec.get(qualifier)?)));
+    Ok((
+        given.fold(selector, |selector, (field, value)| selector::with(selector, field, value)),
+        Caps::empty(),
+    ))
 }
 
 /// Applies the qualifiers to `selector`, and says what the class then has to be able to do.

@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 
 use pmc_abi::Class;
 
-pub(crate) use self::model::Model;
+pub(crate) use self::model::{Model, Slots};
 use self::table::Table;
 use super::{Events, code};
 use crate::spec::{Spec, key};
@@ -21,11 +21,16 @@ pub(super) struct Hardware {
     cpu: Model,
     search: Search,
     table: OnceLock<Table>,
+    uncore: OnceLock<Table>,
 }
 
 impl Hardware {
     pub fn new(cpu: Model, search: Search) -> Self {
-        Self { cpu, search, table: OnceLock::new() }
+        Self { cpu, search, table: OnceLock::new(), uncore: OnceLock::new() }
+    }
+
+    fn uncore(&self) -> &Table {
+        self.uncore.get_or_init(|| Table::load_uncore(self.cpu, &self.search))
     }
 
     fn table(&self) -> &Table {
@@ -45,7 +50,8 @@ impl Events for Hardware {
             .filter_map(|name| table.get(&key(name)))
             // Prefer an event that every core can count. If none can be counted, the first says why.
             .min_by_key(|entry| (entry.encoding.is_err(), entry.kinds.leaves_one_out()))
-            .or_else(|| table.get(name));
+            .or_else(|| table.get(name))
+            .or_else(|| name.starts_with("unc-").then(|| self.uncore().get(name))?);
         if let Some(entry) = entry {
             return Some(encode::named(cpu, entry, spec));
         }
@@ -54,13 +60,18 @@ impl Events for Hardware {
         if cpu.id.is_intel() && lacks_table && !meant.is_empty() {
             return Some(Err(Error::AliasNeedsTable));
         }
-        // AMD counts its last-level cache outside the cores. Intel's repository keeps the uncore
-        // in files of their own, which are not read.
-        let outside_the_cores = match cpu.id.is_amd() {
-            true => meant.iter().any(|event| event.starts_with("LLC_")),
-            false => name.starts_with("unc-"),
+        // AMD counts its last-level cache outside the cores.
+        let is_outside = cpu.id.is_amd() && meant.iter().any(|event| event.starts_with("LLC_"));
+        is_outside.then_some(Err(Error::Outside { on_linux: None }))
+    }
+
+    fn outside(&self) -> Vec<Listed> {
+        let is_outside = |entry: &&table::Entry| match &entry.encoding {
+            Ok(encoding) => encoding.outside.is_some(),
+            Err(error) => matches!(error, Error::Outside { on_linux: Some(_) }),
         };
-        outside_the_cores.then_some(Err(Error::NotCountedYet))
+        let entries = self.table().all().chain(self.uncore().all()).filter(is_outside);
+        entries.map(|entry| Listed::new(&entry.name, &entry.description)).collect()
     }
 
     fn list(&self, class: Class) -> Vec<Listed> {
@@ -78,7 +89,14 @@ impl Events for Hardware {
     }
 
     fn problems(&self) -> Vec<String> {
-        self.table.get().map_or_else(Vec::new, |table| table.problems.clone())
+        let mut problems = Vec::from_iter(
+            [&self.table, &self.uncore]
+                .into_iter()
+                .filter_map(OnceLock::get)
+                .flat_map(|table| table.problems.clone()),
+        );
+        problems.dedup();
+        problems
     }
 
     fn missing_table(&self) -> Option<&Search> {

@@ -14,6 +14,23 @@ const LATE_SKYLAKE: &[u32] = &[0x8E, 0x9E, 0xA5, 0xA6];
 /// Lunar Lake, Arrow Lake, Panther Lake and Clearwater Forest.
 const EXTENDED_UNIT_MASK: &[u32] = &[0xBD, 0xC5, 0xC6, 0xCC, 0xD5, 0xDD, 0xE5];
 
+/// Nehalem and Westmere, but for their EX parts.
+const FIRST_UNCORE: &[u32] = &[0x1A, 0x1E, 0x1F, 0x25, 0x2C];
+
+/// The generations of top-down events.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Slots {
+    Skylake,
+    IceLake,
+    GoldenCove,
+    /// With the event for the slots that retire on the efficiency cores.
+    Hybrid(u64),
+    /// Likewise.
+    Atom(u64),
+    /// With the slots in a cycle.
+    Zen(u32),
+}
+
 /// Zen's floating-point operations, which can grow by more than one counter takes in a cycle.
 const ZEN_FLOPS: u64 = 0x003;
 
@@ -61,7 +78,9 @@ impl Model {
         let id = self.id;
         // Core 2 was the first with version 2 of the architecture, and family 15 is the Pentium 4.
         if id.is_intel() && (id.family == 6 && id.model >= 0x0F || id.family > 15) {
-            vec![Class::IAP, Class::IAF]
+            let uncore =
+                [Class::UCP, Class::UCF].into_iter().filter(|_| self.is_one_of(FIRST_UNCORE));
+            [Class::IAP, Class::IAF].into_iter().chain(uncore).collect()
         } else if id.is_amd() && id.family >= 15 {
             vec![Class::K8]
         } else {
@@ -80,6 +99,38 @@ impl Model {
 
     pub fn is_zen(self) -> bool {
         self.id.is_amd() && self.id.family >= 0x17
+    }
+
+    pub fn is_zen_4(self) -> bool {
+        self.is_zen()
+            && self.id.family == 0x19
+            && matches!(self.id.model, 0x10..=0x1F | 0x60..=0xAF)
+    }
+
+    /// Family 1Ah's other models are Zen 6.
+    pub fn is_zen_5(self) -> bool {
+        self.is_zen()
+            && self.id.family == 0x1A
+            && matches!(self.id.model, 0..=0x2F | 0x40..=0x4F | 0x60..=0x7F)
+    }
+
+    /// How it tells where its slots went, if it does.
+    pub fn slots(self) -> Option<Slots> {
+        Some(match self.id.model {
+            _ if self.is_zen_4() => Slots::Zen(6),
+            _ if self.is_zen_5() => Slots::Zen(8),
+            _ if !self.id.is_intel() || self.id.family != 6 => return None,
+            0x4E | 0x5E | 0x55 | 0x66 | 0x8E | 0x9E | 0xA5 | 0xA6 => Slots::Skylake,
+            0x6A | 0x6C | 0x7D | 0x7E | 0x8C | 0x8D | 0xA7 => Slots::IceLake,
+            0x8F | 0xCF | 0xAD | 0xAE => Slots::GoldenCove,
+            0x97 | 0x9A | 0xB7 | 0xBA | 0xBF => Slots::Hybrid(0x00C2),
+            0xAA | 0xAC | 0xB5 => Slots::Hybrid(0x0072),
+            0xBD | 0xC5 | 0xC6 | 0xCC | 0xD5 => Slots::Hybrid(0x02C2),
+            0xBE => Slots::Atom(0x00C2),
+            0xAF | 0xB6 => Slots::Atom(0x0072),
+            0xDD => Slots::Atom(0x02C2),
+            _ => return None,
+        })
     }
 
     /// The highest event number.

@@ -18,13 +18,16 @@ const SOURCE_MAX: u64 = 64 << 20;
 /// The samples that were taken at something, and those that were taken there or in what it calls.
 type Shares = [u64; 2];
 
+/// The inlined function if it is one, and the file.
+type Origin = (Option<Rc<str>>, Rc<str>);
+
 /// What one event's samples say of one function.
 #[derive(Default)]
 struct Annotation {
     /// The samples that have it in their stack.
     samples: u64,
-    /// By the inlined function if it is one, the file and the line.
-    lines: Map<(Option<Rc<str>>, Rc<str>), BTreeMap<u32, Shares>>,
+    /// By where they are from, and the line.
+    lines: Map<Origin, BTreeMap<u32, Shares>>,
     /// By the symbol that its code is in, and the address. With each is whether it has a line.
     addresses: Map<usize, BTreeMap<u64, (Shares, bool)>>,
 }

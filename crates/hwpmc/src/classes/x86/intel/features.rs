@@ -34,6 +34,8 @@ pub struct Features {
     pub can_abort_transactions: bool,
     pub precision: Option<Precision>,
     pub lbr: Option<Lbr>,
+    /// How many shares `PERF_METRICS` has: 4, 8, or 0 without it.
+    pub shares: u32,
     pub has_full_width_writes: bool,
     pub has_debug_control: bool,
     pub base_mhz: Option<u32>,

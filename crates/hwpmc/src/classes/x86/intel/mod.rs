@@ -14,6 +14,7 @@ mod placement;
 mod precise;
 mod probe;
 mod programmable;
+mod shares;
 mod siblings;
 mod store;
 

@@ -8,6 +8,7 @@ use super::cores::Core;
 use super::features::{Features, Kind};
 use super::lbr::{DEBUG_CONTROL, Lbr};
 use super::pebs::Precision;
+use super::shares::{METRICS, SLOTS};
 use crate::arch::x86::{Machine, Msr, is_efficient, msr};
 use crate::classes::x86::selector::{
     ANY_THREAD, COMMON, Idle, PIN_CONTROL, is_writable, try_counter, writable_bits,
@@ -19,6 +20,7 @@ const PLATFORM_INFO: u32 = 0xCE;
 const CAPABILITIES: u32 = 0x345;
 const CYCLES: u64 = 0x3C;
 const FULL_WIDTH_WRITES: u64 = 1 << 13;
+const HAS_PERF_METRICS: u64 = 1 << 15;
 const EXTENDED_UNIT_MASK: u64 = 0xFF << 40;
 
 /// Once the driver is loaded, a fault on an MSR panics the kernel. So this tries each register,
@@ -102,12 +104,30 @@ fn try_registers<M: Machine>(irq: &IrqOff, mut pmu: IntelPmu, wide: [bool; 2]) -
             && writable_bits::<M>(irq, msr::TSX_FORCE_ABORT, 1) != 0,
         has_full_width_writes: capabilities.is_some_and(|bits| bits & FULL_WIDTH_WRITES != 0)
             && members(idle_rows).all(|row| is_writable::<M>(irq, msr::FULL_WIDTH_COUNTERS + row)),
+        shares: match pmu.fixed & row_bit(SLOTS) != 0
+            && capabilities.is_some_and(|bits| has_shares::<M>(irq, bits))
+        {
+            true if generation == Generation::IceLake => 4,
+            true => 8,
+            false => 0,
+        },
         has_debug_control,
         base_mhz: generation.bus_khz().and_then(|bus| {
             let ratio = M::try_rdmsr(irq, PLATFORM_INFO)? as u32 >> 8 & 0xFF;
             (ratio != 0).then_some((ratio * bus + 500) / 1000)
         }),
     })
+}
+
+fn has_shares<M: Machine>(irq: &IrqOff, capabilities: u64) -> bool {
+    let takes = |saved| {
+        M::try_write_msr(irq, msr::GLOBAL_CONTROL, saved | METRICS)
+            && M::try_write_msr(irq, msr::GLOBAL_CONTROL, saved)
+    };
+    capabilities & HAS_PERF_METRICS != 0
+        && M::try_read_msr(irq, msr::PERF_METRICS).is_some()
+        && M::try_write_msr(irq, msr::PERF_METRICS, 0)
+        && M::try_read_msr(irq, msr::GLOBAL_CONTROL).is_some_and(takes)
 }
 
 /// `selector` is an idle counter's, and `wide` is from `common_pmu`.

@@ -3,14 +3,17 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use pmc_abi::pmu::Outside;
 use serde_json::Value;
 
-use super::{Encoding, Entries, Entry, Kinds, hybrid};
+use super::{Encoding, Entries, Entry, Kinds, amd, hybrid};
 use crate::Error;
 use crate::arch::x86::Model;
 use crate::arch::x86::selector::{self, ANY_THREAD, COUNTER_MASK, EDGE, FIXED_MAX, INVERT};
 use crate::tables::fields::{self, Fields};
 use crate::tables::files::{Search, TABLES_MAX, parse_file};
+use crate::tables::map::Content;
+use crate::tables::outside;
 
 /// The most kinds of core that one table may name. Each gets a copy of the events that name none.
 const KINDS_MAX: usize = 8;
@@ -41,8 +44,8 @@ pub(super) struct TableEvent {
 /// The events in the first directory that has tables for `cpu`, or a message for each damaged
 /// file. Nothing is taken from a damaged set: the missing part may be what shows that an event
 /// differs between the kinds of core.
-pub(super) fn load(cpu: Model, search: &Search) -> Result<Entries, Vec<String>> {
-    for found in search.tables("x86", cpu.spellings()) {
+pub(super) fn load(cpu: Model, search: &Search, content: Content) -> Result<Entries, Vec<String>> {
+    for found in search.tables("x86", cpu.spellings(), content) {
         let (mut tables, mut problems) = (Vec::new(), Vec::new());
         for (kind, files) in found.map_err(|problem| vec![problem])?.tables {
             let (mut rows, mut kinds) = (Vec::new(), BTreeSet::new());
@@ -84,8 +87,11 @@ fn event(cpu: Model, file: &Path, fields: &Fields) -> Option<TableEvent> {
     let core = unit.clone().filter(|unit| unit.starts_with("cpu_"));
     let unusable = |fault: String| Error::unusable(file, &name, &fault);
     let countable = || {
-        if core.is_none() && unit.is_some_and(|unit| unit != "cpu") {
-            return Err(Error::NotCountedYet);
+        match unit.as_deref().filter(|&unit| core.is_none() && unit != "cpu") {
+            Some("l3pmc") => return amd::outside(cpu, Outside::Cache, fields).map_err(unusable),
+            Some("dfpmc") => return amd::outside(cpu, Outside::Fabric, fields).map_err(unusable),
+            Some(_) => return Err(outside::error(fields)),
+            None => {}
         }
         let encoding = encoding(cpu, &name, fields).map_err(unusable)?;
         let obstacle = obstacle(cpu, &name, fields, encoding).map_err(unusable)?;

@@ -4,13 +4,17 @@ mod amd;
 mod hybrid;
 mod intel;
 mod json;
+pub(super) mod slots;
 
 use std::collections::BTreeMap;
+
+use pmc_abi::Class;
 
 use crate::Error;
 use crate::arch::x86::Model;
 use crate::spec::key;
 use crate::tables::files::Search;
+use crate::tables::map::Content;
 
 /// How an event is programmed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -24,6 +28,8 @@ pub(crate) struct Encoding {
     pub counters: u64,
     /// Whether it counts only while it samples precisely.
     pub is_precise_only: bool,
+    /// Its class, if it is counted outside the cores. For AMD, `msr_value` is then the sub-class.
+    pub outside: Option<Class>,
 }
 
 /// Which kinds of core an event's encoding is for.
@@ -95,7 +101,7 @@ impl Table {
     /// Gathers the events of `cpu`. A table on disk overrides the built-in one, which is
     /// likely to be older.
     pub fn load(cpu: Model, search: &Search) -> Self {
-        let (found, problems) = match json::load(cpu, search) {
+        let (found, problems) = match json::load(cpu, search, Content::Core) {
             Ok(found) => (found, Vec::new()),
             Err(problems) => (Entries::new(), problems),
         };
@@ -111,6 +117,9 @@ impl Table {
         let has_vendor_names = !entries.is_empty();
         if cpu.id.is_intel() {
             intel::add_architectural(&mut entries);
+            for entry in slots::events(cpu) {
+                entries.entry(key(&entry.name)).or_insert(entry);
+            }
         } else {
             for entry in amd::portable(cpu) {
                 if entries.get(&key(&entry.name)).is_none_or(Entry::is_unusable) {
@@ -119,6 +128,18 @@ impl Table {
             }
         }
         Self { entries, problems, has_vendor_names }
+    }
+
+    /// The events that Intel's repository has in a file of their own, for the units outside the cores.
+    pub fn load_uncore(cpu: Model, search: &Search) -> Self {
+        let (entries, problems) = json::load(cpu, search, Content::Uncore)
+            .map_or_else(|problems| (Entries::new(), problems), |found| (found, Vec::new()));
+        Self { has_vendor_names: !entries.is_empty(), entries, problems }
+    }
+
+    /// Every entry, whether or not a class can count it.
+    pub fn all(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.values()
     }
 
     /// The event whose name has this [`key`].
