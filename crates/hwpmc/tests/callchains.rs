@@ -108,6 +108,7 @@ fn a_copy_of_the_stack_follows_its_sample_and_has_the_callers() {
         let _counter =
             machine.start(&every_period(event).flags(Flags::CALLCHAIN | Flags::USER_STACK));
         let fp = machine.target.set_chain(Ring::User, &USER);
+        machine.target.poke(fp - 16, 0);
         machine.target.execute(INSTRUCTIONS, PERIOD);
         machine.target.fail_locks(PERIOD);
         let copies = machine.collect(|record| match *record {
@@ -124,7 +125,7 @@ fn a_copy_of_the_stack_follows_its_sample_and_has_the_callers() {
 fn a_thread_that_blocks_is_sampled_under_its_name_and_one_that_is_preempted_is_not() {
     let machine = Sampled::boot(&Shape::quiet(2));
     let _counter =
-        machine.start(&every_period("CLOCK.HARD").flags(Flags::CALLCHAIN | Flags::OFF_CPU));
+        machine.start(&every_period("CLOCK.PROF").flags(Flags::CALLCHAIN | Flags::OFF_CPU));
     machine.target.set_name("sleeper");
     for leave in [pmc_sim::Thread::sleep, pmc_sim::Thread::block] {
         leave(machine.target);

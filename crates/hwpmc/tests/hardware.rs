@@ -40,7 +40,7 @@ fn each_machine_offers_what_is_really_there() {
         (Model::Nehalem, "INTEL_COREI7", &[(C::IAP, 4, 48), (C::IAF, 3, 48)]),
         (Model::Skylake, "INTEL_SKYLAKE", &[(C::IAP, 4, 48), (C::IAF, 3, 48), ENERGY]),
         (Model::SkylakeNoHt, "INTEL_SKYLAKE", &[(C::IAP, 8, 48), (C::IAF, 3, 48), ENERGY]),
-        (Model::IceLake, "INTEL_ICELAKE_XEON", &[(C::IAP, 8, 48), (C::IAF, 4, 48), ENERGY]),
+        (Model::IceLake, "INTEL_ICELAKE_XEON", &[(C::IAP, 8, 48), (C::IAF, 9, 48), ENERGY]),
         (Model::Haswell, "INTEL_HASWELL", &[(C::IAP, 4, 48), (C::IAF, 3, 48), ENERGY]),
         (Model::AlderLake, "INTEL_ALDERLAKE", &[(C::IAP, 6, 48), (C::IAF, 3, 48), ENERGY]),
         (Model::AmdLegacy, "AMD_K8", &[(C::K8, 4, 48)]),

@@ -104,8 +104,9 @@ fn a_counter_costs_under_a_kilobyte_and_eight_more_if_it_samples_a_process() {
 #[test]
 fn many_users_together_get_four_times_as_much_and_root_is_not_kept_out() {
     let sim = boot(usize::MAX, MEGABYTE);
+    // A log takes a little over a third of a megabyte, so eleven would be too many.
     let logs = (1..10).map(|uid| until_refused(&sim, Credentials::user(uid), open_log).len());
-    assert_eq!(logs.collect::<Vec<_>>(), [3, 3, 3, 3, 0, 0, 0, 0, 0]);
+    assert_eq!(logs.collect::<Vec<_>>(), [2, 2, 2, 2, 2, 0, 0, 0, 0]);
     open_log(sim.spawn(Credentials::ROOT)).unwrap();
 }
 

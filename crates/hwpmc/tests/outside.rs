@@ -31,7 +31,7 @@ fn stocks_requests_on_every_cpu_count_each_domain_once() {
         };
         let caches = on_each(&|cpu| amds(1, 0x0104, cpu));
         let fabrics = on_each(&|cpu| Allocate { event: 7, ..amds(2, of_fabric, cpu) });
-        assert_eq!([caches[0].row() - fabrics[0].row() + 6, fabrics[0].row() - 17], [0, 12]);
+        assert_eq!([caches[0].row(), fabrics[0].row()], [23, 29]);
         for (package, cpu, times) in [(0, 1, 100), (0, 2, 200), (1, 7, 400)] {
             sim.cause_outside(package, Outside::Cache(cpu), 0x0104, times);
             sim.cause_outside(package, Outside::Package, of_fabric, times);

@@ -31,6 +31,7 @@ pub struct Request {
 
 /// A set of processes that the system keeps, and that others can join at any time.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
 pub enum Service {
     /// On Linux, the directory of a cgroup. It includes the cgroups below it.
     Cgroup(PathBuf),

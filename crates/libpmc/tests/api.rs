@@ -41,6 +41,8 @@ signatures! {
     Pmc::machine: fn(&Pmc) -> &Machine;
     Pmc::events: fn(&Pmc, Class) -> Result<Vec<EventInfo>>;
     Pmc::event: fn(&Pmc, &str) -> Result<EventInfo>;
+    Pmc::domain: fn(&Pmc, &str, u32) -> Option<libpmc::Domain>;
+    Pmc::clock_rate: fn(&Pmc, &str) -> Option<u64>;
     Pmc::table_problems: fn(&Pmc) -> Vec<String>;
     Pmc::counter: fn(&Pmc, CounterId) -> Counter;
     Pmc::rows: fn(&Pmc, u32) -> Result<Vec<Row>>;
@@ -59,6 +61,7 @@ signatures! {
     Request::process: fn(String) -> Request;
     Request::system: fn(&'static str, u32) -> Request;
     Request::system: fn(String, u32) -> Request;
+    Request::service: fn(Request, libpmc::Service) -> Request;
     Request::cpu: fn(Request, u32) -> Request;
     Request::descendants: fn(Request, bool) -> Request;
     Request::multiplex: fn(Request, bool) -> Request;
@@ -68,6 +71,7 @@ signatures! {
     Counter::id: fn(&Counter) -> CounterId;
     Counter::into_id: fn(Counter) -> CounterId;
     Counter::attach: fn(&Counter, i32) -> Result<()>;
+    Counter::attach_threads: fn(&Counter, i32, &[i32]) -> Result<()>;
     Counter::detach: fn(&Counter, i32) -> Result<()>;
     Counter::start: fn(&Counter) -> Result<()>;
     Counter::stop: fn(&Counter) -> Result<()>;

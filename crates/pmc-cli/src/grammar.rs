@@ -72,7 +72,11 @@ impl Grammar {
             long += &format!("\n\n{title}:");
             for option in options.iter().filter(|option| !option.is_hide_set()) {
                 let ((name, value), help) = (label(option), option.get_help().unwrap_or_default());
-                long += &format!("\n  {:<18} {help}", format!("{name} {value}"));
+                let label = match option.is_require_equals_set() {
+                    true => format!("{name}[={value}]"),
+                    false => format!("{name} {value}"),
+                };
+                long += &format!("\n  {label:<18} {help}");
             }
             long.extend(examples.iter().map(|(what, line)| format!("\n\n  {what}:\n    {line}")));
         }
@@ -87,7 +91,8 @@ impl Grammar {
         let option = |option: &Arg| {
             let ((name, value), help) = (label(option), option.get_help().map(ToString::to_string));
             let is_path = option.get_value_hint() == ValueHint::AnyPath;
-            json!({ "name": name, "value": value, "help": help, "is_path": is_path })
+            let is_optional = option.is_require_equals_set();
+            json!({ "name": name, "value": value, "help": help, "is_path": is_path, "is_optional": is_optional })
         };
         let task = |Task(title, options, examples): &Task| {
             let options: Value =

@@ -146,7 +146,8 @@ fn a_vendors_table_is_found_by_midr_and_each_entry_stands_alone() {
     assert_eq!(["L1D_CACHE_RD", "SVE_INST_SPEC"].map(description), ["Reads", "Vector work"]);
     assert!(refusal(&catalog, "wide").contains("all.json: event WIDE, field EventCode"));
     assert!(refusal(&catalog, "nowhere").contains("no file beside mapfile.csv defines it"));
-    assert_eq!(catalog.resolve("ddr_read"), Err(Error::Outside { on_linux: None }));
+    let on_linux = Some("uncore_ddrc/event=0x1/".into());
+    assert_eq!(catalog.resolve("ddr_read"), Err(Error::Outside { on_linux }));
     // The shared file defines it, but this core's table does not name it.
     assert!(matches!(catalog.resolve("L1D_CACHE_WR"), Err(Error::Unknown { .. })));
     assert_eq!(catalog.table_problems(), [""; 0]);

@@ -108,7 +108,7 @@ fn what_would_count_wrongly_is_refused_and_not_listed() {
     let listed = catalog.list(Class::IAP);
     for (name, words) in [
         ("OFFCORE_RESPONSE", "a request and a response"),
-        ("UNC_CBO_CACHE_LOOKUP.ANY_I", "not counted yet"),
+        ("UNC_CBO_CACHE_LOOKUP.ANY_I", "no event has that name"),
     ] {
         assert!(refusal(&catalog, name).contains(words), "{name}");
         assert!(listed.iter().all(|event| event.name != name), "{name}");

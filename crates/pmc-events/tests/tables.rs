@@ -141,7 +141,7 @@ fn pmu_events_is_a_directory_chosen_by_the_first_matching_row() {
     ]);
     let catalog = with_tables(ZEN_4, &tables);
     assert_eq!(md(&catalog, "op.hit"), [0x2_0003_038F, 0, 0, 0]);
-    assert_eq!(catalog.resolve("l3_miss"), Err(Error::Outside { on_linux: None }));
+    assert_eq!(md(&catalog, "l3_miss"), [0x0300_C000_0000_0004, 1, 0, 0]);
     assert!(refusal(&catalog, "in_flight").contains("pair of counters"));
     assert_eq!(bits(&catalog, "flops"), 0xFF03);
     let cpu: Cpu = ZEN_4.parse().unwrap();
@@ -149,7 +149,7 @@ fn pmu_events_is_a_directory_chosen_by_the_first_matching_row() {
     assert_eq!(["flops", "event=3", "event=0x103"].map(needs_pair), [true, true, false]);
     assert!(matches!(catalog.resolve("ratio"), Err(Error::Unknown { .. })));
     let listed = |name| catalog.list(Class::K8).iter().any(|event| event.name == name);
-    assert_eq!(["op.hit", "l3_miss", "in_flight"].map(listed), [true, false, false]);
+    assert_eq!(["op.hit", "l3_miss", "in_flight"].map(listed), [true, true, false]);
     // Zen 3's table is absent, and Zen 4's is no substitute.
     assert!(matches!(with_tables(ZEN_3, &tables).resolve("op.hit"), Err(Error::NoTable { .. })));
 }

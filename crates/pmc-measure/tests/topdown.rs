@@ -64,6 +64,7 @@ fn measure(model: Model, threads_per_core: u32, asked: Asked) -> [Vec<Worked>; 2
             events(model, cpu, *split).into_iter().for_each(|(selector, times)| {
                 _ = target.execute(Event::plain(selector), times * 100)
             });
+            target.spin(1_000_000);
             target.tick();
         }
     }

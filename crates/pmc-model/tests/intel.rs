@@ -13,7 +13,7 @@ const INTEL: [Model; 4] = [Model::Core2, Model::Nehalem, Model::Skylake, Model::
 fn generations_differ_in_their_registers() {
     let read = |msr| INTEL.map(|model| Pmu::new(model, 0).rdmsr(msr).ok());
     assert_eq!(read(0x38F), [0, 0xF, 0xF, 0xFF].map(Some));
-    assert_eq!(read(0x345), [0, 0x1C3, 0x23C5, 0x64C5].map(Some));
+    assert_eq!(read(0x345), [0, 0x1C3, 0x23C5, 0xE4C5].map(Some));
     let ratios = read(0xCE).map(|info| info.map(|info| info >> 8 & 0xFF));
     assert_eq!(ratios, [None, Some(20), Some(40), Some(23)]);
     for (msrs, first) in [

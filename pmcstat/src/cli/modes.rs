@@ -43,6 +43,7 @@ pub fn plan(line: &Line) -> Result<Plan> {
 
     if let Some(log) = line.one("R") {
         refuse(has("rotate-on"), "-R prints a log and measures nothing; leave out --rotate-on")?;
+        refuse(has("json csv") && has("diff annotate") && !has("by"), "of the reports, only --by has JSON and CSV; leave out --json and --csv")?;
         refuse(has("p s P S t n d C N U E W O l COMMAND events metrics topdown system total per-thread timestamps cgroup jail frequency unwind off-cpu")
             || has(REPEATS) || (has("json csv") && !has("by")),
             "-R prints a log and measures nothing; give it only -c, -o, -q or the options of reports")?;

@@ -13,6 +13,7 @@ pub fn unwind(line: &Line) -> Unwind {
         Some("dwarf") => Unwind::Dwarf,
         Some("auto") => Unwind::Auto,
         None if line.has(UNWOUND) || line.has("off-cpu") || line.logs_profile() => Unwind::Auto,
+        None if line.has("G F a") && !line.has("P S") => Unwind::Auto,
         _ => Unwind::FramePointers,
     }
 }

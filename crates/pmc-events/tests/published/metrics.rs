@@ -58,7 +58,9 @@ pub fn every_metric_parses_and_has_the_value_that_python_works_out() -> Outcome 
         let expected: Value =
             serde_json::from_slice(&python.stdout).unwrap_or_else(|_| panic!("{python:?}"));
         let metrics = read_table(&file).unwrap();
-        assert_eq!(metrics.len(), expected.as_object().unwrap().len(), "{file:?}");
+        // Zen 4's table has two of its metrics twice.
+        let names = std::collections::BTreeSet::from_iter(metrics.iter().map(|it| &it.name));
+        assert_eq!(names.len(), expected.as_object().unwrap().len(), "{file:?}");
         for metric in metrics {
             let ours =
                 metric.formula.expect(&metric.name).value(value_of).map(|it| it * metric.scale);
@@ -77,7 +79,7 @@ pub fn every_metric_parses_and_has_the_value_that_python_works_out() -> Outcome 
 pub fn each_cpus_metrics_are_found_with_their_tree() -> Outcome {
     for (cpu, layout, roots, name, parent) in [
         (SKYLAKE, "intel-perfmon", 4, "Memory_Bound", "Backend_Bound"),
-        (SAPPHIRE_RAPIDS, "intel-perfmon", 4, "DRAM_Bound", "Memory_Bound"),
+        (SAPPHIRE_RAPIDS, "intel-perfmon", 4, "L3_Miss_Bound", "Memory_Bound"),
         ("GenuineIntel-6-97", "intel-perfmon", 4, "Fetch_Latency", "Frontend_Bound"),
         (ZEN_4, "pmu-events", 5, "backend_bound_memory", "backend_bound"),
     ] {

@@ -84,7 +84,7 @@ pub fn amd_built_in_events_agree_with_the_tables() -> Outcome {
         assert_eq!(bits(&ours, "dc-misses"), bits(&theirs, dc_misses));
         let l3 = theirs.resolve("l3_lookup_state.all_coherent_accesses_to_l3");
         assert!(
-            cpu != ZEN_4 || l3.as_ref().is_ok_and(|it| it.md.config == 0x0300_C000_0000_0104),
+            cpu != ZEN_4 || l3.as_ref().is_ok_and(|it| it.md.config == 0x0300_C000_0000_FF04),
             "{l3:?}"
         );
     }

@@ -11,7 +11,7 @@ use pmc_profile::Symbols;
 use pmclog::Problem;
 use tempfile::TempDir;
 
-/// Together they hold every type of record. Each has two samples.
+/// Together they hold every type of record. Each has two samples, or a sample and a wait.
 const LOGS: [&[u8]; 4] = [
     include_bytes!("../../../pmclog/tests/data/version-1.pmclog"),
     include_bytes!("../../../pmclog/tests/data/version-1-payloads.pmclog"),
@@ -42,7 +42,7 @@ fn symbols(root: &TempDir) -> Symbols {
 #[test]
 fn a_log_cut_at_any_byte_gives_the_reports_of_its_whole_samples() {
     let root = root();
-    for log in LOGS {
+    for (log, most) in LOGS.into_iter().zip([2, 2, 2, 1]) {
         let mut samples = Vec::new();
         for len in 1..=log.len() {
             let outcome = reports::check(&log[..len], &mut symbols(&root), len);
@@ -50,7 +50,7 @@ fn a_log_cut_at_any_byte_gives_the_reports_of_its_whole_samples() {
             samples.push(outcome.samples);
         }
         samples.dedup();
-        assert_eq!(samples, [0, 1, 2]);
+        assert_eq!(samples, Vec::from_iter(0..=most));
     }
     // The damage must reach the code that reads symbols and lines.
     let text = reports::check(LOGS[1], &mut symbols(&root), 0).text;

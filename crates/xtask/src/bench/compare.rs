@@ -13,6 +13,8 @@ pub enum Target {
     Faster(f64),
     /// Ours is at most this many times the peer's.
     AtMost(f64),
+    /// Ours is at least this many times the peer's, where more is better.
+    AtLeast(f64),
     /// Ours is less than this many percent of the other figure.
     UnderPercent(f64),
     /// The ratio is only shown.
@@ -68,7 +70,7 @@ impl Comparison {
         let ratio = |&(ours, peer): &Pair| match target {
             Target::Faster(_) => peer / ours,
             Target::UnderPercent(_) => 100.0 * ours / peer,
-            Target::AtMost(_) | Target::None => ours / peer,
+            Target::AtMost(_) | Target::AtLeast(_) | Target::None => ours / peer,
         };
         let are_usable = !pairs.is_empty() && pairs.iter().all(|pair| ratio(pair).is_finite());
         ensure!(are_usable, "{what}: no ratio can be made of {pairs:?}");
@@ -85,7 +87,7 @@ impl Comparison {
 
     pub fn verdict(&self) -> Verdict {
         let meets = |ratio: f64| match self.target {
-            Target::Faster(times) => ratio >= times,
+            Target::Faster(times) | Target::AtLeast(times) => ratio >= times,
             Target::AtMost(times) => ratio <= times,
             Target::UnderPercent(percent) => ratio < percent,
             Target::None => true,
@@ -112,6 +114,7 @@ impl fmt::Display for Comparison {
         let (kind, target) = match self.target {
             Target::Faster(times) => (" times faster", format!("at least {times}")),
             Target::AtMost(times) => (" times", format!("at most {times}")),
+            Target::AtLeast(times) => (" times", format!("at least {times}")),
             Target::UnderPercent(percent) => ("%", format!("under {percent}%")),
             Target::None => (" times", String::new()),
         };

@@ -29,30 +29,41 @@ impl Host {
         let target = root.join("target");
         let mut cargo = Command::new(env!("CARGO"));
         cargo.current_dir(&root).env("CARGO_TARGET_DIR", &target);
-        cargo.args("build --quiet --release --package pmcstat --package pmc-bench".split(' '));
+        cargo.args(
+            "build --quiet --release --package pmcstat --package pmc-exporter --package pmc-bench"
+                .split(' '),
+        );
         run(&mut cargo, "see its messages")?;
 
         let this =
             Self { directory: tempfile::Builder::new().prefix("bench").tempdir_in(&target)? };
-        for name in ["pmcstat", "reads"] {
+        for name in ["pmcstat", "pmc_exporter", "reads"] {
             fs::copy(target.join("release").join(name), this.path(name))?;
         }
         for name in ["bare", "work"] {
             let mut cc = Command::new("cc");
-            cc.args("-O2 -Wall -fno-omit-frame-pointer -fno-optimize-sibling-calls -o".split(' '));
+            cc.args(
+                "-O2 -g -Wall -fno-omit-frame-pointer -fno-optimize-sibling-calls -o".split(' '),
+            );
             cc.arg(this.path(name)).arg(root.join(format!("crates/pmc-bench/c/{name}.c")));
             run(&mut cc, "it needs a C compiler, and Linux's headers")?;
         }
         Ok(this)
     }
 
-    fn path(&self, name: &str) -> PathBuf {
+    pub fn path(&self, name: &str) -> PathBuf {
         self.directory.path().join(name)
     }
 
     /// Removes a file, since it costs more to replace a long one than to make a new one.
     pub fn remove(&self, name: &str) {
         let _ = fs::remove_file(self.path(name));
+    }
+
+    /// Runs a shell's line there.
+    pub fn shell(&self, line: &str) -> Result<Ran> {
+        fs::write(self.path("script"), line)?;
+        self.run("sh -e script").with_context(|| line.to_owned())
     }
 
     /// Runs a line of words in the directory. It must succeed.

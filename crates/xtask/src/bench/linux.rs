@@ -3,9 +3,9 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::Benchmark;
 use super::compare::{Comparison, Pair, Target, interleave};
 use super::host::{Host, Ran};
+use super::{Benchmark, exporter, profiles};
 
 pub const BENCHMARKS: &[Benchmark<Host>] = &[
     ("count", count),
@@ -14,6 +14,12 @@ pub const BENCHMARKS: &[Benchmark<Host>] = &[
     ("loss", loss),
     ("read", read),
     ("slowdown", slowdown),
+    ("stacks", profiles::stacks),
+    ("flamegraph", profiles::flame_graph),
+    ("unwinding", profiles::slowdown),
+    ("lines", lines),
+    ("scrape", exporter::scrape),
+    ("targets", exporter::targets),
 ];
 
 const MILLION_FAULTS: &str = "./work faults 1000000";
@@ -65,12 +71,33 @@ fn sample(host: &Host) -> Result<Vec<Comparison>> {
     Ok(vec![Comparison::new(what, "ms", Target::Faster(20.0), &times(&runs))?])
 }
 
-fn report(host: &Host) -> Result<Vec<Comparison>> {
+/// Has each tool log a million page faults.
+fn record_million(host: &Host) -> Result<()> {
     let ours = our_samples(host, "page-faults", 1, MILLION_FAULTS)?.number_before("logged")?;
     // With its default buffers perf loses many.
     let perfs = perfs_samples(host, "page-faults", 1, &format!("-m 1024 {MILLION_FAULTS}"))?
         .number_before("samples")?;
     ensure!(ours.min(perfs) > 990e3, "the logs have only {ours} and {perfs} samples; try again");
+    Ok(())
+}
+
+fn lines(host: &Host) -> Result<Vec<Comparison>> {
+    record_million(host)?;
+    let runs = interleave(
+        5,
+        || host.run("./pmcstat -R log --by line"),
+        || host.run("perf report --stdio --no-children -g none -s srcline"),
+    )?;
+    Ok(vec![Comparison::new(
+        "a million samples by line, beside perf report",
+        "ms",
+        Target::Faster(10.0),
+        &times(&runs),
+    )?])
+}
+
+fn report(host: &Host) -> Result<Vec<Comparison>> {
+    record_million(host)?;
     let runs = interleave(
         9,
         || {

@@ -1,9 +1,11 @@
 //! `cargo xtask bench`: our costs beside a peer's, in the same run.
 
 mod compare;
+mod exporter;
 mod freebsd;
 mod host;
 mod linux;
+mod profiles;
 
 use anyhow::{Result, bail, ensure};
 use clap::{Arg, ArgAction, ArgMatches, Command};

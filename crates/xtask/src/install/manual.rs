@@ -65,7 +65,11 @@ fn sections(tasks: &[Value]) -> String {
         page.control("SS", [&*text(&task["title"])]);
         for option in list(&task["options"]) {
             let (name, value) = (text(&option["name"]), text(&option["value"]));
-            let value = [roman(" "), italic(&value)].into_iter().filter(|_| !value.is_empty());
+            let (before, after) =
+                if option["is_optional"] == true { ("[=", "]") } else { (" ", "") };
+            let value = [roman(before), italic(&value), roman(after)]
+                .into_iter()
+                .filter(|_| !value.is_empty());
             page.control("TP", []).text(Vec::from_iter([bold(name)].into_iter().chain(value)));
             page.text([roman(text(&option["help"]) + ".")]);
         }
@@ -90,7 +94,7 @@ fn argument(option: &Value) -> Arg {
         }
     };
     let hint = if option["is_path"] == true { ValueHint::AnyPath } else { ValueHint::Other };
-    match value.is_empty() {
+    match value.is_empty() || option["is_optional"] == true {
         true => argument.action(ArgAction::Count),
         false => argument.value_name(value).value_hint(hint),
     }

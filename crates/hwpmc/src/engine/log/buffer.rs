@@ -77,7 +77,7 @@ impl<K: Kernel> Log<K> {
     ) -> Result<Self> {
         let size = K::sizes().log.clamp(SIZE_MIN, SIZE_MAX).next_power_of_two();
         let with_spare = size + size.min(u16::MAX.into());
-        let _charge = charge(cx, with_spare + WRITER_BYTES)?;
+        let _charge = charge(cx, with_spare + NAMED * size_of::<u64>() + WRITER_BYTES)?;
         let bytes = Buffer::new(cx, with_spare)?;
         let state = State { kept: CLOSING_BYTES, ..State::default() };
         let (named, is_jailed) = (Buffer::zeroed(cx, NAMED)?, K::caller_is_jailed(cx));
