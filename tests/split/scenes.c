@@ -114,9 +114,10 @@ deep(long levels)
 {
 	volatile char room[1024];
 
-	room[0] = 1;
+	/* With a constant index, clang would keep only that byte. */
+	room[levels] = 1;
 	if (levels > 0)
-		return (deep(levels - 1) + room[0]);
+		return (deep(levels - 1) + room[levels]);
 	faults(1000);
 	return (0);
 }

@@ -6,6 +6,8 @@ use nix::unistd::{User, geteuid, setgid, setgroups, setuid};
 
 use crate::options::Options;
 
+const NOBODY: u32 = 65534;
+
 /// Keeps only what later work needs: on Linux `CAP_PERFMON` for the cgroups that are yet to come. Jails
 /// and profiles need root.
 pub fn give_up(options: &Options) -> io::Result<()> {
@@ -16,13 +18,15 @@ pub fn give_up(options: &Options) -> io::Result<()> {
         pmc_cli::warn(crate::TOOL, "staying root, which --profiles and --jail need");
         return Ok(());
     }
-    let user = User::from_name(&options.user).ok().flatten();
-    let user = user.ok_or_else(|| {
+    let named = User::from_name(&options.user).ok().flatten().map(|it| (it.uid, it.gid));
+    // A jail or a container need not have a list of users.
+    let number = options.user.parse().ok().or((options.user == "nobody").then_some(NOBODY));
+    let (uid, gid) = named.or(number.map(|id| (id.into(), id.into()))).ok_or_else(|| {
         io::Error::other(format!("there is no user \"{}\"; name one with --user", options.user))
     })?;
     #[cfg(target_os = "linux")]
     nix::sys::prctl::set_no_new_privs().and(nix::sys::prctl::set_keepcaps(counts_later))?;
-    setgroups(&[user.gid]).and_then(|()| setgid(user.gid)).and_then(|()| setuid(user.uid))?;
+    setgroups(&[gid]).and_then(|()| setgid(gid)).and_then(|()| setuid(uid))?;
     #[cfg(target_os = "linux")]
     if counts_later {
         keep_only_perfmon()?;

@@ -16,9 +16,10 @@ use pmc_measure::{Allocator, Column, Figure, Series, Summary, Targets};
 use super::baseline::{self, Baseline};
 use crate::message::warn;
 use crate::output::file::{Output, is_same};
+use crate::output::printer::Overview;
 use crate::output::statistics;
 use crate::plan::Repeat;
-use crate::record::counters::{self, Overview};
+use crate::record::counters;
 use crate::record::follow::{self, Run};
 use crate::signals::{INTERRUPTS, Signals};
 

@@ -5,9 +5,9 @@ use std::io::Write;
 use std::time::{Duration, Instant, SystemTime};
 
 use pmc_cli::{Result, as_text, exit_status};
-use pmc_measure::metrics::Worked;
+use pmc_measure::metrics::{Metrics, Worked};
 use pmc_measure::usage::End;
-use pmc_measure::{Column, Figure, ThreadCounts};
+use pmc_measure::{Column, Figure, Summary, ThreadCounts};
 use serde_json::{Value, json};
 
 use super::data::{self, Data};
@@ -16,8 +16,13 @@ use super::style::Style;
 use super::table::{self, Table};
 use super::{metrics, summary};
 use crate::plan::{Count, Counting, Format, command_line};
-use crate::record::counters::Overview;
 use crate::stream::Stream;
+
+/// What the counts are made into, besides being printed.
+pub struct Overview {
+    pub summary: Option<Summary>,
+    pub metrics: Metrics,
+}
 
 const CSV_COLUMNS: &[&str] = &[
     "kind",

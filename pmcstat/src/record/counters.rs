@@ -9,13 +9,8 @@ use pmc_measure::metrics::Metrics;
 use pmc_measure::{Allocator, Column, Scope, Summary, Wanted, means_tsc};
 
 use crate::message::{TOOL, warn};
+use crate::output::printer::Overview;
 use crate::plan::{Choice, Counting, Unwind};
-
-/// What the counts are made into, besides being printed.
-pub struct Overview {
-    pub summary: Option<Summary>,
-    pub metrics: Metrics,
-}
 
 /// Allocates the counters, or with no event named a summary's.
 pub fn allocate(

@@ -12,6 +12,27 @@ use crate::world::{Outcome, Skip};
 pub fn prepare() {
     let _ = setrlimit(Resource::RLIMIT_MEMLOCK, RLIM_INFINITY, RLIM_INFINITY);
     let _ = set_sysctl(c"debug.pmctest.halted", 0);
+    if std::env::var_os("PMC_TEST_GUEST").is_some()
+        && std::net::UdpSocket::bind("127.0.0.1:0").is_err()
+    {
+        raise_loopback();
+    }
+}
+
+/// Gives `lo0` its address, which it lacks in a guest's single-user mode.
+fn raise_loopback() {
+    const SIOCAIFADDR: libc::c_ulong = 0x8044_692B;
+    // A `struct in_aliasreq`: the name, the address, its peer, the mask and a CARP id.
+    let mut request = [0; 68];
+    request[..3].copy_from_slice(b"lo0");
+    for (at, address) in [(16, [127, 0, 0, 1]), (48, [255, 0, 0, 0])] {
+        request[at..][..8].copy_from_slice(&[[16, libc::AF_INET as u8, 0, 0], address].concat());
+    }
+    let socket = std::net::UdpSocket::bind("0.0.0.0:0");
+    // SAFETY: the call only reads the request, which has the size that its number says.
+    let _ = socket.map(|it| unsafe {
+        libc::ioctl(std::os::fd::AsRawFd::as_raw_fd(&it), SIOCAIFADDR, request.as_ptr())
+    });
 }
 
 /// Takes every page fault that this process's present mappings could have.

@@ -18,6 +18,8 @@ const WRITER_BYTES: usize = 64 << 10;
 const WRITE_MAX: usize = 64 << 10;
 /// How many threads' names are remembered.
 const NAMED: usize = 512;
+/// The bytes of a stack that are kept while the reader is behind. They have the innermost callers.
+const SHORT_COPY: usize = 1024;
 
 /// The bytes of the log's own last three records.
 const CLOSING_BYTES: usize = 128;
@@ -142,8 +144,8 @@ impl<K: Kernel> Appender<'_, K> {
         true
     }
 
-    /// Appends a sample and what follows it, or nothing. The copy of a stack is left empty once the
-    /// buffer is half full, so that copies never cost a sample.
+    /// Appends a sample and what follows it, or nothing. The copy of a stack is cut down once the buffer
+    /// is half full, and left empty a little later, so that copies do not crowd out the samples.
     #[inline(never)]
     pub fn append_with_payload(
         &mut self,
@@ -151,11 +153,14 @@ impl<K: Kernel> Appender<'_, K> {
         sample: &Record<'_>,
         payload: &[Option<Record<'_>>],
     ) -> bool {
-        let room =
-            (self.log.size / 2).saturating_sub(self.state.head.wrapping_sub(self.state.tail));
+        let used = self.state.head.wrapping_sub(self.state.tail);
+        let room = match used < self.log.size / 16 * 11 {
+            true => (self.log.size / 2).saturating_sub(used).max(SHORT_COPY) & !7,
+            false => 0,
+        };
         let mut payload = payload.iter().flatten().map(|record| match *record {
-            Record::UserStack { id, registers, bytes } if bytes.len() > room => {
-                Record::UserStack { id, registers, bytes: &[] }
+            Record::UserStack { id, registers, bytes } => {
+                Record::UserStack { id, registers, bytes: bytes.get(..room).unwrap_or(bytes) }
             }
             other => other,
         });
