@@ -118,7 +118,7 @@ deep(long levels)
 	room[levels] = 1;
 	if (levels > 0)
 		return (deep(levels - 1) + room[levels]);
-	faults(1000);
+	faults(100);
 	return (0);
 }
 

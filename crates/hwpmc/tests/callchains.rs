@@ -122,6 +122,22 @@ fn a_copy_of_the_stack_follows_its_sample_and_has_the_callers() {
 }
 
 #[test]
+fn copies_shrink_while_the_log_is_not_read() {
+    let machine = Sampled::boot(&Shape::quiet(2));
+    let _counter =
+        machine.start(&every_period("LOCK.FAILED").flags(Flags::CALLCHAIN | Flags::USER_STACK));
+    let fp = machine.target.set_chain(Ring::User, &USER);
+    (fp - 16..fp + 8192).step_by(8).for_each(|address| machine.target.poke(address, 0));
+    (0..80).for_each(|_| machine.target.fail_locks(PERIOD));
+    let lengths = machine.collect(|record| match *record {
+        pmclog::Record::UserStack { bytes, .. } => Some(bytes.len()),
+        _ => None,
+    });
+    assert!(lengths.is_sorted_by(|a, b| a >= b), "{lengths:?}");
+    assert_eq!([lengths.len(), lengths[0], lengths[40], lengths[79]], [80, 8208, 1024, 0]);
+}
+
+#[test]
 fn a_thread_that_blocks_is_sampled_under_its_name_and_one_that_is_preempted_is_not() {
     let machine = Sampled::boot(&Shape::quiet(2));
     let _counter =

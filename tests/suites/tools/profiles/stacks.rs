@@ -53,11 +53,11 @@ fn they_go_through_a_signals_frame() {
 fn one_that_is_deeper_than_its_copy_is_marked() {
     split::fetch_frameless();
     let folded = sample_scene("--folded -", "deep 3").out;
-    assert_eq!(samples_in(&folded, "main;deep;deep;deep;deep;faults;work"), 1000, "{folded}");
+    assert_eq!(samples_in(&folded, "main;deep;deep;deep;deep;faults;work"), 100, "{folded}");
     let ran = sample_scene("--folded -", "deep 100");
     assert_eq!(
         samples_through(&ran.out, &["[truncated];deep;", "deep;faults;work"]),
-        1000,
+        100,
         "{ran:?}"
     );
     ran.says("% of the stacks are cut short");

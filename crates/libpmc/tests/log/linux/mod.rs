@@ -101,6 +101,14 @@ pub fn main() {
             })
         }));
     }
+    trials.push(Trial::ignorable_test("sampling::throttling_is_marked", move || {
+        Ok(match is_root && sampling::throttling_is_marked(&Pmc::open()?) {
+            true => Completion::Completed,
+            false => {
+                Completion::ignored_with("it needs root, and a kernel that throttles a fast clock")
+            }
+        })
+    }));
     let arguments = Arguments { test_threads: Some(1), ..Arguments::from_args() };
     libtest_mimic::run(&arguments, trials).exit();
 }

@@ -61,6 +61,19 @@ pub fn clock_keeps_its_rate(pmc: &Pmc) {
     }
 }
 
+/// Returns whether the kernel throttled it. That is likeliest on an idle CPU, whose ticks have stopped.
+pub fn throttling_is_marked(pmc: &Pmc) -> bool {
+    (0..cpus(pmc) as u32).take(4).any(|cpu| {
+        let request = Request::new("CPU_TIME", Mode::SystemSampling).cpu(cpu).count(10_000);
+        let counter = pmc.allocate(&request).unwrap();
+        let log =
+            Parsed::of_counter(pmc, &counter, || std::thread::sleep(Duration::from_millis(300)));
+        let was_throttled = log.summary.counter(counter.id()).unwrap().throttled > 0;
+        assert_eq!(counter.read().unwrap().throttled, was_throttled);
+        was_throttled
+    })
+}
+
 pub fn tracepoints(pmc: &Pmc) {
     let request = Request::new("PAGE_FAULT.WRITE", Mode::ProcessSampling).count(10);
     let counter = pmc.allocate(&request).unwrap();
