@@ -84,7 +84,7 @@ fn record_million(host: &Host) -> Result<()> {
 fn lines(host: &Host) -> Result<Vec<Comparison>> {
     record_million(host)?;
     let runs = interleave(
-        5,
+        2,
         || host.run("./pmcstat -R log --by line"),
         || host.run("perf report --stdio --no-children -g none -s srcline"),
     )?;
