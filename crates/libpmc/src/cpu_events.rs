@@ -27,8 +27,8 @@ impl CpuEvents {
     }
 
     /// For the tools: not a stable API.
-    #[doc(hidden)]
     #[must_use]
+    #[doc(hidden)]
     pub fn cpu(&self) -> Cpu {
         self.cpu
     }

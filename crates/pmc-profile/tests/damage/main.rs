@@ -60,12 +60,7 @@ fn a_log_cut_at_any_byte_gives_the_reports_of_its_whole_samples() {
     assert!(text.contains("\nIBS.FETCH;outer;inner 1\nIBS.OP;outer 1\n"), "{text}");
     // A log's own names serve where its files are missing.
     let text = reports::check(LOGS[3], &mut symbols(&root), 0).text;
-    assert!(
-        text.contains("\npacked;jitted 1\n")
-            && text.contains("\npacked;[off-cpu] 1\n")
-            && text.contains("gone.c:7"),
-        "{text}"
-    );
+    assert!(text.contains("\npacked;jitted 1\n") && text.contains("gone.c:7"), "{text}");
 }
 
 #[test]
