@@ -68,9 +68,10 @@ pub fn throttling_is_marked(pmc: &Pmc) -> bool {
         let counter = pmc.allocate(&request).unwrap();
         let log =
             Parsed::of_counter(pmc, &counter, || std::thread::sleep(Duration::from_millis(300)));
-        let was_throttled = log.summary.counter(counter.id()).unwrap().throttled > 0;
-        assert_eq!(counter.read().unwrap().throttled, was_throttled);
-        was_throttled
+        // A clock's value comes from an event that takes no samples, so it is whole all the same.
+        let reading = counter.read().unwrap();
+        assert!(!reading.throttled && reading.value >= 299_000_000, "{reading:?}");
+        log.summary.counter(counter.id()).unwrap().throttled > 0
     })
 }
 
