@@ -3,6 +3,7 @@
 mod arm64;
 mod inlined;
 mod program;
+mod stubs;
 
 use libtest_mimic::{Arguments, Completion, Trial};
 
@@ -24,6 +25,7 @@ fn main() {
         arm64::a_leaf_without_a_frame_is_noticed,
         inlined::a_chain_has_the_real_function_under_those_inlined_in_it,
         inlined::a_missing_dwz_file_makes_no_recursion,
+        stubs::each_stub_has_the_name_that_objdump_gives_it,
     ];
     libtest_mimic::run(&Arguments::from_args(), trials).exit()
 }

@@ -45,7 +45,10 @@ fn the_vdso_and_stubs_have_names() {
             && named["inclusive"].as_u64() > Some(rows.iter().map(own).sum::<u64>() / 2),
         "{rows:?}"
     );
-    assert!(rows.iter().any(|row| row["function"] == "clock_gettime@plt"), "{rows:?}");
+    // Some CPUs never take the clock's interrupt in the stub.
+    let in_program = rows.iter().filter(|row| row["object"] == "scenes" && own(row) > 0);
+    let is_named = |row: &serde_json::Value| !row["function"].as_str().unwrap().contains("+0x");
+    assert!(in_program.clone().count() > 0 && in_program.clone().all(is_named), "{rows:?}");
     let folded = run("pmcstat -R log --folded -").ok().out;
     assert!(samples_through(&folded, &[";main"]) * 100 >= samples_in(&folded, "") * 98, "{folded}");
 }
