@@ -101,7 +101,7 @@ fn what_a_user_misses_is_in_every_report_and_in_the_log() -> Outcome {
     let again =
         run("pmcstat -R log --flamegraph svg -F tree --pprof pprof.gz -T --folded folded").ok();
     let read = |name| fs::read_to_string(name).unwrap();
-    assert!(samples_in(&read("folded"), "brief;touch;work") > 0);
+    assert_eq!(samples_in(&read("folded"), ""), closing_line(&ran)[1]);
     let pprof = run("gzip -dc pprof.gz").ok().out;
     for report in [read("graph"), read("svg"), read("tree"), pprof, again.out, again.err] {
         assert!(report.contains(note), "{note}: {report}");

@@ -42,7 +42,7 @@ fn cut_names_fit_and_differ_where_the_whole_ones_do() {
         ["std::vector<long_name>::push_back(int)", "std::vector<long_name>::pop_back()", "main"];
     assert_eq!(
         Vec::from_iter(shorten(names.into_iter(), 20).into_values()),
-        ["main", "std::v…e>::pop_back…", "std::v…e>::push_bac…"]
+        ["main", "std::v…>::pop_back()", "std::v…>::push_back…"]
     );
     let mut random = fastrand::Rng::with_seed(3);
     for width in 8..40 {

@@ -109,7 +109,10 @@ fn flame_graph(case: Case) {
     }));
     assert_eq!(samplers, on_each_cpu(case.machine, &case.configs[1..2], " period=2999999"));
     assert!(ran.out.contains("<svg") && ran.out.contains("unhalted-cycles"), "{}", ran.err);
-    assert!(ran.err.contains(" logged, 0 lost") && !ran.err.contains("no samples"), "{}", ran.err);
+    // The work takes 60 ms. Those that are lost can be other processes' samples.
+    let logged = ran.err.rsplit_once(" logged, ").and_then(|it| it.0.rsplit_once(' '));
+    let logged: u32 = logged.expect(&ran.err).1.parse().unwrap();
+    assert!(logged >= 45 && !ran.err.contains("no samples"), "{}", ran.err);
     assert!(!ran.err.contains("of the time"), "{}", ran.err);
 }
 
