@@ -51,6 +51,7 @@ on_hook(struct thread *td, int function, void *argument)
 		break;
 	case PMC_FN_DO_SAMPLES:
 		hwpmc_rs_tick();
+		hwpmc_wake_called_writers();
 		break;
 	case PMC_FN_THR_CREATE:
 		atomic_store_int(&td->td_pmcpend, 1);

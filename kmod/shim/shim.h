@@ -187,10 +187,12 @@ bool	hwpmc_peek_kernel(uint64_t address, void *to, size_t size);
 
 /* writer.c */
 int	hwpmc_writer_open(int fd, void *const source[2], size_t size,
-	    struct hwpmc_writer **opened);
+	    u_int channel, struct hwpmc_writer **opened);
 int	hwpmc_writer_write(struct hwpmc_writer *writer, const void *bytes,
 	    size_t length, size_t *written);
 void	hwpmc_writer_wake(struct hwpmc_writer *writer);
+void	hwpmc_writer_call(u_int channel);
+void	hwpmc_wake_called_writers(void);
 void	hwpmc_writer_close(struct hwpmc_writer *writer, bool patient);
 void	hwpmc_hurry_writers(void);
 

@@ -11,27 +11,37 @@
 #include <sys/uio.h>
 #include <sys/unistd.h>
 
-#define	SWEEPS_PER_SECOND	50
+/* A log that fills faster than this asks for its writer. */
+#define	SWEEPS_PER_SECOND	10
 /* All logs' buffers together may take one part in this many of the memory. */
 #define	MEMORY_SHARE		8
 
-/* The lock of the writer's process protects the last five. */
+/* The lock of the writer's process protects the last four. */
 struct hwpmc_writer {
 	void		*source[2];
 	size_t		size;
+	char		*channel;
+	/* All who sleep on one channel must give up the same lock. */
+	struct mtx	*channel_lock;
+	bool		has_work;
 	struct file	*file;
 	struct ucred	*credentials;
 	struct plimit	*limits;
 	struct proc	*owner;
 	struct proc	*process;
 	u_int		writes;
-	bool		has_work;
 	bool		is_closing;
 	bool		is_finished;
 	bool		may_exit;
 };
 
 static u_long buffer_bytes;
+/*
+ * Idle writers sleep on these, which outlive every log.  `called` has a bit for
+ * each that the next clock tick is to wake.
+ */
+static char channels[64];
+static uint64_t called;
 /* The uptime from which an unload waits for no log's reader. */
 static volatile sbintime_t deadline = SBT_MAX;
 
@@ -92,12 +102,14 @@ run(void *argument)
 	SIGEMPTYSET(none);
 	kern_sigprocmask(curthread, SIG_SETMASK, &none, NULL, 0);
 	do {
-		PROC_LOCK(self);
+		mtx_lock(writer->channel_lock);
 		if (!writer->has_work)
-			msleep(&writer->has_work, &self->p_mtx, 0, "pmclog",
+			msleep(writer->channel, writer->channel_lock, 0, "pmclog",
 			    howmany(hz, SWEEPS_PER_SECOND));
-		is_last = writer->is_closing;
 		writer->has_work = false;
+		mtx_unlock(writer->channel_lock);
+		PROC_LOCK(self);
+		is_last = writer->is_closing;
 		PROC_UNLOCK(self);
 		if (!hwpmc_rs_write_out(writer->source, writer) && !is_last) {
 			PROC_LOCK(writer->owner);
@@ -127,7 +139,7 @@ discard(struct hwpmc_writer *writer)
 }
 
 int
-hwpmc_writer_open(int fd, void *const source[2], size_t size,
+hwpmc_writer_open(int fd, void *const source[2], size_t size, u_int channel,
     struct hwpmc_writer **opened)
 {
 	struct hwpmc_writer *writer;
@@ -135,7 +147,9 @@ hwpmc_writer_open(int fd, void *const source[2], size_t size,
 
 	writer = hwpmc_alloc(sizeof(*writer), _Alignof(struct hwpmc_writer));
 	*writer = (struct hwpmc_writer){ .source = { source[0], source[1] },
-	    .size = size, .credentials = crhold(curthread->td_ucred),
+	    .size = size, .channel = &channels[channel],
+	    .channel_lock = mtx_pool_find(mtxpool_sleep, &channels[channel]),
+	    .credentials = crhold(curthread->td_ucred),
 	    .limits = lim_hold(curthread->td_limit), .owner = curproc };
 	if (atomic_fetchadd_long(&buffer_bytes, size) + size <=
 	    (u_long)ptoa(physmem) / MEMORY_SHARE)
@@ -154,10 +168,30 @@ hwpmc_writer_open(int fd, void *const source[2], size_t size,
 void
 hwpmc_writer_wake(struct hwpmc_writer *writer)
 {
-	PROC_LOCK(writer->process);
+	mtx_lock(writer->channel_lock);
 	writer->has_work = true;
-	wakeup(&writer->has_work);
-	PROC_UNLOCK(writer->process);
+	wakeup(writer->channel);
+	mtx_unlock(writer->channel_lock);
+}
+
+/* The caller can hold a scheduler's lock, so it leaves the waking to a tick. */
+void
+hwpmc_writer_call(u_int channel)
+{
+	if ((atomic_load_64(&called) >> channel & 1) == 0)
+		atomic_set_64(&called, 1ul << channel);
+	hwpmc_want_ticks(true);
+}
+
+void
+hwpmc_wake_called_writers(void)
+{
+	uint64_t left;
+
+	if (atomic_load_64(&called) == 0)
+		return;
+	for (left = atomic_readandclear_64(&called); left != 0; left &= left - 1)
+		wakeup(&channels[__builtin_ctzl(left)]);
 }
 
 /* Returns once the writer has left the module's code. */
@@ -168,8 +202,10 @@ hwpmc_writer_close(struct hwpmc_writer *writer, bool patient)
 	u_int writes;
 
 	PROC_LOCK(process);
-	writer->is_closing = writer->has_work = true;
-	wakeup(&writer->has_work);
+	writer->is_closing = true;
+	PROC_UNLOCK(process);
+	hwpmc_writer_wake(writer);
+	PROC_LOCK(process);
 	while (!writer->is_finished) {
 		writes = writer->writes;
 		msleep(&writer->is_finished, &process->p_mtx, 0, "pmcend",

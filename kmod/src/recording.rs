@@ -5,7 +5,8 @@ use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
 
 use hwpmc::{
-    Frame, LogSource, Mapping, Pinned, Recording, Result, Ring, Sizes, Sleepable, ThreadName,
+    Frame, IrqOff, LogSource, Mapping, Pinned, Recording, Result, Ring, Sizes, Sleepable,
+    ThreadName,
 };
 use pmc_abi::Errno;
 use pmc_abi::rules::Refusal;
@@ -65,6 +66,12 @@ unsafe extern "C" fn hwpmc_rs_write_out(source: *const c_void, writer: &Writer) 
     })
 }
 
+/// Which of the shim's 64 channels a log's writer sleeps on. A writer that shares its channel only
+/// wakes more often. The divisor is prime because the addresses are aligned.
+fn channel(source: &dyn LogSource) -> u32 {
+    (core::ptr::from_ref(source).addr() % 61) as u32
+}
+
 // SAFETY: only a writer's one thread uses its source, and `hwpmc_writer_close` waits for its end.
 unsafe impl Recording for FreeBsd {
     type LogFile = Writer;
@@ -102,6 +109,7 @@ unsafe impl Recording for FreeBsd {
                 fd,
                 (&raw const source).cast(),
                 source.as_ref().size(),
+                channel(source.as_ref()),
                 &mut writer,
             )
         };
@@ -115,6 +123,11 @@ unsafe impl Recording for FreeBsd {
     fn log_wake(_: &mut Sleepable, file: &Writer) {
         // SAFETY: the thread may block.
         unsafe { shim::hwpmc_writer_wake(file) }
+    }
+
+    fn log_wake_soon(_: &IrqOff, source: &dyn LogSource) {
+        // SAFETY: interrupts are off, and the shim has that channel.
+        unsafe { shim::hwpmc_writer_call(channel(source)) }
     }
 
     unsafe fn log_close(_: &mut Sleepable, file: NonNull<Writer>, patient: bool) {

@@ -150,6 +150,7 @@ unsafe extern "C" {
         fd: c_int,
         source: *const c_void,
         size: usize,
+        channel: u32,
         opened: &mut Option<NonNull<Writer>>,
     ) -> c_int;
     pub fn hwpmc_writer_write(
@@ -159,6 +160,7 @@ unsafe extern "C" {
         written: &mut usize,
     ) -> c_int;
     pub fn hwpmc_writer_wake(writer: &Writer);
+    pub fn hwpmc_writer_call(channel: u32);
     pub fn hwpmc_writer_close(writer: NonNull<Writer>, patient: bool);
 
     pub safe static mp_maxcpus: u32;

@@ -229,3 +229,27 @@ fn a_failing_write_is_signalled_once_and_reported_until_the_log_is_dropped() {
     drop(log);
     pmc.open_log(tempfile::tempfile().unwrap()).unwrap().flush().unwrap();
 }
+
+#[test]
+fn a_log_asks_for_its_writer_only_while_a_32nd_of_it_is_full() {
+    let sizes = hwpmc::Sizes { log: 1 << 20, ..TINY };
+    let machine = Sampled::boot(&Shape { sizes, ..Shape::quiet(2) });
+    let _counter = machine.start(&every_period("LOCK.FAILED"));
+    let samples_until_it_asks = || {
+        machine.log.flush().unwrap();
+        let _ = machine.sim.take_writer_call();
+        (1..10_000).find(|_| {
+            machine.target.fail_locks(PERIOD);
+            machine.sim.take_writer_call()
+        })
+    };
+    // The first round has the thread's name too. A sample with one address takes 40 bytes.
+    samples_until_it_asks();
+    assert_eq!(samples_until_it_asks(), Some((32usize << 10).div_ceil(40)));
+
+    machine.sim.stall_writer(true);
+    (0..20_000).for_each(|_| machine.target.fail_locks(PERIOD));
+    let _ = machine.sim.take_writer_call();
+    machine.target.fail_locks(PERIOD);
+    assert!(machine.sim.take_writer_call(), "a full log must go on asking");
+}

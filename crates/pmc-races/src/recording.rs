@@ -2,7 +2,7 @@
 
 use std::ptr::NonNull;
 
-use hwpmc::{Frame, LogSource, Mapping, Pinned, Recording, Result, Ring, Sizes, Sleepable};
+use hwpmc::{Frame, IrqOff, LogSource, Mapping, Pinned, Recording, Result, Ring, Sizes, Sleepable};
 
 use crate::kernel::Checked;
 use crate::world::with;
@@ -38,6 +38,8 @@ unsafe impl Recording for Checked {
             Ok(bytes.len())
         });
     }
+
+    fn log_wake_soon(_: &IrqOff, _: &dyn LogSource) {}
 
     unsafe fn log_close(cx: &mut Sleepable, file: NonNull<Self::LogFile>, _: bool) {
         // SAFETY: it is from `log_open`, and is not used again.

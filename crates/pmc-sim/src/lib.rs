@@ -186,6 +186,12 @@ impl Sim {
         with(|state| state.writer_is_stalled = stalled);
     }
 
+    /// Whether a log has asked for its writer since the last call.
+    #[must_use]
+    pub fn take_writer_call(&self) -> bool {
+        with(|state| std::mem::take(&mut state.writer_is_called))
+    }
+
     /// The bytes that the driver has allocated and not freed.
     #[must_use]
     pub fn heap_bytes(&self) -> usize {

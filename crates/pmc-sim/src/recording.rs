@@ -87,6 +87,10 @@ unsafe impl Recording for SimKernel {
         file.write_out(cx);
     }
 
+    fn log_wake_soon(_: &IrqOff, _: &dyn LogSource) {
+        with(|state| state.writer_is_called = true);
+    }
+
     unsafe fn log_close(cx: &mut Sleepable, file: NonNull<LogFile>, _: bool) {
         service(|state| {
             let index = state.logs.iter().position(|&open| open == file);

@@ -148,6 +148,7 @@ pub(crate) struct State {
 
     pub logs: Vec<NonNull<LogFile>>,
     pub writer_is_stalled: bool,
+    pub writer_is_called: bool,
     pub watches_all_execs: bool,
     /// The last time stamp that the driver was given.
     pub timestamp: u64,

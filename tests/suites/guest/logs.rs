@@ -1,7 +1,7 @@
 //! Logs between our tools and stock's, call chains in a real kernel, and unloading under a log.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -9,7 +9,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
 use libpmc::{Mode, Pmc, Request};
-use nix::sys::signal::{SIGBUS, SIGIO, SIGKILL, SigHandler, SigSet, killpg, signal};
+use nix::sys::signal::{SIGBUS, SIGIO, SIGKILL, SigHandler, SigSet, kill, killpg, signal};
 use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::{ForkResult, Pid, fork};
 use pmc_tests::harness::{Tests, eventually};
@@ -30,6 +30,8 @@ pmc_tests::tests![
     instructions_are_sampled_while_faults_and_lock_failures_are_counted,
     many_short_processes_get_as_many_samples_as_one_long_one,
     the_kernels_memory_does_not_grow_with_a_log,
+    a_log_that_fills_wakes_its_writer,
+    writers_that_share_a_channel_sleep_together,
     a_write_that_fails_is_signalled_and_reported,
     a_socket_that_does_not_block_gets_the_whole_log,
     an_unload_does_not_wait_for_a_stalled_reader,
@@ -84,6 +86,52 @@ fn stocks_pmcstat_reads_our_logs_from_both_systems() {
     run("pmcstat -n 1000 -P PAGE_FAULT.ALL -O log workload faults 20500").ok();
     assert_eq!(read_by_both("log", "PAGE_FAULT.ALL"), 20);
     assert!(read_by_both(&path("linux.log"), "CLOCK.PROF") > 0);
+}
+
+/// Each burst takes a fifth of the buffer, and one every 10 ms would overrun it between two of the
+/// writer's own turns.
+fn a_log_that_fills_wakes_its_writer() {
+    let _driver = Loaded::new("hwpmc");
+    for (name, value) in [
+        (c"kern.hwpmc.logbuffersize", 16),
+        (c"kern.hwpmc.nbuffers_pcpu", 1),
+        (c"kern.hwpmc.mincount", 1),
+    ] {
+        set_sysctl(name, value).unwrap();
+    }
+    let pmc = Pmc::open().unwrap();
+    let log = pmc.open_log(&File::create("log").unwrap()).unwrap();
+    let request = Request::new("PAGE_FAULT.ALL", Mode::ProcessSampling).count(1);
+    let counter = pmc.allocate(&request).unwrap();
+    counter.start().unwrap();
+    for _ in 0..50 {
+        touch(80);
+        std::thread::sleep(std::time::Duration::from_millis(10));
+    }
+    counter.stop().unwrap();
+    log.close().unwrap();
+    eventually("the log has every sample", || samples(&run("pmcstat -R log").out) >= 4000);
+}
+
+/// There are more logs here than channels. A kernel with INVARIANTS checks the sleepers' locks.
+fn writers_that_share_a_channel_sleep_together() {
+    let _driver = Loaded::new("hwpmc");
+    set_sysctl(c"kern.hwpmc.nbuffers_pcpu", 1).unwrap();
+    let (mut opened, mut report) = std::io::pipe().unwrap();
+    let mut own_a_log = || {
+        let log = Pmc::open().and_then(|pmc| pmc.open_log(&File::create("/dev/null").unwrap()));
+        report.write_all(&[log.is_ok().into()]).unwrap();
+        loop {
+            nix::unistd::pause();
+        }
+    };
+    let owners = [(); 70].map(|()| pmc_tests::os::fork(&mut own_a_log));
+    let mut reports = [0; 70];
+    opened.read_exact(&mut reports).unwrap();
+    for owner in owners {
+        kill(owner, SIGKILL).and_then(|()| waitpid(owner, None)).unwrap();
+    }
+    assert_eq!(reports, [1; 70]);
 }
 
 fn stocks_report_names_the_callers_in_our_chains() {

@@ -4,7 +4,7 @@ use pmc_abi::is_kernel_address;
 use pmc_abi::log::CUT;
 
 use super::window::Window;
-use crate::{Frame, Kernel, Pinned, Ring};
+use crate::{Frame, Kernel, Ring};
 
 /// A frame pointer that is further than this above the last is taken for some other value.
 const FRAME_MAX: u64 = 1 << 20;
@@ -13,13 +13,13 @@ const FRAME_MAX: u64 = 1 << 20;
 /// frame record yet, or [`CUT`] if there may be one. `strip` takes a signature off a return address.
 #[inline]
 pub(super) fn follow_frames<K: Kernel>(
-    cpu: &Pinned,
+    stack: &mut Window<'_, K>,
     frame: &Frame,
     caller: Option<u64>,
     strip: impl Fn(u64) -> u64,
     chain: &mut [u64],
 ) -> usize {
-    let (mut stack, mut len) = (Window::<K>::new(cpu, frame.ring), 0);
+    let mut len = 0;
     let mut push = |address| chain.get_mut(len).map(|to| (*to, len) = (address, len + 1)).is_some();
     let code = |word| {
         Some(strip(word))

@@ -3,6 +3,7 @@
 use pmc_abi::{CpuType, Features};
 
 use super::frames::follow_frames;
+use super::window::Window;
 use crate::support::Name;
 use crate::{Frame, IrqOff, Kernel, Pinned};
 
@@ -45,6 +46,6 @@ pub trait Arch<K: Kernel> {
     /// Fills `chain` with the address at `frame` and then its callers', and returns how many there
     /// are. It must work in the overflow interrupt, and trust nothing that it reads.
     fn walk(cpu: &Pinned, frame: &Frame, chain: &mut [u64]) -> usize {
-        follow_frames::<K>(cpu, frame, None, |address| address, chain)
+        follow_frames(&mut Window::<K>::new(cpu, frame.ring), frame, None, |address| address, chain)
     }
 }

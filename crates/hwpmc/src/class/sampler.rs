@@ -87,6 +87,7 @@ impl Sampler {
     }
 
     /// Sets the register to overflow after `stride` events.
+    #[inline(always)]
     fn load(&self, register: &Register<impl Fn() -> u64, impl Fn(u64)>, count: u64, stride: i64) {
         let low_bits = self.low_bits.load(Relaxed);
         let stride = stride.max(self.least.load(Relaxed)).wrapping_add(low_bits) & !low_bits;

@@ -4,7 +4,7 @@ use core::ptr::NonNull;
 
 use pmc_abi::Errno;
 
-use crate::{Pinned, Result, Sleepable};
+use crate::{IrqOff, Pinned, Result, Sleepable};
 
 /// The least size of a page.
 pub const PAGE: u64 = 4096;
@@ -80,8 +80,8 @@ pub unsafe trait Recording {
     /// How far that moves in a second, then the time of day in seconds and nanoseconds.
     fn time_base(cx: &mut Sleepable) -> (u64, i64, i64);
 
-    /// Takes the caller's descriptor `fd`, and starts a thread that writes `source` out to it every
-    /// few milliseconds. If a write fails, the caller's process gets SIGIO.
+    /// Takes the caller's descriptor `fd`, and starts a thread that writes `source` out to it several
+    /// times a second. If a write fails, the caller's process gets SIGIO.
     ///
     /// # Safety
     /// `source` must live, and the caller's process must not pass its exit hook, until `log_close`.
@@ -92,6 +92,8 @@ pub unsafe trait Recording {
     ) -> Result<NonNull<Self::LogFile>>;
     /// Has that thread write now.
     fn log_wake(cx: &mut Sleepable, file: &Self::LogFile);
+    /// Has the thread of `source`, if it is idle, write at this CPU's next clock tick. It takes no lock.
+    fn log_wake_soon(irq: &IrqOff, source: &dyn LogSource);
     /// Has it write once more and end. A write that blocks is given up soon, or if `patient`
     /// when it has taken a second.
     ///

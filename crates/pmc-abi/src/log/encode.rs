@@ -36,7 +36,7 @@ impl Record<'_> {
     }
 
     /// Works out its length, for a writer that must know it first.
-    #[inline]
+    #[inline(always)]
     #[must_use]
     pub fn measured(&self) -> Measured<'_> {
         // A dry run cannot disagree with what is written.
@@ -45,8 +45,9 @@ impl Record<'_> {
         Measured { record: self, kind, bytes: if self.is_empty() { 0 } else { len } }
     }
 
-    /// Emits what follows the header, and returns the type that the header must have.
-    #[inline]
+    /// Emits what follows the header, and returns the type that the header must have. It is inlined so
+    /// that the driver, which logs a sample in an interrupt, gets the code for that record alone.
+    #[inline(always)]
     fn body(&self, out: &mut Fields<impl FnMut(&[u8])>) -> Kind {
         let (kind, _) = match *self {
             Self::Initialize { version, cpu_type, tsc_frequency, seconds, nanoseconds, cpuid } => {
@@ -201,7 +202,7 @@ impl Measured<'_> {
     }
 
     /// Does what [`Record::write`] does.
-    #[inline]
+    #[inline(always)]
     pub fn write(&self, tsc: u64, out: impl FnMut(&[u8])) {
         if self.bytes != 0 {
             let first = u32::from(MAGIC) << 24 | (self.kind as u32) << 16 | self.bytes as u32;

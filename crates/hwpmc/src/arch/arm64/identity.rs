@@ -6,6 +6,7 @@ use super::link::unrecorded_caller;
 use super::registers::{Registers, SystemRegister};
 use crate::arch::frames::follow_frames;
 use crate::arch::interface::{Arch, Identity};
+use crate::arch::window::Window;
 use crate::support::Name;
 use crate::{Frame, IrqOff, Kernel, Pinned};
 
@@ -38,8 +39,9 @@ impl<M: Kernel + Registers> Arch<M> for Arm64 {
     }
 
     fn walk(cpu: &Pinned, frame: &Frame, chain: &mut [u64]) -> usize {
-        let caller = (chain.len() > 1).then(|| unrecorded_caller::<M>(cpu, frame)).flatten();
-        follow_frames::<M>(cpu, frame, caller, without_signature, chain)
+        let memory = &mut Window::<M>::new(cpu, frame.ring);
+        let caller = (chain.len() > 1).then(|| unrecorded_caller(memory, frame)).flatten();
+        follow_frames(memory, frame, caller, without_signature, chain)
     }
 }
 

@@ -8,7 +8,7 @@
 use pmc_abi::log::CUT;
 
 use crate::arch::window::Window;
-use crate::{Frame, Kernel, Pinned, Ring};
+use crate::{Frame, Kernel, Ring};
 
 /// The instructions to look at. Without an answer by then, the chain says that it may lack a caller.
 const BUDGET: usize = 256;
@@ -28,10 +28,11 @@ fn offset(instruction: u32, shift: u32, bits: u32) -> i64 {
 
 #[inline(always)]
 fn clue(instruction: u32) -> Clue {
+    const FRAME: u32 = 29;
     const LINK: u32 = 30;
     let is = |mask: u32, value: u32| instruction & mask == value;
     let (first, second) = (instruction & 0x1F, instruction >> 10 & 0x1F);
-    if !is(0x1C00_0000, 0x1400_0000) && first < LINK - 1 && second != LINK {
+    if !is(0x1C00_0000, 0x1400_0000) && !matches!(first, FRAME | LINK) && second != LINK {
         // Most are no branch, and name neither the link register nor the frame pointer.
         Clue::None
     } else if is(0x7C00_0000, 0x1400_0000) {
@@ -64,11 +65,11 @@ fn clue(instruction: u32) -> Clue {
 /// The caller that no frame record has, or [`CUT`] if that cannot be told. The kernel is built so
 /// that every function has a record, so this is for programs alone.
 #[inline]
-pub(super) fn unrecorded_caller<K: Kernel>(cpu: &Pinned, frame: &Frame) -> Option<u64> {
+pub(super) fn unrecorded_caller<K: Kernel>(code: &mut Window<'_, K>, frame: &Frame) -> Option<u64> {
     if frame.ring != Ring::User || frame.link == 0 {
         return None;
     }
-    let (mut pc, mut loops, mut code) = (frame.pc, 0, Window::<K>::new(cpu, Ring::User));
+    let (mut pc, mut loops) = (frame.pc, 0);
     for _ in 0..BUDGET {
         let Some(pair) = code.word(pc) else { break };
         pc = pc.wrapping_add_signed(match clue((pair >> (pc % 8 * 8)) as u32) {

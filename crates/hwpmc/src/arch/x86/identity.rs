@@ -50,7 +50,13 @@ impl<M: Machine> Arch<M> for Amd64 {
 
     fn walk(cpu: &Pinned, frame: &Frame, chain: &mut [u64]) -> usize {
         let caller = frameless_caller::<M>(cpu, frame);
-        follow_frames::<M>(cpu, frame, caller, |address| address, chain)
+        follow_frames(
+            &mut Window::<M>::new(cpu, frame.ring),
+            frame,
+            caller,
+            |address| address,
+            chain,
+        )
     }
 }
 

@@ -86,13 +86,13 @@ impl<M: Kernel + Registers> Armv8<M> {
     /// overflow, so it then passes for a 64-bit one, and a period can be longer than it is.
     #[inline]
     fn register(&self, cpu: &Pinned, row: u32) -> Register<impl Fn() -> u64, impl Fn(u64)> {
-        let (counter, unused) = (Counter(self.number(row)), 64 - self.width(row));
+        let (number, unused) = (self.number(row), 64 - self.width(row));
         Register {
             width: 64,
             read: move || {
-                ((M::mrs(cpu, counter) << unused).cast_signed() >> unused).cast_unsigned()
+                ((M::mrs(cpu, Counter(number)) << unused).cast_signed() >> unused).cast_unsigned()
             },
-            write: move |value| M::msr(cpu, counter, value << unused >> unused),
+            write: move |value| M::msr(cpu, Counter(number), value << unused >> unused),
         }
     }
 

@@ -90,7 +90,8 @@ impl<K: Kernel> Runtime<K> {
         for class in self.classes.entries() {
             is_claimed |= class.ops.interrupt(pmi, pace, &mut |row, samples| {
                 served += 1;
-                let precise_at = class.ops.precise_record(pmi, row);
+                let record = class.ops.precise_record(pmi, row);
+                let precise_at = record.as_ref();
                 let due =
                     Due { row: class.first_row + row, samples, frame: Some(frame), precise_at };
                 if samples > 0 && !queue.capture_in_pmi(pmi, &self.classes, &due) {

@@ -16,6 +16,8 @@ const SIZE_MAX: usize = 1 << 30;
 const WRITER_BYTES: usize = 64 << 10;
 /// The most that one write takes, so that room comes back steadily.
 const WRITE_MAX: usize = 64 << 10;
+/// A log asks for its writer once this part of it is full. Waking that costs as much as several samples.
+const WAKE_AT_ONE_IN: usize = 32;
 /// How many threads' names are remembered.
 const NAMED: usize = 512;
 /// The bytes of a stack that are kept while the reader is behind. They have the innermost callers.
@@ -113,7 +115,13 @@ impl<K: Kernel> Appender<'_, K> {
     }
 
     #[inline(never)]
-    pub fn append_at(&mut self, timestamp: u64, record: &Record<'_>, room: Room) -> bool {
+    fn append_at(&mut self, timestamp: u64, record: &Record<'_>, room: Room) -> bool {
+        self.append_inline(timestamp, record, room)
+    }
+
+    /// A caller whose record is of a known kind gets the code for that kind alone.
+    #[inline(always)]
+    pub fn append_inline(&mut self, timestamp: u64, record: &Record<'_>, room: Room) -> bool {
         let (log, state, record) = (self.log, &mut *self.state, record.measured());
         let (more_kept, unusable) = match room {
             Room::Sample(more) => (0, state.kept + more + log.size / 4),
@@ -121,9 +129,11 @@ impl<K: Kernel> Appender<'_, K> {
             Room::Kept => (0, 0),
         };
         log.stats.count(self.irq, Statistic::BufferRequests);
-        if state.error.is_some()
-            || state.head.wrapping_sub(state.tail) + record.bytes() + unusable > log.size
-        {
+        let used = state.head.wrapping_sub(state.tail) + record.bytes();
+        if used >= log.size / WAKE_AT_ONE_IN && state.error.is_none() {
+            K::log_wake_soon(self.irq, log);
+        }
+        if state.error.is_some() || used + unusable > log.size {
             log.stats.count(self.irq, Statistic::BufferRequestsFailed);
             return false;
         }

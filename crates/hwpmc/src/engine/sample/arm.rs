@@ -61,7 +61,12 @@ impl<K: Kernel> Queue<K> {
         // The overflow came within the last few instructions, and its interrupt has not arrived.
         // The sample gets the address at which the thread entered the kernel.
         if unfinished.due > 0 {
-            let due = Due { row: counter.row, samples: unfinished.due, frame: None, precise_at };
+            let due = Due {
+                row: counter.row,
+                samples: unfinished.due,
+                frame: None,
+                precise_at: precise_at.as_ref(),
+            };
             self.capture_now(irq, classes, &due);
         }
         counter.sampling.suspend(

@@ -23,11 +23,12 @@ pub(crate) fn call_chain<K: Kernel>(
     let in_kernel =
         frame.filter(|frame| frame.ring == Ring::Kernel && !flags.contains(HIDE_KERNEL));
     let mut len = in_kernel.map_or(0, |frame| walk(cpu, frame, chain));
-    if (len == 0 || flags.contains(Flags::USERCALLCHAIN))
-        && let Some(user) =
-            frame.copied().filter(|frame| frame.ring == Ring::User).or_else(|| K::user_frame(cpu))
-    {
-        len += walk(cpu, &user, chain.get_mut(len..).unwrap_or_default());
+    if len == 0 || flags.contains(Flags::USERCALLCHAIN) {
+        let rest = chain.get_mut(len..).unwrap_or_default();
+        len += match frame.filter(|frame| frame.ring == Ring::User) {
+            Some(user) => walk(cpu, user, rest),
+            None => K::user_frame(cpu).map_or(0, |user| walk(cpu, &user, rest)),
+        };
     }
     if let (0, Some(unknown)) = (len, chain.first_mut()) {
         (*unknown, len) = (0, 1);

@@ -2,7 +2,6 @@
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use pmc_abi::log::Record;
 use pmc_abi::rules::{members, row_bit};
 use pmc_abi::{Flags, is_kernel_address};
 
@@ -24,7 +23,7 @@ pub(crate) struct Due<'a> {
     pub samples: u64,
     /// Where the CPU was interrupted, if it was.
     pub frame: Option<&'a Frame>,
-    pub precise_at: Option<PreciseRecord>,
+    pub precise_at: Option<&'a PreciseRecord>,
 }
 
 impl<K: Kernel> Queue<K> {
@@ -63,7 +62,7 @@ impl<K: Kernel> Queue<K> {
         let Some((header, chain)) = place.and_then(<[u64]>::split_first_chunk_mut::<HEADER>) else {
             return false;
         };
-        let (len, user) = match &due.precise_at {
+        let (len, user) = match due.precise_at {
             Some(precise_at) => {
                 precise_chain::<K>(cpu, self.walk, due.frame, precise_at, counter.flags, chain)
             }
@@ -128,9 +127,7 @@ impl<K: Kernel> Queue<K> {
         if !user && addresses.last().is_some_and(|&root| root != 0 && !is_kernel_address(root)) {
             self.merges.store(self.merges.load(Relaxed).wrapping_add(1), Relaxed);
         }
-        let record =
-            &Record::CallChain { pid, tid, id: counter.id, cpu: irq.cpu(), user, addresses };
-        let sample = Logged { timestamp, thread: (pid, tid, name), record, payload: &[] };
+        let sample = Logged { timestamp, thread: (pid, tid, name), user, addresses, payload: &[] };
         match counter.flags.intersects(WITH_SAMPLES) {
             // SAFETY: the place is the caller's.
             true => unsafe { self.log_with_payload(irq, counter, sample, index) },

@@ -20,7 +20,8 @@ const CLOSING_BYTES: usize = 160;
 pub(crate) struct Logged<'a> {
     pub timestamp: u64,
     pub thread: (Pid, u32, &'a ThreadName),
-    pub record: &'a Record<'a>,
+    pub user: bool,
+    pub addresses: &'a [u64],
     pub payload: &'a [Option<Record<'a>>],
 }
 
@@ -102,20 +103,29 @@ impl<K: Kernel> Counter<K> {
     /// Logs a sample or counts it as lost, and counts `dropped` more as lost.
     pub fn log_samples(&self, irq: &IrqOff, sample: Option<&Logged<'_>>, dropped: u64) {
         self.owner.with_log(irq, |log| {
-            let is_logged = sample.is_some_and(|&Logged { timestamp, thread, record, payload }| {
-                self.announce(log) && self.report_losses(irq, log, Room::Sample(0)) && {
-                    log.name_thread(thread);
-                    match payload {
-                        [] => log.append_at(timestamp, record, Room::Sample(0)),
-                        _ => log.append_with_payload(timestamp, record, payload),
-                    }
-                }
+            let is_logged = sample.is_some_and(|sample| {
+                (self.sampling.is_announced() || self.announce(log))
+                    && self.report_losses(irq, log, Room::Sample(0))
+                    && self.append_sample(irq, log, sample)
             });
             let taken = dropped + u64::from(sample.is_some());
             add(&self.sampling.taken, taken);
             add(&self.sampling.lost, taken - u64::from(is_logged));
             add(&self.sampling.unreported, taken - u64::from(is_logged));
         });
+    }
+
+    #[inline]
+    fn append_sample(&self, irq: &IrqOff, log: &mut Appender<'_, K>, sample: &Logged<'_>) -> bool {
+        let &Logged { timestamp, thread: thread @ (pid, tid, _), user, addresses, payload } =
+            sample;
+        let record =
+            || Record::CallChain { pid, tid, id: self.id, cpu: irq.cpu(), user, addresses };
+        log.name_thread(thread);
+        match payload {
+            [] => log.append_inline(timestamp, &record(), Room::Sample(0)),
+            _ => log.append_with_payload(timestamp, &record(), payload),
+        }
     }
 
     /// Returns whether the log now mentions every loss.
