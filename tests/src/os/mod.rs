@@ -4,8 +4,13 @@
 #[cfg_attr(target_os = "freebsd", path = "freebsd.rs")]
 mod system;
 
+use std::fs::File;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use nix::fcntl::{OFlag, open};
+use nix::pty::{Winsize, grantpt, posix_openpt, ptsname, unlockpt};
+use nix::sys::stat::Mode;
 use nix::unistd::{ForkResult, Gid, Pid, Uid, setgid, setgroups, setuid};
 pub use system::*;
 
@@ -25,6 +30,20 @@ pub fn fork(work: impl FnOnce()) -> Pid {
         ForkResult::Parent { child } => child,
         ForkResult::Child => exit_now(catch_unwind(AssertUnwindSafe(work)).is_err().into()),
     }
+}
+
+/// Opens a pseudo-terminal of 24 rows and 160 columns, and returns its master and its slave.
+/// `openpty` is in FreeBSD's `libutil`, whose version differs from release to release.
+pub fn open_terminal() -> (File, File) {
+    let master = posix_openpt(OFlag::O_RDWR | OFlag::O_NOCTTY).unwrap();
+    grantpt(&master).and_then(|()| unlockpt(&master)).unwrap();
+    // SAFETY: no other thread asks for a terminal's name.
+    let name = unsafe { ptsname(&master) }.unwrap();
+    let slave = open(&*name, OFlag::O_RDWR | OFlag::O_NOCTTY, Mode::empty()).unwrap();
+    let size = Winsize { ws_row: 24, ws_col: 160, ws_xpixel: 0, ws_ypixel: 0 };
+    // SAFETY: the request reads a `winsize`.
+    assert_eq!(unsafe { libc::ioctl(slave.as_raw_fd(), libc::TIOCSWINSZ, &raw const size) }, 0);
+    (OwnedFd::from(master).into(), slave.into())
 }
 
 /// Gives up root.

@@ -47,7 +47,7 @@ fn a_dash_is_standard_output() {
 
 fn the_commands_output_stays_out_of_a_log_or_a_picture() {
     for option in ["-O -", "-O /dev/stdout", "--flamegraph -", "--pprof -"] {
-        let mut pmcstat = command(&format!("{SAMPLE} {option} seq 123456 123456"));
+        let mut pmcstat = command(&format!("{SAMPLE} {option} echo 123456"));
         let ran = Ran::of(pmcstat.stdout(File::create("out").unwrap())).ok();
         let out = String::from_utf8_lossy(&fs::read("out").unwrap()).into_owned();
         assert!(ran.err.starts_with("123456\n") && !out.contains("123456\n"), "{option}: {ran:?}");

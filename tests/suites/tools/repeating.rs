@@ -92,14 +92,14 @@ fn an_interrupt_keeps_the_runs_so_far() {
 
 fn a_terminal_gets_a_bar_and_colour_unless_told() {
     let shown = |no_colour: &str| {
-        let terminal = nix::pty::openpty(None, None).unwrap();
+        let (mut terminal, slave) = pmc_tests::os::open_terminal();
         let mut pmcstat = command("pmcstat --repeat 3 workload faults 2000");
-        pmcstat.env("TERM", "xterm").env("NO_COLOR", no_colour).stderr(terminal.slave);
+        pmcstat.env("TERM", "xterm").env("NO_COLOR", no_colour).stderr(slave);
         let child = pmcstat.spawn().unwrap();
         drop(pmcstat);
         let mut text = Vec::new();
         // A terminal whose other end has closed may give an error.
-        let _ = fs::File::from(terminal.master).read_to_end(&mut text);
+        let _ = terminal.read_to_end(&mut text);
         Ran::wait(child).ok();
         String::from_utf8(text).unwrap()
     };

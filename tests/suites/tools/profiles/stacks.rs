@@ -55,11 +55,8 @@ fn one_that_is_deeper_than_its_copy_is_marked() {
     let folded = sample_scene("--folded -", "deep 3").out;
     assert_eq!(samples_in(&folded, "main;deep;deep;deep;deep;faults;work"), 100, "{folded}");
     let ran = sample_scene("--folded -", "deep 100");
-    assert_eq!(
-        samples_through(&ran.out, &["[truncated];deep;", "deep;faults;work"]),
-        100,
-        "{ran:?}"
-    );
+    // A copy is shorter while the log's reader is behind, and then has only one level.
+    assert_eq!(samples_through(&ran.out, &["[truncated];deep;", "faults;work"]), 100, "{ran:?}");
     ran.says("% of the stacks are cut short");
 }
 

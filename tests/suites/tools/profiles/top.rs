@@ -4,7 +4,6 @@ use std::fs::File;
 use std::io::{Read, Write};
 use std::os::unix::process::CommandExt;
 
-use nix::pty::{Winsize, openpty};
 use nix::sys::termios::{LocalFlags, tcgetattr};
 use pmc_tests::split;
 use pmc_tests::tool::{Ran, command, run};
@@ -39,10 +38,9 @@ fn off_a_terminal_it_is_a_plain_table() {
 fn on_a_terminal_keys_work_and_it_is_given_back() -> Outcome {
     split::fetch();
     sample("-O log", "faults 1000");
-    let size = Winsize { ws_row: 24, ws_col: 160, ws_xpixel: 0, ws_ypixel: 0 };
-    let pty = openpty(&size, None).unwrap();
+    let (mut terminal, slave) = pmc_tests::os::open_terminal();
     let mut top = command("pmcstat -R log -T");
-    top.env("TERM", "xterm").stdout(pty.slave.try_clone().unwrap());
+    top.env("TERM", "xterm").stdout(slave.try_clone().unwrap());
     // SAFETY: the closure only makes system calls.
     unsafe {
         top.pre_exec(|| {
@@ -50,7 +48,7 @@ fn on_a_terminal_keys_work_and_it_is_given_back() -> Outcome {
             Ok(nix::errno::Errno::result(libc::ioctl(1, libc::TIOCSCTTY as _, 0)).map(drop)?)
         });
     }
-    let (child, mut terminal) = (top.spawn().unwrap(), File::from(pty.master));
+    let child = top.spawn().unwrap();
     let echoes =
         |terminal: &File| tcgetattr(terminal).unwrap().local_flags.contains(LocalFlags::ECHO);
     for (keys, awaited, is_given_back) in [
