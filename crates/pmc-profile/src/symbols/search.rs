@@ -44,13 +44,11 @@ impl Root {
 
     /// FreeBSD's kernel or a module, whose path is as the loader or `kldload` was given it.
     pub fn kernel_file(&self, path: &Path) -> PathBuf {
-        let name = path.file_name().unwrap_or_default();
-        let installed = ["/boot/kernel", "/boot/modules"].map(|home| Path::new(home).join(name));
-        let others = installed.iter().filter(|_| path.is_relative()).map(PathBuf::as_path);
-        // A bare name is the loader's, and not that of a file in this directory.
-        let given = Some(path).filter(|&path| path != name);
-        let mut candidates = given.into_iter().chain(others).map(|path| self.join(path));
-        candidates.find(|path| path.is_file()).unwrap_or_else(|| self.join(path))
+        // Only a bare name is an installed file's. `./hwpmc.ko` is not the one in `/boot/kernel`.
+        let is_bare = path.file_name() == Some(path.as_os_str());
+        let homes = ["/boot/kernel", "/boot/modules"].into_iter().filter(|_| is_bare);
+        let mut installed = homes.map(|home| self.join(Path::new(home).join(path)));
+        installed.find(|path| path.is_file()).unwrap_or_else(|| self.join(path))
     }
 
     /// The dynamic linker that a program names.

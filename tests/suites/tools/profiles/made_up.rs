@@ -138,6 +138,12 @@ fn a_freebsd_module_has_its_sections_one_after_another() {
     let expected = "0xffffffffc0000100 second /module.c:2\n0xffffffffc0000080 disk.ko+0x80 ??:0\n\
         0xffffffffc0000002 first /module.c:1\n--\n";
     assert_eq!(chains.replace(home.to_str().unwrap(), ""), expected);
+
+    // A module that was loaded from elsewhere does not get the installed one's names.
+    let mapping = Record::MapIn { pid: -1, start: MODULE, path: b"./disk.ko" };
+    write_log(&[mapping], &[(1, &[MODULE + 0x100])]);
+    let ran = run("pmcstat -R log -r root --folded -").ok();
+    assert_eq!(ran.says("cannot read").out, "disk.ko+0x100 1\n");
 }
 
 fn a_member_that_ran_part_of_the_time_is_marked() {
