@@ -278,7 +278,7 @@ fn an_unload_does_not_wait_for_a_stalled_reader() {
 
 fn unloading_while_sampling_leaves_the_console_clean() {
     std::fs::write("execs", "while :; do /bin/ls; done >/dev/null").unwrap();
-    let before = console();
+    console();
     for round in 0..10 {
         let driver = Loaded::new("hwpmc");
         let lines = ["-U -S CLOCK.PROF -O all", "-d -E -W -U -P CLOCK.PROF -p page-faults -O tree"];
@@ -300,5 +300,5 @@ fn unloading_while_sampling_leaves_the_console_clean() {
             run(&format!("pmcstat -o /dev/null -R {log}{round}")).ok();
         }
     }
-    assert_eq!((console(), allocations()), (before, None));
+    assert_eq!((console(), allocations()), (String::new(), None));
 }

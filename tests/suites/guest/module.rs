@@ -71,10 +71,11 @@ fn sysctls_describe_and_steer_the_driver() {
     run_as_nobody("./pmcstat -s page-faults ./workload").ok();
 }
 
-/// The console's text, without the line that each load adds.
+/// The console's text since the last call, without the line that each load adds.
 pub fn console() -> String {
-    let text = run("dmesg").ok().out;
-    text.split_inclusive('\n').filter(|line| !line.starts_with("hwpmc: SOFT/")).collect()
+    let text = run("dmesg -c").ok().out;
+    let is_news = |line: &&str| !line.starts_with("hwpmc: SOFT/") && !line.trim().is_empty();
+    text.split_inclusive('\n').filter(is_news).collect()
 }
 
 fn the_console_is_told_of_the_classes() {
@@ -158,7 +159,7 @@ fn expect_told_of_unload(children: Vec<Child>) {
 }
 
 fn unloading_while_counters_run_leaves_nothing() {
-    let before = console();
+    console();
     let driver = Loaded::new("hwpmc");
     let children = start_counting();
     let mut plain_owner = spawn("/usr/sbin/pmcstat -s PAGE_FAULT.WRITE");
@@ -176,7 +177,7 @@ fn unloading_while_counters_run_leaves_nothing() {
         Some(SIGBUS as i32)
     );
     // The kernel reports memory that a module has leaked.
-    let added = console().replace(&before, "");
+    let added = console();
     assert!(
         added
             .lines()
@@ -186,7 +187,7 @@ fn unloading_while_counters_run_leaves_nothing() {
 }
 
 fn a_hundred_loads_and_unloads_leave_the_console_clean() {
-    let before = console();
+    console();
     for round in 0..100 {
         let driver = Loaded::new("hwpmc");
         if round % 10 == 0 {
@@ -197,6 +198,6 @@ fn a_hundred_loads_and_unloads_leave_the_console_clean() {
             assert!(run("pmcstat -p page-faults workload faults 100").ok().total(0) > 100);
         }
     }
-    assert_eq!(console(), before);
+    assert_eq!(console(), "");
     assert_eq!(allocations(), None);
 }

@@ -75,6 +75,6 @@ fn a_modules_functions_are_named() {
 fn a_log_from_linux_is_reported_on() {
     let ran = run(&format!("pmcstat -R {} --folded -", path("linux.log"))).ok();
     // Its files are not here, and it has their names.
-    assert!(!ran.prints("sh+0x").err.contains("libc.so"), "{ran:?}");
+    assert!(!ran.prints("sh+0x").err.contains("cannot read"), "{ran:?}");
     assert!(samples_in(&ran.out, "") > 0, "{ran:?}");
 }
