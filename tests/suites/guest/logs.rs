@@ -100,7 +100,7 @@ fn a_log_that_fills_wakes_its_writer() {
         set_sysctl(name, value).unwrap();
     }
     let pmc = Pmc::open().unwrap();
-    let log = pmc.open_log(&File::create("log").unwrap()).unwrap();
+    let log = pmc.open_log(File::create("log").unwrap()).unwrap();
     let request = Request::new("PAGE_FAULT.ALL", Mode::ProcessSampling).count(1);
     let counter = pmc.allocate(&request).unwrap();
     counter.start().unwrap();
@@ -119,7 +119,7 @@ fn writers_that_share_a_channel_sleep_together() {
     set_sysctl(c"kern.hwpmc.nbuffers_pcpu", 1).unwrap();
     let (mut opened, mut report) = std::io::pipe().unwrap();
     let mut own_a_log = || {
-        let log = Pmc::open().and_then(|pmc| pmc.open_log(&File::create("/dev/null").unwrap()));
+        let log = Pmc::open().and_then(|pmc| pmc.open_log(File::create("/dev/null").unwrap()));
         report.write_all(&[log.is_ok().into()]).unwrap();
         loop {
             nix::unistd::pause();
