@@ -9,7 +9,7 @@ mod failure;
 mod grammar;
 mod text;
 
-pub use arguments::{in_order, number, parse};
+pub use arguments::{in_order, number, parse, parse_sparsely};
 pub use download::download;
 pub use events::{Events, event_json, open, warn_of_table};
 pub use failure::{Context, Failure, Result, Status, exit_status, reason, run};

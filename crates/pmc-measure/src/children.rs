@@ -41,12 +41,19 @@ impl Children {
         (!self.have_run && !self.parents.is_empty()).then_some(self.last_look + interval)
     }
 
-    /// Looks for children. The last look at a command must come before it is reaped.
+    /// Looks for children.
     pub fn look(&mut self) {
+        self.look_at_end(None);
+    }
+
+    /// Looks for the last time, before the command is reaped. If that has `exited`, its living
+    /// children have another parent by now.
+    pub fn look_at_end(&mut self, exited: Option<i32>) {
         let is_other = |&child: &i32| child.cast_unsigned() != std::process::id();
         self.have_run = self.have_run
             || self.parents.iter().any(|&(pid, before)| {
-                usage::of_children(pid) > before || processes::children(pid).iter().any(is_other)
+                usage::of_children(pid) > before
+                    || exited != Some(pid) && processes::children(pid).iter().any(is_other)
             });
         self.last_look = Instant::now();
     }

@@ -30,6 +30,9 @@ const OVERVIEW: &str = "  \
 Counts go to standard error, or to the file of -o.
 --help lists every option by task, and pmcstat(8) is the manual.";
 
+/// The only options that another refers to.
+pub const NOT_WITH_CSV: [&str; 3] = ["json", "L", "u"];
+
 /// An option that takes no value, and whose every place on the line is kept.
 fn toggle(letter: &'static str, help: &'static str) -> Arg {
     flag(letter, help).num_args(0).default_missing_value("").action(ArgAction::Append)
@@ -82,7 +85,7 @@ pub fn grammar() -> Grammar {
             flag("per-thread", "Print each thread's counts at the end"),
             flag("timestamps", "Print the time at each interval"),
             flag("json", "Print JSON, one object per line"),
-            flag("csv", "Print the counts, or the table of --by, as CSV").conflicts_with_all(["json", "L", "u"]),
+            flag("csv", "Print the counts, or the table of --by, as CSV").conflicts_with_all(NOT_WITH_CSV),
             path("o", "FILE", "Write counts and other text to FILE or -, not standard error"),
             flag("q", "Leave out hints and warnings"),
             flag("v", "Say which event and row each column has"),

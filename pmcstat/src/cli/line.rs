@@ -22,7 +22,9 @@ pub struct Line(pub ArgMatches);
 impl Line {
     /// Whether any of `names`, which spaces separate, was given.
     pub fn has(&self, names: &str) -> bool {
-        names.split(' ').any(|name| self.0.value_source(name) == Some(ValueSource::CommandLine))
+        let mut known =
+            names.split(' ').filter(|name| self.0.try_contains_id(name).unwrap_or(false));
+        known.any(|name| self.0.value_source(name) == Some(ValueSource::CommandLine))
     }
 
     /// Whether it asks for a log of a profile: `-O` with nothing else to log or to count.
@@ -31,11 +33,12 @@ impl Line {
     }
 
     pub fn one<T: Clone + Send + Sync + 'static>(&self, name: &str) -> Option<T> {
-        self.0.get_one(name).cloned()
+        self.has(name).then(|| self.0.get_one(name).cloned()).flatten()
     }
 
     pub fn all<T: Clone + Send + Sync + 'static>(&self, name: &str) -> Vec<T> {
-        self.0.get_many(name).into_iter().flatten().cloned().collect()
+        let values = self.has(name).then(|| self.0.get_many(name)).flatten();
+        values.into_iter().flatten().cloned().collect()
     }
 }
 

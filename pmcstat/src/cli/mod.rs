@@ -11,5 +11,5 @@ mod reports;
 mod sampling;
 
 pub fn parse() -> pmc_cli::Result<crate::plan::Plan> {
-    modes::plan(&line::Line(pmc_cli::parse(grammar::grammar)?))
+    modes::plan(&line::Line(pmc_cli::parse_sparsely(grammar::grammar, &grammar::NOT_WITH_CSV)?))
 }

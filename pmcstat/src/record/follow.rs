@@ -125,7 +125,7 @@ impl Run {
             }
         };
         let (pid, elapsed) = (self.child.as_ref().map(Child::pid), self.began.elapsed());
-        self.children.look();
+        self.children.look_at_end(pid.filter(|_| usage.is_some()));
         let status = self.child.as_mut().filter(|_| usage.is_some()).map(Child::wait);
         let exit = status.transpose().context(CANNOT_FOLLOW)?.zip(usage);
         Ok((End { pid, exit, elapsed, had_children: self.children.have_run() }, interrupt))

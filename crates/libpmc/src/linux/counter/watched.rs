@@ -35,7 +35,8 @@ impl PerfCounter {
         let pids: Vec<i32> = targets.iter().filter_map(Target::pid).collect();
         if let (Some(target), Some(&pid)) = (targets.first_mut(), pids.first()) {
             let shared = shared.get(&(pid, self.reach())).cloned();
-            target.watch = shared.or_else(|| Some(Arc::new(Watch::open(&pids, self.reach()))));
+            target.watch = shared
+                .or_else(|| Some(Arc::new(Watch::open(&pids, target.awaits_exec, self.reach()))));
         }
     }
 }

@@ -82,7 +82,12 @@ impl Cores {
             let only = Kind { pmu, role: Role::Performance, cpus: None, arm: None };
             return Self { x86, kinds: vec![only] };
         }
-        let mut kinds = Vec::from_iter(sysfs::names(PMUS).iter().filter_map(|it| Kind::open(it)));
+        // These are no core's, and a look into each would slow every start.
+        let mut names = sysfs::names(PMUS);
+        names.retain(|name| {
+            !["breakpoint", "kprobe", "msr", "software", "tracepoint", "uprobe"].contains(&&**name)
+        });
+        let mut kinds = Vec::from_iter(names.iter().filter_map(|it| Kind::open(it)));
         kinds.sort_by_cached_key(Kind::rank);
         let mut this = Self { x86, kinds };
         let models = this.arm_models();

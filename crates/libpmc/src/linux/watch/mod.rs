@@ -43,10 +43,16 @@ pub(crate) struct Watch {
 }
 
 impl Watch {
-    /// Watches a process, or with descendants several.
-    pub fn open(pids: &[i32], Reach { descendants, every_thread }: Reach) -> Self {
-        let mut all =
-            Vec::from_iter(pids.iter().flat_map(|&pid| threads(pid).map(move |tid| (pid, tid))));
+    /// Watches a process, or with descendants several. One that `awaits_exec` has only one thread.
+    pub fn open(
+        pids: &[i32],
+        awaits_exec: bool,
+        Reach { descendants, every_thread }: Reach,
+    ) -> Self {
+        let mut all: Vec<_> = match *pids {
+            [pid] if awaits_exec => vec![(pid, pid)],
+            _ => pids.iter().flat_map(|&pid| threads(pid).map(move |tid| (pid, tid))).collect(),
+        };
         all.sort_by_key(|&(pid, tid)| pid != tid);
         let cpus = cpu_list("online").unwrap_or_default();
         let limit = getrlimit(Resource::RLIMIT_NOFILE).map_or(0, |(_, hard)| hard);
