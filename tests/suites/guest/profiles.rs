@@ -74,7 +74,7 @@ fn a_modules_functions_are_named() {
 
 fn a_log_from_linux_is_reported_on() {
     let ran = run(&format!("pmcstat -R {} --folded -", path("linux.log"))).ok();
-    // Its files are not here, and it has their names.
-    assert!(!ran.prints("sh+0x").err.contains("cannot read"), "{ran:?}");
+    // Its files are not here, and it has the names of all but the kernel.
+    assert!(!ran.prints("sh+0x").err.contains("its addresses are shown as offsets"), "{ran:?}");
     assert!(samples_in(&ran.out, "") > 0, "{ran:?}");
 }
