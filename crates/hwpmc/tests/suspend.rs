@@ -4,7 +4,7 @@ mod common;
 
 use common::sampled::{INSTRUCTIONS, PERIOD, Sampled, every_period, shape};
 use libpmc::{Flags, Request};
-use pmc_sim::{Branch, Model};
+use pmc_sim::{Branch, Model, Shape};
 use pmclog::Record;
 
 const MODELS: [Model; 7] = [
@@ -90,4 +90,21 @@ fn energy_has_no_leap_when_its_register_starts_again() {
     machine.sim.suspend(|| {});
     machine.sim.use_energy(0, [2 * JOULE; 3]);
     assert_eq!(counter.read().unwrap().value, 7 * JOULE);
+}
+
+#[test]
+fn the_tsc_has_no_leap_when_it_starts_again() {
+    for (request, fresh) in [(Request::process("tsc"), 0), (Request::system("tsc", 1), 300)] {
+        let machine = Sampled::boot(&Shape::quiet(2));
+        let counter = machine.start(&request);
+        let first = common::value(&counter);
+        for round in 1..=3 {
+            machine.target.spin(700);
+            machine.sim.suspend(|| {});
+            machine.target.spin(300);
+            assert_eq!(common::value(&counter), first + 1000 * round);
+        }
+        drop(counter);
+        assert_eq!(common::value(&machine.start(&request)), fresh, "a new one has no offset");
+    }
 }

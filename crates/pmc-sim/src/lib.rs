@@ -233,7 +233,7 @@ impl Sim {
         with(|state| {
             state.energy_used.clear();
             state.uncores.fill(pmc_model::Uncore::RESET);
-            state.cpus.iter_mut().for_each(|cpu| cpu.pmu = cpu.at_boot.clone());
+            state.cpus.iter_mut().for_each(|cpu| (cpu.pmu, cpu.tsc) = (cpu.at_boot.clone(), 0));
         });
         in_kernel_thread(|cx| state::driver().resume(cx));
     }

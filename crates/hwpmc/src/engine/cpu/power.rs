@@ -18,6 +18,8 @@ impl<K: Kernel> Runtime<K> {
             let rows = class.withheld.get(irq.cpu() as usize);
             rows.inspect(|rows| rows.reserved.store(reserved, Relaxed));
         }
+        let rewound = cpu.clock_at_sleep.get().saturating_sub(self.shared_clock(irq));
+        cpu.rewound.set(cpu.rewound.get().wrapping_add(rewound));
         cpu.user_reads.note_use(u64::MAX);
         [&cpu.system, &cpu.process].into_iter().for_each(|it| it.set_has_hardware(&here, true));
     }
@@ -30,5 +32,12 @@ impl<K: Kernel> Runtime<K> {
         };
         [&cpu.system, &cpu.process].into_iter().for_each(|it| it.set_has_hardware(&here, false));
         self.classes.entries().iter().rev().for_each(|class| class.ops.cpu_fini(irq));
+        cpu.clock_at_sleep.set(self.shared_clock(irq));
+    }
+
+    /// The register that a [raw](crate::engine::state::Counter::is_raw) counter shows, or 0.
+    fn shared_clock(&self, irq: &IrqOff) -> u64 {
+        let class = self.classes.entries().iter().find(|class| class.info.shareable);
+        class.map_or(0, |class| class.ops.read(irq, 0))
     }
 }

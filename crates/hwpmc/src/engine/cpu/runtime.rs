@@ -24,6 +24,10 @@ pub(crate) struct Cpu<K: Kernel> {
     pub(super) process: Slots<K>,
     pub(super) resident: Cell<Option<NonNull<Process<K>>>>,
     pub(super) ticks: Cell<u32>,
+    /// How far its clock has gone back in all, by starting again after a sleep.
+    pub(super) rewound: Cell<u64>,
+    /// Its clock when it last went to sleep.
+    pub(super) clock_at_sleep: Cell<u64>,
     /// The rows of `process`.
     pub(super) bound_rows: Cell<u64>,
     pub(super) user_reads: UserReads,
@@ -39,6 +43,8 @@ impl<K: Kernel> Cpu<K> {
             process: Slots::new(cx, kind)?,
             resident: Cell::new(None),
             ticks: Cell::new(0),
+            rewound: Cell::new(0),
+            clock_at_sleep: Cell::new(0),
             bound_rows: Cell::new(0),
             user_reads: UserReads::default(),
         })
@@ -98,7 +104,9 @@ impl<K: Kernel> Runtime<K> {
             let slots = if counter.id.mode().is_system() { &cpu.system } else { &cpu.process };
             slots.fold(&here, slots.find(u64::MAX, counter));
         } else if counter.id.cpu() == Some(irq.cpu()) {
-            counter.total.store(counter.class.read(irq, counter.own_row), Ordering::Relaxed);
+            let rewound = cpu.rewound.get().wrapping_sub(counter.rewound.load(Ordering::Relaxed));
+            let clock = counter.class.read(irq, counter.own_row);
+            counter.total.store(clock.wrapping_add(rewound), Ordering::Relaxed);
         }
     }
 
@@ -112,7 +120,10 @@ impl<K: Kernel> Runtime<K> {
 
     /// Binds a system-mode counter to this CPU.
     pub(crate) fn bind_system(&self, irq: &IrqOff, counter: &Counter<K>) {
-        if let Some(cpu) = self.cpus.get(irq).filter(|_| !counter.is_raw) {
+        let Some(cpu) = self.cpus.get(irq) else { return };
+        if counter.is_raw {
+            counter.rewound.store(cpu.rewound.get(), Ordering::Relaxed);
+        } else {
             // SAFETY: by `Cpu`'s invariant, its release unbinds it.
             unsafe { cpu.system.bind(counter) };
         }

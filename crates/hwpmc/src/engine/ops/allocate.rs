@@ -185,6 +185,7 @@ impl<K: Kernel> Driver<K> {
                 jail,
                 is_private: AtomicBool::new(false),
                 is_raw: mode.is_system() && class.info.shareable,
+                rewound: AtomicU64::new(0),
                 total: AtomicU64::new(value),
                 accounted: AtomicU64::new(value),
                 period: AtomicU64::new(period),

@@ -53,6 +53,8 @@ pub(crate) struct Counter<K: Kernel> {
     pub is_private: AtomicBool,
     /// Whether its value is a shared register's own, rather than a sum of differences.
     pub is_raw: bool,
+    /// How far that register had gone back when it was allocated. What it goes back later is added.
+    pub rewound: AtomicU64,
     /// The sum of the intervals that have been folded in.
     pub total: AtomicU64,
     /// The part of that which was written, or which the log's exit records have.
