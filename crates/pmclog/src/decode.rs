@@ -5,7 +5,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use pmc_abi::log::wire::{Kind, NO_FIGURE, SIGNATURE, Tag};
+use pmc_abi::log::wire::{Kind, NO_FIGURE, SIGNATURE, Tag, cpu_of};
 use pmc_abi::log::{Branch, CALLCHAIN_DEPTH_MAX, Cause, Count, Record, Registers};
 use pmc_abi::{CounterId, CpuType, Flags, VERSION};
 
@@ -124,7 +124,7 @@ fn stock<'a>(kind: Kind, f: &mut Fields<'a>, lists: &'a mut Lists) -> Result<Rec
             lists.parts.clear();
             let first = if place & MULTIPART == 0 { 0 } else { lists.split_parts(id)? };
             let addresses = &lists.addresses[first..];
-            Record::CallChain { pid, tid, id, cpu: place >> 16, user: place & 1 != 0, addresses }
+            Record::CallChain { pid, tid, id, cpu: cpu_of(place), user: place & 1 != 0, addresses }
         }
         Kind::CloseLog => Record::CloseLog,
         Kind::DropNotify => Record::DropNotify,

@@ -69,7 +69,7 @@ pub fn fill(kind: u8, record: &Record<'_>, body: &mut Body) -> Result<Option<u8>
             m.text(cpuid, PATH_MAX)
         }
         Record::CallChain { pid, tid, id, cpu, user, addresses } => {
-            let place = cpu << 16 | u32::from(user);
+            let place = pmc_abi::log::wire::place(cpu, user);
             m.put(&pid).put(&[tid, id.0, place, 0, addresses.len() as u32]).put(addresses)
         }
         Record::CloseLog | Record::DropNotify => m,

@@ -2,7 +2,7 @@
 
 use zerocopy::IntoBytes;
 
-use super::wire::{HEADER_LEN, Kind, MAGIC, NO_FIGURE, SIGNATURE, Tag};
+use super::wire::{HEADER_LEN, Kind, MAGIC, NO_FIGURE, SIGNATURE, Tag, place};
 use super::{
     BRANCHES_MAX, BUILD_ID_MAX, CALLCHAIN_DEPTH_MAX, COUNTS_MAX, NAMES_MAX, PART_MAX, PATH_MAX,
     Record, Registers, STACK_MAX,
@@ -13,8 +13,6 @@ use crate::{CounterId, EVENT_TSC, Flags, NAME_MAX};
 const CPUID_SIZE: usize = 64;
 /// The size of the field that holds a process's or a thread's name.
 const COMMAND_SIZE: usize = 20;
-/// FreeBSD's reader looks a sample's CPU up in a set that ends here, and checks no bound.
-const LAST_CPU: u32 = 1023;
 
 impl Record<'_> {
     /// How many bytes [`write`](Self::write) emits: a multiple of 4 that fits 16 bits.
@@ -56,7 +54,7 @@ impl Record<'_> {
                 (Kind::Initialize, out.name(cpuid, CPUID_SIZE))
             }
             Self::CallChain { pid, tid, id, cpu, user, addresses } => {
-                out.words([pid as u32, tid, id.0, cpu.min(LAST_CPU) << 16 | u32::from(user)]);
+                out.words([pid as u32, tid, id.0, place(cpu, user)]);
                 (Kind::CallChain, out.chain(addresses))
             }
             Self::CloseLog => (Kind::CloseLog, out),

@@ -8,6 +8,28 @@ pub const MAGIC: u8 = 0xEE;
 pub const SIGNATURE: [u8; 4] = *b"PMCX";
 /// In place of the energy of a domain that the CPU does not count.
 pub const NO_FIGURE: u64 = u64::MAX;
+/// FreeBSD's reader looks a sample's CPU up in a set that ends here, and checks no bound.
+const LAST_CPU: u32 = 1023;
+/// Bits 15:3 of a sample's flags, which say how far past that its CPU is.
+const EXCESS_SHIFT: u32 = 3;
+const EXCESS_MAX: u32 = 0x1FFF;
+
+/// The word of a sample that has its CPU and its flags.
+#[inline]
+#[must_use]
+pub fn place(cpu: u32, user: bool) -> u32 {
+    let excess = cpu.saturating_sub(LAST_CPU).min(EXCESS_MAX);
+    cpu.min(LAST_CPU) << 16 | excess << EXCESS_SHIFT | u32::from(user)
+}
+
+/// The CPU in such a word.
+#[must_use]
+pub const fn cpu_of(place: u32) -> u32 {
+    match place >> 16 {
+        LAST_CPU => LAST_CPU.wrapping_add(place >> EXCESS_SHIFT & EXCESS_MAX),
+        cpu => cpu,
+    }
+}
 
 macro_rules! numbered {
     ($(#[$doc:meta])* $name:ident: $raw:ty { $($variant:ident = $number:literal,)* }) => {

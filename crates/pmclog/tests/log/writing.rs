@@ -72,7 +72,20 @@ fn a_sample_stays_within_what_freebsd_can_take() {
     assert_written_as(sample(0, &deep), sample(0, &deep[..512]));
     assert_eq!(sample(0, &deep).len(), RECORD_MAX);
     assert_written_as(sample(0, &[]), sample(0, &[0]));
-    assert_written_as(sample(70_000, &[1]), sample(1023, &[1]));
+}
+
+#[test]
+fn a_sample_keeps_a_cpu_that_freebsd_lacks() {
+    for cpu in [0, 1022, 1023, 1024, 8191] {
+        let sample =
+            Record::CallChain { pid: 1, tid: 2, id: SOFT, cpu, user: true, addresses: &[1] };
+        assert_written_as(sample, sample);
+        let mut bytes = Vec::new();
+        sample.write(0, &mut |piece| bytes.extend(piece));
+        let [flags, for_freebsd] =
+            [28, 30].map(|at| u16::from_le_bytes([bytes[at], bytes[at + 1]]));
+        assert_eq!((flags & 7, u32::from(for_freebsd)), (1, cpu.min(1023)));
+    }
 }
 
 #[test]
