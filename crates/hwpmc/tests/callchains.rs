@@ -41,6 +41,13 @@ fn a_chain_has_the_callers_if_they_are_wanted() {
 }
 
 #[test]
+fn a_32_bit_programs_chain_is_marked_as_cut() {
+    let chain = |flags| user_chain(&shape(Model::Zen), flags, |target, _| target.become_32_bit());
+    assert_eq!(chain(Flags::CALLCHAIN), [USER[0], pmc_abi::log::CUT]);
+    assert_eq!(chain(Flags::empty()), USER[..1]);
+}
+
+#[test]
 fn a_chain_ends_at_the_greatest_depth() {
     let (shape, deep) = (Shape { sizes: TINY, ..shape(Model::Zen) }, USER.repeat(3));
     let chain = user_chain(&shape, Flags::CALLCHAIN, |thread, _| {

@@ -38,6 +38,8 @@ pub(crate) struct Stacks {
     kernel_pc: u64,
     /// The link register in user mode.
     pub link: u64,
+    /// Whether it runs a 32-bit program, whose frames the module does not pass on.
+    pub is_32_bit: bool,
     words: BTreeMap<u64, u64>,
 }
 
@@ -47,6 +49,7 @@ impl Default for Stacks {
             user_pc: Segment::FIRST_PROGRAM.start,
             kernel_pc: Segment::KERNEL.start,
             link: 0,
+            is_32_bit: false,
             words: BTreeMap::new(),
         }
     }
@@ -58,7 +61,8 @@ impl Stacks {
             Ring::User => (self.user_pc, 0x7FFF_0000_0000),
             Ring::Kernel => (self.kernel_pc, 0xFFFF_FE00_0000_0000),
         };
-        Frame { pc, fp, sp: fp - 16, link: self.link, ring }
+        let (fp, sp) = if ring == Ring::User && self.is_32_bit { (0, 0) } else { (fp, fp - 16) };
+        Frame { pc, fp, sp, link: self.link, ring }
     }
 
     /// Lays out the frames of a call chain, innermost first.

@@ -148,6 +148,11 @@ impl Thread {
         with(|state| state.thread(self).stacks.link = address);
     }
 
+    /// Makes its program a 32-bit one.
+    pub fn become_32_bit(self) {
+        with(|state| state.thread(self).stacks.is_32_bit = true);
+    }
+
     /// Writes a word of the memory that it sees.
     pub fn poke(self, address: u64, word: u64) {
         with(|state| state.thread(self).stacks.poke(address, word));

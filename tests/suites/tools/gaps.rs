@@ -25,6 +25,8 @@ pmc_tests::tests![
     a_replaced_program_keeps_its_names,
     a_path_can_be_any_bytes,
     a_stack_that_is_cut_is_marked,
+    #[cfg(target_arch = "x86_64")]
+    a_32_bit_programs_stacks_are_marked,
     lost_mappings_give_no_wrong_name,
     generated_code_does_not_get_a_closed_librarys_name,
     exits_add_up_when_a_child_outlives_the_command,
@@ -168,6 +170,26 @@ fn a_stack_that_is_cut_is_marked() {
     assert_eq!([with_root(true) / 10, with_root(false) / 10], [10, 10], "{ran:?}");
     ran.says("kernel.perf_event_max_stack");
     assert!(fs::read_to_string("chains").unwrap().contains("[truncated] ??:0\n--"));
+}
+
+#[cfg(target_arch = "x86_64")]
+fn a_32_bit_programs_stacks_are_marked() -> Outcome {
+    let source = "volatile char pages[100][4096] __attribute__((aligned(4096)));\n\
+        void inner(void) { for (int i = 0; i < 100; i++) pages[i][0] = 1; }\n\
+        void outer(void) { inner(); }\n\
+        void _start(void) { outer(); __asm__(\"mov $1, %eax; mov $0, %ebx; int $0x80\"); }";
+    fs::write("small.c", source).unwrap();
+    let with_frames = ("no-omit", "_start;outer;[truncated];inner");
+    for (frames, stack) in [("omit", "[truncated];inner"), with_frames] {
+        let flags = format!("-m32 -f{frames}-frame-pointer -fno-pie -static -nostdlib");
+        run(&format!("cc {flags} small.c -o small")).ok();
+        if !Command::new("./small").status().is_ok_and(|status| status.success()) {
+            return pmc_tests::world::skip("this kernel runs no 32-bit program");
+        }
+        let ran = run("pmcstat -n 1 -P page-faults --folded - ./small").ok();
+        assert!(ran.out.lines().any(|line| line == format!("{stack} 100")), "{ran:?}");
+    }
+    Ok(())
 }
 
 fn lost_mappings_give_no_wrong_name() {

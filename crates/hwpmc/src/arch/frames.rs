@@ -25,6 +25,8 @@ pub(super) fn follow_frames<K: Kernel>(
         Some(strip(word))
             .filter(|&at| at != 0 && is_kernel_address(at) == (frame.ring == Ring::Kernel))
     };
+    // A program whose stack cannot be followed, such as a 32-bit one, has no stack pointer here.
+    let caller = if frame.sp == 0 && frame.ring == Ring::User { Some(CUT) } else { caller };
     let mut goes_on = push(frame.pc)
         && caller
             .is_none_or(|it| if it == CUT { push(CUT) } else { code(it).is_some_and(&mut push) });

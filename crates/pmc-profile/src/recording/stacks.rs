@@ -1,7 +1,7 @@
 //! Replacing a sample's frame-pointer chain and its copy of the stack with one whole chain.
 
 use memmap2::Mmap;
-use pmc_abi::log::CALLCHAIN_DEPTH_MAX;
+use pmc_abi::log::{CALLCHAIN_DEPTH_MAX, CUT};
 use pmc_abi::{CounterId, Flags, is_kernel_address};
 use pmc_unwind::{Process, Snapshot, Unwinder};
 use pmclog::Record;
@@ -93,6 +93,13 @@ impl Stacks {
                         Snapshot { registers, bytes, by_frames },
                     );
                     self.unwinder.unwind(&process, &snapshot, &mut self.chain, CALLCHAIN_DEPTH_MAX);
+                } else if by_frames.last().is_some_and(|&last| last != CUT) {
+                    // A 32-bit program has only frame pointers. They can skip the first caller, and
+                    // end anywhere.
+                    self.chain
+                        .splice(in_kernel + 1..in_kernel + 1, (by_frames.len() > 1).then_some(CUT));
+                    self.chain.truncate(CALLCHAIN_DEPTH_MAX - 1);
+                    self.chain.push(CUT);
                 }
                 return Some(Record::CallChain { pid, tid, id, cpu, user, addresses: &self.chain });
             }
