@@ -53,7 +53,9 @@ impl Turns {
 /// std::hint::black_box(vec![1u8; 64 << 20]);
 /// let reading = faults.read()?.since(&before);
 ///
-/// let is_exact = reading.source == libpmc::Source::Counter && reading.share() == 1.0;
+/// let is_exact = reading.source == libpmc::Source::Counter
+///     && reading.share() == 1.0
+///     && !(reading.incomplete || reading.throttled);
 /// println!("{} faults{}", reading.value, if is_exact { "" } else { ", with reservations" });
 /// assert!(reading.value > 0);
 /// # Ok::<(), libpmc::Error>(())
@@ -62,7 +64,7 @@ impl Turns {
 #[non_exhaustive]
 pub struct Reading {
     /// The count, modulo 2^64. For the TSC in system mode, the register itself. It is exact unless
-    /// [`share`](Self::share) is below 1.
+    /// [`share`](Self::share) is below 1, or one of the fields below says otherwise.
     pub value: u64,
     /// Where it comes from.
     pub source: Source,

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use libpmc::OpenCall;
 
 use super::machines::Machine;
+use super::short::FASTEST;
 
 const SOFTWARE: u32 = 1;
 const CPU_CLOCK: u64 = 0;
@@ -91,9 +92,10 @@ impl libpmc::Host for Host {
         let attr = &mut call.attr;
         if is_hardware {
             // SAFETY: the union is of two numbers.
-            let samples = unsafe { attr.__bindgen_anon_1.sample_period } != 0;
+            let period = unsafe { attr.__bindgen_anon_1.sample_period };
+            let (samples, is_kept) = (period != 0, [0, FASTEST].contains(&period));
             (attr.type_, attr.config) = (SOFTWARE, if samples { CPU_CLOCK } else { PAGE_FAULTS });
-            attr.__bindgen_anon_1.sample_period = if samples { 1_000_000 } else { 0 };
+            attr.__bindgen_anon_1.sample_period = if is_kept { period } else { 1_000_000 };
             attr.set_precise_ip(0);
         }
         let firsts = match machine.cores {

@@ -3,6 +3,7 @@
 mod host;
 mod machines;
 mod perf_names;
+mod short;
 mod summaries;
 
 use std::collections::BTreeSet;
@@ -115,6 +116,7 @@ pub fn main() -> ExitCode {
     match &*env::args().next().unwrap() {
         "pmcstat" => return as_tool(pmcstat::main),
         "pmccontrol" => return as_tool(pmccontrol::main),
+        "sample" => return as_tool(short::sample),
         "./work" => {
             workload();
             return ExitCode::SUCCESS;
@@ -127,12 +129,23 @@ pub fn main() -> ExitCode {
     let has_files = getrlimit(Resource::RLIMIT_NOFILE).unwrap().1 >= 16_384;
     let is_root = may_count_cpus.map(drop).is_ok() && nix::unistd::geteuid().is_root();
     let can_run = is_root && has_files && real_cpus().is_some();
-    let trials = summaries::tests().into_iter().chain(perf_names::tests()).map(|(name, test)| {
-        let why = "it needs root, perf_event_open, two CPUs and a hard limit of 16,384 open files";
-        let skipped = Completion::ignored_with(why);
+    let needs = "it needs root, perf_event_open, two CPUs and a hard limit of 16,384 open files";
+    let tests = [summaries::tests(), perf_names::tests(), short::tests()].into_iter().flatten();
+    let mut trials = Vec::from_iter(tests.map(|(name, test)| {
         Trial::ignorable_test(name, move || {
-            Ok(can_run.then(test).map_or(skipped, |()| Completion::Completed))
+            Ok(can_run
+                .then(test)
+                .map_or(Completion::ignored_with(needs), |()| Completion::Completed))
         })
-    });
-    libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit_code()
+    }));
+    trials.push(Trial::ignorable_test("a throttled sampler is marked", move || {
+        Ok(match can_run.then(short::a_throttled_sampler_is_marked) {
+            Some(true) => Completion::Completed,
+            Some(false) => {
+                Completion::ignored_with("it needs a kernel that throttles a fast clock")
+            }
+            None => Completion::ignored_with(needs),
+        })
+    }));
+    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }

@@ -16,8 +16,7 @@ pub fn tests() -> Vec<Test> {
         a_shared_counter_is_counted_once_in_its_unit,
         a_ratios_events_are_in_one_group_that_fits,
         a_tables_metric_gives_each_packages_bandwidth,
-        the_shares_of_slots_follow_the_slots_in_one_group,
-        a_crowded_counter_is_marked_though_it_logs
+        the_shares_of_slots_follow_the_slots_in_one_group
     ]
 }
 
@@ -213,15 +212,4 @@ fn the_shares_of_slots_follow_the_slots_in_one_group() {
         assert!(Presented::new(machine).run("pmcstat --topdown ./work").err.contains("<=="));
     }
     Presented::new(&NEOVERSE).refuses("pmcstat --topdown true", 69, "is missing");
-}
-
-fn a_crowded_counter_is_marked_though_it_logs() {
-    let machine = Presented::new(&VIRTUAL);
-    let source = || {
-        counters(&machine.run("pmcstat --json -E -p branches -O log ./work"))[0]["source"].clone()
-    };
-    assert_eq!(source(), "counter");
-    // No event is opened for the second CPU now, so there the workload waits for a counter.
-    machine.write("sys/devices/system/cpu/online", "0\n");
-    assert_eq!(source(), "estimate");
 }

@@ -43,14 +43,17 @@ pub fn a_groups_counters_still_work_alone(pmc: &Pmc) {
     assert_within(other.read().unwrap().value, 3000..=3050);
 }
 
+/// On a busy machine the fork can be over before the attach, so there are several tries.
 pub fn an_attach_finds_a_child_that_is_half_made(pmc: &Pmc) {
-    let counter = pmc.allocate(&Request::process("page-faults").descendants(true)).unwrap();
-    let mut child = ready("slow-fork", 3000);
-    std::thread::sleep(Duration::from_millis(1));
-    counter.attach(child.id().cast_signed()).unwrap();
-    counter.start().unwrap();
-    child.wait().unwrap();
-    assert_within(counter.read().unwrap().value, 3000..=3300);
+    for _ in 0..3 {
+        let counter = pmc.allocate(&Request::process("page-faults").descendants(true)).unwrap();
+        let mut child = ready("slow-fork", 3000);
+        std::thread::sleep(Duration::from_millis(1));
+        counter.attach(child.id().cast_signed()).unwrap();
+        counter.start().unwrap();
+        child.wait().unwrap();
+        assert_within(counter.read().unwrap().value, 3000..=3300);
+    }
 }
 
 pub fn a_tracepoint_is_counted_and_sampled(pmc: &Pmc) {
