@@ -33,6 +33,8 @@ pmc_tests::tests![
     a_descendant_without_a_parent_is_logged,
     a_set_id_exec_is_marked_in_the_log,
     a_set_id_exec_is_noticed_in_any_thread_and_after_an_overflow,
+    a_set_id_exec_is_noticed_in_the_callers_descendants,
+    the_callers_descendant_without_a_parent_is_logged,
 ];
 
 /// Builds `./odd` from `gaps.c`.
@@ -296,4 +298,40 @@ fn a_set_id_exec_is_noticed_in_any_thread_and_after_an_overflow() -> Outcome {
     target.wait().unwrap();
     assert!(counter.read().unwrap().incomplete);
     Ok(())
+}
+
+fn a_set_id_exec_is_noticed_in_the_callers_descendants() -> Outcome {
+    need_confined_user()?;
+    build();
+    for (mode, ends) in [(0o755, false), (0o4755, true)] {
+        install_copy("odd", "program", mode);
+        let counter = Pmc::open().unwrap().allocate(&Request::process("faults").descendants(true));
+        let counter = counter.unwrap();
+        counter.start().unwrap();
+        run_as_nobody("./program faults 3000").ok();
+        let reading = counter.read().unwrap();
+        assert_eq!([reading.value < 3000, reading.incomplete], [ends; 2], "{reading:?}");
+    }
+    Ok(())
+}
+
+fn the_callers_descendant_without_a_parent_is_logged() {
+    build();
+    let pmc = Pmc::open().unwrap();
+    let request = Request::new("page-faults", Mode::ProcessSampling).count(100);
+    let counter = pmc.allocate(&request.descendants(true)).unwrap();
+    counter.attach(0).unwrap();
+    let mut shell = command("sh -c");
+    shell.arg("exec 3<&0; ./odd wait 0 faults 10000 <&3 &");
+    let mut shell = waiting(shell);
+    let (input, mut output) = (shell.stdin.take(), shell.stdout.take().unwrap());
+    shell.wait().unwrap();
+
+    let log = pmc.open_log(fs::File::create("log").unwrap()).unwrap();
+    counter.start().unwrap();
+    drop(input);
+    output.read_to_end(&mut Vec::new()).unwrap();
+    log.close().unwrap();
+    let folded = run("pmcstat -R log --folded -").ok().out;
+    assert!(samples_in(&folded, "touch;work") > 80, "{folded}");
 }

@@ -18,7 +18,7 @@ use crate::linux::pmu::meter::{Choice, Feed, Meter};
 use crate::linux::rows::Entry;
 use crate::linux::sys::perf::{Counts, Perf, Scope, denied, failure, unreadable};
 use crate::linux::target::usage::Usage;
-use crate::linux::target::{Process, ancestors, open_process, open_some, open_thread};
+use crate::linux::target::{Process, ancestors, family, open_process, open_some, open_thread};
 use crate::{Error, ErrorKind, Reading, Result};
 
 /// How much of a process an attach takes.
@@ -218,6 +218,12 @@ impl PerfCounter {
         if self.has_target(pid) || self.is_inherited_by(pid) || self.cgroup.is_some() {
             return Err(Refusal::AlreadyAttached.into_error());
         }
+        // Resource usage survives any exec, and the owner's own exec ends its counters anyway.
+        let is_watched =
+            matches!(self.meter.feed, Feed::Perf(_)) && (pid != owner || self.has_descendants());
+        // The watch's thread must be there first, or it would inherit the events and be counted.
+        let of_owner =
+            (is_watched && pid == owner).then(|| self.watch(&family(pid), false, watches));
         let (mut found, mut missed) = (Vec::new(), false);
         let mut waiting = vec![vec![pid]];
         while let Some(lineage) = waiting.pop() {
@@ -238,12 +244,11 @@ impl PerfCounter {
             }
         }
         self.incomplete |= missed;
-        // Watching the owner would add to its counts. Resource usage survives any exec.
-        if pid != owner && matches!(self.meter.feed, Feed::Perf(_)) {
-            self.watch(&mut found, watches);
+        let added = Vec::from_iter(found.iter().filter_map(Target::pid));
+        if let Some(first) = found.first_mut().filter(|_| is_watched) {
+            first.watch = of_owner.or_else(|| Some(self.watch(&added, first.awaits_exec, watches)));
         }
-        self.progress.attach(found.iter().all(|target| target.pid() == Some(owner)));
-        let added = found.iter().filter_map(Target::pid).collect();
+        self.progress.attach(added == [owner]);
         self.targets.append(&mut found);
         self.trial = None;
         Ok(added)

@@ -30,13 +30,9 @@ impl PerfCounter {
         })
     }
 
-    /// Gives the first of some new targets a watch over them all. The others are its descendants.
-    pub(crate) fn watch(&self, targets: &mut [Target], shared: &Watches) {
-        let pids: Vec<i32> = targets.iter().filter_map(Target::pid).collect();
-        if let (Some(target), Some(&pid)) = (targets.first_mut(), pids.first()) {
-            let shared = shared.get(&(pid, self.reach())).cloned();
-            target.watch = shared
-                .or_else(|| Some(Arc::new(Watch::open(&pids, target.awaits_exec, self.reach()))));
-        }
+    /// A watch over some new targets. All but the first are its descendants.
+    pub(super) fn watch(&self, pids: &[i32], awaits_exec: bool, shared: &Watches) -> Arc<Watch> {
+        let shared = pids.first().and_then(|&pid| shared.get(&(pid, self.reach()))).cloned();
+        shared.unwrap_or_else(|| Arc::new(Watch::open(pids, awaits_exec, self.reach())))
     }
 }

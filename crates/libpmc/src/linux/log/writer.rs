@@ -4,8 +4,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileTypeExt;
-use std::sync::atomic::Ordering;
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 use std::thread::JoinHandle;
 
 use nix::fcntl::{FcntlArg, fcntl};
@@ -14,7 +13,6 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use super::Shared;
 use crate::linux::sys::background;
 use crate::linux::sys::perf::Perf;
-use crate::linux::target::UNCOUNTED_THREAD;
 
 /// How long a record can wait in a ring that is slow to fill.
 const INTERVAL_MS: u8 = 100;
@@ -42,15 +40,7 @@ pub(super) fn spawn(shared: Arc<Shared>, file: File) -> io::Result<(JoinHandle<(
         libc::PIPE_BUF
     };
     let writer = Writer { shared, file, piece, batch: Vec::new(), done: 0 };
-    let (sender, receiver) = mpsc::channel();
-    let thread = background::spawn("pmc-log", move || {
-        let tid = nix::unistd::gettid().as_raw();
-        UNCOUNTED_THREAD.store(tid, Ordering::Relaxed);
-        let _ = sender.send(tid);
-        writer.run();
-        let _ = UNCOUNTED_THREAD.compare_exchange(tid, 0, Ordering::Relaxed, Ordering::Relaxed);
-    })?;
-    Ok((thread, receiver.recv().map_err(io::Error::other)?))
+    background::spawn("pmc-log", move || writer.run()).map(|(thread, id)| (thread, *id.wait()))
 }
 
 impl Writer {

@@ -6,7 +6,6 @@ pub(crate) mod usage;
 
 use std::collections::BTreeSet;
 use std::os::fd::{AsFd, FromRawFd, OwnedFd};
-use std::sync::atomic::{AtomicI32, Ordering};
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
@@ -14,6 +13,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use pmc_abi::rules::Refusal;
 
 use crate::error::IntoError;
+use crate::linux::sys::background;
 use crate::linux::sys::perf::{Config, Perf, Scope, failure, is_denial};
 use crate::{Error, ErrorKind, Result};
 
@@ -22,22 +22,29 @@ const ATTEMPTS: u32 = 1000;
 /// How long to wait before that for threads that may be in the middle of creating one.
 const PATIENCE: Duration = Duration::from_millis(250);
 
-/// The log's thread, whose work is not the owner's.
-pub(crate) static UNCOUNTED_THREAD: AtomicI32 = AtomicI32::new(0);
-
+/// The threads of a process, without the library's own, whose work is not the owner's.
 pub(crate) fn threads(pid: i32) -> impl Iterator<Item = i32> {
     let entries = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten();
     let is_ours = pid == std::process::id().cast_signed();
-    let uncounted = is_ours.then(|| UNCOUNTED_THREAD.load(Ordering::Relaxed));
     entries
         .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
-        .filter(move |&tid| Some(tid) != uncounted)
+        .filter(move |&tid| !is_ours || !background::is_ours(pid, tid))
 }
 
 fn children(pid: i32, threads: &BTreeSet<i32>) -> BTreeSet<i32> {
     let of = |tid| fs::read_to_string(format!("/proc/{pid}/task/{tid}/children")).ok();
     let list = Vec::from_iter(threads.iter().filter_map(of)).join(" ");
     list.split_whitespace().filter_map(|child| child.parse().ok()).collect()
+}
+
+/// A process, and then the descendants that it has now.
+pub(crate) fn family(pid: i32) -> Vec<i32> {
+    let (mut all, mut done) = (vec![pid], 0);
+    while let Some(&parent) = all.get(done) {
+        all.extend(children(parent, &threads(parent).collect()));
+        done += 1;
+    }
+    all
 }
 
 /// The parent of `pid`, then its parent, and so on.

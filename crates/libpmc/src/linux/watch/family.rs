@@ -52,12 +52,17 @@ impl Family {
             rings.extend(open_on(threads, cpu, asked, first, &mut events)?);
         }
         events.extend(rings.iter().map(|ring| Arc::clone(&ring.anchor)));
+        let is_owners = threads.iter().any(|&(pid, _)| pid.cast_unsigned() == std::process::id());
         let (in_exec, threads) = (BTreeSet::new(), threads.iter().copied().collect());
         let state = Mutex::new(State { rings, in_exec, threads, was_cut: false });
         let shared =
             Arc::new(Shared { state, wakeup: EventFd::from_flags(EfdFlags::EFD_CLOEXEC)? });
         let theirs = Arc::clone(&shared);
-        let thread = background::spawn("pmc-watch", move || theirs.follow(&events))?;
+        let (thread, id) = background::spawn("pmc-watch", move || theirs.follow(&events))?;
+        // The owner's counter is opened next, and must be able to leave this thread out.
+        if is_owners {
+            id.wait();
+        }
         Ok(Self { shared, thread: Some(thread) })
     }
 
