@@ -50,7 +50,7 @@ pub use info::NoPmu;
 pub use info::{Abilities, ClassInfo, Domain, EventInfo, Machine, Row, RowUser, Statistics};
 #[cfg(target_os = "linux")]
 #[doc(hidden)]
-pub use linux::{Host, Lifetime, OpenCall, ProcessStat, present};
+pub use linux::{Host, Lifetime, OpenCall, ProcessStat, has_any_target_forked, present};
 pub use log::Log;
 pub use pmc::Pmc;
 pub use pmc_abi::{Caps, Class, CounterId, Disposition, Flags, Mode};

@@ -9,6 +9,8 @@ mod column;
 mod derived;
 mod error;
 mod figure;
+#[cfg(target_os = "freebsd")]
+mod kqueue;
 mod machine;
 pub mod metrics;
 pub mod processes;

@@ -1,7 +1,7 @@
 //! Listing the running processes, and waiting for some of them to exit.
 
 use std::io;
-use std::os::fd::{AsFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -13,7 +13,7 @@ pub struct Process {
     /// Its name.
     pub name: String,
     #[cfg(target_os = "freebsd")]
-    parent: i32,
+    pub(crate) parent: i32,
 }
 
 /// The process that has the thread or the pid `id`, and that process's real user.
@@ -89,21 +89,6 @@ pub fn all() -> io::Result<Vec<Process>> {
         .collect())
 }
 
-/// The children that process `pid` has now.
-#[cfg(target_os = "linux")]
-pub(crate) fn children(pid: i32) -> Vec<i32> {
-    let threads = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
-    let lists: String =
-        threads.flat_map(|it| std::fs::read_to_string(it.path().join("children"))).collect();
-    lists.split_whitespace().flat_map(str::parse).collect()
-}
-
-/// The children that process `pid` has now.
-#[cfg(target_os = "freebsd")]
-pub(crate) fn children(pid: i32) -> Vec<i32> {
-    all().into_iter().flatten().filter(|it| it.parent == pid).map(|it| it.pid).collect()
-}
-
 /// Calls `then` on another thread, once all of `pids` have exited, and on Linux with `descendants`
 /// those too. FreeBSD's driver tells of their exits itself.
 pub fn when_gone(pids: &[i32], descendants: bool, then: fn()) -> io::Result<()> {
@@ -147,6 +132,8 @@ pub fn when_threads_gone(threads: Vec<(i32, i32)>, then: fn()) -> io::Result<()>
 /// A descriptor that can be read once process `pid` has exited.
 #[cfg(target_os = "linux")]
 fn exit_of(pid: i32) -> nix::Result<OwnedFd> {
+    use std::os::fd::FromRawFd;
+
     // SAFETY: the call takes two numbers, and a descriptor that comes back is new.
     unsafe {
         Errno::result(libc::syscall(libc::SYS_pidfd_open, pid, 0))
@@ -157,20 +144,6 @@ fn exit_of(pid: i32) -> nix::Result<OwnedFd> {
 /// A descriptor that can be read once process `pid` has exited.
 #[cfg(target_os = "freebsd")]
 fn exit_of(pid: i32) -> nix::Result<OwnedFd> {
-    use std::os::fd::AsRawFd;
-    use std::ptr::{null, null_mut};
-
-    // SAFETY: the queue's descriptor is new, all zeros is a valid event, and the call reads that one.
-    unsafe {
-        let queue = OwnedFd::from_raw_fd(Errno::result(libc::kqueue())?);
-        let exit = libc::kevent {
-            ident: pid as usize,
-            filter: libc::EVFILT_PROC,
-            flags: libc::EV_ADD,
-            fflags: libc::NOTE_EXIT,
-            ..std::mem::zeroed()
-        };
-        let added = libc::kevent(queue.as_raw_fd(), &raw const exit, 1, null_mut(), 0, null());
-        Errno::result(added).map(|_| queue)
-    }
+    let queue = crate::kqueue::ProcessQueue::new()?;
+    queue.add(pid, libc::NOTE_EXIT).map(|()| queue.0)
 }

@@ -53,7 +53,7 @@ impl Run {
         pids: &[i32],
         columns: &[Column],
     ) -> Result<Self> {
-        let mut children = Children::of(pids, columns);
+        let mut children = Children::of(pids, columns).context("cannot watch for children")?;
         let (counters, began) = (counters(columns), Instant::now());
         let child = match command {
             Some(command) => {
@@ -115,7 +115,7 @@ impl Run {
                 break None;
             }
             if now >= next_look {
-                self.children.look();
+                self.children.look(None);
             }
             if now >= next_line && !has_failed() {
                 print(self.children.have_run());
@@ -125,7 +125,7 @@ impl Run {
             }
         };
         let (pid, elapsed) = (self.child.as_ref().map(Child::pid), self.began.elapsed());
-        self.children.look_at_end(pid.filter(|_| usage.is_some()));
+        self.children.look(pid.filter(|_| usage.is_some()));
         let status = self.child.as_mut().filter(|_| usage.is_some()).map(Child::wait);
         let exit = status.transpose().context(CANNOT_FOLLOW)?.zip(usage);
         Ok((End { pid, exit, elapsed, had_children: self.children.have_run() }, interrupt))

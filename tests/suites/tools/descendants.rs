@@ -13,6 +13,8 @@ pmc_tests::tests![
     our_reports_follow_descendants,
     children_that_ran_unmeasured_are_pointed_out,
     a_child_that_nobody_waits_for_is_pointed_out,
+    a_child_that_leaves_no_trace_in_its_parent_is_pointed_out,
+    only_stocks_module_gets_a_mark_for_missing_them,
     t_waits_for_the_descendants_that_it_counts,
 ];
 
@@ -53,6 +55,20 @@ fn a_child_that_nobody_waits_for_is_pointed_out() {
         pmcstat.arg("sleep 60 >&- 2>&- & exec cat").stdin(Stdio::piped()).spawn().unwrap();
     eventually("the mark comes", || table("counts").err.contains(UNMEASURED));
     Ran::wait(pmcstat).ok();
+}
+
+/// The parent exits at once, so the child is never waited for and soon is no longer its own.
+fn a_child_that_leaves_no_trace_in_its_parent_is_pointed_out() {
+    Ran::of(command("pmcstat -p page-faults sh -c").arg("sleep 0.1 &")).ok().says(UNMEASURED);
+
+    let mut shell = command("sh -c");
+    let mut target = shell.arg("read line; sleep 0.1 &").stdin(Stdio::piped()).spawn().unwrap();
+    let pmcstat = spawn(&format!("pmcstat -o counts -w 0.05 -p page-faults -t {}", target.id()));
+    await_interval("counts");
+    assert!(!table("counts").err.contains(UNMEASURED));
+    target.wait().unwrap();
+    Ran::wait(pmcstat).ok();
+    table("counts").says(UNMEASURED);
 }
 
 /// The target starts a child and exits at once, as a daemon does.

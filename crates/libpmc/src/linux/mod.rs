@@ -50,6 +50,13 @@ impl Linux {
     }
 }
 
+/// Whether a target of one of this process's counters is known to have had a child. For the project's
+/// tools: not a stable API.
+#[must_use]
+pub fn has_any_target_forked() -> bool {
+    current::lock().counters.iter().any(counter::PerfCounter::has_forked)
+}
+
 impl Backend for Linux {
     fn machine(&self) -> &Machine {
         &self.platform.machine

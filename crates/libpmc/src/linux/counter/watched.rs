@@ -22,6 +22,11 @@ impl PerfCounter {
         Reach { descendants: self.has_descendants(), every_thread: !self.id.mode().is_sampling() }
     }
 
+    /// Whether its watches have seen a fork.
+    pub fn has_forked(&self) -> bool {
+        self.targets.iter().filter_map(|target| target.watch.as_ref()).any(|it| it.has_forked())
+    }
+
     /// Those of its watches that another counter can use too.
     pub fn watches(&self) -> impl Iterator<Item = ((i32, Reach), Arc<Watch>)> {
         self.targets.iter().filter_map(|target| {

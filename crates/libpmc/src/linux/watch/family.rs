@@ -38,6 +38,7 @@ struct State {
     /// Each live thread, after its process.
     threads: BTreeSet<(i32, i32)>,
     was_cut: bool,
+    has_forked: bool,
 }
 
 impl Family {
@@ -54,7 +55,8 @@ impl Family {
         events.extend(rings.iter().map(|ring| Arc::clone(&ring.anchor)));
         let is_owners = threads.iter().any(|&(pid, _)| pid.cast_unsigned() == std::process::id());
         let (in_exec, threads) = (BTreeSet::new(), threads.iter().copied().collect());
-        let state = Mutex::new(State { rings, in_exec, threads, was_cut: false });
+        let state =
+            Mutex::new(State { rings, in_exec, threads, was_cut: false, has_forked: false });
         let shared =
             Arc::new(Shared { state, wakeup: EventFd::from_flags(EfdFlags::EFD_CLOEXEC)? });
         let theirs = Arc::clone(&shared);
@@ -68,6 +70,10 @@ impl Family {
 
     pub fn was_cut(&self) -> bool {
         self.shared.drain().was_cut
+    }
+
+    pub fn has_forked(&self) -> bool {
+        self.shared.drain().has_forked
     }
 
     pub fn processes(&self) -> Vec<i32> {
@@ -120,7 +126,10 @@ impl Shared {
         for (_, pid, tid, kind) in steps {
             match kind {
                 PERF_RECORD_MMAP => _ = state.in_exec.remove(&pid),
-                PERF_RECORD_FORK => _ = state.threads.insert((pid, tid)),
+                PERF_RECORD_FORK => {
+                    state.threads.insert((pid, tid));
+                    state.has_forked |= pid == tid;
+                }
                 PERF_RECORD_EXIT => {
                     state.threads.remove(&(pid, tid));
                     state.was_cut |= state.in_exec.remove(&pid);

@@ -86,6 +86,12 @@ impl Watch {
             || self.tripwires.iter().any(is_tripped)
     }
 
+    /// Whether it has seen a process fork. Without descendants, only its last records can tell.
+    pub fn has_forked(&self) -> bool {
+        self.single.as_ref().is_some_and(Single::has_forked)
+            || self.family.as_ref().is_some_and(Family::has_forked)
+    }
+
     /// With descendants, the live processes that it knows of. `/proc` loses one whose parent exits.
     pub fn processes(&self) -> Vec<i32> {
         self.family.as_ref().map_or(Vec::new(), Family::processes)

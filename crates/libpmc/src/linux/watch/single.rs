@@ -1,4 +1,4 @@
-//! The last two records of one process, from rings that overwrite themselves and so need no reader.
+//! The last records of one process, from rings that overwrite themselves and so need no reader.
 
 use std::cmp::Reverse;
 use std::io;
@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 
 use nix::sys::mman::ProtFlags;
-use perf_event_open_sys::bindings::PERF_RECORD_EXIT;
+use perf_event_open_sys::bindings::{PERF_RECORD_EXIT, PERF_RECORD_FORK};
+use zerocopy::IntoBytes;
 
 use super::{open_on, reporter};
 use crate::linux::record::{PerfRecord, dummy};
@@ -48,6 +49,24 @@ impl Ring {
             (if length == 0 { 0 } else { self.word(at.wrapping_sub(8)) }, header)
         })
     }
+
+    /// Whether it still has the record of a new process.
+    fn has_fork(&self) -> bool {
+        let (head, mut offset) = (self.head(), 0);
+        // The oldest record can have lost its end.
+        while offset + 24 <= self.1 as u64 {
+            let words = [0, 8, 16].map(|at| self.word(head.wrapping_add(offset + at)));
+            let record = PerfRecord(words.as_bytes());
+            if record.kind() == PERF_RECORD_FORK && record.pid(8) == record.pid(16) {
+                return true;
+            }
+            match u16::from_ne_bytes([record.0[6], record.0[7]]) {
+                0 => break,
+                length => offset += u64::from(length),
+            }
+        }
+        false
+    }
 }
 
 impl Single {
@@ -70,6 +89,10 @@ impl Single {
         // Reading a counter should cause no page fault.
         this.was_cut();
         Ok(this)
+    }
+
+    pub fn has_forked(&self) -> bool {
+        self.rings.iter().any(Ring::has_fork)
     }
 
     pub fn was_cut(&self) -> bool {
