@@ -75,6 +75,8 @@ impl Allocator<'_> {
                     )
                 })
                 .and_then(|cpu| pmc.domain(&wanted.event, cpu)),
+            misses_slices: wanted.scope == Scope::Process
+                && !pmc.machine().can(Abilities::COUNT_WHOLE_PROCESS),
             wanted: wanted.clone(),
             counter,
             lacks_cpus,

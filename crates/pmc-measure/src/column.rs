@@ -85,6 +85,8 @@ pub struct Column {
     pub counter: Counter,
     /// Whether some of the selected CPUs have no such column, as their kind of core lacks the event.
     pub lacks_cpus: bool,
+    /// Whether it covers processes, and the driver can miss some of their time slices.
+    pub misses_slices: bool,
     /// Whether its targets have had children, as [`Children`](crate::Children) finds out.
     pub had_children: bool,
     /// Whether it logs each thread's share.
@@ -149,6 +151,7 @@ impl Column {
             (base.map_or(reading, |base| reading.since(&base)), self.counter.id().cpu());
         let figure = Figure::of(&self.wanted.typed, &reading, self.unit, time);
         let gap = figure.gap.or(self.lacks_cpus.then_some(Gap::OtherCores));
+        let gap = gap.or(self.misses_slices.then_some(Gap::StockDriver));
         let lacks_children = self.had_children && self.leaves_out_children();
         Figure {
             heading: self.heading(),

@@ -41,6 +41,8 @@ pub enum Gap {
     Polled,
     /// The CPUs whose kind of core lacks the event are left out.
     OtherCores,
+    /// FreeBSD's own driver counted it, which misses some of the time slices of a process.
+    StockDriver,
 }
 
 /// What a figure's value counts.
@@ -76,6 +78,10 @@ pub struct Figure {
     pub gap: Option<Gap>,
     /// Whether the targets had children, which the counter was not asked to follow.
     pub lacks_children: bool,
+    /// Whether it is resource usage that lacks, or may lack, descendants that nothing waited for.
+    pub lacks_unwaited: bool,
+    /// Whether the true value can be lower, as a peak of memory can that is no more than the launch's.
+    pub is_upper_bound: bool,
     /// How long it was meant to be measured.
     pub enabled_ns: u64,
     /// How long it was measured.
@@ -100,6 +106,8 @@ impl Figure {
             method,
             gap: None,
             lacks_children: false,
+            lacks_unwaited: false,
+            is_upper_bound: false,
             enabled_ns: time,
             running_ns: time,
             is_partial: false,
@@ -135,6 +143,8 @@ impl Figure {
         self.gap = self.gap.or(other.gap);
         self.domain = self.domain.filter(|_| self.domain == other.domain);
         self.lacks_children |= other.lacks_children;
+        self.lacks_unwaited |= other.lacks_unwaited;
+        self.is_upper_bound |= other.is_upper_bound;
     }
 
     /// The share of its time that was measured.
@@ -151,7 +161,7 @@ impl Figure {
             _ if self.is_partial && self.share() < 1.0 => "partial",
             _ if self.share() == 0.0 => "not-measured",
             Method::UserMode if self.share() < 1.0 => "user-mode-only-estimate",
-            _ if self.share() < 1.0 => "estimate",
+            _ if self.share() < 1.0 || self.is_upper_bound => "estimate",
             Method::Counter => "counter",
             Method::Disturbed => "disturbed",
             Method::Rounded | Method::Approximate => "estimate",

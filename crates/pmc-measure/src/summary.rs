@@ -129,6 +129,12 @@ impl Summary {
     /// The times, then the counts, with resource usage where there was no counter.
     pub fn figures(&self, mut counted: Vec<Figure>, end: &End) -> Vec<Figure> {
         let (usage, gap) = self.usage(end);
+        // Only a counter of CPU time can show that resource usage has every descendant.
+        let counted_ns = counted.iter().find(|it| it.event == CPU_TIME && it.source() == "counter");
+        let is_whole = counted_ns
+            .is_some_and(|it| it.value - it.value / 100 <= usage.user_ns + usage.system_ns);
+        let lacks_unwaited =
+            end.had_children && self.system.is_none() && gap.is_none() && !is_whole;
         let from_usage = |event, value, unit, method| Figure {
             gap,
             ..Figure::new(event, value, unit, method, end.elapsed)
@@ -149,15 +155,19 @@ impl Summary {
                 None => from_usage(event, pick(&usage), unit, method),
             });
             if event == CPU_TIME && gap.is_none() {
-                figures.extend(usage.times(end.elapsed));
+                figures.extend(usage.times(end));
             }
         }
         figures.append(&mut counted);
         if usage.peak_bytes > 0 && self.has_usage {
-            figures.push(from_usage("peak-memory", usage.peak_bytes, Unit::Bytes, Method::Usage));
+            figures.push(Figure {
+                is_upper_bound: usage.is_peak_in_doubt(),
+                ..from_usage("peak-memory", usage.peak_bytes, Unit::Bytes, Method::Usage)
+            });
         }
         for figure in &mut figures {
             (figure.heading, figure.is_system) = (figure.event.clone(), self.system.is_some());
+            figure.lacks_unwaited = lacks_unwaited && figure.source() == "resource-usage";
         }
         figures
     }

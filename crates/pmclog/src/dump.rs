@@ -136,6 +136,7 @@ pub fn dump(record: &Record<'_>, summary: &Summary, out: &mut impl Write) -> io:
                 "last-slices",
                 "shared-loss",
                 "earlier-waits",
+                "stock-driver",
             ];
             let name = (1..).zip(names).find(|&(number, _)| number == cause.0);
             line!("gap", "{id:#x} {} {figure}", name.map_or(cause.0.to_string(), |it| it.1.into()))

@@ -40,6 +40,9 @@ impl Summary {
             lines.extend(gaps.get(&Cause::EARLIER_WAITS).map(|_| {
                 "a wait that began before the attach has no stack, and is in no share".to_owned()
             }));
+            lines.extend(gaps.get(&Cause::STOCK_DRIVER).map(|_| {
+                "the samples are incomplete: FreeBSD's own hwpmc can miss threads and children, and does not count the samples that it loses".to_owned()
+            }));
             lines.extend(
                 (counter.flags.contains(Flags::OFF_CPU) && counter.samples_lost > 0).then(|| {
                     format!(

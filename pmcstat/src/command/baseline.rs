@@ -28,7 +28,8 @@ fn machine(pmc: &Pmc) -> Value {
 /// What two figures must agree in, besides their event, to be compared.
 fn manner(figure: &Figure, is_metric: bool) -> Value {
     // An estimate stands for the same thing as a whole count.
-    let source = Figure { running_ns: figure.enabled_ns, ..figure.clone() }.source();
+    let source =
+        Figure { running_ns: figure.enabled_ns, is_upper_bound: false, ..figure.clone() }.source();
     let mut manner = json!({ "is_system": figure.is_system, "cpu": figure.cpu, "source": source, "children_unmeasured": figure.lacks_children });
     if is_metric {
         manner["metric"] = json!(figure.heading.to_lowercase());

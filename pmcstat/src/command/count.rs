@@ -114,6 +114,7 @@ pub fn run(plan: &Count) -> Result<ExitCode> {
                     && !flags.contains(Flags::ROTATES),
             ),
             (Cause::EARLIER_WAITS, flags.contains(Flags::OFF_CPU) && !pids.is_empty()),
+            (Cause::STOCK_DRIVER, sampler.misses_slices),
         ];
         gaps.iter()
             .filter(|it| it.1)

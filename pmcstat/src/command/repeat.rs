@@ -192,7 +192,7 @@ fn once(pmc: &Pmc, plan: &Repeat, index: usize, signals: &Signals) -> Result<Ran
         Some(summary) => figures = summary.figures(figures, &end),
         None => {
             figures.push(Figure::elapsed(end.elapsed));
-            figures.extend(end.exit.iter().flat_map(|(_, usage)| usage.times(end.elapsed)));
+            figures.extend(end.exit.iter().flat_map(|(_, usage)| usage.times(&end)));
         }
     }
     let metrics = metrics.work_out(&columns, &each, end.elapsed);

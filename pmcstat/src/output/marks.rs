@@ -29,6 +29,12 @@ const MARKS: &[Mark] = &[
     (|figure| figure.gap == Some(Gap::OtherCores),
         "incomplete: some CPUs are left out, as their kind of core lacks the event"),
     (|figure| figure.lacks_children, UNMEASURED),
+    (|figure| figure.lacks_unwaited,
+        "from resource usage, which lacks any descendant that nothing waited for"),
+    (|figure| figure.is_upper_bound,
+        "at most: Linux includes the process's size before its exec, which can have been as large"),
+    (|figure| figure.gap == Some(Gap::StockDriver),
+        "incomplete: FreeBSD's own hwpmc can miss a thread's or a child's first and last time on a CPU; load this project's for exact counts"),
     (|figure| figure.gap == Some(Gap::Polled),
         "incomplete: resource usage of a running process can lack its descendants and its last 0.1 s"),
 ];

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::io::{self, IsTerminal};
 
-use libpmc::{Abilities, Flags, Pmc};
+use libpmc::{Flags, Pmc};
 use pmc_cli::{Failure, Result, Status};
 use pmc_measure::metrics::Metrics;
 use pmc_measure::{Allocator, Column, Scope, Summary, Wanted, means_tsc};
@@ -106,12 +106,6 @@ pub fn advise_on_columns(pmc: &Pmc, columns: &[Column], verbose: bool) {
     if is_terminal && columns.iter().any(|column| means_tsc(pmc, &column.wanted.event)) {
         warn(
             "\"cycles\" is the time-stamp counter, which ticks at a constant rate; core cycles are \"unhalted-cycles\"",
-        );
-    }
-    let counts_processes = columns.iter().any(|column| !column.counter.id().mode().is_system());
-    if is_terminal && counts_processes && !pmc.machine().can(Abilities::COUNT_WHOLE_PROCESS) {
-        warn(
-            "the loaded hwpmc is FreeBSD's own, which can miss threads and children; load this project's for exact counts",
         );
     }
     for column in columns.iter().filter(|_| verbose) {

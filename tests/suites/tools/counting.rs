@@ -58,7 +58,12 @@ fn the_table_has_stocks_layout() -> Outcome {
     let ran = run("pmcstat -p Page-Faults, -c 0 -s PAGE_FAULT.ALL workload").ok();
     let lines: Vec<&str> = ran.err.lines().collect();
     assert_eq!(lines[0], "#        p/Page-Faults  s/00/PAGE_FAULT.ALL");
-    assert!(lines.len() == 2 && lines[1].len() == lines[0].len() && ran.out.is_empty(), "{ran:?}");
+    // On stock's module, a mark follows.
+    let length = 2 + usize::from(pmc_tests::harness::on_stock());
+    assert!(
+        lines.len() == length && lines[1].len() == lines[0].len() && ran.out.is_empty(),
+        "{ran:?}"
+    );
     assert!(lines[1].chars().all(|c| c == ' ' || c.is_ascii_digit()));
     Ok(())
 }

@@ -3,10 +3,11 @@
 use std::io::Write;
 use std::process::Stdio;
 
-use pmc_tests::harness::eventually;
+use pmc_tests::harness::{eventually, on_stock};
 use pmc_tests::split::samples_in;
 use pmc_tests::tool::{Ran, command, path, run, spawn};
 
+use crate::data::{counter, last};
 use crate::running::{await_interval, round, table};
 
 pmc_tests::tests![
@@ -89,5 +90,14 @@ fn t_waits_for_the_descendants_that_it_counts() {
         drop(target);
         Ran::wait(pmcstat).ok();
         assert!(table(&file).total(column) >= 5000, "{:?}", table(&file));
+    }
+}
+
+fn only_stocks_module_gets_a_mark_for_missing_them() {
+    let ran = run("pmcstat --json -d -p page-faults workload child 10").ok();
+    assert_eq!(counter(&last(&ran), "page-faults")["incomplete"], on_stock(), "{ran:?}");
+    for options in ["-d -p page-faults true", "-d -P page-faults -O log true", "-R log"] {
+        let ran = run(&format!("pmcstat {options}")).ok();
+        assert_eq!(ran.err.contains("FreeBSD's own hwpmc"), on_stock(), "{options}: {ran:?}");
     }
 }

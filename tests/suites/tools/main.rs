@@ -62,6 +62,7 @@ const STOCK_FAULTS: &[(&str, &str)] = &[
     ("t_waits_for_the_descendants_that_it_counts", "misses a child's first run"),
     ("no_row_gets_only_the_remedies_that_can_help", NO_GROUPS),
     ("a_closed_terminal_or_quit_still_gives_the_report", PANICS),
+    ("a_metric_is_the_arithmetic_on_the_counts", "gives a stale value of a target that is running"),
     ("e_reports_every_exit", "logs wrong values at exits"),
 ];
 

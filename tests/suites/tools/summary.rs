@@ -1,7 +1,7 @@
 //! `pmcstat` with no event.
 
 use pmc_tests::harness::eventually;
-use pmc_tests::tool::{Ran, assert_scales, command, command_as_nobody, run, spawn};
+use pmc_tests::tool::{Ran, assert_scales, command, command_as_nobody, path, run, spawn};
 
 use crate::data::{counter, last, objects, value};
 use crate::running::{round, spawn_paced};
@@ -9,6 +9,10 @@ use crate::running::{round, spawn_paced};
 pmc_tests::tests![
     a_summary_covers_the_descendants,
     a_summary_has_times_and_says_what_is_missing,
+    times_that_lack_a_descendant_are_marked,
+    the_readmes_example_for_freebsd_needs_no_pmu,
+    #[cfg(target_os = "linux")]
+    a_peak_that_can_be_the_launchs_is_marked,
     a_running_process_is_summarised,
     any_user_can_summarise_the_system,
     #[cfg(target_os = "linux")]
@@ -40,6 +44,42 @@ fn a_summary_has_times_and_says_what_is_missing() {
     let lacks = |line: &&str| line.starts_with("# cannot count") && line.contains("instructions");
     let is_counted = ran.err.contains("(IPC)");
     assert_eq!(ran.err.lines().filter(lacks).count(), usize::from(!is_counted), "{ran:?}");
+}
+
+fn the_readmes_example_for_freebsd_needs_no_pmu() {
+    let mut lines = include_str!("../../../README.md").lines();
+    let example = lines.find_map(|line| line.strip_prefix("./")?.strip_suffix(" make")).unwrap();
+    run(&format!("{example} workload child 10")).ok();
+}
+
+fn times_that_lack_a_descendant_are_marked() {
+    let is_marked = |options, script: String| {
+        let ran = Ran::of(command(&format!("pmcstat {options} sh -c")).arg(script)).ok();
+        ran.err.lines().any(|line| line.contains("user-time") && line.contains("nothing waited"))
+    };
+    let work = path("workload") + " spin 100";
+    for options in ["", "--repeat 1", "--repeat 1 -d -p page-faults"] {
+        // The worker is an orphan, and `cat` ends when it does.
+        assert!(is_marked(options, format!("({work} &) | cat")), "{options}");
+        assert!(!is_marked(options, format!("exec {work}")), "{options}");
+    }
+    // Time that the hypervisor takes away is in the counter and not in resource usage.
+    if cfg!(target_os = "linux") {
+        eventually("the counter vouches for a child that was waited for", || {
+            !is_marked("", format!("{work}; :"))
+        });
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn a_peak_that_can_be_the_launchs_is_marked() {
+    std::fs::write("tiny.c", "void _exit(int); void _start(void) { _exit(0); }").unwrap();
+    run("cc -static -nostartfiles tiny.c -o tiny").ok();
+    for (program, source) in [("./tiny", "estimate"), ("workload faults 16000", "resource-usage")] {
+        let all = last(&run(&format!("pmcstat --json {program}")).ok());
+        assert_eq!(counter(&all, "peak-memory")["source"], source, "{all}");
+    }
+    run("pmcstat --repeat 2 ./tiny").ok().says("# peak-memory: at most");
 }
 
 /// The summary of a running process that touches 5,000 pages.

@@ -368,6 +368,8 @@ impl Cause {
     pub const SHARED_LOSS: Self = Self(9);
     /// The waits that began before it started have no sample.
     pub const EARLIER_WAITS: Self = Self(10);
+    /// FreeBSD's own driver took its samples, and can have missed some of its targets' time slices.
+    pub const STOCK_DRIVER: Self = Self(11);
 }
 
 impl<'a> Record<'a> {

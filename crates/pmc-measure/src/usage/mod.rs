@@ -9,6 +9,8 @@ use std::process::ExitStatus;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use nix::unistd::{SysconfVar, sysconf};
+
 use crate::figure::{Figure, Method, Unit};
 
 #[cfg(target_os = "freebsd")]
@@ -43,11 +45,27 @@ impl Usage {
         }
     }
 
-    /// The time in user mode and in the kernel, as figures of a run that took `elapsed`.
-    pub fn times(&self, elapsed: Duration) -> [Figure; 2] {
+    /// The time in user mode and in the kernel, as figures of a run that came to this `end`.
+    pub fn times(&self, end: &End) -> [Figure; 2] {
         [("user-time", self.user_ns), ("system-time", self.system_ns)].map(|(event, value)| {
-            Figure::new(event, value, Unit::Nanoseconds, Method::Usage, elapsed)
+            Figure {
+                lacks_unwaited: end.had_children,
+                ..Figure::new(event, value, Unit::Nanoseconds, Method::Usage, end.elapsed)
+            }
         })
+    }
+
+    /// Whether its peak can be that of the command's process before the exec, which Linux includes.
+    /// That process is a fork of this one. It has all our data, and runs well under half of our code.
+    pub(crate) fn is_peak_in_doubt(&self) -> bool {
+        let text = std::fs::read_to_string("/proc/self/statm").unwrap_or_default();
+        let pages = |nth| text.split(' ').nth(nth)?.parse::<u64>().ok();
+        match (pages(1), pages(2), sysconf(SysconfVar::PAGE_SIZE)) {
+            (Some(resident), Some(of_files), Ok(Some(page))) => {
+                self.peak_bytes <= resident.saturating_sub(of_files / 2) * page as u64
+            }
+            _ => true,
+        }
     }
 
     pub(crate) fn combine(self, other: Self, operation: fn(u64, u64) -> u64) -> Self {
@@ -69,7 +87,7 @@ pub struct End {
     pub exit: Option<(ExitStatus, Usage)>,
     /// How long the measurement took.
     pub elapsed: Duration,
-    /// Whether children ran that some counter left out.
+    /// Whether its processes had children.
     pub had_children: bool,
 }
 
