@@ -35,8 +35,11 @@ fn a_closed_terminal_or_quit_still_gives_the_report() {
         let mut pmcstat =
             spawn_paced(&format!("pmcstat {events} -o {counts} --folded out workload paced 20000"));
         round(&mut pmcstat);
-        let _input = pmcstat.stdin.take();
+        let input = pmcstat.stdin.take();
         send(&pmcstat, signal);
+        // A command that has missed the signal must not keep the pipes open.
+        pmcstat.wait().unwrap();
+        drop(input);
         let ran = Ran::wait(pmcstat);
         assert_eq!(ran.status, Some(status), "{ran:?}");
         assert!(samples_in(&fs::read_to_string("out").unwrap(), "") >= 18, "{ran:?}");
