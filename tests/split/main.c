@@ -3,6 +3,7 @@
  *
  * faults N		6 N page faults, for N a multiple of 100
  * spin MS		that much CPU time
+ * deep N		100 faults in one(), N calls deep
  * fork			does the rest in a child
  * open FILE NAME	loads FILE, has 1,000 faults in its NAME, and unloads it
  */
@@ -52,6 +53,15 @@ split(int faults, long unit)
 	step(one, faults, unit);
 }
 
+static void
+deep(long levels)
+{
+	if (levels > 0)
+		deep(levels - 1);
+	else
+		step(one, 1, 100);
+}
+
 static long
 milliseconds(void)
 {
@@ -72,6 +82,8 @@ main(int argc, char **argv)
 			/* Rounds of many lengths keep step with no clock. */
 			for (long end = milliseconds() + atol(*++argv); milliseconds() < end;)
 				split(0, 200000 + rand() % 200000);
+		} else if (strcmp(*argv, "deep") == 0) {
+			deep(atol(*++argv));
 		} else if (strcmp(*argv, "fork") == 0) {
 			if (fork() != 0)
 				return (wait(&status) < 0 || status != 0);

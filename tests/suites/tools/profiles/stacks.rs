@@ -12,6 +12,7 @@ pmc_tests::tests![
     they_survive_an_exec_a_child_and_plugins,
     they_go_through_a_signals_frame,
     one_that_is_deeper_than_its_copy_is_marked,
+    one_that_is_deeper_than_the_kernel_follows_is_marked,
     an_ordinary_user_gets_them_too,
     waits_are_weighed_by_their_length,
     waits_say_what_they_need,
@@ -58,6 +59,15 @@ fn one_that_is_deeper_than_its_copy_is_marked() {
     // A copy is shorter while the log's reader is behind, and then has only one level.
     assert_eq!(samples_through(&ran.out, &["[truncated];deep;", "faults;work"]), 100, "{ran:?}");
     ran.says("% of the stacks are cut short");
+}
+
+fn one_that_is_deeper_than_the_kernel_follows_is_marked() {
+    split::fetch();
+    sample("-O log", "deep 230 deep 50");
+    let ran = run("pmcstat -R log --folded -").ok();
+    let with_root = |root| samples_through(&ran.out, &[root, "deep;step;one;work"]);
+    assert_eq!(["[truncated];deep;", "main;deep;"].map(with_root), [100, 100], "{ran:?}");
+    ran.says("reach the limit");
 }
 
 fn an_ordinary_user_gets_them_too() {
