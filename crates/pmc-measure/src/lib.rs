@@ -27,7 +27,7 @@ pub use column::{Column, Cpus, Scope, Wanted, sums};
 pub use derived::{Derived, derive};
 pub use error::{Error, Result};
 pub use figure::{Figure, Gap, Method, Unit};
-pub use machine::{ENLARGE_LOG, check_cpu, phantom_counters};
+pub use machine::{ENLARGE_LOG, check_cpu, kernel_build_id, phantom_counters};
 pub use series::{Results, Series, Statistic, compare};
 pub use statistics::{CONFIDENCE, Change, Spread, Verdict};
 pub use summary::Summary;

@@ -40,3 +40,15 @@ fn is_virtual() -> bool {
     #[cfg(not(target_arch = "x86_64"))]
     false
 }
+
+/// The build ID of FreeBSD's running kernel, which the driver does not log. Elsewhere it is empty.
+#[must_use]
+pub fn kernel_build_id() -> Vec<u8> {
+    #[cfg(target_os = "freebsd")]
+    if let Ok(text) = crate::usage::integers::<u8, 41>(c"kern.build_id") {
+        let digit = |code: u64| char::from(code as u8).to_digit(16);
+        let byte = |pair: &[u64]| Some((digit(pair[0])? << 4 | digit(pair[1])?) as u8);
+        return text.chunks_exact(2).map_while(byte).collect();
+    }
+    Vec::new()
+}

@@ -137,6 +137,8 @@ pub struct Samples {
     pub(crate) depth: Option<usize>,
     /// When the log began in seconds and nanoseconds since 1970, if it says.
     pub(crate) began: Option<(i64, i64)>,
+    /// The seconds for which the machine had been up by then, to judge by its time stamp.
+    pub(crate) uptime: u64,
     /// The names of addresses that the log carries.
     pub(crate) packed: Packed,
     /// The names of programs and threads, safe to print.
@@ -184,8 +186,11 @@ impl Samples {
 
     /// The index of `image`, which is mapped `time_ns` into the log.
     pub(crate) fn image(&mut self, time_ns: u64, image: Image) -> u32 {
-        let now =
-            self.began.map(|(began, _)| began.saturating_add_unsigned(time_ns / 1_000_000_000));
+        let now = self.began.map(|(began, _)| match image.base {
+            // A file that is in the kernel when the log begins can have been there since the boot.
+            Base::Kernel(_) => began.saturating_sub_unsigned(self.uptime),
+            _ => began.saturating_add_unsigned(time_ns / 1_000_000_000),
+        });
         let entry = self.images.entry(image);
         let index = entry.index();
         entry.or_insert(now);

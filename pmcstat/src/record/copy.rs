@@ -1,5 +1,5 @@
 //! Copying the driver's log to its sink, with what only this tool knows: the events as they were typed,
-//! whole call chains, the names of addresses, and what the run has left out.
+//! whole call chains, the kernel's build ID, the names of addresses, and what the run has left out.
 
 use std::collections::HashMap;
 use std::io::Read;
@@ -50,8 +50,17 @@ impl Additions {
         let (mut reader, mut summary) = (Reader::new(input), Summary::default());
         let (mut recording, mut is_extended) =
             (Recording::live(self.files.clone(), self.naming), false);
-        while let Some((_, tsc, record)) = reader.next_record().map_err(|error| failed(&error))? {
+        let (kernel_id, mut kernel_start) = (pmc_measure::kernel_build_id(), None);
+        while let Some((_, tsc, mut record)) =
+            reader.next_record().map_err(|error| failed(&error))?
+        {
             is_extended |= matches!(record, Record::Format { .. });
+            // The kernel comes before its modules.
+            if let Record::MappingDetail { pid: -1, start, build_id: id @ [], .. } = &mut record
+                && *kernel_start.get_or_insert(*start) == *start
+            {
+                *id = &kernel_id;
+            }
             let mut put = |tsc, record: &Record<'_>| {
                 self.is_naming.store(false, Ordering::Relaxed);
                 summary.add(record);

@@ -6,9 +6,13 @@ use pmc_tests::named;
 use pmc_tests::split::{self, ShortPeriods, callgraph, samples_in};
 use pmc_tests::tool::{path, run};
 
-use crate::fixtures::STOCK;
+use crate::fixtures::{STOCK, sysctl};
 
-pmc_tests::tests![a_modules_functions_are_named, a_log_from_linux_is_reported_on];
+pmc_tests::tests![
+    a_modules_functions_are_named,
+    another_kernels_file_gives_no_names,
+    a_log_from_linux_is_reported_on
+];
 
 /// For a guest that has stock's module loaded.
 pub const ON_STOCK: Tests = named![
@@ -70,6 +74,16 @@ fn a_modules_functions_are_named() {
         run("pmcstat -n 1000 -P PMCTEST_DEMO.TICK --folded - sysctl debug.pmctest.fire=3000").ok();
     let stacks: Vec<_> = ran.out.lines().filter(|line| line.contains(';')).collect();
     assert_eq!(samples_in(&stacks.join("\n"), "on_fire"), 3, "{ran:?}");
+}
+
+fn another_kernels_file_gives_no_names() {
+    let _driver = Loaded::new("hwpmc");
+    run("pmcstat -O log workload faults 20000").ok();
+    run("pmcstat -R log").ok().prints(&sysctl("kern.build_id"));
+    std::fs::create_dir_all("root/boot/kernel").unwrap();
+    std::fs::copy(path("workload"), "root/boot/kernel/kernel").unwrap();
+    let ran = run("pmcstat -R log -r root --folded -").ok();
+    ran.says("kernel\" has been rebuilt").prints(";kernel+0x");
 }
 
 fn a_log_from_linux_is_reported_on() {

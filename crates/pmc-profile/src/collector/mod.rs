@@ -100,6 +100,7 @@ impl Collector {
             }
             Record::Initialize { seconds, nanoseconds, tsc_frequency: rate, .. } => {
                 self.samples.began = (seconds > 0).then_some((seconds, nanoseconds));
+                self.samples.uptime = tsc.checked_div(rate).unwrap_or(0);
                 self.clock = (tsc, if rate == 0 { 0.0 } else { 1e9 / rate as f64 });
             }
             Record::Totals { id, .. } => {

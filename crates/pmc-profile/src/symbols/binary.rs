@@ -147,8 +147,12 @@ impl Binary {
             source.metadata(),
         ) {
             ([], Some(mapped), Ok(file)) if file.mtime() > mapped.saturating_add(SLACK_SECONDS) => {
+                let (than, since) = match self.in_kernel {
+                    true => ("the boot", "since it was loaded, its names are wrong; load and"),
+                    false => ("its samples", "since then, its names are wrong;"),
+                };
                 Err(format!(
-                    "\"{path}\" is newer than its samples, and the log has no build ID for it: if it has been rebuilt, its names are wrong; sample it again"
+                    "\"{path}\" is newer than {than}, and the log has no build ID for it: if it has been rebuilt {since} sample it again"
                 ))
             }
             _ => Ok(()),

@@ -11,6 +11,7 @@ pmc_tests::tests![
     linuxs_kernel_is_named_after_it_has_moved,
     a_modules_size_does_not_reach_over_other_code,
     a_freebsd_module_has_its_sections_one_after_another,
+    a_module_that_has_changed_since_the_boot_gets_a_warning,
     a_member_that_ran_part_of_the_time_is_marked,
 ];
 
@@ -144,6 +145,24 @@ fn a_freebsd_module_has_its_sections_one_after_another() {
     write_log(&[mapping], &[(1, &[MODULE + 0x100])]);
     let ran = run("pmcstat -R log -r root --folded -").ok();
     assert_eq!(ran.says("cannot read").out, "disk.ko+0x100 1\n");
+}
+
+fn a_module_that_has_changed_since_the_boot_gets_a_warning() {
+    fs::write("disk.c", "void probe(void) {}").unwrap();
+    run("cc -c disk.c").ok();
+    fs::rename("disk.o", "disk.ko").unwrap();
+    write_log(&[Record::MapIn { pid: -1, start: MODULE, path: b"./disk.ko" }], &[(1, &[MODULE])]);
+    // The log began an hour after the boot. Linux's time stamps are nanoseconds.
+    let mut log = fs::read("log").unwrap();
+    log[8..16].copy_from_slice(&3_600_000_000_000u64.to_le_bytes());
+    fs::write("log", log).unwrap();
+    for minutes in [30, 90] {
+        let changed = std::time::SystemTime::now() - std::time::Duration::from_secs(60 * minutes);
+        fs::File::open("disk.ko").and_then(|file| file.set_modified(changed)).unwrap();
+        let ran = run("pmcstat -R log --folded -").ok();
+        assert_eq!(ran.out, "probe 1\n");
+        assert_eq!(ran.err.contains("is newer than the boot"), minutes < 60, "{ran:?}");
+    }
 }
 
 fn a_member_that_ran_part_of_the_time_is_marked() {
