@@ -3,9 +3,9 @@
 use std::fs;
 use std::io::Read;
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 
-use libpmc::{Mode, Pmc, Request};
+use libpmc::{Counter, Mode, Pmc, Request};
 use nix::sys::resource::{Resource, setrlimit};
 use pmc_tests::harness::eventually;
 use pmc_tests::split::{self, samples_in};
@@ -232,6 +232,21 @@ fn exits_add_up_when_a_child_outlives_the_command() {
     }
 }
 
+/// Starts `counter`, lets the orphan with these pipes run to its end, and returns the folded stacks.
+fn sample_orphan(
+    pmc: &Pmc,
+    counter: &Counter,
+    input: ChildStdin,
+    mut output: ChildStdout,
+) -> String {
+    let log = pmc.open_log(fs::File::create("log").unwrap()).unwrap();
+    counter.start().unwrap();
+    drop(input);
+    output.read_to_end(&mut Vec::new()).unwrap();
+    log.close().unwrap();
+    run("pmcstat -R log --folded -").ok().out
+}
+
 fn a_descendant_without_a_parent_is_logged() {
     build();
     let pmc = Pmc::open().unwrap();
@@ -245,13 +260,7 @@ fn a_descendant_without_a_parent_is_logged() {
         let (mut input, mut output) = (shell.stdin.take().unwrap(), shell.stdout.take().unwrap());
         std::io::Write::write_all(&mut input, b"\n").unwrap();
         output.read_exact(&mut [0]).and_then(|()| shell.wait()).unwrap();
-
-        let log = pmc.open_log(fs::File::create("log").unwrap()).unwrap();
-        counter.start().unwrap();
-        drop(input);
-        output.read_to_end(&mut Vec::new()).unwrap();
-        log.close().unwrap();
-        let folded = run("pmcstat -R log --folded -").ok().out;
+        let folded = sample_orphan(&pmc, &counter, input, output);
         assert!(samples_in(&folded, "touch;work") * period > 8000, "{folded}");
     }
 }
@@ -324,14 +333,8 @@ fn the_callers_descendant_without_a_parent_is_logged() {
     let mut shell = command("sh -c");
     shell.arg("exec 3<&0; ./odd wait 0 faults 10000 <&3 &");
     let mut shell = waiting(shell);
-    let (input, mut output) = (shell.stdin.take(), shell.stdout.take().unwrap());
+    let (input, output) = (shell.stdin.take().unwrap(), shell.stdout.take().unwrap());
     shell.wait().unwrap();
-
-    let log = pmc.open_log(fs::File::create("log").unwrap()).unwrap();
-    counter.start().unwrap();
-    drop(input);
-    output.read_to_end(&mut Vec::new()).unwrap();
-    log.close().unwrap();
-    let folded = run("pmcstat -R log --folded -").ok().out;
+    let folded = sample_orphan(&pmc, &counter, input, output);
     assert!(samples_in(&folded, "touch;work") > 80, "{folded}");
 }

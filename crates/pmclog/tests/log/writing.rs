@@ -72,6 +72,7 @@ fn a_sample_stays_within_what_freebsd_can_take() {
     assert_written_as(sample(0, &deep), sample(0, &deep[..512]));
     assert_eq!(sample(0, &deep).len(), RECORD_MAX);
     assert_written_as(sample(0, &[]), sample(0, &[0]));
+    assert_written_as(sample(70_000, &[1]), sample(1023 + 0x1FFF, &[1]));
 }
 
 #[test]

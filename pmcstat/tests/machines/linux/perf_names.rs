@@ -20,7 +20,7 @@ pub fn tests() -> Vec<Test> {
     ]
 }
 
-fn counters(ran: &Ran) -> Vec<Value> {
+pub fn counters(ran: &Ran) -> Vec<Value> {
     let last = ran.err.lines().rfind(|line| line.starts_with('{')).expect(&ran.err);
     let last: Value = serde_json::from_str(last).unwrap();
     last["counters"].as_array().unwrap().clone()

@@ -6,6 +6,7 @@ use std::time::Duration;
 use libpmc::{Mode, Pmc, Request};
 
 use super::machines::VIRTUAL;
+use super::perf_names::counters;
 use super::{Presented, Test};
 
 /// The kernel's clock cannot go faster than this period, at which it is usually throttled.
@@ -26,6 +27,13 @@ fn crowded(options: &str) {
         assert_eq!(ran.err.contains("estimate, from"), is_count && is_crowded, "{ran:?}");
         for ran in [ran, machine.run("pmcstat -R log")] {
             assert_eq!(ran.err.contains("only part of the time"), is_crowded, "{}", ran.err);
+        }
+        if is_count {
+            let ran = machine.run(&format!("pmcstat --json {options} branches -O log ./work"));
+            assert_eq!(
+                counters(&ran)[0]["source"],
+                if is_crowded { "estimate" } else { "counter" }
+            );
         }
     };
     check(false);
